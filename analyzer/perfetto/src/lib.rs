@@ -1,0 +1,1 @@
+//! Writes gprec traces in Perfetto's format.

@@ -1,0 +1,2 @@
+//! Turns gprec traces into tables and timelines.
+fn main() {}

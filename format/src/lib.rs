@@ -1,0 +1,1 @@
+//! The gprec trace model and its file format.

@@ -1,0 +1,1 @@
+//! The library that gprec injects into a program.

@@ -1,0 +1,1 @@
+//! Kernel rewriters that count basic blocks.

@@ -1,0 +1,1 @@
+//! The shared-memory protocol between agent and collector.

@@ -1,0 +1,2 @@
+//! Records a GPU program into one small trace.
+fn main() {}
