@@ -1,1 +1,5 @@
 //! Kernel rewriters that count basic blocks.
+
+mod map;
+
+pub use map::*;
