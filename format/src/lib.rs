@@ -1,1 +1,42 @@
-//! The gprec trace model and its file format.
+//! The gprec trace model and its `.gpt` file, which `docs/format.md` specifies.
+//!
+//! A trace is a header and a sequence of self-contained chunks. Each type that implements
+//! [`Chunk`] is one kind of chunk; [`Writer`] appends them and [`Trace`] reads them back.
+//!
+//! Times named `*_ns` are host nanoseconds since the start of the run.
+
+mod chunks;
+mod column;
+mod error;
+mod frame;
+mod index;
+mod reader;
+mod writer;
+
+pub use chunks::calls::{Call, Calls, Function};
+pub use chunks::catalog::{
+    Api, CallsKept, Catalog, Device, DeviceId, DeviceType, Exit, Process, ProcessId, Queue,
+    QueueId, Run, Thread,
+};
+pub use chunks::commands::{ClockMap, Command, CommandKind, Commands, Operation, Outcome, Ticks};
+pub use chunks::status::{Anomaly, CallInFlight, CommandsInFlight, Status, Window};
+pub use chunks::{Chunk, Kind};
+pub use error::{Damage, OpenError};
+pub use frame::Frame;
+pub use reader::Trace;
+pub use writer::Writer;
+
+/// The format version that this release writes. It reads this one and every earlier one.
+pub const VERSION: u32 = 1;
+
+/// The most rows in one chunk.
+pub const MAX_ROWS: usize = 1 << 16;
+
+/// The most bytes in one chunk, before and after compression.
+pub const MAX_CHUNK_BYTES: usize = 64 << 20;
+
+/// The longest name. Producers shorten longer ones; a chunk that holds one is refused.
+pub const MAX_NAME_BYTES: usize = 1 << 20;
+
+/// No record ends later than this (146 years), so adding two times never overflows an `i64`.
+pub const MAX_TIME_NS: u64 = (1 << 62) - 1;

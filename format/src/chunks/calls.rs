@@ -1,0 +1,131 @@
+//! Host API calls.
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+use super::{Codec, Encoded, check_frame_times, check_indices, check_names, cover, unarchive};
+use crate::column::Column;
+use crate::{Api, DeviceType, Frame, ProcessId};
+
+/// Calls of one process. Those of one thread are in the order in which they returned.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Calls {
+    pub process: ProcessId,
+    pub functions: Vec<Function>,
+    pub rows: Vec<Call>,
+}
+
+/// What many calls have in common: a function, with one backend and one result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Archive, Serialize, Deserialize)]
+pub struct Function {
+    pub name: String,
+    pub api: Api,
+    /// The type of the devices behind the call, if they have just one.
+    pub backend: Option<DeviceType>,
+    pub result: Option<i32>,
+    /// The API's own name for `result`.
+    pub result_name: Option<String>,
+    /// Whether `result` is an error.
+    pub failed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    /// An index into [`Calls::functions`]; the reader has checked it.
+    pub function: u32,
+    pub tid: u32,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// Unique within the process. The commands that this call caused carry it too.
+    pub correlation: u64,
+}
+
+impl Call {
+    pub fn end_ns(&self) -> u64 {
+        self.start_ns.saturating_add(self.duration_ns)
+    }
+}
+
+/// The columns come first, so that the writer can end a zstd block with each plane.
+#[derive(Archive, Serialize, Deserialize)]
+struct Stored {
+    function: Column,
+    tid: Column,
+    /// From the end of the row before to the start of this one.
+    gap: Column,
+    duration: Column,
+    correlation: Column,
+    before_first_correlation: u64,
+    process: ProcessId,
+    functions: Vec<Function>,
+}
+
+impl Calls {
+    /// Returns the time range of a well-formed chunk.
+    fn validate(&self) -> Result<(u64, u64), String> {
+        check_names(self.functions.iter().map(|function| &function.name))?;
+        check_indices(
+            self.rows.iter().map(|call| call.function),
+            self.functions.len(),
+        )?;
+        cover(self.rows.iter().map(|call| (call.start_ns, call.end_ns())))
+    }
+}
+
+impl Codec for Calls {
+    fn encode(&self) -> Result<Encoded, String> {
+        let times = self.validate()?;
+        let rows = || self.rows.iter();
+        let before_first_correlation = rows()
+            .next()
+            .map_or(0, |call| call.correlation.wrapping_sub(1));
+        let mut previous_end = times.0;
+        let stored = Stored {
+            function: Column::encode(rows().map(|call| call.function.into())),
+            tid: Column::encode(rows().map(|call| call.tid.into())),
+            gap: Column::encode_signed(rows().map(|call| {
+                call.start_ns
+                    .wrapping_sub(std::mem::replace(&mut previous_end, call.end_ns()))
+            })),
+            duration: Column::encode(rows().map(|call| call.duration_ns)),
+            correlation: Column::encode_deltas(
+                rows().map(|call| call.correlation),
+                before_first_correlation,
+            ),
+            before_first_correlation,
+            process: self.process,
+            functions: self.functions.clone(),
+        };
+        Encoded::new(&stored, self.rows.len(), times)
+    }
+
+    fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
+        let stored: Stored = unarchive(archive)?;
+        let count = frame.rows as usize;
+        let function = stored.function.decode(count)?;
+        let tid = stored.tid.decode(count)?;
+        let gap = stored.gap.decode_signed(count)?;
+        let duration = stored.duration.decode(count)?;
+        let correlation = stored
+            .correlation
+            .decode_deltas(count, stored.before_first_correlation)?;
+        let mut previous_end = frame.start_ns;
+        let rows = (0..count).map(|row| {
+            let start_ns = previous_end.wrapping_add(gap[row]);
+            previous_end = start_ns.wrapping_add(duration[row]);
+            Call {
+                function: function[row] as u32,
+                tid: tid[row] as u32,
+                start_ns,
+                duration_ns: duration[row],
+                correlation: correlation[row],
+            }
+        });
+        let calls = Self {
+            process: stored.process,
+            functions: stored.functions,
+            rows: rows.collect(),
+        };
+        check_frame_times(frame, calls.validate()?)?;
+        Ok(calls)
+    }
+}

@@ -1,0 +1,401 @@
+//! Device work: kernels, copies, fills and maps.
+//!
+//! A command keeps both the timestamps that the driver gave and its place on the host's clock.
+//! The chunk's clock maps predict the second from the first, so only the difference is stored,
+//! and that is nearly always zero.
+
+use rkyv::{Archive, Deserialize, Serialize};
+
+use super::{Codec, Encoded, check_frame_times, check_indices, check_names, cover, unarchive};
+use crate::column::Column;
+use crate::{DeviceId, Frame, ProcessId, QueueId};
+
+/// Commands of one process that have ended, or that never will.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Commands {
+    pub process: ProcessId,
+    pub operations: Vec<Operation>,
+    /// At least one, if there are rows.
+    pub clocks: Vec<ClockMap>,
+    pub rows: Vec<Command>,
+}
+
+/// What many commands have in common: the same work on the same queue.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Archive, Serialize, Deserialize)]
+pub struct Operation {
+    pub kind: CommandKind,
+    /// A kernel's name as the driver gave it, or else the name of the call.
+    pub name: String,
+    /// A hash of a kernel's module, build options and name, as far as those are known.
+    pub kernel_id: Option<u64>,
+    pub device: DeviceId,
+    pub queue: QueueId,
+    /// In work-items, not in groups. Unused dimensions are 1.
+    pub global_size: Option<[u64; 3]>,
+    pub local_size: Option<[u64; 3]>,
+    /// Whatever else an API says of a launch, under lower_snake_case names.
+    pub properties: Vec<(String, i64)>,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Serialize, Deserialize,
+)]
+pub enum CommandKind {
+    Kernel,
+    HostToDevice,
+    DeviceToHost,
+    DeviceToDevice,
+    Fill,
+    Map,
+    /// Any other movement of data: an unmap, a migration, a copy within the host.
+    OtherTransfer,
+    /// Recorded commands that ran as one, with no times for the parts.
+    Batch,
+    /// Neither a kernel nor a transfer, and it does not keep the device busy.
+    Marker,
+}
+
+impl CommandKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kernel => "kernel",
+            Self::HostToDevice => "host-to-device",
+            Self::DeviceToHost => "device-to-host",
+            Self::DeviceToDevice => "device-to-device",
+            Self::Fill => "fill",
+            Self::Map => "map",
+            Self::OtherTransfer => "other",
+            Self::Batch => "batch",
+            Self::Marker => "marker",
+        }
+    }
+}
+
+/// Whether a command has times, and if not, why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Outcome {
+    Timed,
+    /// It was not seen to end before its process, or the recording, did.
+    Unfinished,
+    /// The driver says that it ended with an error.
+    Failed,
+    /// It ended, but the driver had no timestamps for it.
+    NoTimestamps,
+    /// Its timestamps cannot be true.
+    BadTimestamps,
+}
+
+impl Outcome {
+    /// In the order of the numbers that the file stores.
+    const ALL: [Self; 5] = [
+        Self::Timed,
+        Self::Unfinished,
+        Self::Failed,
+        Self::NoTimestamps,
+        Self::BadTimestamps,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Timed => "timed",
+            Self::Unfinished => "unfinished",
+            Self::Failed => "failed",
+            Self::NoTimestamps => "no-timestamps",
+            Self::BadTimestamps => "bad-timestamps",
+        }
+    }
+}
+
+/// A command's timestamps on the device's clock, as the driver gave them. Zero where it gave none.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Ticks {
+    pub queued: u64,
+    pub submitted: u64,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// A line that ties a device's clock to the host's.
+#[derive(Clone, Copy, Debug, PartialEq, Archive, Serialize, Deserialize)]
+pub struct ClockMap {
+    pub tick: u64,
+    /// The host's time at `tick`.
+    pub host_ns: u64,
+    /// The nominal length of a tick, which gives durations.
+    pub tick_ns: f64,
+    /// Host nanoseconds that really pass in a tick, which gives start times.
+    pub host_ns_per_tick: f64,
+}
+
+impl ClockMap {
+    /// For timestamps that are on the host's clock already.
+    pub const IDENTITY: Self = Self {
+        tick: 0,
+        host_ns: 0,
+        tick_ns: 1.0,
+        host_ns_per_tick: 1.0,
+    };
+
+    /// The host's time at a tick. It wraps for a tick that is far from the line.
+    pub fn to_host(&self, tick: u64) -> u64 {
+        self.host_ns
+            .wrapping_add(scale(tick.wrapping_sub(self.tick), self.host_ns_per_tick))
+    }
+
+    fn to_device(self, host_ns: u64) -> u64 {
+        let elapsed = host_ns.wrapping_sub(self.host_ns);
+        self.tick
+            .wrapping_add(scale(elapsed, self.host_ns_per_tick.recip()))
+    }
+
+    fn duration_ns(&self, ticks: &Ticks) -> u64 {
+        scale(ticks.end.wrapping_sub(ticks.start), self.tick_ns)
+    }
+}
+
+/// Multiplies a wrapping difference, rounding towards zero.
+fn scale(difference: u64, factor: f64) -> u64 {
+    (difference as i64 as f64 * factor) as i64 as u64
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Command {
+    /// An index into [`Commands::operations`]; the reader has checked it.
+    pub operation: u32,
+    /// An index into [`Commands::clocks`]; the reader has checked it.
+    pub clock: u32,
+    /// The thread that launched it.
+    pub tid: u32,
+    pub outcome: Outcome,
+    /// That of the call that launched it, whether or not the trace keeps that call.
+    pub correlation: u64,
+    /// When that call began.
+    pub launch_ns: u64,
+    /// Never before `launch_ns`. Unless the command is timed, it is `launch_ns`.
+    pub start_ns: u64,
+    /// Unless the command is timed, it is 0.
+    pub duration_ns: u64,
+    /// How much a transfer moved; 0 if that is not known.
+    pub bytes: u64,
+    pub ticks: Ticks,
+}
+
+impl Command {
+    pub fn is_timed(&self) -> bool {
+        self.outcome == Outcome::Timed
+    }
+
+    pub fn end_ns(&self) -> u64 {
+        self.start_ns.saturating_add(self.duration_ns)
+    }
+
+    /// The start and duration that the clock map alone would give.
+    fn predicted(&self, clock: &ClockMap) -> (u64, u64) {
+        if self.is_timed() {
+            (
+                clock.to_host(self.ticks.start),
+                clock.duration_ns(&self.ticks),
+            )
+        } else {
+            (self.launch_ns, 0)
+        }
+    }
+}
+
+/// The columns come first, so that the writer can end a zstd block with each plane.
+#[derive(Archive, Serialize, Deserialize)]
+struct Stored {
+    operation: Column,
+    clock: Column,
+    tid: Column,
+    outcome: Column,
+    correlation: Column,
+    launch: Column,
+    bytes: Column,
+    /// Each of the four ticks is a difference; see `Commands::differences`.
+    ticks: [Column; 4],
+    start_correction: Column,
+    duration_correction: Column,
+    first_correlation: u64,
+    /// Whether `submitted` counts from the end of the row before, and not from `queued`.
+    chained: bool,
+    process: ProcessId,
+    operations: Vec<Operation>,
+    clocks: Vec<ClockMap>,
+}
+
+impl Commands {
+    /// Returns the time range of a well-formed chunk.
+    fn validate(&self) -> Result<(u64, u64), String> {
+        check_names(self.operations.iter().map(|operation| &operation.name))?;
+        check_indices(
+            self.rows.iter().map(|row| row.operation),
+            self.operations.len(),
+        )?;
+        check_indices(self.rows.iter().map(|row| row.clock), self.clocks.len())?;
+        let is_sound = |row: &Command| match row.outcome {
+            Outcome::Timed => row.start_ns >= row.launch_ns,
+            _ => (row.start_ns, row.duration_ns) == (row.launch_ns, 0),
+        };
+        if !self.rows.iter().all(is_sound) {
+            return Err("a command's times contradict its launch or its outcome".into());
+        }
+        cover(self.rows.iter().map(|row| (row.launch_ns, row.end_ns())))
+    }
+
+    fn clock(&self, row: &Command) -> &ClockMap {
+        &self.clocks[row.clock as usize]
+    }
+
+    /// For each row: what `submitted` counts from in a chained chunk.
+    fn chain(&self) -> impl Iterator<Item = u64> {
+        let ends = std::iter::once(0).chain(self.rows.iter().map(|row| row.ticks.end));
+        self.rows
+            .iter()
+            .zip(ends)
+            .map(|(row, end)| row.ticks.queued.max(end))
+    }
+
+    /// Some drivers submit a command as soon as it is queued, others once the one before it ends.
+    fn is_chained(&self) -> bool {
+        let bits = |a: u64, b: u64| u64::from(u64::BITS - a.abs_diff(b).leading_zeros());
+        let (chained, plain) =
+            self.rows
+                .iter()
+                .zip(self.chain())
+                .fold((0, 0), |sums, (row, from)| {
+                    let Ticks {
+                        queued, submitted, ..
+                    } = row.ticks;
+                    (
+                        sums.0 + bits(submitted, from),
+                        sums.1 + bits(submitted, queued),
+                    )
+                });
+        chained < plain
+    }
+
+    /// Each tick as its distance from the latest event that it is known to follow.
+    fn differences(&self, chained: bool) -> [Column; 4] {
+        let rows = || self.rows.iter();
+        let after_chain = || rows().map(|row| row.ticks).zip(self.chain());
+        [
+            Column::encode_signed(rows().map(|row| {
+                row.ticks
+                    .queued
+                    .wrapping_sub(self.clock(row).to_device(row.launch_ns))
+            })),
+            Column::encode_signed(after_chain().map(|(ticks, from)| {
+                ticks
+                    .submitted
+                    .wrapping_sub(if chained { from } else { ticks.queued })
+            })),
+            Column::encode_signed(
+                after_chain()
+                    .map(|(ticks, from)| ticks.start.wrapping_sub(from.max(ticks.submitted))),
+            ),
+            Column::encode(rows().map(|row| row.ticks.end.wrapping_sub(row.ticks.start))),
+        ]
+    }
+}
+
+impl Codec for Commands {
+    fn encode(&self) -> Result<Encoded, String> {
+        let times = self.validate()?;
+        let rows = || self.rows.iter();
+        let predicted = || rows().map(|row| (row, row.predicted(self.clock(row))));
+        let first_correlation = rows().next().map_or(0, |row| row.correlation);
+        let chained = self.is_chained();
+        let stored = Stored {
+            operation: Column::encode(rows().map(|row| row.operation.into())),
+            clock: Column::encode(rows().map(|row| row.clock.into())),
+            tid: Column::encode(rows().map(|row| row.tid.into())),
+            outcome: Column::encode(rows().map(|row| row.outcome as u64)),
+            correlation: Column::encode_deltas(
+                rows().map(|row| row.correlation),
+                first_correlation,
+            ),
+            launch: Column::encode_deltas(rows().map(|row| row.launch_ns), times.0),
+            bytes: Column::encode(rows().map(|row| row.bytes)),
+            ticks: self.differences(chained),
+            start_correction: Column::encode_signed(
+                predicted().map(|(row, (start, _))| row.start_ns.wrapping_sub(start)),
+            ),
+            duration_correction: Column::encode_signed(
+                predicted().map(|(row, (_, duration))| row.duration_ns.wrapping_sub(duration)),
+            ),
+            first_correlation,
+            chained,
+            process: self.process,
+            operations: self.operations.clone(),
+            clocks: self.clocks.clone(),
+        };
+        Encoded::new(&stored, self.rows.len(), times)
+    }
+
+    fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
+        let stored: Stored = unarchive(archive)?;
+        let count = frame.rows as usize;
+        let operation = stored.operation.decode(count)?;
+        let clock = stored.clock.decode(count)?;
+        let tid = stored.tid.decode(count)?;
+        let outcome = stored.outcome.decode(count)?;
+        let correlation = stored
+            .correlation
+            .decode_deltas(count, stored.first_correlation)?;
+        let launch = stored.launch.decode_deltas(count, frame.start_ns)?;
+        let bytes = stored.bytes.decode(count)?;
+        let to_queued = stored.ticks[0].decode_signed(count)?;
+        let to_submitted = stored.ticks[1].decode_signed(count)?;
+        let to_start = stored.ticks[2].decode_signed(count)?;
+        let to_end = stored.ticks[3].decode(count)?;
+        let start_correction = stored.start_correction.decode_signed(count)?;
+        let duration_correction = stored.duration_correction.decode_signed(count)?;
+
+        let mut rows = Vec::with_capacity(count);
+        let mut end = 0;
+        for row in 0..count {
+            let map = stored
+                .clocks
+                .get(clock[row] as usize)
+                .ok_or("a command has no clock")?;
+            let queued = map.to_device(launch[row]).wrapping_add(to_queued[row]);
+            let from = queued.max(end);
+            let submitted =
+                if stored.chained { from } else { queued }.wrapping_add(to_submitted[row]);
+            let start = from.max(submitted).wrapping_add(to_start[row]);
+            end = start.wrapping_add(to_end[row]);
+            let mut command = Command {
+                operation: operation[row] as u32,
+                clock: clock[row] as u32,
+                tid: tid[row] as u32,
+                outcome: *Outcome::ALL
+                    .get(outcome[row] as usize)
+                    .ok_or("a command has an unknown outcome")?,
+                correlation: correlation[row],
+                launch_ns: launch[row],
+                start_ns: 0,
+                duration_ns: 0,
+                bytes: bytes[row],
+                ticks: Ticks {
+                    queued,
+                    submitted,
+                    start,
+                    end,
+                },
+            };
+            let (start_ns, duration_ns) = command.predicted(map);
+            command.start_ns = start_ns.wrapping_add(start_correction[row]);
+            command.duration_ns = duration_ns.wrapping_add(duration_correction[row]);
+            rows.push(command);
+        }
+        let commands = Self {
+            process: stored.process,
+            operations: stored.operations,
+            clocks: stored.clocks,
+            rows,
+        };
+        check_frame_times(frame, commands.validate()?)?;
+        Ok(commands)
+    }
+}

@@ -1,0 +1,167 @@
+//! The kinds of chunk, a file each.
+//!
+//! rkyv has no schema evolution: a type that a released kind archives never changes, not even by
+//! a new variant. New data gets a new kind, which older readers skip.
+
+pub(crate) mod calls;
+pub(crate) mod catalog;
+pub(crate) mod commands;
+pub(crate) mod status;
+
+use rkyv::api::high::{HighSerializer, HighValidator};
+use rkyv::bytecheck::CheckBytes;
+use rkyv::de::Pool;
+use rkyv::rancor::{Failure, Strategy};
+use rkyv::ser::allocator::ArenaHandle;
+use rkyv::util::AlignedVec;
+use rkyv::{Archive, Deserialize, Serialize};
+
+use crate::{Damage, Frame, MAX_NAME_BYTES, MAX_TIME_NS, Trace};
+
+/// The number by which a frame says what its chunk holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Kind(pub u32);
+
+/// Declares each kind: its constant, its number, its name and the type that it holds.
+macro_rules! kinds {
+    ($($constant:ident = $number:literal, $name:literal, $chunk:ty;)*) => {
+        impl Kind {
+            $(pub const $constant: Self = Self($number);)*
+
+            /// `None` for a kind that a later release added.
+            pub fn name(self) -> Option<&'static str> {
+                match self {
+                    $(Self::$constant => Some($name),)*
+                    _ => None,
+                }
+            }
+        }
+
+        $(impl Chunk for $chunk {
+            const KIND: Kind = Kind::$constant;
+        })*
+
+        impl Trace {
+            /// Decodes a chunk in full and discards it. Of an unknown kind, checks the bytes.
+            pub fn verify(&self, frame: &Frame) -> Result<(), Damage> {
+                match frame.kind {
+                    $(Kind::$constant => self.read::<$chunk>(frame).map(drop),)*
+                    _ => self.unpack(frame).map(drop),
+                }
+            }
+        }
+    };
+}
+
+kinds! {
+    INDEX = 0, "index", crate::index::Index;
+    CATALOG = 1, "catalog", catalog::Catalog;
+    STATUS = 2, "status", status::Status;
+    CALLS = 3, "calls", calls::Calls;
+    COMMANDS = 4, "commands", commands::Commands;
+}
+
+/// What one chunk holds, decoded.
+pub trait Chunk: Codec {
+    const KIND: Kind;
+}
+
+pub(crate) use codec::{Codec, Encoded};
+
+/// Keeps `Codec` out of the public interface, and so seals `Chunk`.
+#[allow(unreachable_pub)]
+mod codec {
+    use super::{AlignedVec, Frame};
+
+    /// An archive, with what its frame says of it.
+    pub struct Encoded {
+        pub archive: AlignedVec,
+        pub rows: usize,
+        pub start_ns: u64,
+        pub end_ns: u64,
+    }
+
+    /// Both directions refuse what breaks a limit, so whatever is written can be read.
+    pub trait Codec: Sized {
+        fn encode(&self) -> Result<Encoded, String>;
+        fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String>;
+    }
+}
+
+impl Encoded {
+    pub(crate) fn new<T>(value: &T, rows: usize, times: (u64, u64)) -> Result<Self, String>
+    where
+        T: for<'a> Serialize<HighSerializer<AlignedVec, ArenaHandle<'a>, Failure>>,
+    {
+        let archive = rkyv::to_bytes(value).map_err(|_| "a chunk is too large to archive")?;
+        let (start_ns, end_ns) = times;
+        Ok(Self {
+            archive,
+            rows,
+            start_ns,
+            end_ns,
+        })
+    }
+}
+
+/// The time range of a chunk that applies to the whole run.
+pub(crate) const ALL_TIME: (u64, u64) = (0, MAX_TIME_NS);
+
+/// Validates an archive and returns what it holds.
+pub(crate) fn unarchive<T>(archive: &[u8]) -> Result<T, String>
+where
+    T: Archive,
+    T::Archived:
+        for<'a> CheckBytes<HighValidator<'a, Failure>> + Deserialize<T, Strategy<Pool, Failure>>,
+{
+    rkyv::from_bytes::<T, Failure>(archive).map_err(|_| "the chunk's archive is malformed".into())
+}
+
+/// The range that covers `(start, end)` pairs.
+pub(crate) fn cover(spans: impl Iterator<Item = (u64, u64)>) -> Result<(u64, u64), String> {
+    let (start, end) = spans
+        .reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+        .unwrap_or((0, 0));
+    check_times([end])?;
+    Ok((start, end))
+}
+
+/// Readers skip and order chunks by their frames, so a frame has to tell the truth.
+pub(crate) fn check_frame_times(frame: &Frame, times: (u64, u64)) -> Result<(), String> {
+    if times == (frame.start_ns, frame.end_ns) {
+        return Ok(());
+    }
+    Err("the chunk's times are not those that its frame states".into())
+}
+
+pub(crate) fn check_times(times: impl IntoIterator<Item = u64>) -> Result<(), String> {
+    match times.into_iter().find(|&time| time > MAX_TIME_NS) {
+        Some(time) => Err(format!(
+            "a time of {time} ns is over the limit of {MAX_TIME_NS}"
+        )),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn check_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Result<(), String> {
+    match names
+        .into_iter()
+        .map(String::len)
+        .find(|&bytes| bytes > MAX_NAME_BYTES)
+    {
+        Some(bytes) => Err(format!(
+            "a name of {bytes} bytes is over the limit of {MAX_NAME_BYTES}"
+        )),
+        None => Ok(()),
+    }
+}
+
+pub(crate) fn check_indices(
+    mut indices: impl Iterator<Item = u32>,
+    entries: usize,
+) -> Result<(), String> {
+    if indices.all(|index| (index as usize) < entries) {
+        return Ok(());
+    }
+    Err("a row refers past the end of its chunk's table".into())
+}

@@ -1,0 +1,217 @@
+//! Reads a trace. It takes any bytes: every length is bounded before it is used, every archive is
+//! validated, and what cannot be read becomes a [`Damage`].
+
+use std::fs::{self, File, TryLockError};
+use std::ops::Range;
+use std::path::Path;
+
+use memmap2::{Mmap, UncheckedAdvice};
+use rkyv::util::AlignedVec;
+
+use crate::frame::{self, FILE_MAGIC, FRAME_BYTES, HEADER_BYTES};
+use crate::index::{FOOTER_BYTES, Index, Walk, find_index};
+use crate::{Chunk, Damage, Frame, OpenError, VERSION};
+
+/// A fault can map far more than the page that it touched, up to a huge page.
+const EVICTION_BYTES: usize = 2 << 20;
+
+/// An open trace. Opening reads the frames only; threads may then read chunks in parallel.
+/// Memory does not grow with the bytes read.
+pub struct Trace {
+    bytes: Bytes,
+    frames: Vec<Frame>,
+    damage: Vec<Damage>,
+    version: u32,
+    closed: bool,
+    live: bool,
+}
+
+enum Bytes {
+    Mapped(Mmap),
+    Owned(Vec<u8>),
+}
+
+impl Bytes {
+    fn all(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Owned(bytes) => bytes,
+        }
+    }
+
+    /// Unmaps the pages around `span`, which would otherwise count as this process's memory.
+    fn evict(&self, span: Range<usize>) {
+        if let Self::Mapped(map) = self {
+            let start = span.start - span.start % EVICTION_BYTES;
+            let end = span.end.next_multiple_of(EVICTION_BYTES).min(map.len());
+            // SAFETY: the range is inside a shared, read-only mapping of a file, so the same
+            // bytes come back at the next access.
+            let _ = unsafe {
+                map.unchecked_advise_range(UncheckedAdvice::DontNeed, start, end - start)
+            };
+        }
+    }
+}
+
+impl Trace {
+    pub fn open(path: &Path) -> Result<Self, OpenError> {
+        // Opening a named pipe would block.
+        if !fs::metadata(path)?.is_file() {
+            return Err(OpenError::NotAFile);
+        }
+        let file = File::open(path)?;
+        let live = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        // SAFETY: a writer only appends and never shortens the file, so mapped pages stay valid.
+        // The one chunk that it may be filling has no frame yet, and is not parsed.
+        let map = unsafe { Mmap::map(&file) }?;
+        Self::new(Bytes::Mapped(map), live)
+    }
+
+    pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, OpenError> {
+        Self::new(Bytes::Owned(bytes), false)
+    }
+
+    fn new(bytes: Bytes, live: bool) -> Result<Self, OpenError> {
+        let (version, damage) = read_header(bytes.all())?;
+        let index = find_index(bytes.all());
+        let mut trace = Self {
+            bytes,
+            frames: Vec::new(),
+            damage: Vec::from_iter(damage),
+            version,
+            closed: index.is_some(),
+            live: live && index.is_none(),
+        };
+        match index.and_then(|index| trace.indexed_frames(index)) {
+            Some(frames) => trace.frames = frames,
+            None => trace.walk(),
+        }
+        Ok(trace)
+    }
+
+    fn indexed_frames(&mut self, index: Frame) -> Option<Vec<Frame>> {
+        let listed = self
+            .read::<Index>(&index)
+            .map_err(|damage| self.damage.push(damage));
+        let mut frames = listed.ok()?.frames(index.offset)?;
+        frames.push(index);
+        Some(frames)
+    }
+
+    fn walk(&mut self) {
+        let file = self.bytes.all();
+        let end = file.len() - if self.closed { FOOTER_BYTES } else { 0 };
+        let mut evicted = 0;
+        for step in Walk::new(&file[..end]) {
+            match step {
+                Ok(frame) => {
+                    self.frames.push(frame);
+                    if frame.span().start > evicted + EVICTION_BYTES {
+                        self.bytes.evict(evicted..frame.span().start);
+                        evicted = frame.span().start;
+                    }
+                }
+                // The writer is still filling this chunk.
+                Err(damage) if self.live && damage.offset + damage.bytes == end as u64 => {}
+                Err(damage) => self.damage.push(damage),
+            }
+        }
+        self.bytes.evict(evicted..end);
+    }
+
+    /// Every chunk's frame, in the order written.
+    pub fn frames(&self) -> &[Frame] {
+        &self.frames
+    }
+
+    /// What opening found to be lost. Reading a chunk can find more.
+    pub fn damage(&self) -> &[Damage] {
+        &self.damage
+    }
+
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    pub fn file_bytes(&self) -> u64 {
+        self.bytes.all().len() as u64
+    }
+
+    /// Whether the writer finished the file. If not, it is live, or cut, or its writer was killed.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Whether a recorder was still writing the file when it was opened.
+    pub fn is_live(&self) -> bool {
+        self.live
+    }
+
+    /// Decodes the chunk behind one of this trace's frames, which must be of `C`'s kind.
+    pub fn read<C: Chunk>(&self, frame: &Frame) -> Result<C, Damage> {
+        if frame.kind != C::KIND {
+            return Err(Damage::new(frame.span(), "the chunk is of another kind"));
+        }
+        C::decode(&self.unpack(frame)?, frame).map_err(|cause| Damage::new(frame.span(), cause))
+    }
+
+    pub(crate) fn unpack(&self, frame: &Frame) -> Result<AlignedVec, Damage> {
+        let damage = |cause| Damage::new(frame.span(), cause);
+        frame.check_limits().map_err(damage)?;
+        let chunk = self.bytes.all().get(frame.span());
+        let chunk = chunk.ok_or_else(|| damage("the chunk lies outside the file".into()))?;
+        let archive = decompress(frame, chunk).map_err(|cause| damage(cause.into()));
+        self.bytes.evict(frame.span());
+        archive
+    }
+}
+
+fn decompress(frame: &Frame, chunk: &[u8]) -> Result<AlignedVec, &'static str> {
+    let (frame_bytes, packed) = chunk.split_at(FRAME_BYTES);
+    if frame_bytes != frame.to_bytes() || crc32fast::hash(packed) != frame.checksum {
+        return Err("a chunk fails its checksum");
+    }
+    let length = frame.archive_bytes as usize;
+    if zstd::zstd_safe::get_frame_content_size(packed).ok() != Some(Some(length as u64)) {
+        return Err("a chunk is not of the size that its frame states");
+    }
+    let mut archive = AlignedVec::with_capacity(length);
+    archive.resize(length, 0);
+    match zstd::bulk::decompress_to_buffer(packed, &mut archive) {
+        Ok(written) if written == length => Ok(archive),
+        _ => Err("a chunk does not decompress"),
+    }
+}
+
+/// Returns the version. A damaged header is forgiven if an intact frame follows it.
+fn read_header(file: &[u8]) -> Result<(u32, Option<Damage>), OpenError> {
+    let has_magic = file
+        .iter()
+        .zip(FILE_MAGIC)
+        .all(|(byte, magic)| byte == magic);
+    let version = match frame::stated_version(file) {
+        Some(version) if file.len() >= HEADER_BYTES => version,
+        _ if file.is_empty() => return Err(OpenError::Empty),
+        _ if has_magic => return Err(OpenError::CutHeader),
+        _ => return Err(OpenError::Foreign),
+    };
+    if file.starts_with(&frame::header(version)) {
+        return match version {
+            0 => Err(OpenError::Foreign),
+            1..=VERSION => Ok((version, None)),
+            _ => Err(OpenError::Newer(version)),
+        };
+    }
+    if Frame::parse(&file[HEADER_BYTES..], 0).is_some() {
+        let cause = match version {
+            0..=VERSION => "the file's header is damaged".into(),
+            _ => format!("the file's header is damaged: it names the newer version {version}"),
+        };
+        return Ok((VERSION, Some(Damage::new(0..HEADER_BYTES, cause))));
+    }
+    match version {
+        _ if !has_magic => Err(OpenError::Foreign),
+        0..=VERSION => Err(OpenError::CutHeader),
+        _ => Err(OpenError::Newer(version)),
+    }
+}
