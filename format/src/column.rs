@@ -66,6 +66,15 @@ impl Column {
         Ok(values)
     }
 
+    /// For values that the caller narrows to 32 bits.
+    pub(crate) fn decode_narrow(&self, rows: usize) -> Result<Vec<u64>, String> {
+        let values = self.decode(rows)?;
+        match u32::try_from(values.iter().fold(0, |bits, value| bits | value)) {
+            Ok(_) => Ok(values),
+            Err(_) => Err("a column of 32-bit values holds a larger one".into()),
+        }
+    }
+
     pub(crate) fn decode_signed(&self, rows: usize) -> Result<Vec<u64>, String> {
         let mut values = self.decode(rows)?;
         for value in &mut values {

@@ -9,6 +9,7 @@
 
 use std::ops::Range;
 
+use crate::chunks::check_times;
 use crate::{Kind, MAX_CHUNK_BYTES, MAX_ROWS};
 
 pub(crate) const FILE_MAGIC: &[u8; 8] = b"\x89GPREC\r\n";
@@ -67,7 +68,13 @@ impl Frame {
         start..start.saturating_add(FRAME_BYTES + self.packed_bytes as usize)
     }
 
+    /// Callers compute with a frame's numbers without reading its chunk, so none is handed out
+    /// before it has passed this.
     pub(crate) fn check_limits(&self) -> Result<(), String> {
+        if self.start_ns > self.end_ns {
+            return Err("a chunk's frame ends before it starts".into());
+        }
+        check_times([self.end_ns])?;
         let bytes = self.packed_bytes.max(self.archive_bytes);
         check_limits(bytes as usize, self.rows as usize)
     }

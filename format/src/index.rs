@@ -6,12 +6,13 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::chunks::{ALL_TIME, Codec, Encoded, unarchive};
+use crate::chunks::{ALL_TIME, Codec, Encoded, check_rowless_frame, unarchive};
 use crate::frame::{FRAME_BYTES, FRAME_MAGIC, Fields, HEADER_BYTES, seal, unseal};
 use crate::{Damage, Frame, Kind, MAX_CHUNK_BYTES};
 
 const FOOTER_MAGIC: &[u8; 4] = b"GPIX";
 pub(crate) const FOOTER_BYTES: usize = 16;
+const ZSTD_MAGIC: [u8; 4] = zstd::zstd_safe::MAGICNUMBER.to_le_bytes();
 
 /// A copy of every frame before the index, in file order. A file with more frames than one chunk
 /// holds has an empty index, and is walked.
@@ -37,7 +38,7 @@ impl Index {
     pub(crate) fn frames(&self, end: u64) -> Option<Vec<Frame>> {
         let mut offset = HEADER_BYTES as u64;
         let frames = self.frames.chunks(FRAME_BYTES).map(|bytes| {
-            let frame = Frame::parse(bytes, offset)?;
+            let frame = Frame::parse(bytes, offset).filter(|frame| frame.check_limits().is_ok())?;
             offset = frame.span().end as u64;
             Some(frame)
         });
@@ -50,7 +51,8 @@ impl Codec for Index {
         Encoded::new(self, 0, ALL_TIME)
     }
 
-    fn decode(archive: &[u8], _: &Frame) -> Result<Self, String> {
+    fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
+        check_rowless_frame(frame, ALL_TIME)?;
         unarchive(archive)
     }
 }
@@ -90,6 +92,12 @@ impl<'a> Walk<'a> {
         self.frame_at(offset)
             .filter(|frame| frame.span().end <= self.file.len())
     }
+
+    /// The index holds copies of frames, which zstd may leave as they are. No chunk follows those.
+    fn chunk_begins_at(&self, offset: usize) -> bool {
+        self.whole_frame_at(offset).is_some()
+            && self.file[offset + FRAME_BYTES..].starts_with(&ZSTD_MAGIC)
+    }
 }
 
 impl Iterator for Walk<'_> {
@@ -107,7 +115,7 @@ impl Iterator for Walk<'_> {
         }
         let next = memchr::memmem::find_iter(&self.file[start + 1..], FRAME_MAGIC)
             .map(|found| start + 1 + found)
-            .find(|&offset| self.whole_frame_at(offset).is_some());
+            .find(|&offset| self.chunk_begins_at(offset));
         self.position = next.unwrap_or(self.file.len());
         let cause = match (self.frame_at(start).map(|frame| frame.check_limits()), next) {
             (Some(Err(limit)), _) => limit,

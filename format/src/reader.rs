@@ -86,6 +86,14 @@ impl Trace {
             Some(frames) => trace.frames = frames,
             None => trace.walk(),
         }
+        // An index that could not be read is stated as lost here, and not again when it is read.
+        if let Some(index) = index
+            && trace.damage.iter().any(|lost| lost.offset == index.offset)
+        {
+            trace.frames.retain(|frame| *frame != index);
+            trace.damage.sort_by_key(|lost| lost.offset);
+            trace.damage.dedup_by_key(|lost| lost.offset);
+        }
         Ok(trace)
     }
 
@@ -183,7 +191,7 @@ fn decompress(frame: &Frame, chunk: &[u8]) -> Result<AlignedVec, &'static str> {
     }
 }
 
-/// Returns the version. A damaged header is forgiven if an intact frame follows it.
+/// Returns the version. A damaged header is forgiven if an intact frame or index follows it.
 fn read_header(file: &[u8]) -> Result<(u32, Option<Damage>), OpenError> {
     let has_magic = file
         .iter()
@@ -202,7 +210,7 @@ fn read_header(file: &[u8]) -> Result<(u32, Option<Damage>), OpenError> {
             _ => Err(OpenError::Newer(version)),
         };
     }
-    if Frame::parse(&file[HEADER_BYTES..], 0).is_some() {
+    if Frame::parse(&file[HEADER_BYTES..], 0).is_some() || find_index(file).is_some() {
         let cause = match version {
             0..=VERSION => "the file's header is damaged".into(),
             _ => format!("the file's header is damaged: it names the newer version {version}"),

@@ -8,7 +8,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use memmap2::MmapOptions;
 use zstd::Encoder;
-use zstd::zstd_safe::{self, CCtx, CParameter, ResetDirective};
+use zstd::zstd_safe::{self, CCtx, CParameter};
 
 use crate::frame::{self, FRAME_BYTES, HEADER_BYTES};
 use crate::index::{Index, footer};
@@ -96,13 +96,8 @@ impl Writer {
         } else {
             rows
         };
-        self.context
-            .reset(ResetDirective::SessionOnly)
-            .map_err(zstd_error)?;
-        self.context
-            .set_pledged_src_size(Some(archive.len() as u64))
-            .map_err(zstd_error)?;
         let mut encoder = Encoder::with_context(Vec::new(), &mut self.context);
+        encoder.set_pledged_src_size(Some(archive.len() as u64))?;
         for plane in archive.chunks(block.max(1)) {
             encoder.write_all(plane)?;
             encoder.flush()?;

@@ -101,8 +101,8 @@ impl Codec for Calls {
     fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
         let stored: Stored = unarchive(archive)?;
         let count = frame.rows as usize;
-        let function = stored.function.decode(count)?;
-        let tid = stored.tid.decode(count)?;
+        let function = stored.function.decode_narrow(count)?;
+        let tid = stored.tid.decode_narrow(count)?;
         let gap = stored.gap.decode_signed(count)?;
         let duration = stored.duration.decode(count)?;
         let correlation = stored

@@ -2,7 +2,7 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{ALL_TIME, Codec, Encoded, check_names, check_times, unarchive};
+use super::{ALL_TIME, Codec, Encoded, check_names, check_rowless_frame, check_times, unarchive};
 use crate::Frame;
 
 macro_rules! ids {
@@ -169,7 +169,8 @@ impl Codec for Catalog {
         Encoded::new(self, 0, ALL_TIME)
     }
 
-    fn decode(archive: &[u8], _: &Frame) -> Result<Self, String> {
+    fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
+        check_rowless_frame(frame, ALL_TIME)?;
         let catalog: Self = unarchive(archive)?;
         catalog.validate().map(|()| catalog)
     }

@@ -336,9 +336,9 @@ impl Codec for Commands {
     fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
         let stored: Stored = unarchive(archive)?;
         let count = frame.rows as usize;
-        let operation = stored.operation.decode(count)?;
+        let operation = stored.operation.decode_narrow(count)?;
         let clock = stored.clock.decode(count)?;
-        let tid = stored.tid.decode(count)?;
+        let tid = stored.tid.decode_narrow(count)?;
         let outcome = stored.outcome.decode(count)?;
         let correlation = stored
             .correlation

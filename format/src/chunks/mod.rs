@@ -134,6 +134,13 @@ pub(crate) fn check_frame_times(frame: &Frame, times: (u64, u64)) -> Result<(), 
     Err("the chunk's times are not those that its frame states".into())
 }
 
+pub(crate) fn check_rowless_frame(frame: &Frame, times: (u64, u64)) -> Result<(), String> {
+    if frame.rows != 0 {
+        return Err("the frame states rows for a kind of chunk that has none".into());
+    }
+    check_frame_times(frame, times)
+}
+
 pub(crate) fn check_times(times: impl IntoIterator<Item = u64>) -> Result<(), String> {
     match times.into_iter().find(|&time| time > MAX_TIME_NS) {
         Some(time) => Err(format!(

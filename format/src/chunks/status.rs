@@ -2,7 +2,7 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{Codec, Encoded, check_names, check_times, unarchive};
+use super::{Codec, Encoded, check_names, check_rowless_frame, check_times, unarchive};
 use crate::{Exit, Frame, Operation, ProcessId};
 
 /// Everything here counts from the start of the run, so the last status replaces all before it.
@@ -92,8 +92,9 @@ impl Codec for Status {
         Encoded::new(self, 0, (self.time_ns, self.time_ns))
     }
 
-    fn decode(archive: &[u8], _: &Frame) -> Result<Self, String> {
+    fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
         let status: Self = unarchive(archive)?;
+        check_rowless_frame(frame, (status.time_ns, status.time_ns))?;
         status.validate().map(|()| status)
     }
 }
