@@ -1,0 +1,46 @@
+# Each target installs what it needs and is missing: see tests/setup and docs/testing.md.
+
+VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gprec-dev/venv
+DEMO := target/demo
+PYTHON_SOURCE = $(shell git ls-files '*.py' '*.pyi' | grep -Ev '(^|/)(tests|testdata)/')
+
+.PHONY: build demo test test-slow lint bench install
+
+build:
+	cargo build --release
+
+# Without ganalyze's default features, which take most of the build time.
+demo:
+	@tests/setup demo
+	cargo build --release --no-default-features --target-dir $(DEMO)
+	$(CC) -O2 -o $(DEMO)/heat tests/demo/heat.c -lOpenCL -lm
+	$(DEMO)/release/gprec -o $(DEMO)/heat.gpt -- $(DEMO)/heat
+	$(DEMO)/release/ganalyze report $(DEMO)/heat.gpt
+
+test:
+	@tests/setup test
+	cargo build --release
+	cargo test --release --workspace --no-fail-fast
+	RUSTFLAGS="--cfg loom" cargo test -p gprec-ring --release --lib --target-dir target/loom
+
+test-slow:
+	@tests/setup test-slow
+	cargo build --release
+	cargo test --release -p gprec-tests -- --ignored
+
+lint:
+	@tests/setup lint
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets -- -D warnings
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(if $(PYTHON_SOURCE),$(VENV)/bin/mypy --strict $(PYTHON_SOURCE))
+
+bench:
+	@tests/setup bench
+	cargo build --release
+	PATH="$(VENV)/bin:$$PATH" tests/bench/run
+
+install:
+	cargo install --locked --path recorder
+	cargo install --locked --path analyzer
