@@ -1,1 +1,37 @@
-//! End-to-end tests of gprec and ganalyze.
+//! The harness of the end-to-end tests: it builds small programs, runs them on a chosen runtime
+//! with or without `gprec`, and reads what `ganalyze` makes of the trace.
+//!
+//! Whatever goes wrong here is a failed test, so everything panics, with the evidence.
+
+mod api;
+mod c;
+mod job;
+mod outcome;
+pub mod paths;
+mod perfetto;
+mod report;
+mod running;
+mod runtime;
+mod trace;
+
+pub use api::Api;
+pub use c::{C, opencl_program};
+pub use job::{Job, ganalyze, gprec};
+pub use outcome::{Outcome, Recording};
+pub use perfetto::Timeline;
+pub use report::Report;
+pub use running::{Running, eventually};
+pub use runtime::Runtime;
+pub use trace::{Call, Command, Trace};
+
+/// Asserts that a text contains each of the phrases, in any case.
+#[track_caller]
+pub fn assert_mentions(text: &str, phrases: &[&str]) {
+    let lower = text.to_lowercase();
+    for phrase in phrases {
+        assert!(
+            lower.contains(&phrase.to_lowercase()),
+            "no {phrase:?} in:\n{text}"
+        );
+    }
+}

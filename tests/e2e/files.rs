@@ -1,0 +1,200 @@
+//! Where the trace goes, and hostile places to run in.
+
+use std::{fs, ptr};
+
+use gprec_tests::{Api, Job, Running};
+
+const API: Api = Api::OPENCL_TEST_DRIVER;
+
+#[test]
+fn an_existing_trace_becomes_old() {
+    let job = API.job("plain launches");
+    job.clone().arg("1").record();
+    job.clone().arg("2").record().trace.report().assert_bumps(2);
+    job.trace("trace.gpt.old").report().assert_bumps(1);
+}
+
+#[test]
+fn the_name_takes_pid_host_and_rank() {
+    let job = API
+        .job("plain launches 5")
+        .env("RANK", "3")
+        .env("WORLD_SIZE", "4");
+    let running = job.clone().options(&["-o", "%h-%p-%r.gpt"]).start();
+    let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
+    let name = format!("{}-{}-3.gpt", host.trim(), running.pid());
+    running.finish().assert_success();
+    job.trace(name).report().assert_bumps(5);
+}
+
+#[test]
+fn paths_may_hold_spaces_and_colons() {
+    // Either would split an entry of LD_PRELOAD.
+    for home in ["my home", "my:home"] {
+        let job = Api::OPENCL_WITHOUT_LAYERS.job("plain launches 5");
+        fs::create_dir(job.path(home)).unwrap();
+        let output = format!("{home}/my trace.gpt");
+        job.clone()
+            .env("XDG_CACHE_HOME", job.path(home))
+            .options(&["-o", &output])
+            .record();
+        job.trace(output).report().assert_bumps(5);
+    }
+}
+
+#[test]
+fn the_program_may_change_directory() {
+    let job = API
+        .job("plain changes_directory 5")
+        .env("XDG_CACHE_HOME", "relative");
+    job.record().trace.report().assert_bumps(5);
+}
+
+#[test]
+fn a_home_that_cannot_be_written_is_no_obstacle() {
+    let job = API
+        .job("plain launches 5")
+        .env("HOME", "/dev/null")
+        .env("XDG_CACHE_HOME", "/dev/null/cache");
+    job.record().trace.report().assert_bumps(5);
+}
+
+#[test]
+fn a_limit_on_file_size_does_not_kill_the_program() {
+    let job = API.job("plain launches 5");
+    job.record(); // Unpacks the agent, which is larger than the limit.
+    let run = job.inside(&["prlimit", "--fsize=300000"]).record();
+    assert_eq!(run.said("counter"), 5);
+}
+
+/// Makes more calls and launches than the trace has room for.
+#[track_caller]
+fn outgrow(mut running: Running) {
+    running.order("call 10000000");
+    running.order("launch 1000");
+    let run = running.finish();
+    assert_eq!(run.each("counter").len(), 1, "{:#?}", run.outcome);
+    run.assert_success();
+    gprec_tests::assert_mentions(&run.stderr, &["trace.gpt", "cannot"]);
+    let report = run.trace.report();
+    assert!(
+        report.kernel("bump").timed >= 10 && !report.health.complete,
+        "{report:#?}"
+    );
+}
+
+#[test]
+fn a_trace_that_cannot_grow_stays_readable() {
+    let mut running = API.job("plain obey").start();
+    running.order("launch 10");
+    running
+        .trace
+        .report_once(|report| report.health.commands_timed == 10);
+    let size = fs::metadata(&running.trace.path).unwrap().len();
+    let limit = libc::rlimit {
+        rlim_cur: size,
+        rlim_max: size,
+    };
+    // SAFETY: `limit` is valid, and the old limit is not asked for.
+    let status = unsafe {
+        libc::prlimit(
+            running.pid() as i32,
+            libc::RLIMIT_FSIZE,
+            &limit,
+            ptr::null_mut(),
+        )
+    };
+    assert_eq!(status, 0);
+    outgrow(running);
+}
+
+fn resident_kb(pid: i64) -> i64 {
+    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .unwrap();
+    line.trim_end_matches("kB").trim().parse().unwrap()
+}
+
+/// This catches a leak; `make bench` measures the memory itself.
+#[test]
+fn memory_does_not_grow_with_the_run() {
+    let mut running = API.job("plain obey").env("TEST_KERNEL_TICKS", "1").start();
+    let pids = [running.await_fact("ready"), running.pid()];
+    running.order("launch 1000000");
+    let before = pids.map(resident_kb);
+    running.order("launch 4000000");
+    let after = pids.map(resident_kb);
+    // Four bytes kept of each launch would come to this.
+    assert!(
+        (0..2).all(|i| after[i] - before[i] < 16_000),
+        "{before:?} became {after:?}"
+    );
+    running.finish().trace.report().assert_bumps(5_000_000);
+}
+
+/// Real mounts, in a private namespace. Many containers and some distributions allow none.
+mod mounts {
+    use super::*;
+
+    /// Runs a script, in which `"$@"` is the job under `gprec`.
+    fn in_namespace(job: Job, script: &str) -> Job {
+        job.inside(&[
+            "unshare",
+            "--map-root-user",
+            "--mount",
+            "bash",
+            "-ec",
+            script,
+            "bash",
+        ])
+    }
+
+    #[test]
+    #[ignore = "needs a mount namespace"]
+    fn a_full_disk_leaves_the_program_running_and_the_trace_readable() {
+        let script =
+            r#"mkdir disk; mount -t tmpfs -o size=2m tmpfs disk; cd disk; "$@"; cp trace.gpt .."#;
+        let mut running = in_namespace(API.job("plain obey"), script).start();
+        running.order("launch 10");
+        outgrow(running);
+    }
+
+    #[test]
+    #[ignore = "needs a mount namespace"]
+    fn a_disk_that_is_full_already_is_refused() {
+        let script =
+            r#"mkdir disk; mount -t tmpfs -o size=4k tmpfs disk; cd disk; echo > filler; "$@""#;
+        let run = in_namespace(API.job("plain launches 5"), script)
+            .start()
+            .finish();
+        run.assert_refusal(125, &["trace.gpt", "space"]);
+    }
+
+    #[test]
+    #[ignore = "needs a mount namespace"]
+    fn a_small_dev_shm_is_no_obstacle() {
+        let script = r#"mount -t tmpfs -o size=4k tmpfs /dev/shm; "$@""#;
+        let report = in_namespace(API.job("plain calls 1000000"), script)
+            .record()
+            .trace
+            .report();
+        assert_eq!(report.assert_bumps(10).calls(API.plain_call), 1_000_000);
+    }
+
+    #[test]
+    #[ignore = "needs a mount namespace"]
+    fn a_read_only_or_noexec_home_is_no_obstacle() {
+        for option in ["ro", "noexec"] {
+            let script = format!(
+                r#"mkdir home; mount -t tmpfs -o {option} tmpfs home; env -u XDG_CACHE_HOME HOME="$PWD/home" "$@""#
+            );
+            in_namespace(API.job("plain launches 5"), &script)
+                .record()
+                .trace
+                .report()
+                .assert_bumps(5);
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Every way that a program reaches OpenCL, under loaders that honour layers and one that does not.
+
+use gprec_tests::{Api, C, Job, Runtime};
+
+const LOADERS: [Runtime; 3] = [
+    Runtime::Pocl,
+    Runtime::PoclWithoutLayers,
+    Runtime::PoclOnKhronosLoader,
+];
+
+pub(crate) fn witness_layer() -> std::path::PathBuf {
+    C::library("drivers/opencl/witness.c", "libwitness.so").build()
+}
+
+#[test]
+fn the_test_loader_does_ignore_layers() {
+    let witnessed = LOADERS.map(|runtime| {
+        let job = Api::OPENCL.on(runtime).job("plain launches 10");
+        job.env("OPENCL_LAYERS", witness_layer())
+            .run()
+            .assert_success()
+            .witnessed()
+    });
+    assert_eq!(witnessed, [10, 0, 10]);
+}
+
+#[test]
+fn linked_with_any_binding() {
+    let bindings: [&[&str]; 3] = [
+        &["-Wl,-z,lazy"],
+        &["-Wl,-z,now", "-fno-plt"],
+        &["-fno-pie", "-no-pie"],
+    ];
+    for flags in bindings {
+        for runtime in LOADERS {
+            let job = Job::new(Api::OPENCL.program("plain", flags)).args(["launches", "30"]);
+            let report = job.on(runtime).record().trace.report();
+            report.assert_bumps(30);
+            assert_eq!(
+                report.calls("clEnqueueNDRangeKernel"),
+                30,
+                "{flags:?} on {runtime:?}"
+            );
+            assert_eq!(
+                report.calls("clGetPlatformIDs"),
+                1,
+                "{flags:?} on {runtime:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn found_with_dlopen_and_dlsym() {
+    let program = C::program("programs/opencl/dlopener.c").build();
+    for mode in ["lazy", "now"] {
+        for runtime in LOADERS {
+            let run = Job::new(&program).arg(mode).on(runtime).record_unchanged();
+            run.trace.report().assert_bumps(run.said("counter"));
+        }
+    }
+}
+
+#[test]
+fn in_a_plugin_that_prefers_its_own_libraries() {
+    let host = C::program("programs/plugin_host.c").build();
+    for runtime in [Runtime::Pocl, Runtime::PoclWithoutLayers] {
+        let run = Job::new(&host)
+            .arg(Api::OPENCL.plugin())
+            .arg("deep")
+            .on(runtime)
+            .record_unchanged();
+        run.trace.report().assert_bumps(run.said("launches"));
+    }
+}
+
+#[test]
+fn the_users_own_layer_keeps_working() {
+    for runtime in [Runtime::Pocl, Runtime::PoclOnKhronosLoader] {
+        let job = Api::OPENCL.on(runtime).job("plain launches 30");
+        let run = job.env("OPENCL_LAYERS", witness_layer()).record();
+        assert_eq!(run.witnessed(), 30);
+        run.trace.report().assert_bumps(30);
+    }
+}
+
+#[test]
+fn the_users_own_preload_keeps_working() {
+    let preload = C::library("drivers/opencl/witness.c", "libwitness.so")
+        .args(["-DPRELOAD"])
+        .build();
+    for runtime in LOADERS {
+        let run = Api::OPENCL
+            .on(runtime)
+            .job("plain launches 30")
+            .env("LD_PRELOAD", &preload)
+            .record();
+        assert_eq!(run.witnessed(), 30);
+        let report = run.trace.report();
+        assert_eq!(report.assert_bumps(30).calls("clEnqueueNDRangeKernel"), 30);
+    }
+}

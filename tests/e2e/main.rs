@@ -1,0 +1,20 @@
+//! End-to-end tests, a module for each topic. `docs/testing.md` maps the hazards to them.
+
+mod bad_input;
+mod clocks;
+mod command_line;
+mod coverage;
+mod endings;
+mod files;
+mod gaps;
+mod installing;
+mod loaders;
+mod names;
+mod processes;
+mod queues;
+mod reports;
+mod third_party;
+mod timeline;
+mod transfers;
+mod unchanged;
+mod windows;

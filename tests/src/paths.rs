@@ -1,0 +1,41 @@
+//! Where the checkout, the binaries and the installed tools are.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// The root of the checkout.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+/// A file under `tests/`.
+pub fn source(name: &str) -> PathBuf {
+    root().join("tests").join(name)
+}
+
+/// A path under cargo's target folder.
+pub fn target(name: &str) -> PathBuf {
+    let folder = env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
+    root().join(folder).join(name)
+}
+
+/// One of the product's release binaries.
+pub fn binary(name: &str) -> PathBuf {
+    let path = target("release").join(name);
+    assert!(path.exists(), "no {path:?}: run `cargo build --release`");
+    path
+}
+
+/// A path under the folder that `tests/setup` fills.
+pub fn dev_cache(name: &str) -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty());
+    let cache = cache.map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    cache.join("gprec-dev").join(name)
+}
+
+/// A path in the Python environment.
+pub fn venv(name: &str) -> PathBuf {
+    let path = dev_cache("venv").join(name);
+    assert!(path.exists(), "no {path:?}: run `tests/setup test`");
+    path
+}

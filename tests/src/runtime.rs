@@ -1,0 +1,103 @@
+//! The runtimes that programs run on, each chosen by environment variables alone.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{C, Job, paths};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Runtime {
+    Pocl,
+    /// PoCL, under a loader that ignores layers, as CUDA's does.
+    PoclWithoutLayers,
+    /// PoCL, under the Khronos loader, which starts and stops layers in its own way.
+    PoclOnKhronosLoader,
+    IntelCpu,
+    Oclgrind,
+    /// The GPU of `drivers/opencl/driver.c`, on which nothing executes.
+    TestDriver,
+}
+
+impl Runtime {
+    /// The OpenCL driver's library.
+    pub fn driver(self) -> PathBuf {
+        match self {
+            Self::Pocl | Self::PoclWithoutLayers | Self::PoclOnKhronosLoader => {
+                let icd = fs::read_to_string("/etc/OpenCL/vendors/pocl.icd");
+                icd.expect("no PoCL: run `tests/setup test`").trim().into()
+            }
+            Self::IntelCpu => paths::venv("lib/libintelocl.so"),
+            Self::Oclgrind => "/usr/lib/oclgrind/liboclgrind-rt-icd.so".into(),
+            Self::TestDriver => test_driver(),
+        }
+    }
+
+    pub(crate) fn configure(self, job: Job) -> Job {
+        let job = job.with_drivers(&[self]);
+        match self {
+            Self::PoclWithoutLayers => job
+                .env("OCL_ICD_VENDORS", self.driver())
+                .env("LD_LIBRARY_PATH", layerless_loader().parent().unwrap()),
+            Self::PoclOnKhronosLoader => {
+                // Alone in a folder: its own holds libraries that would displace the system's.
+                let folder = job.path("loader");
+                fs::create_dir(&folder).unwrap();
+                let loader = paths::venv("lib/libOpenCL.so.1");
+                std::os::unix::fs::symlink(loader, folder.join("libOpenCL.so.1")).unwrap();
+                job.env("LD_LIBRARY_PATH", folder)
+            }
+            _ => job,
+        }
+    }
+}
+
+impl Job {
+    /// Makes these runtimes the only OpenCL platforms.
+    pub fn with_drivers(self, runtimes: &[Runtime]) -> Self {
+        let vendors = tempfile::tempdir_in(self.path("")).unwrap().keep();
+        for runtime in runtimes {
+            let line = format!("{}\n", runtime.driver().display());
+            fs::write(vendors.join(format!("{runtime:?}.icd")), line).unwrap();
+        }
+        self.env("OCL_ICD_VENDORS", vendors)
+    }
+}
+
+fn test_driver() -> PathBuf {
+    C::library("drivers/opencl/driver.c", "libtestdriver.so").build()
+}
+
+/// Builds `drivers/opencl/loader.c`, with the symbols and versions of the system's loader.
+fn layerless_loader() -> PathBuf {
+    let system = printed("cc", "-print-file-name=libOpenCL.so", &[]);
+    let symbols = printed("nm", "-D", &[Path::new(system.trim())]);
+    let mut versions: BTreeMap<&str, String> = BTreeMap::new();
+    let mut exports = String::new();
+    for (name, version) in symbols
+        .split_whitespace()
+        .filter_map(|word| word.split_once("@@"))
+    {
+        writeln!(exports, "EXPORT({name})").unwrap();
+        write!(versions.entry(version).or_default(), "{name};").unwrap();
+    }
+    let script = versions
+        .iter()
+        .map(|(version, names)| format!("{version} {{ {names} }};\n"));
+    C::library("drivers/opencl/loader.c", "libOpenCL.so.1")
+        .with_file("exports.h", exports)
+        .with_file("versions", script.collect())
+        .args(["-Wl,--version-script=versions"])
+        .build()
+}
+
+fn printed(program: &str, option: &str, files: &[&Path]) -> String {
+    let output = Command::new(program)
+        .arg(option)
+        .args(files)
+        .output()
+        .unwrap();
+    String::from_utf8(output.stdout).unwrap()
+}

@@ -1,0 +1,120 @@
+//! A trace file, as seen through `ganalyze`.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tempfile::TempDir;
+
+use crate::{Outcome, Report, eventually, ganalyze};
+
+#[derive(Clone)]
+pub struct Trace {
+    pub path: PathBuf,
+    _folder: Arc<TempDir>,
+}
+
+/// A row of `ganalyze log`.
+#[derive(Debug, Deserialize)]
+pub struct Call {
+    pub pid: i64,
+    pub tid: i64,
+    pub name: String,
+    pub start_ns: i64,
+    pub duration_ns: Option<i64>,
+    pub correlation: Option<i64>,
+}
+
+/// A row of `ganalyze log --commands`.
+#[derive(Debug, Deserialize)]
+pub struct Command {
+    pub pid: i64,
+    pub kind: String,
+    pub name: String,
+    pub start_ns: Option<i64>,
+    pub duration_ns: Option<i64>,
+    pub correlation: i64,
+}
+
+impl Trace {
+    pub(crate) fn new(path: PathBuf, folder: Arc<TempDir>) -> Self {
+        Self {
+            path,
+            _folder: folder,
+        }
+    }
+
+    /// Runs a command of `ganalyze` on this trace.
+    pub fn run(&self, args: &[&str]) -> Outcome {
+        ganalyze(args).arg(&self.path).run()
+    }
+
+    /// The output of a command that must succeed.
+    #[track_caller]
+    pub fn text(&self, args: &[&str]) -> String {
+        let outcome = self.run(args);
+        outcome.assert_success();
+        outcome.stdout
+    }
+
+    #[track_caller]
+    pub fn json<T: DeserializeOwned>(&self, args: &[&str]) -> T {
+        let text = self.text(&[args, &["--format", "json"]].concat());
+        serde_json::from_str(&text).unwrap_or_else(|error| panic!("{error} in:\n{text:.4000}"))
+    }
+
+    #[track_caller]
+    pub fn report(&self) -> Report {
+        self.json(&["report"])
+    }
+
+    /// The first report of a growing trace that meets a condition.
+    #[track_caller]
+    pub fn report_once(&self, condition: impl Fn(&Report) -> bool) -> Report {
+        eventually("the live report", || Some(self.report()).filter(&condition))
+    }
+
+    #[track_caller]
+    pub fn calls(&self) -> Vec<Call> {
+        self.json(&["log"])
+    }
+
+    #[track_caller]
+    pub fn commands(&self) -> Vec<Command> {
+        self.json(&["log", "--commands"])
+    }
+
+    /// Asserts that each of so many commands starts after the call that launched it began, and ends
+    /// before the next call of `wait` by the same thread returned.
+    #[track_caller]
+    pub fn assert_causal(&self, commands: usize, wait: &str) {
+        let mut next_wait_end = HashMap::new();
+        let mut bounds = HashMap::new();
+        for call in self.calls().iter().rev() {
+            if call.name == wait {
+                next_wait_end.insert(call.tid, call.start_ns + call.duration_ns.unwrap());
+            }
+            if let (Some(correlation), Some(&end)) =
+                (call.correlation, next_wait_end.get(&call.tid))
+            {
+                bounds.insert((call.pid, correlation), (call.start_ns, end));
+            }
+        }
+        let timed: Vec<_> = self
+            .commands()
+            .into_iter()
+            .filter(|c| c.start_ns.is_some())
+            .collect();
+        assert_eq!(timed.len(), commands);
+        for command in timed {
+            let (launched, waited) = bounds[&(command.pid, command.correlation)];
+            let start = command.start_ns.unwrap();
+            assert!(
+                launched <= start && start + command.duration_ns.unwrap() <= waited,
+                "{command:?} lies outside {launched}..{waited}"
+            );
+        }
+    }
+}
