@@ -1,0 +1,18 @@
+"""The benchmark's sections. Each is a function that yields rows; its docstring is its help."""
+
+from collections.abc import Callable, Iterable
+
+from harness import Bench
+from results import Row
+
+from . import analysis, capacity, footprint, kills, overhead
+
+SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
+    "call": overhead.call,
+    "launch": overhead.launch,
+    "capacity": capacity.capacity,
+    "size": footprint.size,
+    "memory": footprint.memory,
+    "kills": kills.kills,
+    "report": analysis.report,
+}

@@ -1,0 +1,51 @@
+"""What the trace keeps of a program that gets SIGKILL."""
+
+import os
+import random
+import signal
+import struct
+import subprocess
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import Bench, calls_in, report_of, require, words
+from results import Row
+
+COUNTED = ["clSetKernelArg", "clEnqueueNDRangeKernel", "clFinish"]
+COUNTS = struct.Struct(f"{1 + len(COUNTED)}Q")
+"""The file of programs/victim.c: its pid, then a count for each of those functions."""
+
+
+def kills(bench: Bench) -> Iterator[Row]:
+    """returned calls lost in 100 runs killed at random moments"""
+    program, rng, runs = bench.program("victim"), random.Random(0), bench.size(100, 5)
+    returned = lost = invented = 0
+    for _ in range(runs):
+        # Evenly over the orders of magnitude, from the first calls to many chunks later.
+        counts = kill_once(bench, program, delay=10 ** rng.uniform(-4, 0))
+        report = report_of(bench.trace)
+        require(report["health"]["signal"] == signal.SIGKILL, f"no kill in {report['health']}")
+        surplus = [calls_in(report, name) - count for name, count in counts.items()]
+        returned += sum(counts.values())
+        lost -= sum(each for each in surplus if each < 0)
+        # The kill can fall between one call and its count.
+        invented += max(0, sum(each for each in surplus if each > 0) - 1)
+    yield Row(f"returned calls lost in {runs} kills", f"{lost:,} of {returned:,}", "0", lost == 0)
+    yield Row("calls that were never made", f"{invented:,}", "0", invented == 0)
+
+
+def kill_once(bench: Bench, program: Path, delay: float) -> dict[str, int]:
+    """Kills the program `delay` seconds after its first counted call, and returns its counts."""
+    file = bench.scratch / "counts"
+    file.write_bytes(bytes(COUNTS.size))
+    command = words(bench.under_gprec([program, file]))
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gprec:
+        while gprec.poll() is None and not any(COUNTS.unpack(file.read_bytes())[1:]):
+            time.sleep(0.0002)
+        time.sleep(delay)
+        if alive := gprec.poll() is None:
+            os.kill(COUNTS.unpack(file.read_bytes())[0], signal.SIGKILL)
+        errors = gprec.communicate()[1]
+    require(alive, f"the program ended before it was killed: {errors}")
+    return dict(zip(COUNTED, COUNTS.unpack(file.read_bytes())[1:], strict=True))

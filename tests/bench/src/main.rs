@@ -1,0 +1,104 @@
+//! Makes the large, seeded run on which the benchmark times `ganalyze report`: as a trace, or the
+//! same events as CSV for another engine.
+
+mod workload;
+
+use std::env;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::process::ExitCode;
+
+use gprec_format::{Exit, Status, Writer};
+use workload::Workload;
+
+const USAGE: &str = "usage: gprec-bench EVENTS trace FILE | EVENTS calls | EVENTS commands";
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
+    let events = arguments.first().and_then(|events| events.parse().ok());
+    let out = BufWriter::with_capacity(1 << 20, io::stdout().lock());
+    let result = match (events.map(Workload::new), &arguments[..]) {
+        (Some(workload), [_, "trace", path]) => write_trace(workload, path),
+        (Some(workload), [_, "calls"]) => print_calls(workload, out),
+        (Some(workload), [_, "commands"]) => print_commands(workload, out),
+        _ => Err(io::Error::other(USAGE)),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("gprec-bench: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn write_trace(workload: Workload, path: &str) -> io::Result<()> {
+    let mut writer = Writer::new(File::create_new(path)?)?;
+    writer.write(&workload::catalog())?;
+    let mut status = Status {
+        finished: true,
+        exit: Some(Exit::Code(0)),
+        ..Status::default()
+    };
+    for (calls, commands) in workload {
+        writer.write(&calls)?;
+        writer.write(&commands)?;
+        status.calls_written += calls.rows.len() as u64;
+        status.commands_written += commands.rows.len() as u64;
+        let ends = calls.rows.iter().map(|call| call.end_ns());
+        let ends = ends.chain(commands.rows.iter().map(|command| command.end_ns()));
+        status.time_ns = ends.fold(status.time_ns, u64::max);
+    }
+    writer.write(&status)?;
+    writer.finish().map(drop)
+}
+
+fn print_calls(workload: Workload, mut out: impl Write) -> io::Result<()> {
+    writeln!(
+        out,
+        "name,backend,failed,tid,start_ns,duration_ns,correlation"
+    )?;
+    for (calls, _) in workload {
+        for call in &calls.rows {
+            let function = &calls.functions[call.function as usize];
+            writeln!(
+                out,
+                "{},{},{},{},{},{},{}",
+                function.name,
+                function.backend.map_or("", |backend| backend.name()),
+                function.failed,
+                call.tid,
+                call.start_ns,
+                call.duration_ns,
+                call.correlation
+            )?;
+        }
+    }
+    out.flush()
+}
+
+fn print_commands(workload: Workload, mut out: impl Write) -> io::Result<()> {
+    writeln!(
+        out,
+        "kind,name,device,queue,start_ns,duration_ns,bytes,correlation"
+    )?;
+    for (_, commands) in workload {
+        for command in &commands.rows {
+            let operation = &commands.operations[command.operation as usize];
+            writeln!(
+                out,
+                "{},{},{},{},{},{},{},{}",
+                operation.kind.name(),
+                operation.name,
+                operation.device.0,
+                operation.queue.0,
+                command.start_ns,
+                command.duration_ns,
+                command.bytes,
+                command.correlation
+            )?;
+        }
+    }
+    out.flush()
+}
