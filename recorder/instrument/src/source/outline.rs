@@ -1,0 +1,249 @@
+//! The outline of a preprocessed unit: its brackets, and where its functions are declared.
+//!
+//! Neither types nor expressions are parsed. That is what lets the device's own types, qualifiers
+//! and macros through without our knowing them.
+
+use super::files::Files;
+use super::lex::{Kind, Token};
+use crate::Error;
+use std::ops::Range;
+
+pub(super) struct Outline {
+    pub tokens: Vec<Token>,
+    /// Directives, each with the index of the token that it comes before.
+    pub directives: Vec<(usize, Token)>,
+    /// For a bracket, the index of the one that matches it.
+    partners: Vec<u32>,
+    pub declarations: Vec<Declaration>,
+    /// Whether it has variables that outlive a launch.
+    pub has_globals: bool,
+}
+
+/// A function's prototype or definition, as token indices.
+pub(super) struct Declaration {
+    pub range: Range<usize>,
+    pub name: usize,
+    /// The `(` of its parameters.
+    pub parameters: usize,
+    /// The `{` of its body.
+    pub body: Option<usize>,
+}
+
+pub(super) fn is_attribute(word: &str) -> bool {
+    matches!(
+        word,
+        "__attribute__" | "__attribute" | "__kernel_exec" | "kernel_exec"
+    )
+}
+
+pub(super) fn is_kernel_word(word: &str) -> bool {
+    matches!(
+        word,
+        "kernel" | "__kernel" | "__kernel_exec" | "kernel_exec"
+    )
+}
+
+/// Words of a declaration that take parentheses and are not its name.
+fn takes_parentheses(word: &str) -> bool {
+    is_attribute(word)
+        || matches!(
+            word,
+            "typeof" | "__typeof" | "__typeof__" | "_Alignas" | "_Atomic"
+        )
+        || matches!(
+            word,
+            "asm" | "__asm" | "__asm__" | "__declspec" | "_Static_assert"
+        )
+}
+
+impl Outline {
+    pub(super) fn new(all: Vec<Token>, files: &Files) -> Result<Self, Error> {
+        let (mut tokens, mut directives) = (Vec::with_capacity(all.len()), Vec::new());
+        for token in all {
+            if token.text.starts_with("gprec_") {
+                let message = format!(
+                    "`{}` starts with gprec_, which we need; rename it",
+                    token.text
+                );
+                return Err(files.error(token.place, &message));
+            }
+            match token.kind {
+                Kind::Directive => directives.push((tokens.len(), token)),
+                _ => tokens.push(token),
+            }
+        }
+        let partners = pair_brackets(&tokens, files)?;
+        let mut outline = Self {
+            tokens,
+            directives,
+            partners,
+            declarations: Vec::new(),
+            has_globals: false,
+        };
+        let mut start = 0;
+        while start < outline.tokens.len() {
+            start = outline.declaration(start, files)?;
+        }
+        Ok(outline)
+    }
+
+    /// The token's text; empty beyond either end.
+    pub(super) fn text(&self, at: usize) -> &str {
+        self.tokens.get(at).map_or("", |token| &token.text)
+    }
+
+    pub(super) fn text_before(&self, at: usize) -> &str {
+        self.text(at.wrapping_sub(1))
+    }
+
+    pub(super) fn is_name(&self, at: usize) -> bool {
+        self.tokens
+            .get(at)
+            .is_some_and(|token| token.kind == Kind::Name)
+    }
+
+    /// The index after this token, or after the bracketed group that it opens.
+    pub(super) fn after(&self, at: usize) -> usize {
+        self.partners
+            .get(at)
+            .map_or(at, |&partner| at.max(partner as usize))
+            + 1
+    }
+
+    /// The indices from `start` to the bracket that closes around it, with each inner group
+    /// standing as its opening bracket.
+    pub(super) fn level(&self, start: usize) -> impl Iterator<Item = usize> {
+        std::iter::successors(Some(start), |&at| Some(self.after(at)))
+            .take_while(|&at| !matches!(self.text(at), "" | ")" | "]" | "}"))
+    }
+
+    pub(super) fn find(&self, start: usize, text: &str) -> Option<usize> {
+        self.level(start).find(|&at| self.text(at) == text)
+    }
+
+    pub(super) fn contains(&self, range: Range<usize>, words: &[&str]) -> bool {
+        self.tokens[range]
+            .iter()
+            .any(|token| words.contains(&&*token.text))
+    }
+
+    /// The `(` after the name at `at`, in `name(` or `(name)(`.
+    pub(super) fn parenthesis_after(&self, at: usize) -> Option<usize> {
+        let wrapped = self.text_before(at) == "(" && self.text(at + 1) == ")";
+        let next = at + 1 + usize::from(wrapped);
+        (self.is_name(at) && self.text(next) == "(").then_some(next)
+    }
+
+    /// How many parameters or arguments follow the `(` at `open`.
+    pub(super) fn list_length(&self, open: usize) -> usize {
+        match (self.text(open + 1), self.text(open + 2)) {
+            (")", _) | ("void", ")") => 0,
+            _ => {
+                1 + self
+                    .level(open + 1)
+                    .filter(|&at| self.text(at) == ",")
+                    .count()
+            }
+        }
+    }
+
+    /// Whether one of `words` is among the declaration's specifiers and attributes.
+    pub(super) fn says(&self, declaration: &Declaration, words: &[&str]) -> bool {
+        let end = declaration.body.unwrap_or(declaration.range.end);
+        self.contains(declaration.range.start..declaration.name, words)
+            || self.contains(self.after(declaration.parameters)..end, words)
+    }
+
+    pub(super) fn is_kernel(&self, declaration: &Declaration) -> bool {
+        (declaration.range.start..declaration.name).any(|at| is_kernel_word(self.text(at)))
+    }
+
+    /// Reads one declaration at file scope, and gives the index after it.
+    fn declaration(&mut self, start: usize, files: &Files) -> Result<usize, Error> {
+        let mut function = None;
+        let mut has_value = false;
+        let mut at = start;
+        let body = loop {
+            match self.text(at) {
+                "" => return Err(files.error(self.tokens[start].place, "this lacks its `;`")),
+                ";" => break None,
+                "{" if function.is_some() && !has_value => break Some(at),
+                "=" => has_value = true,
+                word if takes_parentheses(word) && self.text(at + 1) == "(" => at += 1,
+                // The name may be inside, as in `int (*rows(void))[4]`.
+                "(" if function.is_none() && !has_value => {
+                    at += 1;
+                    continue;
+                }
+                _ if function.is_none() && !has_value => {
+                    let is_list = |&open: &usize| {
+                        !matches!(self.text(open + 1), "*" | "^")
+                            && self.text(self.after(open)) != "("
+                    };
+                    function = self
+                        .parenthesis_after(at)
+                        .filter(is_list)
+                        .map(|open| (at, open));
+                }
+                _ => {}
+            }
+            at = self.after(at);
+        };
+        let range = start..self.after(at);
+        let is_type = self.contains(start..at, &["typedef"]);
+        match function {
+            Some((name, parameters)) if !is_type => {
+                self.declarations.push(Declaration {
+                    range: range.clone(),
+                    name,
+                    parameters,
+                    body,
+                });
+            }
+            _ => self.has_globals |= !is_type && self.declares_global(start, at),
+        }
+        Ok(range.end)
+    }
+
+    fn declares_global(&self, start: usize, semicolon: usize) -> bool {
+        let words: Vec<_> = self.level(start).take_while(|&at| at < semicolon).collect();
+        let says = |any: &[&str]| words.iter().any(|&at| any.contains(&self.text(at)));
+        let names = words
+            .iter()
+            .filter(|&&at| self.is_name(at) && !is_attribute(self.text(at)));
+        let only_a_type = says(&["struct", "union", "enum"]) && {
+            let body = words.iter().find(|&&at| self.text(at) == "{");
+            names
+                .clone()
+                .filter(|&at| body.is_none_or(|body| at > body))
+                .count()
+                <= if body.is_some() { 0 } else { 2 }
+        };
+        let is_constant = says(&["constant", "__constant", "sampler_t", "_Static_assert"]);
+        names.count() > 0 && !only_a_type && !is_constant
+    }
+}
+
+fn pair_brackets(tokens: &[Token], files: &Files) -> Result<Vec<u32>, Error> {
+    let unmatched =
+        |token: &Token| files.error(token.place, &format!("unmatched `{}`", token.text));
+    let mut partners = vec![0; tokens.len()];
+    let mut open = Vec::new();
+    for (at, token) in tokens.iter().enumerate() {
+        let wanted = match &*token.text {
+            "(" | "[" | "{" => {
+                open.push(at);
+                continue;
+            }
+            ")" => "(",
+            "]" => "[",
+            "}" => "{",
+            _ => continue,
+        };
+        let start = open.pop().filter(|&start| tokens[start].is(wanted));
+        let start = start.ok_or_else(|| unmatched(token))?;
+        (partners[start], partners[at]) = (at as u32, start as u32);
+    }
+    open.pop()
+        .map_or(Ok(partners), |start| Err(unmatched(&tokens[start])))
+}
