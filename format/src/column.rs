@@ -5,9 +5,11 @@
 //! any row needs. A constant column takes no bytes, the noisy low bytes of times do not spoil the
 //! quiet high ones, and both directions are loops that vectorise.
 
-use rkyv::{Archive, Deserialize, Serialize};
+use rkyv::{Archive, Serialize};
 
-#[derive(Archive, Serialize, Deserialize)]
+const BLOCK_ROWS: usize = 256;
+
+#[derive(Archive, Serialize)]
 pub(crate) struct Column {
     base: u64,
     planes: Vec<u8>,
@@ -47,19 +49,47 @@ impl Column {
             values.map(|value| value.wrapping_sub(std::mem::replace(&mut previous, value))),
         )
     }
+}
 
-    pub(crate) fn decode(&self, rows: usize) -> Result<Vec<u64>, String> {
-        let mut values = vec![self.base; rows];
+/// Rows that are decoded together. Whole columns would outgrow the cache, and allocating them
+/// would cost more in page faults than all of the decoding.
+#[derive(Clone, Copy)]
+pub(crate) struct Block {
+    first: usize,
+    pub(crate) rows: usize,
+    rows_in_chunk: usize,
+}
+
+impl Block {
+    /// A chunk without rows has one empty block, so that its columns are checked too.
+    pub(crate) fn all(rows_in_chunk: usize) -> impl Iterator<Item = Self> {
+        (0..rows_in_chunk.max(1))
+            .step_by(BLOCK_ROWS)
+            .map(move |first| Self {
+                first,
+                rows: BLOCK_ROWS.min(rows_in_chunk - first),
+                rows_in_chunk,
+            })
+    }
+}
+
+/// A block's values, and after them filler.
+type Values = [u64; BLOCK_ROWS];
+
+impl ArchivedColumn {
+    pub(crate) fn decode(&self, block: Block) -> Result<Values, String> {
+        let mut values = [self.base.to_native(); BLOCK_ROWS];
         if self.planes.is_empty() {
             return Ok(values);
         }
+        let rows = block.rows_in_chunk;
         if !self.planes.len().is_multiple_of(rows) || self.planes.len() > rows * 8 {
             return Err(format!(
                 "a column does not hold the {rows} rows that its frame states"
             ));
         }
         for (plane, bytes) in self.planes.chunks_exact(rows).enumerate() {
-            for (value, &byte) in values.iter_mut().zip(bytes) {
+            for (value, &byte) in values.iter_mut().zip(&bytes[block.first..]) {
                 *value = value.wrapping_add(u64::from(byte) << (plane * 8));
             }
         }
@@ -67,29 +97,20 @@ impl Column {
     }
 
     /// For values that the caller narrows to 32 bits.
-    pub(crate) fn decode_narrow(&self, rows: usize) -> Result<Vec<u64>, String> {
-        let values = self.decode(rows)?;
-        match u32::try_from(values.iter().fold(0, |bits, value| bits | value)) {
+    pub(crate) fn decode_narrow(&self, block: Block) -> Result<Values, String> {
+        let values = self.decode(block)?;
+        match u32::try_from(
+            values[..block.rows]
+                .iter()
+                .fold(0, |bits, value| bits | value),
+        ) {
             Ok(_) => Ok(values),
             Err(_) => Err("a column of 32-bit values holds a larger one".into()),
         }
     }
+}
 
-    pub(crate) fn decode_signed(&self, rows: usize) -> Result<Vec<u64>, String> {
-        let mut values = self.decode(rows)?;
-        for value in &mut values {
-            *value = (*value >> 1) ^ (*value & 1).wrapping_neg();
-        }
-        Ok(values)
-    }
-
-    pub(crate) fn decode_deltas(&self, rows: usize, first: u64) -> Result<Vec<u64>, String> {
-        let mut values = self.decode_signed(rows)?;
-        let mut previous = first;
-        for value in &mut values {
-            previous = previous.wrapping_add(*value);
-            *value = previous;
-        }
-        Ok(values)
-    }
+/// Undoes [`Column::encode_signed`].
+pub(crate) fn signed(value: u64) -> u64 {
+    (value >> 1) ^ (value & 1).wrapping_neg()
 }

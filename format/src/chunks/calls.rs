@@ -2,8 +2,8 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{Codec, Encoded, check_frame_times, check_indices, check_names, cover, unarchive};
-use crate::column::Column;
+use super::{Codec, Encoded, access, check_frame_times, check_indices, check_names, cover, own};
+use crate::column::{Block, Column, signed};
 use crate::{Api, DeviceType, Frame, ProcessId};
 
 /// Calls of one process. Those of one thread are in the order in which they returned.
@@ -46,7 +46,7 @@ impl Call {
 }
 
 /// The columns come first, so that the writer can end a zstd block with each plane.
-#[derive(Archive, Serialize, Deserialize)]
+#[derive(Archive, Serialize)]
 struct Stored {
     function: Column,
     tid: Column,
@@ -99,31 +99,33 @@ impl Codec for Calls {
     }
 
     fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
-        let stored: Stored = unarchive(archive)?;
-        let count = frame.rows as usize;
-        let function = stored.function.decode_narrow(count)?;
-        let tid = stored.tid.decode_narrow(count)?;
-        let gap = stored.gap.decode_signed(count)?;
-        let duration = stored.duration.decode(count)?;
-        let correlation = stored
-            .correlation
-            .decode_deltas(count, stored.before_first_correlation)?;
-        let mut previous_end = frame.start_ns;
-        let rows = (0..count).map(|row| {
-            let start_ns = previous_end.wrapping_add(gap[row]);
-            previous_end = start_ns.wrapping_add(duration[row]);
-            Call {
-                function: function[row] as u32,
-                tid: tid[row] as u32,
-                start_ns,
-                duration_ns: duration[row],
-                correlation: correlation[row],
-            }
-        });
+        let stored = access::<Stored>(archive)?;
+        let mut rows = Vec::with_capacity(frame.rows as usize);
+        let mut end_ns = frame.start_ns;
+        let mut correlation = stored.before_first_correlation.to_native();
+        for block in Block::all(frame.rows as usize) {
+            let function = stored.function.decode_narrow(block)?;
+            let tid = stored.tid.decode_narrow(block)?;
+            let gap = stored.gap.decode(block)?;
+            let duration = stored.duration.decode(block)?;
+            let to_correlation = stored.correlation.decode(block)?;
+            rows.extend((0..block.rows).map(|row| {
+                let start_ns = end_ns.wrapping_add(signed(gap[row]));
+                end_ns = start_ns.wrapping_add(duration[row]);
+                correlation = correlation.wrapping_add(signed(to_correlation[row]));
+                Call {
+                    function: function[row] as u32,
+                    tid: tid[row] as u32,
+                    start_ns,
+                    duration_ns: duration[row],
+                    correlation,
+                }
+            }));
+        }
         let calls = Self {
-            process: stored.process,
-            functions: stored.functions,
-            rows: rows.collect(),
+            process: own(&stored.process)?,
+            functions: own(&stored.functions)?,
+            rows,
         };
         check_frame_times(frame, calls.validate()?)?;
         Ok(calls)

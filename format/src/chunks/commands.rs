@@ -6,8 +6,8 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{Codec, Encoded, check_frame_times, check_indices, check_names, cover, unarchive};
-use crate::column::Column;
+use super::{Codec, Encoded, access, check_frame_times, check_indices, check_names, cover, own};
+use crate::column::{Block, Column, signed};
 use crate::{DeviceId, Frame, ProcessId, QueueId};
 
 /// Commands of one process that have ended, or that never will.
@@ -203,7 +203,7 @@ impl Command {
 }
 
 /// The columns come first, so that the writer can end a zstd block with each plane.
-#[derive(Archive, Serialize, Deserialize)]
+#[derive(Archive, Serialize)]
 struct Stored {
     operation: Column,
     clock: Column,
@@ -334,36 +334,60 @@ impl Codec for Commands {
     }
 
     fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
-        let stored: Stored = unarchive(archive)?;
-        let count = frame.rows as usize;
-        let operation = stored.operation.decode_narrow(count)?;
-        let clock = stored.clock.decode(count)?;
-        let tid = stored.tid.decode_narrow(count)?;
-        let outcome = stored.outcome.decode(count)?;
-        let correlation = stored
-            .correlation
-            .decode_deltas(count, stored.first_correlation)?;
-        let launch = stored.launch.decode_deltas(count, frame.start_ns)?;
-        let bytes = stored.bytes.decode(count)?;
-        let to_queued = stored.ticks[0].decode_signed(count)?;
-        let to_submitted = stored.ticks[1].decode_signed(count)?;
-        let to_start = stored.ticks[2].decode_signed(count)?;
-        let to_end = stored.ticks[3].decode(count)?;
-        let start_correction = stored.start_correction.decode_signed(count)?;
-        let duration_correction = stored.duration_correction.decode_signed(count)?;
+        let stored = access::<Stored>(archive)?;
+        let mut commands = Self {
+            process: own(&stored.process)?,
+            operations: own(&stored.operations)?,
+            clocks: own(&stored.clocks)?,
+            rows: Vec::with_capacity(frame.rows as usize),
+        };
+        for block in Block::all(frame.rows as usize) {
+            commands.decode_block(stored, block, frame)?;
+        }
+        check_frame_times(frame, commands.validate()?)?;
+        Ok(commands)
+    }
+}
 
-        let mut rows = Vec::with_capacity(count);
-        let mut end = 0;
-        for row in 0..count {
-            let map = stored
+impl Commands {
+    fn decode_block(
+        &mut self,
+        stored: &ArchivedStored,
+        block: Block,
+        frame: &Frame,
+    ) -> Result<(), String> {
+        let operation = stored.operation.decode_narrow(block)?;
+        let clock = stored.clock.decode(block)?;
+        let tid = stored.tid.decode_narrow(block)?;
+        let outcome = stored.outcome.decode(block)?;
+        let to_correlation = stored.correlation.decode(block)?;
+        let to_launch = stored.launch.decode(block)?;
+        let bytes = stored.bytes.decode(block)?;
+        let to_queued = stored.ticks[0].decode(block)?;
+        let to_submitted = stored.ticks[1].decode(block)?;
+        let to_start = stored.ticks[2].decode(block)?;
+        let to_end = stored.ticks[3].decode(block)?;
+        let start_correction = stored.start_correction.decode(block)?;
+        let duration_correction = stored.duration_correction.decode(block)?;
+
+        let (mut correlation, mut launch_ns, mut end) = match self.rows.last() {
+            Some(last) => (last.correlation, last.launch_ns, last.ticks.end),
+            None => (stored.first_correlation.to_native(), frame.start_ns, 0),
+        };
+        for row in 0..block.rows {
+            let map = self
                 .clocks
                 .get(clock[row] as usize)
                 .ok_or("a command has no clock")?;
-            let queued = map.to_device(launch[row]).wrapping_add(to_queued[row]);
+            correlation = correlation.wrapping_add(signed(to_correlation[row]));
+            launch_ns = launch_ns.wrapping_add(signed(to_launch[row]));
+            let queued = map
+                .to_device(launch_ns)
+                .wrapping_add(signed(to_queued[row]));
             let from = queued.max(end);
             let submitted =
-                if stored.chained { from } else { queued }.wrapping_add(to_submitted[row]);
-            let start = from.max(submitted).wrapping_add(to_start[row]);
+                if stored.chained { from } else { queued }.wrapping_add(signed(to_submitted[row]));
+            let start = from.max(submitted).wrapping_add(signed(to_start[row]));
             end = start.wrapping_add(to_end[row]);
             let mut command = Command {
                 operation: operation[row] as u32,
@@ -372,8 +396,8 @@ impl Codec for Commands {
                 outcome: *Outcome::ALL
                     .get(outcome[row] as usize)
                     .ok_or("a command has an unknown outcome")?,
-                correlation: correlation[row],
-                launch_ns: launch[row],
+                correlation,
+                launch_ns,
                 start_ns: 0,
                 duration_ns: 0,
                 bytes: bytes[row],
@@ -385,17 +409,10 @@ impl Codec for Commands {
                 },
             };
             let (start_ns, duration_ns) = command.predicted(map);
-            command.start_ns = start_ns.wrapping_add(start_correction[row]);
-            command.duration_ns = duration_ns.wrapping_add(duration_correction[row]);
-            rows.push(command);
+            command.start_ns = start_ns.wrapping_add(signed(start_correction[row]));
+            command.duration_ns = duration_ns.wrapping_add(signed(duration_correction[row]));
+            self.rows.push(command);
         }
-        let commands = Self {
-            process: stored.process,
-            operations: stored.operations,
-            clocks: stored.clocks,
-            rows,
-        };
-        check_frame_times(frame, commands.validate()?)?;
-        Ok(commands)
+        Ok(())
     }
 }

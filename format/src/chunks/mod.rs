@@ -114,7 +114,23 @@ where
     T::Archived:
         for<'a> CheckBytes<HighValidator<'a, Failure>> + Deserialize<T, Strategy<Pool, Failure>>,
 {
-    rkyv::from_bytes::<T, Failure>(archive).map_err(|_| "the chunk's archive is malformed".into())
+    own(access::<T>(archive)?)
+}
+
+const MALFORMED: &str = "the chunk's archive is malformed";
+
+/// Validates an archive and returns its root, in place.
+pub(crate) fn access<T>(archive: &[u8]) -> Result<&T::Archived, String>
+where
+    T: Archive,
+    T::Archived: for<'a> CheckBytes<HighValidator<'a, Failure>>,
+{
+    rkyv::access::<T::Archived, Failure>(archive).map_err(|_| MALFORMED.into())
+}
+
+/// Copies a part of an archive out of it.
+pub(crate) fn own<T>(part: &impl Deserialize<T, Strategy<Pool, Failure>>) -> Result<T, String> {
+    rkyv::deserialize(part).map_err(|_| MALFORMED.into())
 }
 
 /// The range that covers `(start, end)` pairs.

@@ -24,7 +24,7 @@ fn every_kind_with_extreme_values() {
 
 #[test]
 fn chunks_of_every_size_class() {
-    for rows in [511, 512, 513, MAX_ROWS] {
+    for rows in [255, 256, 257, 511, 512, 513, MAX_ROWS] {
         assert_round_trip(&Sampler::new(1).every_kind(rows));
     }
 }
