@@ -1,2 +1,69 @@
 //! Turns gprec traces into tables and timelines.
-fn main() {}
+//!
+//! Each command is a module. It reads through `input`, and returns a `table::Document`, which
+//! `render` prints in any format.
+
+mod console;
+mod histogram;
+mod input;
+mod names;
+mod output;
+mod render;
+mod report;
+mod selection;
+mod table;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
+
+use output::Output;
+
+const BAD_INPUT: u8 = 2;
+
+/// Turns gprec traces into tables and timelines.
+#[derive(Parser)]
+#[command(
+    name = "ganalyze",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Examples:
+  gprec -- ./app                  record trace.gpt
+  ganalyze report trace.gpt       see where the time went
+  ganalyze log trace.gpt | less   see every call
+  ganalyze export trace.gpt --to perfetto -o trace.pftrace
+
+Exit status: 0; 1 when `check` finds a fault; 2 for bad usage or input."
+)]
+enum Command {
+    /// Health, time per device, hot kernels, hot API functions and transfers
+    Report(report::Report),
+    /// Print the script that completes ganalyze's arguments in a shell
+    #[command(after_help = "\
+Example:
+  ganalyze completions bash > ~/.local/share/bash-completion/completions/ganalyze")]
+    Completions { shell: Shell },
+}
+
+fn main() -> ExitCode {
+    run(Command::parse()).unwrap_or_else(|error| {
+        console::say(format_args!("{error:#}"));
+        ExitCode::from(BAD_INPUT)
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Report(report) => report.run()?,
+        Command::Completions { shell } => {
+            // clap_complete panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "ganalyze", &mut script);
+            Output::stdout().write(|out| Ok(out.write_all(&script)?))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}

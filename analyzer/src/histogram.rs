@@ -1,0 +1,184 @@
+//! A mergeable summary of durations: exact count, total, minimum and maximum, and quantiles that
+//! are off by at most 1/128.
+
+/// Each power of two has 2^6 buckets, and a quantile is the middle of its bucket.
+const PRECISION_BITS: u32 = 6;
+
+/// Up to this many, listing each duration's bucket takes less room than counting every bucket.
+const MAX_LISTED: usize = 512;
+
+pub(crate) struct Histogram {
+    count: u64,
+    total: u128,
+    min: u64,
+    max: u64,
+    /// The buckets of the durations so far, until there are too many and `counts` takes over.
+    listed: Vec<u16>,
+    /// The counts of the buckets from `first` on.
+    counts: Vec<u64>,
+    first: usize,
+}
+
+impl Default for Histogram {
+    fn default() -> Self {
+        Self {
+            count: 0,
+            total: 0,
+            min: u64::MAX,
+            max: 0,
+            listed: Vec::new(),
+            counts: Vec::new(),
+            first: 0,
+        }
+    }
+}
+
+/// A finished histogram. With no durations, nothing is known of them.
+#[derive(Clone, Copy)]
+pub(crate) struct Distribution {
+    pub count: u64,
+    pub total: u128,
+    pub mean: u64,
+    pub min: u64,
+    pub p50: u64,
+    pub p99: u64,
+    pub max: u64,
+}
+
+fn bucket_of(value: u64) -> usize {
+    let shift = (value | 1 << PRECISION_BITS).ilog2() - PRECISION_BITS;
+    ((shift as usize) << PRECISION_BITS) + (value >> shift) as usize
+}
+
+fn middle_of(bucket: usize) -> u64 {
+    let shift = (bucket >> PRECISION_BITS).saturating_sub(1);
+    let lowest = ((bucket - (shift << PRECISION_BITS)) as u64) << shift;
+    lowest + (1 << shift >> 1)
+}
+
+impl Histogram {
+    #[inline]
+    pub(crate) fn add(&mut self, value: u64) {
+        self.count += 1;
+        self.total += u128::from(value);
+        self.min = self.min.min(value);
+        self.max = self.max.max(value);
+        self.add_bucket(bucket_of(value));
+    }
+
+    #[inline]
+    fn add_bucket(&mut self, bucket: usize) {
+        match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
+            Some(count) => *count += 1,
+            None => self.add_uncounted(bucket),
+        }
+    }
+
+    #[cold]
+    fn add_uncounted(&mut self, bucket: usize) {
+        if self.counts.is_empty() && self.listed.len() < MAX_LISTED {
+            self.listed.push(bucket as u16);
+        } else {
+            self.count_all();
+            self.counts[bucket - self.first] += 1;
+        }
+    }
+
+    /// Makes `counts` cover every bucket from the minimum to the maximum, and empties the list.
+    fn count_all(&mut self) {
+        let first = bucket_of(self.min);
+        let mut counts = vec![0; bucket_of(self.max) + 1 - first];
+        for (bucket, &count) in (self.first..).zip(&self.counts) {
+            counts[bucket - first] = count;
+        }
+        for bucket in std::mem::take(&mut self.listed) {
+            counts[usize::from(bucket) - first] += 1;
+        }
+        (self.first, self.counts) = (first, counts);
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.count += other.count;
+        self.total += other.total;
+        self.min = self.min.min(other.min);
+        self.max = self.max.max(other.max);
+        if !other.counts.is_empty() {
+            self.count_all();
+        }
+        for (bucket, count) in (other.first..).zip(other.counts) {
+            self.counts[bucket - self.first] += count;
+        }
+        for bucket in other.listed {
+            self.add_bucket(bucket.into());
+        }
+    }
+
+    pub(crate) fn finish(mut self) -> Option<Distribution> {
+        if self.count == 0 {
+            return None;
+        }
+        self.count_all();
+        let count = u128::from(self.count);
+        Some(Distribution {
+            count: self.count,
+            total: self.total,
+            mean: ((self.total + count / 2) / count) as u64,
+            min: self.min,
+            p50: self.percentile(50),
+            p99: self.percentile(99),
+            max: self.max,
+        })
+    }
+
+    /// By nearest rank: the smallest duration that `percent` of all do not exceed.
+    fn percentile(&self, percent: u128) -> u64 {
+        let rank = (u128::from(self.count) * percent).div_ceil(100) as u64;
+        if rank == self.count {
+            return self.max;
+        }
+        let mut seen = 0;
+        let below = self.counts.iter().take_while(|&&count| {
+            seen += count;
+            seen < rank
+        });
+        middle_of(self.first + below.count()).clamp(self.min, self.max)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn merged_parts_match_the_sorted_values() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let (mut whole, mut values) = (Histogram::default(), Vec::new());
+            for size in [1, 0, 40, 600, 3000].map(|most| random.usize(most.min(1)..=most)) {
+                let mut part = Histogram::default();
+                let shift = random.u32(0..60);
+                for _ in 0..size {
+                    let value = random.u64(..) >> shift >> random.u32(0..4);
+                    part.add(value);
+                    values.push(value);
+                }
+                whole.merge(part);
+            }
+            values.sort_unstable();
+            let found = whole.finish().unwrap();
+            assert_eq!(found.count, values.len() as u64);
+            assert_eq!(found.total, values.iter().map(|&v| u128::from(v)).sum());
+            assert_eq!(
+                [found.min, found.max],
+                [values[0], values[values.len() - 1]]
+            );
+            for (percent, estimate) in [(50, found.p50), (99, found.p99)] {
+                let exact = values[(values.len() * percent).div_ceil(100) - 1];
+                assert!(
+                    estimate.abs_diff(exact) <= exact / 128,
+                    "{estimate} {exact}"
+                );
+            }
+        }
+    }
+}

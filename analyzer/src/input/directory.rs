@@ -1,0 +1,46 @@
+//! A trace's catalog chunks, merged. Damage can take any entry away, so every look-up can fail.
+
+use std::collections::BTreeMap;
+
+use gprec_format::{Catalog, Device, DeviceId, Process, ProcessId, Queue, QueueId, Run};
+
+#[derive(Default)]
+pub(crate) struct Directory {
+    pub run: Option<Run>,
+    pub processes: BTreeMap<ProcessId, Process>,
+    pub threads: BTreeMap<(ProcessId, u32), String>,
+    pub devices: BTreeMap<DeviceId, Device>,
+    pub queues: BTreeMap<QueueId, Queue>,
+}
+
+impl Directory {
+    pub(super) fn update(&mut self, catalog: Catalog) {
+        self.run = catalog.run.or(self.run.take());
+        for process in catalog.processes {
+            self.processes.insert(process.id, process);
+        }
+        for thread in catalog.threads {
+            self.threads
+                .insert((thread.process, thread.tid), thread.name);
+        }
+        for device in catalog.devices {
+            self.devices.insert(device.id, device);
+        }
+        for queue in catalog.queues {
+            self.queues.insert(queue.id, queue);
+        }
+    }
+
+    pub(crate) fn pid(&self, process: ProcessId) -> Option<u32> {
+        Some(self.processes.get(&process)?.pid)
+    }
+
+    pub(crate) fn rank(&self, process: ProcessId) -> Option<u32> {
+        let own = self.processes.get(&process).and_then(|it| it.rank);
+        own.or_else(|| self.run.as_ref()?.rank)
+    }
+
+    pub(crate) fn thread_name(&self, process: ProcessId, tid: u32) -> Option<&str> {
+        self.threads.get(&(process, tid)).map(String::as_str)
+    }
+}

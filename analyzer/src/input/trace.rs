@@ -1,0 +1,171 @@
+//! One open trace: its catalog, its last status, and an account of what could not be read.
+
+use std::sync::{Mutex, PoisonError};
+
+use gprec_format::{Catalog, Chunk, Damage, Frame, Kind, Status, Trace};
+
+use super::{Directory, Source};
+use crate::console::Progress;
+use crate::render::units::counted;
+use crate::selection::Window;
+
+pub(crate) struct Input<'a> {
+    pub trace: Trace,
+    pub source: &'a Source,
+    pub directory: Directory,
+    /// The last one that can be read, without the commands that may have ended since.
+    pub status: Option<Status>,
+    progress: &'a Progress,
+    losses: Mutex<Losses>,
+}
+
+/// What is missing from a file, as far as it has been read.
+#[derive(Clone, Default)]
+pub(crate) struct Losses {
+    pub damage: Vec<Damage>,
+    pub calls: u128,
+    pub commands: u128,
+    /// Whether the file lacks its end, though nobody is writing it.
+    pub cut: bool,
+}
+
+impl<'a> Input<'a> {
+    pub(super) fn new(trace: Trace, source: &'a Source, progress: &'a Progress) -> Self {
+        let losses = Mutex::new(Losses {
+            damage: trace.damage().to_vec(),
+            cut: !trace.is_closed() && !trace.is_live(),
+            ..Losses::default()
+        });
+        let mut input = Self {
+            trace,
+            source,
+            directory: Directory::default(),
+            status: None,
+            progress,
+            losses,
+        };
+        let mut directory = Directory::default();
+        let catalogs = input.frames(Kind::CATALOG);
+        let catalogs = catalogs.filter_map(|frame| input.read::<Catalog>(frame));
+        catalogs.for_each(|catalog| directory.update(catalog));
+        input.directory = directory;
+        input.status = input.last_status();
+        input
+    }
+
+    fn last_status(&self) -> Option<Status> {
+        let (offset, mut status) = (self.frames(Kind::STATUS).rev())
+            .find_map(|frame| Some((frame.offset, self.read::<Status>(frame)?)))?;
+        if self.frames(Kind::COMMANDS).any(|it| it.offset > offset) {
+            status.commands_in_flight.retain(|entry| entry.written);
+        }
+        let missing = |kind, written: u64| {
+            let before = self.frames(kind).filter(|frame| frame.offset < offset);
+            u128::from(written.saturating_sub(before.map(|it| u64::from(it.rows)).sum()))
+        };
+        self.update_losses(|losses| {
+            losses.calls += missing(Kind::CALLS, status.calls_written);
+            losses.commands += missing(Kind::COMMANDS, status.commands_written);
+        });
+        Some(status)
+    }
+
+    pub(crate) fn name(&self) -> String {
+        self.source.path.display().to_string()
+    }
+
+    /// In the order of the file.
+    pub(crate) fn frames(&self, kind: Kind) -> impl DoubleEndedIterator<Item = &Frame> {
+        self.trace.frames().iter().filter(move |it| it.kind == kind)
+    }
+
+    /// Those that can hold a record of `window`, which is on the common time base, by their start.
+    pub(crate) fn frames_in(&self, kind: Kind, window: Window) -> Vec<&Frame> {
+        let window = window.seen_from(self.source.offset_ns);
+        let mut frames: Vec<_> = self.frames(kind).filter(|it| window.touches(it)).collect();
+        frames.sort_by_key(|frame| frame.start_ns);
+        frames
+    }
+
+    /// `None` for a damaged chunk, which is added to the losses.
+    pub(crate) fn read<C: Chunk>(&self, frame: &Frame) -> Option<C> {
+        self.account(frame, self.trace.read(frame))
+    }
+
+    /// Decodes a chunk of any kind, only to find damage.
+    pub(crate) fn verify(&self, frame: &Frame) {
+        self.account(frame, self.trace.verify(frame));
+    }
+
+    fn account<T>(&self, frame: &Frame, result: Result<T, Damage>) -> Option<T> {
+        self.progress.advance(frame.packed_bytes.into());
+        let lose = |damage: Damage| {
+            self.update_losses(|losses| {
+                match frame.kind {
+                    Kind::CALLS => losses.calls += u128::from(frame.rows),
+                    Kind::COMMANDS => losses.commands += u128::from(frame.rows),
+                    _ => {}
+                }
+                losses.damage.push(damage);
+            });
+        };
+        result.map_err(lose).ok()
+    }
+
+    fn update_losses<T>(&self, update: impl FnOnce(&mut Losses) -> T) -> T {
+        update(&mut self.losses.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Ask after reading, which can find more.
+    pub(crate) fn losses(&self) -> Losses {
+        let mut losses = self.update_losses(|losses| losses.clone());
+        losses.damage.sort_by_key(|damage| damage.offset);
+        losses.damage.dedup_by_key(|damage| damage.offset);
+        losses
+    }
+
+    /// The length of the run so far, on the trace's own clock.
+    pub(crate) fn wall_ns(&self) -> Option<u64> {
+        let records = self.frames(Kind::CALLS).chain(self.frames(Kind::COMMANDS));
+        let ends = records.map(|frame| frame.end_ns.min(gprec_format::MAX_TIME_NS));
+        ends.chain(self.status.as_ref().map(|it| it.time_ns)).max()
+    }
+
+    /// A sentence on what the file has lost, if anything.
+    pub(crate) fn warning(&self) -> Option<String> {
+        Some(format!("{}: {}", self.name(), self.losses().describe()?))
+    }
+}
+
+impl Losses {
+    pub(crate) fn describe(&self) -> Option<String> {
+        let faults = [
+            self.describe_damage(),
+            self.describe_records(),
+            self.describe_cut(),
+        ];
+        let faults: Vec<String> = faults.into_iter().flatten().collect();
+        (!faults.is_empty()).then(|| faults.join("; "))
+    }
+
+    pub(crate) fn describe_damage(&self) -> Option<String> {
+        let first = self.damage.first()?;
+        Some(match self.damage.len() {
+            1 => format!("the file is damaged: {first}"),
+            places => format!("the file is damaged in {places} places; in the first, {first}"),
+        })
+    }
+
+    pub(crate) fn describe_records(&self) -> Option<String> {
+        let calls = counted(self.calls, "call");
+        let commands = counted(self.commands, "command");
+        (self.calls + self.commands > 0).then(|| format!("{calls} and {commands} are lost"))
+    }
+
+    pub(crate) fn describe_cut(&self) -> Option<String> {
+        self.cut.then(|| {
+            "the trace is unfinished: it was cut short or gprec was killed, so its end is missing"
+                .into()
+        })
+    }
+}

@@ -1,0 +1,175 @@
+//! The names of kernels and commands: demangled for everyone, and shortened for display.
+
+use std::fmt;
+use std::sync::Arc;
+
+use cpp_demangle::{BorrowedSymbol, DemangleOptions, ParseOptions};
+use gprec_format::Operation;
+use rustc_hash::FxHashMap;
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// A symbol past one of these limits stays mangled. Back-references let a short symbol stand for
+/// an exponentially long name.
+const MAX_SYMBOL_BYTES: usize = 16 << 10;
+const MAX_DEMANGLED_BYTES: usize = 256 << 10;
+const MAX_RECURSION: u32 = 192;
+
+/// A signature that is no wider than this keeps its parameters.
+const BRIEF_COLUMNS: usize = 40;
+
+/// Two kernels are the same only if their whole `Name`s are equal.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Name {
+    text: String,
+    mangled: Option<String>,
+    id: Option<u64>,
+}
+
+impl Name {
+    pub(crate) fn new(symbol: String, id: Option<u64>) -> Arc<Self> {
+        let (text, mangled) = match demangle(&symbol) {
+            Some(text) => (text, Some(symbol)),
+            None => (symbol, None),
+        };
+        Arc::new(Self { text, mangled, id })
+    }
+
+    /// The whole name, demangled.
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn mangled(&self) -> Option<&str> {
+        self.mangled.as_deref()
+    }
+
+    pub(crate) fn hex_id(&self) -> Option<String> {
+        self.id.map(|id| format!("{id:016x}"))
+    }
+
+    /// Safe to print, and at most `columns` wide. Parameters go first, then template arguments
+    /// from the innermost out, then the middle.
+    pub(crate) fn short(&self, columns: usize) -> String {
+        let text = printable(&self.text);
+        if text.width() <= columns.min(BRIEF_COLUMNS) {
+            return text;
+        }
+        let bare = without_parameters(text.strip_prefix("void ").unwrap_or(&text));
+        [usize::MAX, 3, 2, 1]
+            .into_iter()
+            .map(|depth| collapse_templates(bare, depth))
+            .find(|candidate| candidate.width() <= columns)
+            .unwrap_or_else(|| ellipsize(bare, columns))
+    }
+}
+
+/// Demangles each name once.
+#[derive(Default)]
+pub(crate) struct Names(FxHashMap<(String, Option<u64>), Arc<Name>>);
+
+impl Names {
+    pub(crate) fn of(&mut self, operation: &Operation) -> Arc<Name> {
+        self.0
+            .entry((operation.name.clone(), operation.kernel_id))
+            .or_insert_with_key(|(symbol, id)| Name::new(symbol.clone(), *id))
+            .clone()
+    }
+}
+
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.0.len() + text.len() > MAX_DEMANGLED_BYTES {
+            return Err(fmt::Error);
+        }
+        self.0.write_str(text)
+    }
+}
+
+fn demangle(symbol: &str) -> Option<String> {
+    // Without the prefix, a kernel named `f` would be read as the type `float`.
+    if !symbol.starts_with("_Z") || symbol.len() > MAX_SYMBOL_BYTES {
+        return None;
+    }
+    let parsing = ParseOptions::default().recursion_limit(MAX_RECURSION);
+    let parsed = BorrowedSymbol::new_with_options(symbol.as_bytes(), &parsing).ok()?;
+    let mut text = Bounded(String::new());
+    let options = DemangleOptions::new().recursion_limit(MAX_RECURSION);
+    parsed.structured_demangle(&mut text, &options).ok()?;
+    // SYCL names a kernel by the symbol of a type's name.
+    let name = text.0.strip_prefix("typeinfo name for ").unwrap_or(&text.0);
+    Some(name.to_owned())
+}
+
+/// Whether a terminal would act on the character: a control, or a change of writing direction.
+pub(crate) fn is_unprintable(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Spells out the characters that a terminal would act on, as in `\n` and `\u{1b}`.
+pub(crate) fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_unprintable(character) {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// Cuts out the middle of a text that is wider than `columns`.
+pub(crate) fn ellipsize(text: &str, columns: usize) -> String {
+    fn bytes_within(characters: impl Iterator<Item = char>, columns: usize) -> usize {
+        let mut width = 0;
+        let fitting = characters.take_while(|character| {
+            width += character.width().unwrap_or(0);
+            width <= columns
+        });
+        fitting.map(char::len_utf8).sum()
+    }
+    if text.width() <= columns {
+        return text.to_owned();
+    }
+    let tail_columns = columns / 3;
+    let (head, rest) = text.split_at(bytes_within(text.chars(), columns - tail_columns - 1));
+    let tail = &rest[rest.len() - bytes_within(rest.chars().rev(), tail_columns)..];
+    format!("{head}…{tail}")
+}
+
+fn without_parameters(signature: &str) -> &str {
+    let mut depth = 0;
+    for (at, character) in signature.char_indices().rev() {
+        match character {
+            ')' => depth += 1,
+            _ if depth == 0 => break,
+            '(' if depth == 1 && at > 0 => return &signature[..at],
+            '(' => depth -= 1,
+            _ => {}
+        }
+    }
+    signature
+}
+
+/// Replaces the template arguments that are nested deeper than `keep` with an ellipsis.
+fn collapse_templates(name: &str, keep: usize) -> String {
+    let mut collapsed = String::new();
+    let mut depth = 0_usize;
+    for character in name.chars() {
+        if character == '>' {
+            depth = depth.saturating_sub(1);
+        }
+        if depth <= keep {
+            collapsed.push(character);
+        }
+        if character == '<' {
+            if depth == keep {
+                collapsed.push('…');
+            }
+            depth += 1;
+        }
+    }
+    collapsed
+}

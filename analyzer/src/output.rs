@@ -1,0 +1,80 @@
+//! Where a result goes, and in which format.
+
+use std::fs::File;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use crate::input::Inputs;
+use crate::render::{self, Format};
+use crate::table::Document;
+
+#[derive(Args)]
+pub(crate) struct OutputOptions {
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    pub format: Format,
+    /// Write to this file, and not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl OutputOptions {
+    /// Call this before the work, so that an output that cannot be written is refused early.
+    pub(crate) fn open(&self, inputs: &Inputs) -> Result<Output> {
+        match &self.output {
+            Some(path) => Output::create(path, inputs),
+            None => Ok(Output::stdout()),
+        }
+    }
+}
+
+pub(crate) struct Output {
+    name: String,
+    is_terminal: bool,
+    writer: BufWriter<Box<dyn Write>>,
+}
+
+impl Output {
+    pub(crate) fn stdout() -> Self {
+        Self::new("standard output".into(), io::stdout().lock())
+    }
+
+    pub(crate) fn create(path: &Path, inputs: &Inputs) -> Result<Self> {
+        let name = path.display().to_string();
+        ensure!(
+            !inputs.include(path),
+            "{name} is one of the traces to read; give -o another name"
+        );
+        let file = File::create(path).with_context(|| format!("cannot write {name}"))?;
+        Ok(Self::new(name, file))
+    }
+
+    fn new(name: String, writer: impl Write + IsTerminal + 'static) -> Self {
+        Self {
+            name,
+            is_terminal: writer.is_terminal(),
+            writer: BufWriter::with_capacity(1 << 16, Box::new(writer)),
+        }
+    }
+
+    pub(crate) fn is_terminal(&self) -> bool {
+        self.is_terminal
+    }
+
+    pub(crate) fn print(self, document: Document, format: Format) -> Result<()> {
+        self.write(|writer| Ok(render::document(document, format, writer)?))
+    }
+
+    /// A reader that leaves early, as `head` does, is no error.
+    pub(crate) fn write(mut self, fill: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        let written = fill(&mut self.writer).and_then(|()| Ok(self.writer.flush()?));
+        written.or_else(|error| match error.downcast_ref().map(io::Error::kind) {
+            Some(io::ErrorKind::BrokenPipe) => Ok(()),
+            Some(_) => Err(error.context(format!("cannot write {}", self.name))),
+            None => Err(error),
+        })
+    }
+}

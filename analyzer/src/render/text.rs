@@ -1,0 +1,92 @@
+//! Aligned tables for a terminal of 100 columns.
+
+use std::io::{self, Write};
+
+use unicode_width::UnicodeWidthStr;
+
+use super::cells::Grid;
+use crate::names::printable;
+use crate::table::{Document, Part};
+
+const COLUMNS: usize = 100;
+const GAP: &str = "  ";
+
+pub(super) fn write(document: Document, out: &mut dyn Write) -> io::Result<()> {
+    let mut separator = "";
+    for part in document {
+        match part {
+            Part::Prose(sentences) if !sentences.is_empty() => {
+                write!(out, "{}", std::mem::replace(&mut separator, "\n"))?;
+                for sentence in sentences {
+                    write_wrapped(&printable(&sentence), out)?;
+                }
+            }
+            Part::Table(table) => {
+                for group in table.groups {
+                    if let Some(grid) = Grid::new(&table.columns, group, COLUMNS - GAP.len()) {
+                        write!(out, "{}", std::mem::replace(&mut separator, "\n"))?;
+                        write_grid(grid, out)?;
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+fn write_wrapped(sentence: &str, out: &mut dyn Write) -> io::Result<()> {
+    let mut words = sentence.split(' ');
+    let mut line = words.next().unwrap_or_default().to_owned();
+    for word in words {
+        if line.width() + 1 + word.width() > COLUMNS {
+            writeln!(out, "{line}")?;
+            line = "   ".into();
+        }
+        line.extend([" ", word]);
+    }
+    writeln!(out, "{line}")
+}
+
+fn write_grid(grid: Grid, out: &mut dyn Write) -> io::Result<()> {
+    let header: Vec<String> = grid.headings.iter().map(|it| it.text.into()).collect();
+    let widest = |at: usize, limit: usize| {
+        let widths = grid.sample.iter().map(|row| row[at].width());
+        let fitting = widths.filter(|&width| width <= limit);
+        fitting.fold(header[at].width(), usize::max)
+    };
+    let indent = if grid.title.is_empty() { "" } else { GAP };
+    let mut widths: Vec<usize> = (0..header.len()).map(|at| widest(at, COLUMNS)).collect();
+    // A leading name gets the room that the figures leave. One that needs more gets its own line.
+    let leads_with_name = !grid.headings[0].is_numeric;
+    if leads_with_name {
+        let figures: usize = widths[1..].iter().map(|width| GAP.len() + width).sum();
+        widths[0] = widest(0, COLUMNS.saturating_sub(indent.len() + figures));
+    }
+
+    if !grid.title.is_empty() {
+        write_wrapped(&grid.title, out)?;
+    }
+    let mut line = String::new();
+    for mut row in [header].into_iter().chain(grid.sample).chain(grid.rest) {
+        if leads_with_name && row[0].width() > widths[0] {
+            writeln!(out, "{indent}{}", std::mem::take(&mut row[0]))?;
+        }
+        line.clear();
+        for ((cell, heading), width) in row.iter().zip(&grid.headings).zip(&mut widths) {
+            let cell_width = cell.width();
+            *width = cell_width.max(*width);
+            let padding = std::iter::repeat_n(" ", *width - cell_width);
+            if heading.is_numeric {
+                line.extend(padding.chain([cell, GAP]));
+            } else {
+                line.extend([cell, GAP].into_iter().chain(padding));
+            }
+        }
+        writeln!(out, "{indent}{}", line.trim_end())?;
+    }
+    match grid.footer {
+        Some(footer) => writeln!(out, "{indent}{footer}"),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,57 @@
+//! Numbers as people read them.
+
+/// With thousands apart: `20,002`.
+pub(crate) fn count(number: impl Into<u128>) -> String {
+    let mut digits = number.into().to_string();
+    for at in (1..digits.len()).rev().skip(2).step_by(3) {
+        digits.insert(at, ',');
+    }
+    digits
+}
+
+/// `1 call`, `2 calls`.
+pub(crate) fn counted(number: impl Into<u128>, noun: &str) -> String {
+    match number.into() {
+        1 => format!("1 {noun}"),
+        number => format!("{} {noun}s", count(number)),
+    }
+}
+
+pub(crate) fn duration(ns: impl Into<u128>) -> String {
+    let larger = [
+        ("us", 1e3),
+        ("ms", 1e6),
+        ("s", 1e9),
+        ("min", 6e10),
+        ("h", 3.6e12),
+    ];
+    scaled(ns.into() as f64, "ns", &larger)
+}
+
+pub(crate) fn bytes(bytes: f64) -> String {
+    let larger = [
+        ("kB", 1e3),
+        ("MB", 1e6),
+        ("GB", 1e9),
+        ("TB", 1e12),
+        ("PB", 1e15),
+    ];
+    scaled(bytes, "B", &larger)
+}
+
+/// Seconds, to the nanosecond.
+pub(crate) fn time(ns: u64) -> String {
+    format!("{}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000)
+}
+
+/// Three significant digits, in the smallest unit that needs no more.
+fn scaled(value: f64, base: &str, larger: &[(&str, f64)]) -> String {
+    if value < 999.5 {
+        return format!("{value:.0} {base}");
+    }
+    let fitting = larger.iter().find(|(_, size)| value / size < 999.5);
+    let (unit, size) = fitting.unwrap_or(&larger[larger.len() - 1]);
+    let value = value / size;
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!("{value:.decimals$} {unit}")
+}

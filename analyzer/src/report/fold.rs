@@ -1,0 +1,261 @@
+//! Folds the chunks of one trace into mergeable tallies, in parallel.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use gprec_format::{
+    Api, Calls, CommandKind, Commands, DeviceId, DeviceType, Frame, Kind, Operation, Outcome,
+};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::busy::{Busy, Interval};
+use crate::histogram::Histogram;
+use crate::input::Input;
+use crate::selection::Window;
+
+/// What is known of the calls of one function, or the commands of one kind and name.
+#[derive(Default)]
+pub(super) struct Tally {
+    pub durations: Histogram,
+    /// Calls that returned an error.
+    pub errors: u64,
+    /// Commands that are not among the durations, by the reason.
+    pub untimed: BTreeMap<Outcome, u128>,
+    pub bytes: u128,
+    /// The bytes and the time of the commands of which both are known, which give a bandwidth.
+    pub rated_bytes: u128,
+    pub rated_ns: u128,
+}
+
+impl Tally {
+    fn merge(&mut self, other: Self) {
+        self.durations.merge(other.durations);
+        self.errors += other.errors;
+        for (outcome, count) in other.untimed {
+            *self.untimed.entry(outcome).or_default() += count;
+        }
+        self.bytes += other.bytes;
+        self.rated_bytes += other.rated_bytes;
+        self.rated_ns += other.rated_ns;
+    }
+}
+
+/// Tallies by key. A key is looked up once a chunk, and each row then goes straight to its slot.
+pub(super) struct Tallies<Key> {
+    slots: FxHashMap<Key, usize>,
+    tallies: Vec<Tally>,
+}
+
+impl<Key> Default for Tallies<Key> {
+    fn default() -> Self {
+        Self {
+            slots: FxHashMap::default(),
+            tallies: Vec::new(),
+        }
+    }
+}
+
+impl<Key: Hash + Eq> Tallies<Key> {
+    fn slot(&mut self, key: Key) -> usize {
+        *self.slots.entry(key).or_insert_with(|| {
+            self.tallies.push(Tally::default());
+            self.tallies.len() - 1
+        })
+    }
+
+    fn tally(&mut self, key: Key) -> &mut Tally {
+        let slot = self.slot(key);
+        &mut self.tallies[slot]
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        if self.tallies.is_empty() {
+            *self = other;
+        } else {
+            other
+                .drain()
+                .for_each(|(key, it)| self.tally(key).merge(it));
+        }
+    }
+
+    pub(super) fn drain(mut self) -> impl Iterator<Item = (Key, Tally)> {
+        let take = move |(key, slot)| (key, std::mem::take(&mut self.tallies[slot]));
+        self.slots.into_iter().map(take)
+    }
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct FunctionKey {
+    pub name: String,
+    pub api: Api,
+    pub backend: Option<DeviceType>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct CommandKey {
+    pub device: DeviceId,
+    pub kind: CommandKind,
+    pub name: String,
+    pub kernel_id: Option<u64>,
+}
+
+impl From<Operation> for CommandKey {
+    /// Transfers are told apart by their kind alone.
+    fn from(operation: Operation) -> Self {
+        let (name, kernel_id) = match operation.kind {
+            CommandKind::Kernel | CommandKind::Batch => (operation.name, operation.kernel_id),
+            kind => (kind.name().into(), None),
+        };
+        Self {
+            device: operation.device,
+            kind: operation.kind,
+            name,
+            kernel_id,
+        }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Totals {
+    pub functions: Tallies<FunctionKey>,
+    pub commands: Tallies<CommandKey>,
+}
+
+impl Totals {
+    fn merge(mut self, other: Self) -> Self {
+        self.functions.merge(other.functions);
+        self.commands.merge(other.commands);
+        self
+    }
+
+    fn add_calls(&mut self, calls: Calls, window: Window) {
+        let slots = calls.functions.into_iter().map(|function| {
+            let slot = self.functions.slot(FunctionKey {
+                name: function.name,
+                api: function.api,
+                backend: function.backend,
+            });
+            (slot, u64::from(function.failed))
+        });
+        let slots: Vec<(usize, u64)> = slots.collect();
+        for call in calls.rows.iter().filter(|it| window.contains(it.start_ns)) {
+            let (slot, errors) = slots[call.function as usize];
+            let tally = &mut self.functions.tallies[slot];
+            tally.durations.add(call.duration_ns);
+            tally.errors += errors;
+        }
+    }
+
+    /// Returns when each device was busy, in sorted order.
+    fn add_commands(
+        &mut self,
+        commands: Commands,
+        window: Window,
+    ) -> Vec<(DeviceId, Vec<Interval>)> {
+        let mut devices: Vec<DeviceId> = commands.operations.iter().map(|it| it.device).collect();
+        devices.sort_unstable();
+        devices.dedup();
+        let slots = commands.operations.into_iter().map(|operation| {
+            let run = devices.binary_search(&operation.device).ok();
+            let run = run.filter(|_| operation.kind != CommandKind::Marker);
+            (self.commands.slot(operation.into()), run)
+        });
+        let slots: Vec<(usize, Option<usize>)> = slots.collect();
+        let mut runs = vec![Vec::new(); devices.len()];
+        for command in &commands.rows {
+            let (slot, run) = slots[command.operation as usize];
+            let (start, end) = window.clip(command.start_ns, command.end_ns());
+            if let Some(run) = run.filter(|_| start < end) {
+                runs[run].push((start, end));
+            }
+            if !window.contains(command.start_ns) {
+                continue;
+            }
+            let tally = &mut self.commands.tallies[slot];
+            tally.bytes += u128::from(command.bytes);
+            if !command.is_timed() {
+                *tally.untimed.entry(command.outcome).or_default() += 1;
+                continue;
+            }
+            tally.durations.add(command.duration_ns);
+            if command.bytes > 0 {
+                tally.rated_bytes += u128::from(command.bytes);
+                tally.rated_ns += u128::from(command.duration_ns);
+            }
+        }
+        runs.iter_mut().for_each(|run| run.sort_by_key(|it| it.0));
+        devices.into_iter().zip(runs).collect()
+    }
+}
+
+/// The busy time of each device, fed by command chunks that finish in any order.
+struct Sweep<'a> {
+    frames: &'a [&'a Frame],
+    /// Every chunk before this one has been added, so its start is the watermark.
+    next: usize,
+    added_early: BTreeSet<usize>,
+    devices: BTreeMap<DeviceId, Busy>,
+}
+
+impl Sweep<'_> {
+    fn add(&mut self, chunk: usize, runs: Vec<(DeviceId, Vec<Interval>)>) {
+        self.added_early.insert(chunk);
+        while self.added_early.remove(&self.next) {
+            self.next += 1;
+        }
+        let watermark = self
+            .frames
+            .get(self.next)
+            .map_or(u64::MAX, |it| it.start_ns);
+        for (device, run) in runs {
+            let busy = self.devices.entry(device).or_default();
+            busy.add(run);
+            busy.advance(watermark);
+        }
+    }
+}
+
+/// A record counts in the window in which it starts; busy time is cut at the window's edges.
+pub(super) fn fold(input: &Input, window: Window) -> (Totals, BTreeMap<DeviceId, Busy>) {
+    let commands = input.frames_in(Kind::COMMANDS, window);
+    let calls = input.frames_in(Kind::CALLS, window);
+    let window = window.seen_from(input.source.offset_ns);
+    let sweep = Mutex::new(Sweep {
+        frames: &commands,
+        next: 0,
+        added_early: BTreeSet::new(),
+        devices: BTreeMap::new(),
+    });
+    // Workers take chunks in order, where rayon's halving would leave the watermark far behind.
+    let next = AtomicUsize::new(0);
+    let work = |_| {
+        let mut totals = Totals::default();
+        loop {
+            let chunk = next.fetch_add(1, Ordering::Relaxed);
+            if let Some(frame) = commands.get(chunk) {
+                let runs = input.read(frame).map(|it| totals.add_commands(it, window));
+                let mut sweep = sweep.lock().expect("no worker panics");
+                sweep.add(chunk, runs.unwrap_or_default());
+            } else if let Some(frame) = calls.get(chunk - commands.len()) {
+                totals.add_calls(input.read(frame).unwrap_or_default(), window);
+            } else {
+                return totals;
+            }
+        }
+    };
+    let workers = (0..rayon::current_num_threads()).into_par_iter();
+    let mut totals = workers.map(work).reduce(Totals::default, Totals::merge);
+
+    let in_flight = input.status.iter().flat_map(|it| &it.commands_in_flight);
+    for entry in in_flight.filter(|it| !it.written && window.contains(it.launch_ns)) {
+        let tally = totals.commands.tally(entry.operation.clone().into());
+        *tally.untimed.entry(Outcome::Unfinished).or_default() += u128::from(entry.count);
+    }
+    (
+        totals,
+        sweep.into_inner().expect("no worker panics").devices,
+    )
+}

@@ -1,0 +1,174 @@
+//! Everything that the report says, as plain data, gathered from any number of traces.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
+
+use super::busy::Busy;
+use super::fold::{FunctionKey, Tallies, Tally, fold};
+use super::health::Health;
+use crate::histogram::Distribution;
+use crate::input::{Input, Inputs};
+use crate::names::Name;
+use crate::selection::Window;
+
+pub(super) struct Summary {
+    /// From the start of the earliest trace to the end of the latest.
+    pub wall_ns: Option<u64>,
+    pub window: Window,
+    pub devices: Vec<DeviceSummary>,
+    pub functions: Vec<FunctionSummary>,
+    /// One for each trace.
+    pub health: Vec<Health>,
+}
+
+/// A device as one trace saw it. Nothing says whether two traces saw the same one.
+pub(super) struct DeviceSummary {
+    /// Its id in its trace, plus the ids that the traces before it took.
+    pub id: u64,
+    /// `None` if its catalog entry is lost.
+    pub device: Option<Device>,
+    pub host: Option<String>,
+    pub rank: Option<u32>,
+    pub busy_ns: u64,
+    pub span_ns: u64,
+    pub commands: Vec<CommandSummary>,
+}
+
+/// One kernel or batch, or all the commands of another kind.
+pub(super) struct CommandSummary {
+    pub kind: CommandKind,
+    pub figures: Figures,
+}
+
+pub(super) struct FunctionSummary {
+    pub api: Api,
+    pub backend: Option<DeviceType>,
+    pub figures: Figures,
+}
+
+pub(super) struct Figures {
+    pub name: Arc<Name>,
+    pub calls: u128,
+    pub errors: u64,
+    /// Of the calls that are timed, if any is.
+    pub times: Option<Distribution>,
+    pub untimed: BTreeMap<Outcome, u128>,
+    pub bytes: u128,
+    pub bytes_per_second: Option<f64>,
+}
+
+impl Figures {
+    /// `None` if nothing was counted.
+    fn new(name: String, kernel_id: Option<u64>, tally: Tally) -> Option<Self> {
+        let times = tally.durations.finish();
+        let calls = times.map_or(0, |it| it.count.into()) + tally.untimed.values().sum::<u128>();
+        (calls > 0).then(|| Self {
+            name: Name::new(name, kernel_id),
+            calls,
+            errors: tally.errors,
+            times,
+            untimed: tally.untimed,
+            bytes: tally.bytes,
+            bytes_per_second: (tally.rated_ns > 0)
+                .then(|| tally.rated_bytes as f64 * 1e9 / tally.rated_ns as f64),
+        })
+    }
+
+    pub(super) fn timed(&self) -> u64 {
+        self.times.map_or(0, |times| times.count)
+    }
+
+    pub(super) fn total_ns(&self) -> u128 {
+        self.times.map_or(0, |times| times.total)
+    }
+}
+
+impl DeviceSummary {
+    fn new(input: &Input, id: DeviceId) -> Self {
+        let run = input.directory.run.as_ref();
+        Self {
+            id: id.0.into(),
+            device: input.directory.devices.get(&id).cloned(),
+            host: run.map(|run| run.host.clone()),
+            rank: run.and_then(|run| run.rank),
+            busy_ns: 0,
+            span_ns: 0,
+            commands: Vec::new(),
+        }
+    }
+
+    pub(super) fn figures(&self, kind: CommandKind) -> impl Iterator<Item = &Figures> {
+        let commands = self.commands.iter().filter(move |it| it.kind == kind);
+        commands.map(|command| &command.figures)
+    }
+
+    pub(super) fn kernel_ns(&self) -> u128 {
+        self.figures(CommandKind::Kernel)
+            .map(Figures::total_ns)
+            .sum()
+    }
+}
+
+impl Summary {
+    pub(super) fn gather(inputs: &Inputs, window: Window) -> Result<Self> {
+        let mut devices = Vec::<DeviceSummary>::new();
+        let mut functions = Tallies::default();
+        let mut health = Vec::<Health>::new();
+        inputs.analyze(
+            |input| summarize(input, window),
+            |(own_devices, own_functions, own_health)| {
+                let first_id = devices.last().map_or(0, |last| last.id + 1);
+                devices.extend(own_devices.into_iter().map(|device| DeviceSummary {
+                    id: first_id + device.id,
+                    ..device
+                }));
+                functions.merge(own_functions);
+                health.push(own_health);
+            },
+        )?;
+        let functions = functions.drain().filter_map(|(key, tally)| {
+            Some(FunctionSummary {
+                api: key.api,
+                backend: key.backend,
+                figures: Figures::new(key.name, None, tally)?,
+            })
+        });
+        Ok(Self {
+            wall_ns: health.iter().filter_map(|trace| trace.end_ns).max(),
+            window,
+            devices,
+            functions: functions.collect(),
+            health,
+        })
+    }
+
+    /// How much of the run the window covers.
+    pub(super) fn covered_ns(&self) -> u64 {
+        let (start, end) = self.window.clip(0, self.wall_ns.unwrap_or(0));
+        end.saturating_sub(start)
+    }
+}
+
+/// A trace's histograms of commands end here, so that many traces take little more than one.
+fn summarize(input: &Input, window: Window) -> (Vec<DeviceSummary>, Tallies<FunctionKey>, Health) {
+    let (totals, busy) = fold(input, window);
+    let new_device = |&id: &DeviceId| DeviceSummary::new(input, id);
+    let known = input.directory.devices.keys().chain(busy.keys());
+    let mut devices: BTreeMap<_, _> = known.map(|id| (*id, new_device(id))).collect();
+    for (key, tally) in totals.commands.drain() {
+        let figures = Figures::new(key.name, key.kernel_id, tally);
+        let device = devices.entry(key.device).or_insert_with_key(new_device);
+        let kind = key.kind;
+        (device.commands).extend(figures.map(|figures| CommandSummary { kind, figures }));
+    }
+    for (id, busy) in busy {
+        let device = devices.entry(id).or_insert_with_key(new_device);
+        (device.busy_ns, device.span_ns) = Busy::finish(busy);
+    }
+    let devices: Vec<_> = devices.into_values().collect();
+    let health = Health::assess(input, &devices, window);
+    (devices, totals.functions, health)
+}

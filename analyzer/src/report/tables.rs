@@ -1,0 +1,246 @@
+//! The report's tables: devices, kernels, API functions, transfers and batches.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use clap::ValueEnum;
+use gprec_format::{CommandKind, Device};
+
+use super::summary::{DeviceSummary, Figures, FunctionSummary, Summary};
+use crate::histogram::Distribution;
+use crate::names::ellipsize;
+use crate::selection::Selection;
+use crate::table::{Group, Layout, Part, Value};
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(super) enum Sort {
+    #[default]
+    Total,
+    Calls,
+    Mean,
+    Min,
+    P50,
+    P99,
+    Max,
+    Name,
+}
+
+impl Sort {
+    /// The largest first, or else by name.
+    fn compare(self, a: &Figures, b: &Figures) -> Ordering {
+        let key = |figures: &Figures| match self {
+            Self::Total => figures.times.map(|it| it.total),
+            Self::Calls => Some(figures.calls),
+            Self::Mean => figures.times.map(|it| it.mean.into()),
+            Self::Min => figures.times.map(|it| it.min.into()),
+            Self::P50 => figures.times.map(|it| it.p50.into()),
+            Self::P99 => figures.times.map(|it| it.p99.into()),
+            Self::Max => figures.times.map(|it| it.max.into()),
+            Self::Name => None,
+        };
+        key(b).cmp(&key(a)).then_with(|| a.name.cmp(&b.name))
+    }
+}
+
+/// Which rows the tables have, and in what order.
+pub(super) struct View<'a> {
+    pub summary: &'a Summary,
+    pub selection: &'a Selection,
+    pub sort: Sort,
+    /// The most rows for a device or a backend.
+    pub top: usize,
+    pub max_devices: usize,
+}
+
+/// A row of figures, with what they belong to and the time of which they are a share.
+struct Row<'a, Owner> {
+    owner: &'a Owner,
+    figures: &'a Figures,
+    whole_ns: u128,
+}
+
+type CommandRow<'a> = Row<'a, DeviceSummary>;
+
+impl<'a> View<'a> {
+    pub(super) fn tables(&self) -> [Part<'a>; 5] {
+        let mut devices: Vec<_> = self.summary.devices.iter().collect();
+        if devices.len() > self.max_devices {
+            devices.sort_by_key(|device| Reverse(device.busy_ns));
+        }
+        let shown = &devices[..devices.len().min(self.max_devices)];
+        [
+            self.devices(devices.clone()),
+            self.kernels(shown),
+            self.functions(),
+            self.transfers(shown),
+            self.batches(shown),
+        ]
+    }
+
+    fn devices(&self, devices: Vec<&'a DeviceSummary>) -> Part<'a> {
+        let covered_ns = self.summary.covered_ns().into();
+        let entry = |text: fn(&Device) -> &str| {
+            move |it: &&DeviceSummary| it.device.as_ref().map(text).map(Value::text)
+        };
+        Layout::<&DeviceSummary>::new("devices")
+            .display("Device", |it| {
+                Value::Text(format!("{}: {}", it.id, device_name(it)))
+            })
+            .data("id", |it| Value::id(it.id))
+            .data("name", entry(|device| &device.name))
+            .column("api", "API", entry(|device| device.api.name()))
+            .column("type", "Type", entry(|device| device.device_type.name()))
+            .data("host", |it| it.host.clone().map(Value::Text))
+            .column("rank", "Rank", |it| it.rank.map(Value::id))
+            .column("kernel_ns", "Kernels", |it| Value::Duration(it.kernel_ns()))
+            .column("busy_ns", "Busy", |it| Value::duration(it.busy_ns))
+            .display("Of total", move |it| {
+                Value::share(it.busy_ns.into(), covered_ns)
+            })
+            .column("span_ns", "Span", |it| Value::duration(it.span_ns))
+            .groups([Group::top("Devices", devices, self.max_devices)])
+    }
+
+    fn kernels(&self, devices: &[&'a DeviceSummary]) -> Part<'a> {
+        let groups = devices.iter().map(|&device| {
+            let kernels = device.figures(CommandKind::Kernel);
+            let kernels = kernels.filter(|kernel| self.selection.keeps_kernel(&kernel.name));
+            self.on_device("Kernels", device, kernels, device.kernel_ns())
+        });
+        launches(Layout::new("kernels").column("name", "Kernel", name)).groups(groups)
+    }
+
+    fn batches(&self, devices: &[&'a DeviceSummary]) -> Part<'a> {
+        let groups = devices.iter().map(|&device| {
+            let batches = || device.figures(CommandKind::Batch);
+            let whole_ns = batches().map(Figures::total_ns).sum();
+            self.on_device("Command buffers", device, batches(), whole_ns)
+        });
+        launches(Layout::new("batches").column("name", "Name", name)).groups(groups)
+    }
+
+    fn transfers(&self, devices: &[&'a DeviceSummary]) -> Part<'a> {
+        use CommandKind::{Batch, Kernel, Marker};
+        let groups = devices.iter().map(|&device| {
+            let commands = device.commands.iter();
+            let transfers = commands.filter(|it| !matches!(it.kind, Kernel | Batch | Marker));
+            self.on_device("Transfers", device, transfers.map(|it| &it.figures), 0)
+        });
+        counts(Layout::new("transfers").column("kind", "Kind", name))
+            .column("bytes", "Bytes", |it| {
+                (it.figures.bytes > 0).then_some(Value::Bytes(it.figures.bytes))
+            })
+            .column("total_ns", "Total", total)
+            .column("mean_ns", "Mean", time(|it| it.mean))
+            .column("max_ns", "Max", time(|it| it.max))
+            .column("bytes_per_second", "Bandwidth", |it| {
+                it.figures.bytes_per_second.map(Value::BytesPerSecond)
+            })
+            .groups(groups)
+    }
+
+    fn functions(&self) -> Part<'a> {
+        let functions = &self.summary.functions;
+        let whole_ns = functions.iter().map(|it| it.figures.total_ns()).sum();
+        let mut backends = BTreeMap::<_, Vec<_>>::new();
+        for owner in functions {
+            let key = (owner.api, owner.backend.is_none(), owner.backend);
+            backends.entry(key).or_default().push(Row {
+                owner,
+                figures: &owner.figures,
+                whole_ns,
+            });
+        }
+        let groups = backends.into_iter().map(|((api, _, backend), rows)| {
+            let backend = backend.map_or("no one", |backend| backend.name());
+            self.ranked(
+                format!("API functions: {}, {backend} backend", api.name()),
+                rows,
+            )
+        });
+        Layout::<Row<FunctionSummary>>::new("api")
+            .column("name", "Function", name)
+            .data("api", |it| Value::text(it.owner.api.name()))
+            .data("backend", |it| {
+                it.owner.backend.map(|it| Value::text(it.name()))
+            })
+            .column("calls", "Calls", |it| Value::Count(it.figures.calls))
+            .column("errors", "Errors", |it| Value::count(it.figures.errors))
+            .column("total_ns", "Total", total)
+            .column("share", "Share", share)
+            .column("mean_ns", "Mean", time(|it| it.mean))
+            .data("min_ns", time(|it| it.min))
+            .column("p50_ns", "p50", time(|it| it.p50))
+            .column("p99_ns", "p99", time(|it| it.p99))
+            .column("max_ns", "Max", time(|it| it.max))
+            .groups(groups)
+    }
+
+    fn on_device(
+        &self,
+        what: &str,
+        owner: &'a DeviceSummary,
+        figures: impl Iterator<Item = &'a Figures>,
+        whole_ns: u128,
+    ) -> Group<'a, CommandRow<'a>> {
+        let rows = figures.map(|figures| Row {
+            owner,
+            figures,
+            whole_ns,
+        });
+        let title = format!("{what} on device {}: {}", owner.id, device_name(owner));
+        self.ranked(title, rows.collect())
+    }
+
+    fn ranked<Owner>(
+        &self,
+        title: String,
+        mut rows: Vec<Row<'a, Owner>>,
+    ) -> Group<'a, Row<'a, Owner>> {
+        rows.sort_by(|a, b| self.sort.compare(a.figures, b.figures));
+        Group::top(title, rows, self.top)
+    }
+}
+
+fn device_name(summary: &DeviceSummary) -> String {
+    (summary.device.as_ref()).map_or("unknown".into(), |device| ellipsize(&device.name, 70))
+}
+
+fn counts<'a>(layout: Layout<'a, CommandRow<'a>>) -> Layout<'a, CommandRow<'a>> {
+    layout
+        .data("device", |it| Value::id(it.owner.id))
+        .column("calls", "Calls", |it| Value::Count(it.figures.calls))
+        .data("timed", |it| Value::count(it.figures.timed()))
+        .display("Untimed", |it| {
+            let untimed = it.figures.calls - u128::from(it.figures.timed());
+            (untimed > 0).then_some(Value::Count(untimed))
+        })
+}
+
+fn launches<'a>(layout: Layout<'a, CommandRow<'a>>) -> Layout<'a, CommandRow<'a>> {
+    counts(layout.identity(|it| &it.figures.name))
+        .column("total_ns", "Total", total)
+        .column("share", "Share", share)
+        .column("mean_ns", "Mean", time(|it| it.mean))
+        .column("min_ns", "Min", time(|it| it.min))
+        .column("p50_ns", "p50", time(|it| it.p50))
+        .column("p99_ns", "p99", time(|it| it.p99))
+        .column("max_ns", "Max", time(|it| it.max))
+}
+
+fn name<Owner>(row: &Row<Owner>) -> Value {
+    Value::Name(Arc::clone(&row.figures.name))
+}
+
+fn total<Owner>(row: &Row<Owner>) -> Option<Value> {
+    Some(Value::Duration(row.figures.times?.total))
+}
+
+fn share<Owner>(row: &Row<Owner>) -> Option<Value> {
+    Some(Value::share(row.figures.times?.total, row.whole_ns))
+}
+
+fn time<Owner>(pick: fn(Distribution) -> u64) -> impl Fn(&Row<Owner>) -> Option<Value> {
+    move |row| row.figures.times.map(pick).map(Value::duration)
+}
