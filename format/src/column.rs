@@ -51,62 +51,77 @@ impl Column {
     }
 }
 
-/// Rows that are decoded together. Whole columns would outgrow the cache, and allocating them
-/// would cost more in page faults than all of the decoding.
-#[derive(Clone, Copy)]
-pub(crate) struct Block {
-    first: usize,
-    pub(crate) rows: usize,
-    rows_in_chunk: usize,
+/// Columns that are decoded side by side, a block of rows at a time. Whole columns would outgrow
+/// the cache, and allocating them would cost more in page faults than all of the decoding.
+pub(crate) struct Blocks<'a, const N: usize> {
+    columns: [&'a ArchivedColumn; N],
+    values: [[u64; BLOCK_ROWS]; N],
+    rows: usize,
+    next_row: usize,
 }
 
-impl Block {
-    /// A chunk without rows has one empty block, so that its columns are checked too.
-    pub(crate) fn all(rows_in_chunk: usize) -> impl Iterator<Item = Self> {
-        (0..rows_in_chunk.max(1))
-            .step_by(BLOCK_ROWS)
-            .map(move |first| Self {
-                first,
-                rows: BLOCK_ROWS.min(rows_in_chunk - first),
-                rows_in_chunk,
-            })
-    }
-}
-
-/// A block's values, and after them filler.
-type Values = [u64; BLOCK_ROWS];
-
-impl ArchivedColumn {
-    pub(crate) fn decode(&self, block: Block) -> Result<Values, String> {
-        let mut values = [self.base.to_native(); BLOCK_ROWS];
-        if self.planes.is_empty() {
-            return Ok(values);
-        }
-        let rows = block.rows_in_chunk;
-        if !self.planes.len().is_multiple_of(rows) || self.planes.len() > rows * 8 {
+impl<'a, const N: usize> Blocks<'a, N> {
+    pub(crate) fn new(columns: [&'a ArchivedColumn; N], rows: usize) -> Result<Self, String> {
+        let fits = |bytes: usize| bytes.is_multiple_of(rows) && bytes <= rows * 8;
+        if !columns.iter().all(|column| fits(column.planes.len())) {
             return Err(format!(
                 "a column does not hold the {rows} rows that its frame states"
             ));
         }
-        for (plane, bytes) in self.planes.chunks_exact(rows).enumerate() {
-            for (value, &byte) in values.iter_mut().zip(&bytes[block.first..]) {
-                *value = value.wrapping_add(u64::from(byte) << (plane * 8));
-            }
-        }
-        Ok(values)
+        Ok(Self {
+            values: columns.map(|column| [column.base.to_native(); BLOCK_ROWS]),
+            columns,
+            rows,
+            next_row: 0,
+        })
     }
 
-    /// For values that the caller narrows to 32 bits.
-    pub(crate) fn decode_narrow(&self, block: Block) -> Result<Values, String> {
-        let values = self.decode(block)?;
-        match u32::try_from(
-            values[..block.rows]
-                .iter()
-                .fold(0, |bits, value| bits | value),
-        ) {
-            Ok(_) => Ok(values),
-            Err(_) => Err("a column of 32-bit values holds a larger one".into()),
+    /// The next rows of each column, as many of each.
+    pub(crate) fn next(&mut self) -> Option<[&[u64]; N]> {
+        let first = self.next_row;
+        let count = BLOCK_ROWS.min(self.rows - first);
+        if count == 0 {
+            return None;
         }
+        self.next_row += count;
+        for (column, values) in self.columns.iter().zip(&mut self.values) {
+            let join = match column.planes.len() / self.rows {
+                0 => continue,
+                1 => join_planes::<1>,
+                2 => join_planes::<2>,
+                3 => join_planes::<3>,
+                4 => join_planes::<4>,
+                5 => join_planes::<5>,
+                6 => join_planes::<6>,
+                7 => join_planes::<7>,
+                _ => join_planes::<8>,
+            };
+            join(column, first, &mut values[..count]);
+        }
+        Some(self.values.each_ref().map(|values| &values[..count]))
+    }
+}
+
+/// With the width known, this is one vectorised pass and not one for each plane.
+fn join_planes<const WIDTH: usize>(column: &ArchivedColumn, first: usize, values: &mut [u64]) {
+    let (base, rows) = (column.base.to_native(), column.planes.len() / WIDTH);
+    let planes: [&[u8]; WIDTH] =
+        std::array::from_fn(|plane| &column.planes[plane * rows + first..][..values.len()]);
+    for (row, value) in values.iter_mut().enumerate() {
+        let bytes = (0..WIDTH).map(|plane| u64::from(planes[plane][row]) << (plane * 8));
+        *value = base.wrapping_add(bytes.fold(0, |distance, byte| distance | byte));
+    }
+}
+
+/// For columns whose values the caller narrows to 32 bits.
+pub(crate) fn check_narrow(columns: [&[u64]; 2]) -> Result<(), String> {
+    let bits = columns
+        .into_iter()
+        .flatten()
+        .fold(0, |bits, value| bits | value);
+    match u32::try_from(bits) {
+        Ok(_) => Ok(()),
+        Err(_) => Err("a column of 32-bit values holds a larger one".into()),
     }
 }
 

@@ -3,7 +3,7 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::{Codec, Encoded, access, check_frame_times, check_indices, check_names, cover, own};
-use crate::column::{Block, Column, signed};
+use crate::column::{Blocks, Column, check_narrow, signed};
 use crate::{Api, DeviceType, Frame, ProcessId};
 
 /// Calls of one process. Those of one thread are in the order in which they returned.
@@ -103,13 +103,17 @@ impl Codec for Calls {
         let mut rows = Vec::with_capacity(frame.rows as usize);
         let mut end_ns = frame.start_ns;
         let mut correlation = stored.before_first_correlation.to_native();
-        for block in Block::all(frame.rows as usize) {
-            let function = stored.function.decode_narrow(block)?;
-            let tid = stored.tid.decode_narrow(block)?;
-            let gap = stored.gap.decode(block)?;
-            let duration = stored.duration.decode(block)?;
-            let to_correlation = stored.correlation.decode(block)?;
-            rows.extend((0..block.rows).map(|row| {
+        let columns = [
+            &stored.function,
+            &stored.tid,
+            &stored.gap,
+            &stored.duration,
+            &stored.correlation,
+        ];
+        let mut blocks = Blocks::new(columns, frame.rows as usize)?;
+        while let Some([function, tid, gap, duration, to_correlation]) = blocks.next() {
+            check_narrow([function, tid])?;
+            rows.extend((0..function.len()).map(|row| {
                 let start_ns = end_ns.wrapping_add(signed(gap[row]));
                 end_ns = start_ns.wrapping_add(duration[row]);
                 correlation = correlation.wrapping_add(signed(to_correlation[row]));

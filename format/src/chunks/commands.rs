@@ -7,7 +7,7 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::{Codec, Encoded, access, check_frame_times, check_indices, check_names, cover, own};
-use crate::column::{Block, Column, signed};
+use crate::column::{Blocks, Column, check_narrow, signed};
 use crate::{DeviceId, Frame, ProcessId, QueueId};
 
 /// Commands of one process that have ended, or that never will.
@@ -341,7 +341,23 @@ impl Codec for Commands {
             clocks: own(&stored.clocks)?,
             rows: Vec::with_capacity(frame.rows as usize),
         };
-        for block in Block::all(frame.rows as usize) {
+        let columns = [
+            &stored.operation,
+            &stored.clock,
+            &stored.tid,
+            &stored.outcome,
+            &stored.correlation,
+            &stored.launch,
+            &stored.bytes,
+            &stored.ticks[0],
+            &stored.ticks[1],
+            &stored.ticks[2],
+            &stored.ticks[3],
+            &stored.start_correction,
+            &stored.duration_correction,
+        ];
+        let mut blocks = Blocks::new(columns, frame.rows as usize)?;
+        while let Some(block) = blocks.next() {
             commands.decode_block(stored, block, frame)?;
         }
         check_frame_times(frame, commands.validate()?)?;
@@ -353,28 +369,30 @@ impl Commands {
     fn decode_block(
         &mut self,
         stored: &ArchivedStored,
-        block: Block,
+        block: [&[u64]; 13],
         frame: &Frame,
     ) -> Result<(), String> {
-        let operation = stored.operation.decode_narrow(block)?;
-        let clock = stored.clock.decode(block)?;
-        let tid = stored.tid.decode_narrow(block)?;
-        let outcome = stored.outcome.decode(block)?;
-        let to_correlation = stored.correlation.decode(block)?;
-        let to_launch = stored.launch.decode(block)?;
-        let bytes = stored.bytes.decode(block)?;
-        let to_queued = stored.ticks[0].decode(block)?;
-        let to_submitted = stored.ticks[1].decode(block)?;
-        let to_start = stored.ticks[2].decode(block)?;
-        let to_end = stored.ticks[3].decode(block)?;
-        let start_correction = stored.start_correction.decode(block)?;
-        let duration_correction = stored.duration_correction.decode(block)?;
-
+        let [
+            operation,
+            clock,
+            tid,
+            outcome,
+            to_correlation,
+            to_launch,
+            bytes,
+            to_queued,
+            to_submitted,
+            to_start,
+            to_end,
+            start_correction,
+            duration_correction,
+        ] = block;
+        check_narrow([operation, tid])?;
         let (mut correlation, mut launch_ns, mut end) = match self.rows.last() {
             Some(last) => (last.correlation, last.launch_ns, last.ticks.end),
             None => (stored.first_correlation.to_native(), frame.start_ns, 0),
         };
-        for row in 0..block.rows {
+        for row in 0..operation.len() {
             let map = self
                 .clocks
                 .get(clock[row] as usize)
