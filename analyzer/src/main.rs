@@ -3,9 +3,13 @@
 //! Each command is a module. It reads through `input`, and returns a `table::Document`, which
 //! `render` prints in any format.
 
+mod check;
 mod console;
+mod export;
 mod histogram;
+mod info;
 mod input;
+mod log;
 mod names;
 mod output;
 mod render;
@@ -21,6 +25,7 @@ use clap_complete::Shell;
 
 use output::Output;
 
+const FAULT_FOUND: u8 = 1;
 const BAD_INPUT: u8 = 2;
 
 /// Turns gprec traces into tables and timelines.
@@ -41,6 +46,14 @@ Exit status: 0; 1 when `check` finds a fault; 2 for bad usage or input."
 enum Command {
     /// Health, time per device, hot kernels, hot API functions and transfers
     Report(report::Report),
+    /// Every call, or every command, in time order
+    Log(log::Log),
+    /// Write a timeline for Perfetto
+    Export(export::Export),
+    /// What a trace holds
+    Info(info::Info),
+    /// Whether a trace is whole
+    Check(check::Check),
     /// Print the script that completes ganalyze's arguments in a shell
     #[command(after_help = "\
 Example:
@@ -58,6 +71,14 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Report(report) => report.run()?,
+        Command::Log(log) => log.run()?,
+        Command::Export(export) => export.run()?,
+        Command::Info(info) => info.run()?,
+        Command::Check(check) => {
+            if !check.run()? {
+                return Ok(ExitCode::from(FAULT_FOUND));
+            }
+        }
         Command::Completions { shell } => {
             // clap_complete panics if it cannot write.
             let mut script = Vec::new();

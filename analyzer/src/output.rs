@@ -1,7 +1,7 @@
 //! Where a result goes, and in which format.
 
 use std::fs::File;
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -22,6 +22,10 @@ pub(crate) struct OutputOptions {
 }
 
 impl OutputOptions {
+    pub(crate) fn is_file(&self) -> bool {
+        self.output.is_some()
+    }
+
     /// Call this before the work, so that an output that cannot be written is refused early.
     pub(crate) fn open(&self, inputs: &Inputs) -> Result<Output> {
         match &self.output {
@@ -33,7 +37,6 @@ impl OutputOptions {
 
 pub(crate) struct Output {
     name: String,
-    is_terminal: bool,
     writer: BufWriter<Box<dyn Write>>,
 }
 
@@ -52,16 +55,11 @@ impl Output {
         Ok(Self::new(name, file))
     }
 
-    fn new(name: String, writer: impl Write + IsTerminal + 'static) -> Self {
+    fn new(name: String, writer: impl Write + 'static) -> Self {
         Self {
             name,
-            is_terminal: writer.is_terminal(),
             writer: BufWriter::with_capacity(1 << 16, Box::new(writer)),
         }
-    }
-
-    pub(crate) fn is_terminal(&self) -> bool {
-        self.is_terminal
     }
 
     pub(crate) fn print(self, document: Document, format: Format) -> Result<()> {

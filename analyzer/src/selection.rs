@@ -38,6 +38,10 @@ impl Selection {
         Ok(window)
     }
 
+    pub(crate) fn names_kernels(&self) -> bool {
+        self.kernels.is_some()
+    }
+
     pub(crate) fn keeps_kernel(&self, name: &Name) -> bool {
         self.kernels.as_ref().is_none_or(|pattern| {
             pattern.is_match(name.text()) || name.mangled().is_some_and(|raw| pattern.is_match(raw))
@@ -73,6 +77,10 @@ impl Window {
     /// The part of a span that lies inside, which is empty if its start is not before its end.
     pub(crate) fn clip(self, start_ns: u64, end_ns: u64) -> (u64, u64) {
         (start_ns.max(self.start_ns), end_ns.min(self.end_ns))
+    }
+
+    pub(crate) fn overlaps(self, start_ns: u64, end_ns: u64) -> bool {
+        start_ns < self.end_ns && (start_ns >= self.start_ns || end_ns > self.start_ns)
     }
 
     pub(crate) fn touches(self, frame: &Frame) -> bool {

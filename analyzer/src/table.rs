@@ -169,6 +169,14 @@ impl<'a, Row: 'a> Layout<'a, Row> {
             .data("symbol", move |row| name(row).mangled().map(Value::text))
     }
 
+    /// Hides the last column from people, unless `shown`.
+    pub(crate) fn shown_if(mut self, shown: bool) -> Self {
+        if let Some(column) = self.columns.last_mut() {
+            column.heading = column.heading.filter(|_| shown);
+        }
+        self
+    }
+
     fn add<V: Into<Value>>(
         mut self,
         key: Option<&'static str>,

@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::Input;
 
 /// A chunk that has not been read yet.
-pub(crate) type Source<'a> = (&'a Input<'a>, &'a Frame);
+pub(super) type Source<'a> = (&'a Input<'a>, &'a Frame);
 
 /// A row, with what it shares with the others of its chunk.
 pub(crate) struct Row<'a, Shared, Record> {
@@ -25,7 +25,7 @@ pub(crate) struct Row<'a, Shared, Record> {
 
 /// Merges what `load` makes of each chunk. `key` gives a record's time on its own trace's clock,
 /// and what breaks a tie.
-pub(crate) fn merge<'a, Shared, Record>(
+pub(super) fn merge<'a, Shared, Record>(
     mut sources: Vec<Source<'a>>,
     mut load: impl FnMut(Source<'a>) -> Option<(Shared, Vec<Record>)>,
     key: impl Fn(&Record) -> (u64, u64),

@@ -2,6 +2,7 @@
 
 mod directory;
 mod merge;
+pub(crate) mod records;
 mod trace;
 
 use std::fs::{self, Metadata};
@@ -15,7 +16,6 @@ use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
 pub(crate) use directory::Directory;
-pub(crate) use merge::{Row, Source as ChunkSource, merge};
 pub(crate) use trace::{Input, Losses};
 
 use crate::console::{Progress, warn};
@@ -79,6 +79,11 @@ impl Inputs {
 
     pub(crate) fn open<'a>(&'a self, source: &'a Source) -> Result<Input<'a>> {
         Ok(Input::new(open(&source.path)?, source, &self.progress))
+    }
+
+    /// For a merge over all of them. Otherwise `analyze` takes less memory.
+    pub(crate) fn open_all(&self) -> Result<Vec<Input<'_>>> {
+        self.sources().iter().map(|it| self.open(it)).collect()
     }
 
     /// Analyses the traces in parallel, a few at a time, and hands on the results in order.

@@ -39,6 +39,15 @@ pub(crate) fn bytes(bytes: f64) -> String {
     scaled(bytes, "B", &larger)
 }
 
+/// A launch's size without its unused dimensions: `1024x768`.
+pub(crate) fn size(size: [u64; 3]) -> String {
+    match size {
+        [x, 1, 1] => x.to_string(),
+        [x, y, 1] => format!("{x}x{y}"),
+        [x, y, z] => format!("{x}x{y}x{z}"),
+    }
+}
+
 /// Seconds, to the nanosecond.
 pub(crate) fn time(ns: u64) -> String {
     format!("{}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000)

@@ -1,0 +1,105 @@
+//! The Perfetto timeline: a track for each thread and each queue, and an arrow for each launch.
+
+mod flows;
+mod size;
+mod slices;
+mod tracks;
+
+use std::io;
+use std::path::Path;
+
+use anyhow::Result;
+use gprec_format::{CallInFlight, CommandKind};
+use gprec_perfetto::Timeline;
+
+use crate::console::{say, warn};
+use crate::input::records::{self, CallRow};
+use crate::input::{Input, Inputs, Paths};
+use crate::names::Name;
+use crate::output::Output;
+use crate::selection::{Selection, Window};
+use flows::Launches;
+use slices::Painter;
+use tracks::{Numbering, Tracks};
+
+pub(super) fn export(paths: &Paths, selection: &Selection, path: &Path) -> Result<()> {
+    let window = selection.window()?;
+    let inputs = Inputs::find(paths)?;
+    let output = Output::create(path, &inputs)?;
+    size::advice(&inputs, window)?.into_iter().for_each(warn);
+    let mut warnings = Vec::new();
+    let mut slices = 0;
+    output.write(|out| {
+        let mut timeline = Timeline::new(out)?;
+        let mut numbering = Numbering::default();
+        for source in inputs.sources() {
+            let input = [inputs.open(source)?];
+            let tracks = Tracks::new(&mut timeline, &mut numbering, &input[0]);
+            slices += draw(Painter::new(tracks), &input, window, selection)?;
+            warnings.extend(input[0].warning());
+        }
+        Ok(timeline.finish()?)
+    })?;
+    inputs.progress.hide();
+    warnings.into_iter().for_each(warn);
+    if slices == 0 {
+        say("the timeline is empty; `ganalyze report` says what was recorded, and when");
+    }
+    Ok(())
+}
+
+/// Draws whatever overlaps the window, and returns the number of slices.
+fn draw<'a>(
+    mut painter: Painter,
+    inputs: &'a [Input<'a>; 1],
+    window: Window,
+    selection: &'a Selection,
+) -> io::Result<u64> {
+    let input = &inputs[0];
+    let own_window = window.seen_from(input.source.offset_ns);
+    let status = input.status.iter();
+    let mut in_flight: Vec<_> = status.clone().flat_map(|it| &it.calls_in_flight).collect();
+    in_flight.retain(|call| call.start_ns < own_window.end_ns);
+    in_flight.sort_by_key(|call| std::cmp::Reverse(call.start_ns));
+
+    let mut launches = Launches::new(records::commands(inputs, window, selection, |it| {
+        it.launch_ns
+    }));
+    for call in records::calls(inputs, window) {
+        let start_ns = call.record.start_ns;
+        while let Some(open) = in_flight.pop_if(|open| open.start_ns <= start_ns) {
+            if !has_returned_as(open, &call) {
+                painter.call_in_flight(open)?;
+            }
+        }
+        let flows = launches.claim(&call, || painter.new_flow());
+        painter.call(&call, &flows)?;
+        while let Some(launch) = launches.next_before(start_ns) {
+            painter.command(&launch.row, launch.flow)?;
+        }
+    }
+    while let Some(open) = in_flight.pop() {
+        painter.call_in_flight(open)?;
+    }
+    while let Some(launch) = launches.next_before(u64::MAX) {
+        painter.command(&launch.row, launch.flow)?;
+    }
+
+    // Those that a chunk holds are drawn already, unless they were launched before the window.
+    for entry in status.flat_map(|status| &status.commands_in_flight) {
+        let is_drawn = entry.written && entry.launch_ns >= own_window.start_ns;
+        let name = Name::new(entry.operation.name.clone(), entry.operation.kernel_id);
+        let is_selected =
+            entry.operation.kind != CommandKind::Kernel || selection.keeps_kernel(&name);
+        if !is_drawn && is_selected && entry.launch_ns < own_window.end_ns {
+            painter.commands_in_flight(entry, &name)?;
+        }
+    }
+    Ok(painter.slices())
+}
+
+/// A call can return between the last status and the last chunk.
+fn has_returned_as(open: &CallInFlight, call: &CallRow) -> bool {
+    (open.process, open.tid, open.start_ns)
+        == (call.shared.process, call.record.tid, call.record.start_ns)
+}
