@@ -167,7 +167,10 @@ mod tests {
             values.sort_unstable();
             let found = whole.finish().unwrap();
             assert_eq!(found.count, values.len() as u64);
-            assert_eq!(found.total, values.iter().map(|&v| u128::from(v)).sum());
+            assert_eq!(
+                found.total,
+                values.iter().map(|&v| u128::from(v)).sum::<u128>()
+            );
             assert_eq!(
                 [found.min, found.max],
                 [values[0], values[values.len() - 1]]

@@ -1,0 +1,10 @@
+//! Runs `ganalyze` on traces that are written here, so that every figure is known beforehand.
+
+mod bad_input;
+mod fixture;
+mod health;
+mod log;
+mod names;
+#[cfg(feature = "perfetto")]
+mod perfetto;
+mod report;
