@@ -193,6 +193,7 @@ impl Outline {
         let is_type = self.contains(start..at, &["typedef"]);
         match function {
             Some((name, parameters)) if !is_type => {
+                self.has_globals |= body.is_some_and(|body| self.declares_static(body..range.end));
                 self.declarations.push(Declaration {
                     range: range.clone(),
                     name,
@@ -203,6 +204,13 @@ impl Outline {
             _ => self.has_globals |= !is_type && self.declares_global(start, at),
         }
         Ok(range.end)
+    }
+
+    fn declares_static(&self, mut body: Range<usize>) -> bool {
+        let is_constant = |at: usize| {
+            (at - 1..at + 4).any(|near| matches!(self.text(near), "constant" | "__constant"))
+        };
+        body.any(|at| self.text(at) == "static" && !is_constant(at))
     }
 
     fn declares_global(&self, start: usize, semicolon: usize) -> bool {

@@ -70,7 +70,7 @@ pub(super) fn analyse(
         sites: counted.len() as u32,
         ..Function::default()
     };
-    let mut last_places = Vec::new();
+    let (mut last_places, mut jump_lines) = (Vec::new(), Vec::new());
     for (index, range) in own.blocks.iter().enumerate() {
         let (block, instructions) = (index as u32, &module.instructions[range.clone()]);
         let description = describer.describe(module, instructions);
@@ -84,7 +84,7 @@ pub(super) fn analyse(
                 count: sum(&graph.outgoing[index])?,
             });
         }
-        let place = description.places.last().copied();
+        let place = description.jump.or(description.places.last().copied());
         last_places.push(place);
         let ways = match (exits[index].instruction.opcode, &graph.outgoing[index][..]) {
             (op::BRANCH_CONDITIONAL, [taken, _]) => std::slice::from_ref(taken),
@@ -106,14 +106,17 @@ pub(super) fn analyse(
                 .iter()
                 .map(|&place| Line { place, block }),
         );
+        jump_lines.extend(description.jump.map(|place| Line { place, block }));
         function.blocks.push(Block {
             count,
             function: 0,
-            place: description.places.first().copied(),
+            place: description.places.first().copied().or(description.jump),
             offset: instructions[0].offset as u32,
             instructions: description.instructions,
         });
     }
+    // A jump often bears the line that it leads to, so it speaks for a line only if nothing else does.
+    function.lines.append(&mut jump_lines);
     for cycle in cycles {
         let header = &function.blocks[cycle.header].count;
         function.loops.push(Loop {

@@ -17,8 +17,10 @@ pub(super) struct Describer {
 
 pub(super) struct Description {
     pub instructions: Vec<Instructions>,
-    /// The places of its instructions, in order.
+    /// The places of its instructions, in order, but for an `OpBranch`.
     pub places: Vec<Place>,
+    /// The place of its `OpBranch`.
+    pub jump: Option<Place>,
 }
 
 fn instruction_set<'a>(module: &'a Module, instruction: &Instruction) -> &'a str {
@@ -71,7 +73,7 @@ impl Describer {
 
     pub(super) fn describe(&mut self, module: &Module, block: &[Instruction]) -> Description {
         let mut numbers = BTreeMap::new();
-        let (mut places, mut place) = (Vec::new(), None);
+        let (mut places, mut place, mut jump) = (Vec::new(), None, None);
         for instruction in block {
             let set = instruction_set(module, instruction);
             match (instruction.opcode, instruction.operands) {
@@ -99,7 +101,12 @@ impl Describer {
                     let extended = (set == "OpenCL.std").then(|| operands[3]);
                     *numbers.entry((opcode, extended)).or_insert(0) += 1;
                     // Line 0 is a compiler's way of saying none.
-                    places.extend(place.filter(|place| place.line > 0));
+                    let place = place.filter(|place| place.line > 0);
+                    if opcode == op::BRANCH {
+                        jump = place;
+                    } else {
+                        places.extend(place);
+                    }
                 }
             }
         }
@@ -117,6 +124,7 @@ impl Describer {
         Description {
             instructions: numbers.into_iter().map(named).collect(),
             places,
+            jump,
         }
     }
 }

@@ -74,19 +74,25 @@ pub(super) fn write_functions(
             .code
             .push(op::FUNCTION_PARAMETER, &[pointer, private]);
         for counter in &counters[index] {
-            let block = function.blocks[counter.block].clone();
-            // These must stay directly before the terminator.
-            let annotates_branch = |&at: &usize| {
+            let block = &function.blocks[counter.block];
+            // A merge instruction must stay directly before the terminator.
+            let belongs_to_branch = |&at: &usize| {
                 let opcode = module.instructions[at].opcode;
                 matches!(
                     opcode,
-                    op::LOOP_MERGE | op::SELECTION_MERGE | op::LOOP_CONTROL_INTEL
+                    op::LOOP_MERGE
+                        | op::SELECTION_MERGE
+                        | op::LOOP_CONTROL_INTEL
+                        | op::LINE
+                        | op::NO_LINE
                 )
             };
-            let at = block
-                .clone()
-                .find(annotates_branch)
-                .unwrap_or(block.end - 1);
+            let terminator = block.end - 1;
+            let at = (block.start..terminator)
+                .rev()
+                .take_while(belongs_to_branch)
+                .last()
+                .unwrap_or(terminator);
             copy(builder, &module.instructions[written..at], private);
             written = at;
             raise(

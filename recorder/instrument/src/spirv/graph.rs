@@ -197,3 +197,59 @@ fn root(components: &mut [usize], mut node: usize) -> usize {
     }
     node
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::flow::map_budget;
+
+    /// Any graph, with irreducible loops and unreachable nodes, in which every node can reach the
+    /// exit.
+    fn random_graph(random: &mut fastrand::Rng) -> Graph {
+        let exit = random.usize(2..30);
+        let mut edges = Vec::new();
+        for from in 0..exit {
+            let onward = random.usize(from + 1..=exit.min(from + 3));
+            let others: Vec<_> = (0..random.usize(..3))
+                .map(|_| random.usize(1..=exit))
+                .collect();
+            let edge = |to| Edge {
+                from,
+                to,
+                cost: random.u8(..3),
+            };
+            edges.extend(others.into_iter().chain([onward]).map(edge));
+        }
+        Graph::new(exit + 1, edges)
+    }
+
+    #[test]
+    fn the_counted_edges_give_every_edge_of_random_walks() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..300 {
+            let graph = random_graph(&mut random);
+            let (walks, mut taken) = (20, vec![0; graph.edges.len()]);
+            for _ in 0..walks {
+                let mut node = 0;
+                while let Some(&edge) = random.choice(&graph.outgoing[node]) {
+                    taken[edge] += 1;
+                    node = graph.edges[edge].to;
+                }
+            }
+            let solution = graph.solve(&mut map_budget()).unwrap();
+            let sites: Vec<_> = solution.counted.iter().map(|&edge| taken[edge]).collect();
+            let derived: Vec<_> = solution
+                .counts
+                .iter()
+                .map(|count| count.evaluate(walks, &sites))
+                .collect();
+            assert_eq!(derived, taken);
+            let nodes = graph.visits.iter().flatten().count();
+            assert_eq!(
+                sites.len(),
+                graph.incoming.concat().len() + 1 - nodes,
+                "not the fewest"
+            );
+        }
+    }
+}
