@@ -61,7 +61,17 @@ Example:
     Completions { shell: Shell },
 }
 
+/// glibc would hand each decoded chunk's memory back to the kernel, and fault it in for the next.
+fn keep_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    for parameter in [libc::M_MMAP_THRESHOLD, libc::M_TRIM_THRESHOLD] {
+        // SAFETY: the call takes two integers, and no other thread exists yet.
+        unsafe { libc::mallopt(parameter, 16 << 20) };
+    }
+}
+
 fn main() -> ExitCode {
+    keep_freed_memory();
     run(Command::parse()).unwrap_or_else(|error| {
         console::say(format_args!("{error:#}"));
         ExitCode::from(BAD_INPUT)

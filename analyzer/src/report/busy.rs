@@ -8,6 +8,18 @@ use std::collections::BTreeMap;
 /// A start and a later end.
 pub(super) type Interval = (u64, u64);
 
+/// Sorts intervals and joins those that overlap.
+pub(super) fn unite(intervals: &mut Vec<Interval>) {
+    intervals.sort_by_key(|interval| interval.0);
+    intervals.dedup_by(|next, kept| {
+        let overlaps = next.0 <= kept.1;
+        if overlaps {
+            kept.1 = kept.1.max(next.1);
+        }
+        overlaps
+    });
+}
+
 #[derive(Default)]
 pub(super) struct Busy {
     /// Sorted runs of intervals, each under its first start and a serial number.

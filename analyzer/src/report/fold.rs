@@ -11,7 +11,7 @@ use gprec_format::{
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::busy::{Busy, Interval};
+use super::busy::{Busy, Interval, unite};
 use crate::histogram::Histogram;
 use crate::input::Input;
 use crate::selection::Window;
@@ -138,14 +138,16 @@ impl Totals {
                 api: function.api,
                 backend: function.backend,
             });
-            (slot, u64::from(function.failed))
+            (slot, function.failed)
         });
-        let slots: Vec<(usize, u64)> = slots.collect();
+        let slots: Vec<(usize, bool)> = slots.collect();
         for call in calls.rows.iter().filter(|it| window.contains(it.start_ns)) {
-            let (slot, errors) = slots[call.function as usize];
+            let (slot, failed) = slots[call.function as usize];
             let tally = &mut self.functions.tallies[slot];
             tally.durations.add(call.duration_ns);
-            tally.errors += errors;
+            if failed {
+                tally.errors += 1;
+            }
         }
     }
 
@@ -154,17 +156,19 @@ impl Totals {
         &mut self,
         commands: Commands,
         window: Window,
-    ) -> Vec<(DeviceId, Vec<Interval>)> {
-        let mut devices: Vec<DeviceId> = commands.operations.iter().map(|it| it.device).collect();
-        devices.sort_unstable();
-        devices.dedup();
+    ) -> BTreeMap<DeviceId, Vec<Interval>> {
+        let queue = |operation: &Operation| (operation.device, operation.queue);
+        let mut queues: Vec<_> = commands.operations.iter().map(queue).collect();
+        queues.sort_unstable();
+        queues.dedup();
         let slots = commands.operations.into_iter().map(|operation| {
-            let run = devices.binary_search(&operation.device).ok();
+            let run = queues.binary_search(&queue(&operation)).ok();
             let run = run.filter(|_| operation.kind != CommandKind::Marker);
             (self.commands.slot(operation.into()), run)
         });
         let slots: Vec<(usize, Option<usize>)> = slots.collect();
-        let mut runs = vec![Vec::new(); devices.len()];
+        // One queue's commands are mostly in order, and sorted runs only need to be merged.
+        let mut runs = vec![Vec::new(); queues.len()];
         for command in &commands.rows {
             let (slot, run) = slots[command.operation as usize];
             let (start, end) = window.clip(command.start_ns, command.end_ns());
@@ -186,8 +190,12 @@ impl Totals {
                 tally.rated_ns += u128::from(command.duration_ns);
             }
         }
-        runs.iter_mut().for_each(|run| run.sort_by_key(|it| it.0));
-        devices.into_iter().zip(runs).collect()
+        let mut devices = BTreeMap::<DeviceId, Vec<Interval>>::new();
+        for ((device, _), run) in queues.into_iter().zip(runs) {
+            devices.entry(device).or_default().extend(run);
+        }
+        devices.values_mut().for_each(unite);
+        devices
     }
 }
 
@@ -201,7 +209,7 @@ struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
-    fn add(&mut self, chunk: usize, runs: Vec<(DeviceId, Vec<Interval>)>) {
+    fn add(&mut self, chunk: usize, runs: BTreeMap<DeviceId, Vec<Interval>>) {
         self.added_early.insert(chunk);
         while self.added_early.remove(&self.next) {
             self.next += 1;
