@@ -2,7 +2,9 @@
 
 VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gprec-dev/venv
 DEMO := target/demo
-PYTHON_SOURCE = $(shell git ls-files '*.py' '*.pyi' | grep -Ev '(^|/)(tests|testdata)/')
+# Tests need no type annotations; the benchmark has them.
+PYTHON_SOURCE = $(shell git ls-files '*.py' '*.pyi' ':!tests/programs' ':!*/tests/*' ':!testdata') \
+	tests/bench/run
 
 .PHONY: build demo test test-slow lint bench install
 
@@ -34,7 +36,7 @@ lint:
 	cargo clippy --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
-	$(if $(PYTHON_SOURCE),$(VENV)/bin/mypy --strict $(PYTHON_SOURCE))
+	$(VENV)/bin/mypy --strict $(PYTHON_SOURCE)
 
 bench:
 	@tests/setup bench

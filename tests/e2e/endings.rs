@@ -41,7 +41,7 @@ fn assert_kept(api: &Api, run: Recording, code: Option<i32>, signal: Option<i32>
         (finished + blocked, finished)
     );
     assert!(
-        !health.complete && !health.live && health.records_dropped == 0,
+        !health.complete && !health.live && health.records_dropped == Some(0),
         "{health:#?}"
     );
     assert_eq!(waiters(&report), [(api.wait_call, run.said("waiter"))]);
@@ -52,7 +52,7 @@ fn waiters(report: &Report) -> Vec<(&str, i64)> {
         .health
         .calls_in_flight
         .iter()
-        .map(|call| (call.name.as_str(), call.tid))
+        .map(|call| (call.name.as_str(), call.tid.unwrap()))
         .collect()
 }
 
@@ -111,7 +111,7 @@ fn a_hung_kernel_is_named_while_it_hangs(api: &Api) {
         assert_eq!(waiters(&report), [(api.wait_call, waiter)]);
         let pending = report.health.commands_in_flight.iter();
         let pending: Vec<_> = pending.map(|c| (c.name.as_str(), c.pid, c.count)).collect();
-        assert_eq!(pending, [("spin", pid, Some(1))]);
+        assert_eq!(pending, [("spin", Some(pid), Some(1))]);
         assert!(!report.assert_launches("bump", 10, 10).health.complete);
         let opening: Vec<_> = trace
             .text(&["report"])

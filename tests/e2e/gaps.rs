@@ -32,8 +32,9 @@ fn health_is_one_line_when_all_is_well() {
         .record()
         .trace
         .text(&["report"]);
-    assert_eq!(opening(&text).lines().count(), 1, "{text}");
-    assert_mentions(opening(&text), &["77", "recording added"]);
+    let lines: Vec<_> = text.lines().collect();
+    assert_mentions(lines[0], &["health: complete", "77 of 77"]);
+    assert_mentions(lines[1], &["total time", "recording added"]);
 }
 
 #[test]
@@ -53,7 +54,7 @@ fn records_that_do_not_fit_are_counted() {
     let run = running.finish();
     let report = run.trace.report();
     assert_eq!(
-        report.calls(api.plain_call) + report.health.records_dropped,
+        report.calls(api.plain_call) + report.health.records_dropped.unwrap(),
         CALLS
     );
     assert!(!report.health.complete);

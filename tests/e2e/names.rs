@@ -115,10 +115,10 @@ fn csv_keeps_names_and_runs_no_formula() {
         let rows: Vec<_> = reader.records().map(Result::unwrap).collect();
         let cells: Vec<_> = rows.iter().flatten().collect();
         for name in HOSTILE {
-            assert!(
-                cells.iter().any(|cell| cell.ends_with(name)),
-                "no {name:?} in:\n{text}"
-            );
+            // A terminal may show this file, so other control characters than newline are spelt out.
+            let parts = || name.split(|c: char| c.is_control() && c != '\n');
+            let is_whole = |cell: &&str| parts().all(|part| cell.contains(part));
+            assert!(cells.iter().any(is_whole), "no {name:?} in:\n{text}");
         }
         assert!(!cells.iter().any(|cell| cell.starts_with('=')), "{text}");
     }

@@ -185,4 +185,4 @@ macro_rules! on {
 on!(pocl, Pocl, quick: [clinfo, clpeak, clblast, pyopencl, tinygrad], slow: [ffmpeg, openmm, opencv, hashcat]);
 on!(pocl_without_layers, PoclWithoutLayers, quick: [clpeak, clblast, tinygrad], slow: [ffmpeg, openmm, opencv]);
 on!(intel_cpu, IntelCpu, quick: [clinfo, pyopencl], slow: [clpeak, clblast, tinygrad, ffmpeg, openmm, opencv, dpctl, hashcat]);
-on!(oclgrind, Oclgrind, quick: [], slow: [clinfo, clblast, pyopencl, tinygrad, ffmpeg, opencv]);
+on!(oclgrind, Oclgrind, quick: [], slow: [clinfo, clblast, pyopencl, tinygrad, ffmpeg, openmm, opencv]);

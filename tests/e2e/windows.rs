@@ -152,7 +152,7 @@ fn start_and_end_cut_the_report_the_log_and_the_timeline() {
     let from_start: Report = trace.json(&["report", "--start", &start]);
     from_start.assert_launches("bump", 80, 80);
 
-    let logged: Vec<gprec_tests::Call> = trace.json(&[&["log"], &window[..]].concat());
+    let logged: Vec<gprec_tests::Call> = trace.log(&window, "calls");
     assert_eq!(logged.len(), 40 + 1);
     let counts = [
         "select count(*) from slice where name = 'bump'",

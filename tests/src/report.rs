@@ -64,7 +64,7 @@ pub struct Health {
     pub signal: Option<i32>,
     pub commands_submitted: i64,
     pub commands_timed: i64,
-    pub records_dropped: i64,
+    pub records_dropped: Option<i64>,
     pub calls_in_flight: Vec<InFlight>,
     pub commands_in_flight: Vec<InFlight>,
     pub anomalies: Vec<Anomaly>,
@@ -73,8 +73,8 @@ pub struct Health {
 #[derive(Debug, Deserialize)]
 pub struct InFlight {
     pub name: String,
-    pub pid: i64,
-    pub tid: i64,
+    pub pid: Option<i64>,
+    pub tid: Option<i64>,
     /// Only commands have one.
     pub count: Option<i64>,
 }
@@ -143,7 +143,7 @@ impl Report {
         let is_well = health.complete
             && !health.live
             && health.commands_submitted == health.commands_timed
-            && health.records_dropped == 0
+            && health.records_dropped == Some(0)
             && health.calls_in_flight.is_empty()
             && health.commands_in_flight.is_empty()
             && health.anomalies.is_empty();

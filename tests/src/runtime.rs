@@ -26,7 +26,8 @@ impl Runtime {
     pub fn driver(self) -> PathBuf {
         match self {
             Self::Pocl | Self::PoclWithoutLayers | Self::PoclOnKhronosLoader => {
-                let icd = fs::read_to_string("/etc/OpenCL/vendors/pocl.icd");
+                let icd = std::env::var("GPREC_TEST_POCL")
+                    .or_else(|_| fs::read_to_string("/etc/OpenCL/vendors/pocl.icd"));
                 icd.expect("no PoCL: run `tests/setup test`").trim().into()
             }
             Self::IntelCpu => paths::venv("lib/libintelocl.so"),
@@ -41,14 +42,7 @@ impl Runtime {
             Self::PoclWithoutLayers => job
                 .env("OCL_ICD_VENDORS", self.driver())
                 .env("LD_LIBRARY_PATH", layerless_loader().parent().unwrap()),
-            Self::PoclOnKhronosLoader => {
-                // Alone in a folder: its own holds libraries that would displace the system's.
-                let folder = job.path("loader");
-                fs::create_dir(&folder).unwrap();
-                let loader = paths::venv("lib/libOpenCL.so.1");
-                std::os::unix::fs::symlink(loader, folder.join("libOpenCL.so.1")).unwrap();
-                job.env("LD_LIBRARY_PATH", folder)
-            }
+            Self::PoclOnKhronosLoader => job.env("LD_LIBRARY_PATH", paths::venv("lib")),
             _ => job,
         }
     }

@@ -78,12 +78,19 @@ impl Trace {
 
     #[track_caller]
     pub fn calls(&self) -> Vec<Call> {
-        self.json(&["log"])
+        self.log(&[], "calls")
     }
 
     #[track_caller]
     pub fn commands(&self) -> Vec<Command> {
-        self.json(&["log", "--commands"])
+        self.log(&["--commands"], "commands")
+    }
+
+    /// The rows of a table of `ganalyze log`.
+    #[track_caller]
+    pub fn log<T: DeserializeOwned>(&self, options: &[&str], table: &str) -> Vec<T> {
+        let mut document: serde_json::Value = self.json(&[&["log"], options].concat());
+        serde_json::from_value(document[table].take()).unwrap()
     }
 
     /// Asserts that each of so many commands starts after the call that launched it began, and ends
