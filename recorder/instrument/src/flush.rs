@@ -22,6 +22,9 @@ pub enum Flush {
 /// buckets keeps that line with one core.
 pub(crate) const GROUP_RUN_SHIFT: u32 = 5;
 pub(crate) const BUCKETS_PER_CACHE_LINE: u32 = 8;
+/// Rows of local memory whose length is a large power of two would all fall into one cache set,
+/// which triples the cost.
+pub(crate) const ROW_PADDING: u32 = 8;
 /// No device has larger groups, so more local memory than this for each site would lie idle.
 const LARGEST_GROUP: u32 = 8192;
 
@@ -38,7 +41,7 @@ impl Flush {
         let Self::PerGroup { local_bytes } = self else {
             return None;
         };
-        let length = (local_bytes / 8).min(sites.saturating_mul(LARGEST_GROUP));
+        let length = (local_bytes / 8).min(sites.saturating_mul(LARGEST_GROUP + ROW_PADDING));
         (length > 0 && !may_skip_barrier).then_some(length)
     }
 }

@@ -36,6 +36,7 @@
 //!    Rewritten source holds for the device that answered [`Host::probe`], and fails to build on a
 //!    device that would answer otherwise.
 //! 3. **Build the result as a second program**, with the same options and specialisation constants.
+//!    For source, add `-w`: expanded macros draw warnings that `-Werror` would make fatal.
 //! 4. For each of [`BlockMap::kernels`], create the kernel named [`Kernel::entry`], and give it the
 //!    arguments that the program gives the original.
 //! 5. **At each launch**, set argument [`Kernel::argument`] to a global buffer of
@@ -78,9 +79,10 @@
 //! compiler did.
 //!
 //! Not counted, each with a reason for the user: C++ for OpenCL as source, blocks (`^`) and
-//! device-side enqueue, function pointers, recursion, a jump out of `({ ... })`, and a kernel that
-//! calls a kernel which declares local memory. The device must have 64-bit integers and 32-bit
-//! global atomics. In a counting copy, `__func__` is the copy's name.
+//! device-side enqueue, function pointers, recursion, a jump out of `({ ... })`, a call of the
+//! program's own overload of a built-in function, and a call of a kernel that declares local
+//! memory. The device must have 64-bit integers and 32-bit global atomics. In a counting copy,
+//! `__func__` is the copy's name.
 //!
 //! # Limits
 //!

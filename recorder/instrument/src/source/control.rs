@@ -6,6 +6,9 @@ use super::trips::{Header, constant_trips};
 use crate::{Branch, Count, Error, Loop};
 use std::ops::Range;
 
+/// How many tokens we look ahead for the end of a statement without braces.
+const SHORT_STATEMENT: usize = 256;
+
 /// An `if` whose `then` is about to be walked.
 struct Choice {
     then: usize,
@@ -124,6 +127,7 @@ impl Walk<'_> {
             _ => self
                 .unit
                 .level(then)
+                .take(SHORT_STATEMENT)
                 .find(|&at| matches!(self.unit.text(at), ";" | "else"))
                 .filter(|&at| self.unit.text(at) == ";")
                 .map(|at| at + 1),

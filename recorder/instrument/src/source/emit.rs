@@ -9,7 +9,7 @@ use super::outline::{Declaration, Outline, is_attribute, is_kernel_word};
 use super::plan::{Counted, Plan};
 use super::program::Program;
 use crate::Flush;
-use crate::flush::{BUCKETS_PER_CACHE_LINE, GROUP_RUN_SHIFT};
+use crate::flush::{BUCKETS_PER_CACHE_LINE, GROUP_RUN_SHIFT, ROW_PADDING};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -110,6 +110,7 @@ fn runtime(unit: usize, flush: Flush) -> String {
         }
     };
     include_str!("runtime.cl")
+        .replace("GPREC_ROW_PADDING", &ROW_PADDING.to_string())
         .replace("GPREC_BUCKETS", &buckets.to_string())
         .replace("GPREC_BUCKET", &format!("{spread} % {buckets}"))
         .replace('$', &unit.to_string())

@@ -1,6 +1,7 @@
 //! What the walk needs from expressions: calls, barriers, and statements inside them.
 
 use super::body::{Mention, Usage, Walk};
+use super::builtins::is_built_in;
 use crate::{Error, flow::Call};
 use std::ops::Range;
 
@@ -41,7 +42,7 @@ impl Walk<'_> {
                     "blocks (`^`) cannot be counted; call a function instead",
                 ));
             } else if unit.parenthesis_after(at).is_some() {
-                self.call(at, range.start, usage);
+                self.call(at, range.start, usage)?;
             }
             at += 1;
         }
@@ -56,12 +57,16 @@ impl Walk<'_> {
         ) || self.unit.text(at + 1) == "{"
     }
 
-    fn call(&mut self, at: usize, start: usize, mut usage: Usage) {
+    fn call(&mut self, at: usize, start: usize, mut usage: Usage) -> Result<(), Error> {
         let name = self.unit.text(at);
         let callees = (self.resolve)(name);
         if callees.is_empty() {
             self.function.synchronises |= synchronises(name);
-            return;
+            return Ok(());
+        }
+        if is_built_in(name) {
+            let message = format!("`{name}` may mean the built-in function or yours; rename yours");
+            return Err(self.error(at, &message));
         }
         let follows_type = at > start
             && self.unit.is_name(at - 1)
@@ -83,6 +88,7 @@ impl Walk<'_> {
             callees: callees.to_vec(),
             usage,
         });
+        Ok(())
     }
 
     /// GNU's `({ ... })`. It may be skipped, so it has a counter of its own.

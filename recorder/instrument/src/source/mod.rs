@@ -1,6 +1,7 @@
 //! The rewriter for OpenCL C: preprocess, outline, walk each function, plan, and write.
 
 mod body;
+mod builtins;
 mod control;
 mod device;
 mod emit;

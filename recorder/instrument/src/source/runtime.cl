@@ -37,11 +37,13 @@ void gprec_flush$(__global ulong *gprec_counts, size_t gprec_site, ulong gprec_c
   gprec_add$(gprec_counts + gprec_site * GPREC_BUCKETS + GPREC_BUCKET, gprec_count);
 }
 
-/* Local memory is [site][work-item], for as many sites as fit. */
+/* Local memory has a row for each site, as far as they fit, and in it a count for each work-item. */
+size_t gprec_row$(void) { return gprec_items$() + GPREC_ROW_PADDING; }
+
 void gprec_stash$(__global ulong *gprec_counts, __local ulong *gprec_scratch, size_t gprec_room,
                   size_t gprec_site, ulong gprec_count) {
-  if ((gprec_site + 1) * gprec_items$() <= gprec_room)
-    gprec_scratch[gprec_site * gprec_items$() + gprec_item$()] = gprec_count;
+  if ((gprec_site + 1) * gprec_row$() <= gprec_room)
+    gprec_scratch[gprec_site * gprec_row$() + gprec_item$()] = gprec_count;
   else
     gprec_flush$(gprec_counts, gprec_site, gprec_count);
 }
@@ -51,10 +53,10 @@ void gprec_gather$(__global ulong *gprec_counts, __local ulong *gprec_scratch, s
   barrier(CLK_LOCAL_MEM_FENCE);
   if (gprec_item$() != 0) return;
   for (size_t gprec_site = 0; gprec_site < gprec_sites; gprec_site++) {
-    if ((gprec_site + 1) * gprec_items$() > gprec_room) break;
+    if ((gprec_site + 1) * gprec_row$() > gprec_room) break;
     ulong gprec_sum = 0;
     for (size_t gprec_i = 0; gprec_i < gprec_items$(); gprec_i++)
-      gprec_sum += gprec_scratch[gprec_site * gprec_items$() + gprec_i];
+      gprec_sum += gprec_scratch[gprec_site * gprec_row$() + gprec_i];
     gprec_flush$(gprec_counts, gprec_site, gprec_sum);
   }
 }

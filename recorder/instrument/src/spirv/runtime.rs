@@ -4,7 +4,7 @@ use super::builder::{Builder, encode_string};
 use super::module::Module;
 use super::op;
 use crate::Flush;
-use crate::flush::{BUCKETS_PER_CACHE_LINE, GROUP_RUN_SHIFT};
+use crate::flush::{BUCKETS_PER_CACHE_LINE, GROUP_RUN_SHIFT, ROW_PADDING};
 
 const BUILT_INS: [(u32, &str); 4] = [
     (25, "WorkgroupSize"),
@@ -55,6 +55,8 @@ impl Runtime {
         };
         // For each site, where its row of local memory starts, and whether that fits.
         let mut rows = Vec::new();
+        let padding = builder.size(ROW_PADDING);
+        let row_length = builder.sizes(op::I_ADD, items, padding);
         for (site, &slot) in (0..).zip(flushed.slots) {
             let address = builder.slot(flushed.counters, slot);
             let count = builder.integer(op::LOAD, 64, &[address]);
@@ -71,8 +73,8 @@ impl Runtime {
                 builder.size(site),
                 builder.size(room / (site + 1)),
             );
-            let start = builder.sizes(op::I_MUL, number, items);
-            let fits = builder.test(op::U_LESS_THAN_EQUAL, items, most);
+            let start = builder.sizes(op::I_MUL, number, row_length);
+            let fits = builder.test(op::U_LESS_THAN_EQUAL, row_length, most);
             let element = move |builder: &mut Builder, index: u32| {
                 let pointer = builder.count_pointer(op::STORAGE_WORKGROUP);
                 builder.value(

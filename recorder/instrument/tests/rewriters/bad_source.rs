@@ -69,6 +69,38 @@ fn faults_are_named_with_their_place() {
 }
 
 #[test]
+fn overloads_of_built_in_functions_are_refused() {
+    let overloading = |name| {
+        reason(&format!(
+            "void {name}(int n) {{}} kernel void k() {{ {name}(1); }}"
+        ))
+    };
+    for name in [
+        "atomic_add",
+        "min",
+        "dot",
+        "sqrt",
+        "convert_float4_rte",
+        "vload4",
+        "work_group_all",
+    ] {
+        assert!(
+            overloading(name).unwrap().contains("rename yours"),
+            "{name}"
+        );
+    }
+    for name in [
+        "atomic_add_float",
+        "minimum",
+        "convert_int_to_id",
+        "vload_row",
+        "work_group_id",
+    ] {
+        assert_eq!(overloading(name), None);
+    }
+}
+
+#[test]
 fn a_skipped_kernel_stays_whole_and_the_others_are_counted() {
     let source = "uint sign_of(uint n) { if (n) return 1; return 0; }
         kernel void good(global uint *out) { out[0] = sign_of(out[1]); }

@@ -206,7 +206,7 @@ fn random_programs_agree_with_their_own_counts() {
     let flushes = [
         Flush::PerItem,
         PER_GROUP,
-        Flush::PerGroup { local_bytes: 200 },
+        Flush::PerGroup { local_bytes: 400 },
     ];
     for (seed, flush) in (0..6).zip(flushes.into_iter().cycle()) {
         let program = Generator::new(seed);
