@@ -1,22 +1,23 @@
 //! A mergeable summary of durations: exact count, total, minimum and maximum, and quantiles that
 //! are off by at most 1/128.
 
+use std::collections::BTreeMap;
+
 /// Each power of two has 2^6 buckets, and a quantile is the middle of its bucket.
 const PRECISION_BITS: u32 = 6;
 
-/// Up to this many, listing each duration's bucket takes less room than counting every bucket.
-const MAX_LISTED: usize = 512;
-
+/// Small enough for a trace with tens of thousands of kernels: 128 bytes for each power of two
+/// between the minimum and the maximum.
 pub(crate) struct Histogram {
     count: u64,
     total: u128,
     min: u64,
     max: u64,
-    /// The buckets of the durations so far, until there are too many and `counts` takes over.
-    listed: Vec<u16>,
-    /// The counts of the buckets from `first` on.
-    counts: Vec<u64>,
+    /// The low 16 bits of the counts of the buckets from `first` on.
+    counts: Vec<u16>,
     first: usize,
+    /// The rest of the counts that have outgrown those, by bucket.
+    carries: BTreeMap<usize, u64>,
 }
 
 impl Default for Histogram {
@@ -26,14 +27,14 @@ impl Default for Histogram {
             total: 0,
             min: u64::MAX,
             max: 0,
-            listed: Vec::new(),
             counts: Vec::new(),
             first: 0,
+            carries: BTreeMap::new(),
         }
     }
 }
 
-/// A finished histogram. With no durations, nothing is known of them.
+/// What a histogram says of one or more durations.
 #[derive(Clone, Copy)]
 pub(crate) struct Distribution {
     pub count: u64,
@@ -63,36 +64,32 @@ impl Histogram {
         self.total += u128::from(value);
         self.min = self.min.min(value);
         self.max = self.max.max(value);
-        self.add_bucket(bucket_of(value));
-    }
-
-    #[inline]
-    fn add_bucket(&mut self, bucket: usize) {
+        let bucket = bucket_of(value);
         match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
-            Some(count) => *count += 1,
-            None => self.add_uncounted(bucket),
+            Some(count) if *count < u16::MAX => *count += 1,
+            _ => self.add_to_bucket(bucket, 1),
         }
     }
 
     #[cold]
-    fn add_uncounted(&mut self, bucket: usize) {
-        if self.counts.is_empty() && self.listed.len() < MAX_LISTED {
-            self.listed.push(bucket as u16);
-        } else {
-            self.count_all();
-            self.counts[bucket - self.first] += 1;
+    fn add_to_bucket(&mut self, bucket: usize, count: u16) {
+        if bucket.wrapping_sub(self.first) >= self.counts.len() {
+            self.widen();
+        }
+        let low = &mut self.counts[bucket - self.first];
+        let (sum, has_carried) = low.overflowing_add(count);
+        *low = sum;
+        if has_carried {
+            *self.carries.entry(bucket).or_default() += 1 << u16::BITS;
         }
     }
 
-    /// Makes `counts` cover every bucket from the minimum to the maximum, and empties the list.
-    fn count_all(&mut self) {
+    /// Makes `counts` cover every bucket from the minimum to the maximum.
+    fn widen(&mut self) {
         let first = bucket_of(self.min);
         let mut counts = vec![0; bucket_of(self.max) + 1 - first];
-        for (bucket, &count) in (self.first..).zip(&self.counts) {
-            counts[bucket - first] = count;
-        }
-        for bucket in std::mem::take(&mut self.listed) {
-            counts[usize::from(bucket) - first] += 1;
+        if !self.counts.is_empty() {
+            counts[self.first - first..][..self.counts.len()].copy_from_slice(&self.counts);
         }
         (self.first, self.counts) = (first, counts);
     }
@@ -102,22 +99,18 @@ impl Histogram {
         self.total += other.total;
         self.min = self.min.min(other.min);
         self.max = self.max.max(other.max);
-        if !other.counts.is_empty() {
-            self.count_all();
-        }
         for (bucket, count) in (other.first..).zip(other.counts) {
-            self.counts[bucket - self.first] += count;
+            self.add_to_bucket(bucket, count);
         }
-        for bucket in other.listed {
-            self.add_bucket(bucket.into());
+        for (bucket, carried) in other.carries {
+            *self.carries.entry(bucket).or_default() += carried;
         }
     }
 
-    pub(crate) fn finish(mut self) -> Option<Distribution> {
+    pub(crate) fn finish(self) -> Option<Distribution> {
         if self.count == 0 {
             return None;
         }
-        self.count_all();
         let count = u128::from(self.count);
         Some(Distribution {
             count: self.count,
@@ -137,10 +130,12 @@ impl Histogram {
             return self.max;
         }
         let mut seen = 0;
-        let below = self.counts.iter().take_while(|&&count| {
-            seen += count;
-            seen < rank
-        });
+        let below = (self.first..)
+            .zip(&self.counts)
+            .take_while(|&(bucket, &low)| {
+                seen += u64::from(low) + self.carries.get(&bucket).unwrap_or(&0);
+                seen < rank
+            });
         middle_of(self.first + below.count()).clamp(self.min, self.max)
     }
 }
@@ -148,6 +143,24 @@ impl Histogram {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn counts_carry_past_16_bits() {
+        let mut whole = Histogram::default();
+        for (value, count) in [
+            (10, 40_000),
+            (10, 70_000),
+            (10, 40_000),
+            (20, 147_000),
+            (30, 3000),
+        ] {
+            let mut part = Histogram::default();
+            (0..count).for_each(|_| part.add(value));
+            whole.merge(part);
+        }
+        let percentiles = [50, 51, 99].map(|percent| whole.percentile(percent));
+        assert_eq!(percentiles, [10, 20, 20]);
+    }
 
     #[test]
     fn merged_parts_match_the_sorted_values() {

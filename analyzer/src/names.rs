@@ -47,19 +47,23 @@ impl Name {
         self.id.map(|id| format!("{id:016x}"))
     }
 
-    /// Safe to print, and at most `columns` wide. Parameters go first, then template arguments
-    /// from the innermost out, then the middle.
+    /// Safe to print, and at most `columns` wide. Parameters go first, then namespaces, then
+    /// template arguments from the innermost out, then the middle.
     pub(crate) fn short(&self, columns: usize) -> String {
         let text = printable(&self.text);
         if text.width() <= columns.min(BRIEF_COLUMNS) {
             return text;
         }
         let bare = without_parameters(text.strip_prefix("void ").unwrap_or(&text));
+        if bare.width() <= columns {
+            return bare.to_owned();
+        }
+        let local = without_namespaces(bare);
         [usize::MAX, 3, 2, 1]
             .into_iter()
-            .map(|depth| collapse_templates(bare, depth))
+            .map(|depth| collapse_templates(&local, depth))
             .find(|candidate| candidate.width() <= columns)
-            .unwrap_or_else(|| ellipsize(bare, columns))
+            .unwrap_or_else(|| ellipsize(&local, columns))
     }
 }
 
@@ -151,6 +155,19 @@ fn without_parameters(signature: &str) -> &str {
         }
     }
     signature
+}
+
+fn without_namespaces(name: &str) -> String {
+    let name = name.replace("(anonymous namespace)::", "");
+    let parts = name.split_inclusive("::").map(|part| {
+        let scope = part.strip_suffix("::");
+        let before = scope.map(|it| it.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_'));
+        // A template or a function that encloses a name is no namespace, and stays.
+        before
+            .filter(|&before| Some(before) != scope)
+            .unwrap_or(part)
+    });
+    parts.collect()
 }
 
 /// Replaces the template arguments that are nested deeper than `keep` with an ellipsis.

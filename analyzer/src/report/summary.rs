@@ -105,10 +105,16 @@ impl DeviceSummary {
         commands.map(|command| &command.figures)
     }
 
-    pub(super) fn kernel_ns(&self) -> u128 {
-        self.figures(CommandKind::Kernel)
-            .map(Figures::total_ns)
-            .sum()
+    /// `None` if kernels were launched and none was timed.
+    pub(super) fn kernel_ns(&self) -> Option<u128> {
+        let kernels = || self.figures(CommandKind::Kernel);
+        let is_known = kernels().next().is_none() || kernels().any(|it| it.times.is_some());
+        is_known.then(|| kernels().map(Figures::total_ns).sum())
+    }
+
+    /// Whether its busy time means anything: it was idle, or some command has times.
+    pub(super) fn is_timed(&self) -> bool {
+        self.busy_ns > 0 || self.commands.iter().all(|it| it.figures.untimed.is_empty())
     }
 }
 

@@ -93,12 +93,19 @@ impl<'a> View<'a> {
             .column("type", "Type", entry(|device| device.device_type.name()))
             .data("host", |it| it.host.clone().map(Value::Text))
             .column("rank", "Rank", |it| it.rank.map(Value::id))
-            .column("kernel_ns", "Kernels", |it| Value::Duration(it.kernel_ns()))
-            .column("busy_ns", "Busy", |it| Value::duration(it.busy_ns))
-            .display("Of total", move |it| {
-                Value::share(it.busy_ns.into(), covered_ns)
+            .column("kernel_ns", "Kernels", |it| {
+                it.kernel_ns().map(Value::Duration)
             })
-            .column("span_ns", "Span", |it| Value::duration(it.span_ns))
+            .column("busy_ns", "Busy", |it| {
+                it.is_timed().then(|| Value::duration(it.busy_ns))
+            })
+            .display("Of total", move |it| {
+                it.is_timed()
+                    .then(|| Value::share(it.busy_ns.into(), covered_ns))
+            })
+            .column("span_ns", "Span", |it| {
+                it.is_timed().then(|| Value::duration(it.span_ns))
+            })
             .groups([Group::top("Devices", devices, self.max_devices)])
     }
 
@@ -106,7 +113,7 @@ impl<'a> View<'a> {
         let groups = devices.iter().map(|&device| {
             let kernels = device.figures(CommandKind::Kernel);
             let kernels = kernels.filter(|kernel| self.selection.keeps_kernel(&kernel.name));
-            self.on_device("Kernels", device, kernels, device.kernel_ns())
+            self.on_device("Kernels", device, kernels, device.kernel_ns().unwrap_or(0))
         });
         launches(Layout::new("kernels").column("name", "Kernel", name)).groups(groups)
     }
@@ -153,7 +160,7 @@ impl<'a> View<'a> {
             });
         }
         let groups = backends.into_iter().map(|((api, _, backend), rows)| {
-            let backend = backend.map_or("no one", |backend| backend.name());
+            let backend = backend.map_or("no single", |backend| backend.name());
             self.ranked(
                 format!("API functions: {}, {backend} backend", api.name()),
                 rows,

@@ -71,6 +71,10 @@ fn a_live_trace_names_the_hung_kernel_and_the_waiting_thread() {
             "clFinish, for 5.00 s, in pid 4242, thread 4243 (worker)",
         ],
     );
+    assert_eq!(
+        select(&report["devices"], "kernel_ns busy_ns"),
+        json!([[null, null], [0, 0]])
+    );
     assert_eq!(folder.run("check t.gpt").status.code(), Some(1));
 
     // The status is now stale: its commands may be these.

@@ -74,7 +74,7 @@ fn kernels_that_look_alike_are_tagged_and_the_text_keeps_its_width() {
             "same #00000002",
             "核 #00000003",
             "核 #00000004",
-            "at::apply<4, at::Add<…>> 1",
+            " apply<4, Add<…>> 1",
         ],
     );
     let width = |line: &str| line.chars().count() + line.matches('核').count();

@@ -6,7 +6,6 @@ use anyhow::Result;
 use gprec_format::Kind;
 
 use crate::input::Inputs;
-use crate::render::units::count;
 use crate::selection::Window;
 
 /// The UI has about 2 GB, and a slice with its arguments takes some hundreds of bytes there.
@@ -49,10 +48,10 @@ fn advise(extents: &[Extent], window: Window) -> Option<String> {
             .replace(' ', "")
     };
     Some(format!(
-        "this timeline has about {} slices, and Perfetto's UI opens about {} in a browser; \
-         export a part at a time, such as --start {} --end {}",
-        count(total as u64),
-        count(MAX_SLICES as u64),
+        "this timeline has about {:.1} million slices, and Perfetto's UI opens about {} million \
+         in a browser; export a part at a time, such as --start {} --end {}",
+        total / 1e6,
+        MAX_SLICES / 1e6,
         option(part.start_ns),
         option(part.end_ns),
     ))
@@ -79,7 +78,7 @@ mod tests {
         let second = |at: u64| (at * SECOND, (at + 1) * SECOND - 1, 50_000);
         let extents: Vec<Extent> = (900..4500).map(second).collect();
         let advice = advise(&extents, Window::ALL).unwrap();
-        assert!(advice.contains("about 180,000,000 slices"), "{advice}");
+        assert!(advice.contains("about 180.0 million slices"), "{advice}");
         assert!(advice.ends_with("--start 15m --end 15m50s"), "{advice}");
 
         let part = Window {
