@@ -1,2 +1,59 @@
-//! Records a GPU program into one small trace.
-fn main() {}
+//! `gprec`: starts a program with the agent in it, collects its records, and ends as it did.
+
+mod agent;
+mod check;
+mod cli;
+mod closing;
+mod descendants;
+mod host;
+mod output;
+mod program;
+mod recording;
+mod signals;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use cli::Options;
+use program::CannotStart;
+
+/// The exit status of a failure of our own.
+const FAILURE: u8 = 125;
+
+/// Writes a line to standard error. If nobody reads that any more, the recording still goes on.
+macro_rules! say {
+    ($($format:tt)*) => {{
+        let line = format!("gprec: {}\n", format_args!($($format)*));
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes());
+    }};
+}
+
+pub(crate) use say;
+
+fn main() -> ExitCode {
+    let options = match Options::try_parse() {
+        Ok(options) => options,
+        Err(error) => {
+            let _ = error.print();
+            return ExitCode::from(if error.use_stderr() { FAILURE } else { 0 });
+        }
+    };
+    if let Some(shell) = options.completions {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Options::command(), "gprec", &mut script);
+        let _ = std::io::Write::write_all(&mut std::io::stdout(), &script);
+        return ExitCode::SUCCESS;
+    }
+    if options.check {
+        check::run();
+        return ExitCode::SUCCESS;
+    }
+    match recording::record(&options) {
+        Ok(exit) => signals::end_as(exit),
+        Err(error) => {
+            say!("{error:#}");
+            ExitCode::from(error.downcast_ref().map_or(FAILURE, CannotStart::status))
+        }
+    }
+}

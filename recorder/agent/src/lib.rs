@@ -1,1 +1,39 @@
-//! The library that gprec injects into a program.
+//! The library that `gprec` injects into a program: a folder per API, over one small core.
+//!
+//! It is a guest. It keeps no descriptor, installs no signal handler and writes to none of the
+//! program's streams. Until the program makes its first GPU call, it does nothing at all.
+
+mod cold;
+mod dlsym;
+mod guard;
+mod handles;
+mod harvester;
+mod libraries;
+mod opencl;
+mod process;
+mod thread;
+mod unrecorded;
+mod x86_64;
+
+use gprec_ring::ApiTable;
+
+/// The functions of every API, in the order of their numbers.
+fn api_tables() -> Vec<ApiTable> {
+    vec![opencl::api_table()]
+}
+
+/// Makes each API forget the commands that a forked child's parent is waiting for.
+fn forget_commands() {
+    opencl::forget_commands();
+}
+
+/// Runs after the program's exit handlers, among the destructors of libraries.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static AT_UNLOAD: extern "C" fn() = {
+    extern "C" fn at_unload() {
+        harvester::drivers_are_going();
+        guard::guard(unrecorded::report);
+    }
+    at_unload
+};

@@ -1,1 +1,28 @@
-//! The shared-memory protocol between agent and collector.
+//! The protocol between the agent, inside the program, and the collector, outside it.
+//!
+//! Each recorded process makes a [`Region`] of shared memory and passes it to the collector with
+//! a [`Hello`]. Each of its threads then owns one ring of the region, and fills it with records.
+//! The collector keeps its own mapping, so a killed program loses nothing that it had written.
+//!
+//! Both ends come from the same build, so nothing here is versioned. The collector trusts none of
+//! it: a program that overwrites its rings loses records, and no more.
+
+mod clock;
+mod note;
+mod record;
+mod region;
+mod ring;
+mod socket;
+
+pub use clock::{Clock, monotonic_ns};
+pub use note::{
+    Anomaly, Api, ApiTable, Backend, DeviceNote, FunctionNote, Hello, MAX_NAME_BYTES, Note,
+    ResultNote, rank_from_environment,
+};
+pub use record::{
+    Call, Completion, Ending, Launch, Malformed, NO_RESULT, Parser, Record, Work, WorkKind,
+    note_pieces,
+};
+pub use region::{Geometry, Level, Region};
+pub use ring::{Consumer, Producer};
+pub use socket::{Attachment, Listener, SESSION_VARIABLE, Session};

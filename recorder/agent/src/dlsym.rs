@@ -1,0 +1,52 @@
+//! Our `dlsym`, for programs that open a GPU library themselves and so bypass our exports.
+//!
+//! What the real `dlsym` returns depends on who calls it. So every look-up that is not for a GPU
+//! function jumps there with the caller's return address in place.
+
+use std::arch::naked_asm;
+use std::ffi::{CStr, c_char, c_void};
+
+use crate::guard::guard;
+use crate::x86_64::{Chooser, choose_and_jump};
+use crate::{libraries, opencl};
+
+/// # Safety
+/// As for the C library's.
+#[unsafe(naked)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
+#[cfg_attr(test, expect(dead_code))]
+unsafe extern "C" fn dlsym(_handle: *mut c_void, _name: *const c_char) -> *mut c_void {
+    naked_asm!("lea r11, [rip + {}]", "jmp {}", sym choose, sym choose_and_jump)
+}
+
+const _: Chooser = choose;
+
+extern "C" fn choose(handle: usize, name: usize, _: u32, _: usize) -> usize {
+    // SAFETY: `name` is a C string, and each byte is read only if the one before it is not 0.
+    let byte = |index| unsafe { *(name as *const u8).add(index) };
+    // No `strlen` here: a sanitizer may be looking that very function up.
+    let is_opencl = name != 0 && byte(0) == b'c' && byte(1) == b'l' && byte(2).is_ascii_uppercase();
+    // SAFETY: as above.
+    let exported = is_opencl && opencl::exports(unsafe { CStr::from_ptr(name as *const c_char) });
+    if exported && handle != libc::RTLD_NEXT as usize {
+        find_gpu_function as *const () as usize
+    } else {
+        libraries::real_dlsym()
+    }
+}
+
+unsafe extern "C" fn find_gpu_function(handle: *mut c_void, name: *const c_char) -> usize {
+    // SAFETY: `choose` has read the same string.
+    let name = unsafe { CStr::from_ptr(name) };
+    let Some(found) = libraries::symbol(handle, name) else {
+        return 0;
+    };
+    match guard(|| opencl::substitute(name, found)).unwrap_or(Some(found)) {
+        Some(address) => {
+            libraries::clear_error();
+            address
+        }
+        // Only we have it. This search fails, and leaves its message for `dlerror`.
+        None => libraries::symbol(libc::RTLD_NEXT, name).unwrap_or(0),
+    }
+}

@@ -1,0 +1,48 @@
+//! Keeps the agent's own troubles from the program: its panics, and its changes to `errno`.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use crate::thread::Thread;
+
+/// Runs the agent's bookkeeping. After a panic it returns `None`, and recording is over.
+///
+/// The call that the program asked for must run outside it: a thread that is cancelled inside the
+/// driver has to unwind through our frames, and a guard would abort it.
+#[inline]
+pub(crate) fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
+    // The collector reports the panic; the program's standard error is its own. The hook belongs
+    // to our copy of the standard library, so a Rust program keeps its hook.
+    static SILENCE: Once = Once::new();
+    SILENCE.call_once(|| panic::set_hook(Box::new(|_| {})));
+
+    // SAFETY: the call has no precondition, and returns this thread's `errno`.
+    let errno = unsafe { libc::__errno_location() };
+    // SAFETY: that variable lives as long as the thread.
+    let saved = unsafe { *errno };
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let cause = panic.downcast_ref::<String>().map(String::as_str);
+        give_up(
+            cause
+                .or(panic.downcast_ref::<&str>().copied())
+                .unwrap_or("unknown cause"),
+        );
+    });
+    // SAFETY: as above.
+    unsafe { *errno = saved };
+    outcome.ok()
+}
+
+#[cold]
+fn give_up(cause: &str) {
+    let _ = panic::catch_unwind(|| {
+        if let Some(thread) = Thread::if_claimed() {
+            let message = format!(
+                "recording stopped on a bug in gprec ({cause}); the program ran on. \
+                 Please report it"
+            );
+            thread.report("agent-fault", message, true);
+            thread.stop_recording();
+        }
+    });
+}

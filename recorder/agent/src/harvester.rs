@@ -1,0 +1,110 @@
+//! Collects the times of commands that the program never waits for: on a thread of ours, so that
+//! a program that hangs or is killed has lost little, and once more at exit.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::time::{Duration, Instant};
+
+use crate::guard::guard;
+use crate::thread::{Thread, nap};
+
+const PERIOD: Duration = Duration::from_millis(50);
+/// How long the exit waits for a pass of our thread, which a hung driver could hold for ever.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+static ARMED: AtomicBool = AtomicBool::new(false);
+static STARTED: AtomicBool = AtomicBool::new(false);
+/// Our thread stays out of the drivers from here on.
+static EXITING: AtomicBool = AtomicBool::new(false);
+static IN_A_PASS: AtomicBool = AtomicBool::new(false);
+static DRIVERS_GONE: AtomicBool = AtomicBool::new(false);
+
+/// Call after each command is enqueued.
+#[inline]
+pub(crate) fn watch() {
+    if !ARMED.load(Relaxed) {
+        arm();
+    }
+}
+
+/// Exit handlers run in reverse order, and the driver has registered its own by now, so ours runs
+/// while the driver still works. A command enqueued by a later handler registers ours again.
+#[cold]
+fn arm() {
+    extern "C" fn at_exit() {
+        ARMED.store(false, Relaxed);
+        finish();
+    }
+    if !ARMED.swap(true, Relaxed) {
+        // SAFETY: the handler is a function of this library, which is never unloaded.
+        unsafe { libc::atexit(at_exit) };
+    }
+    if !STARTED.swap(true, Relaxed)
+        && let Err(error) = spawn_without_signals()
+        && let Some(thread) = Thread::current()
+    {
+        let message = format!(
+            "no thread could be started ({error}), so commands are timed only when the program \
+             waits or exits"
+        );
+        thread.report("no-background-thread", message, false);
+    }
+}
+
+/// The program's signals must go to the program's threads.
+fn spawn_without_signals() -> std::io::Result<()> {
+    let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
+    // SAFETY: each call fills the set that the next one reads.
+    unsafe {
+        libc::sigfillset(all.as_mut_ptr());
+        libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
+    }
+    let spawned = std::thread::Builder::new()
+        .name("gprec-harvest".into())
+        .spawn(run);
+    // SAFETY: `before` was filled above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
+    spawned.map(drop)
+}
+
+fn run() {
+    while !EXITING.load(SeqCst) {
+        nap(PERIOD);
+        IN_A_PASS.store(true, SeqCst);
+        if !EXITING.load(SeqCst) {
+            pass();
+        }
+        IN_A_PASS.store(false, SeqCst);
+    }
+}
+
+fn pass() {
+    guard(crate::opencl::harvest_everything);
+}
+
+/// Stops our thread and makes a last pass. It waits for no command.
+pub(crate) fn finish() {
+    EXITING.store(true, SeqCst);
+    let began = Instant::now();
+    while IN_A_PASS.load(SeqCst) && began.elapsed() < PATIENCE {
+        nap(Duration::from_micros(50));
+    }
+    if !DRIVERS_GONE.load(SeqCst) {
+        pass();
+    }
+}
+
+/// From here on we call a driver only where the program has just done so.
+pub(crate) fn drivers_are_going() {
+    DRIVERS_GONE.store(true, SeqCst);
+    EXITING.store(true, SeqCst);
+}
+
+/// For a forked child, which has not inherited the thread.
+pub(crate) fn forget_thread() {
+    for flag in [&ARMED, &STARTED, &IN_A_PASS] {
+        flag.store(false, Relaxed);
+    }
+}

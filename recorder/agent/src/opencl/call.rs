@@ -1,0 +1,291 @@
+//! One intercepted call, on the general path.
+
+use std::cell::Cell;
+
+use gprec_ring::{Backend, Call as CallRecord, Level, NO_RESULT};
+
+use super::function::{Function, Hook, Object, Returns};
+use super::table::FUNCTIONS;
+use super::{commands, objects, preload, results, thunks};
+use crate::guard::guard;
+use crate::thread::Thread;
+
+const MAX_ARGUMENTS: usize = 16;
+
+/// Applies a macro to each argument count that an OpenCL function has.
+macro_rules! for_each_arity {
+    ($apply:ident) => {
+        $apply! {
+            0: ;
+            1: a;
+            2: a b;
+            3: a b c;
+            4: a b c d;
+            5: a b c d e;
+            6: a b c d e f;
+            7: a b c d e f g;
+            8: a b c d e f g h;
+            9: a b c d e f g h i;
+            10: a b c d e f g h i j;
+            11: a b c d e f g h i j k;
+            12: a b c d e f g h i j k l;
+            13: a b c d e f g h i j k l m;
+            14: a b c d e f g h i j k l m n;
+            16: a b c d e f g h i j k l m n o p;
+        }
+    };
+}
+
+pub(super) use for_each_arity;
+
+/// Calls a C function. A result of 32 bits comes back in the low half of the word.
+///
+/// # Safety
+/// `target` must be a function that takes these integers and pointers.
+#[inline(always)]
+pub(super) unsafe fn invoke(target: usize, arguments: &[usize]) -> usize {
+    macro_rules! word {
+        ($argument:ident) => {
+            usize
+        };
+    }
+    macro_rules! by_count {
+        ($($count:literal: $($argument:ident)*;)*) => {
+            match *arguments {
+                // SAFETY: the caller vouches for the signature.
+                $([$($argument),*] => unsafe {
+                    type Target = unsafe extern "C-unwind" fn($(word!($argument)),*) -> usize;
+                    std::mem::transmute::<usize, Target>(target)($($argument),*)
+                },)*
+                _ => unreachable!("no wrapper has this many arguments"),
+            }
+        };
+    }
+    for_each_arity!(by_count)
+}
+
+thread_local! {
+    /// Counts this thread's platform-level calls, so that a trial can see whether the layer ran.
+    static PLATFORM_CALLS: Cell<u32> = const { Cell::new(0) };
+}
+
+pub(super) struct Call {
+    /// What the driver will get. A hook may change them.
+    pub(super) arguments: [usize; MAX_ARGUMENTS],
+    /// What the program will get.
+    pub(super) returned: usize,
+    /// The status, and once the call is forwarded its times.
+    pub(super) record: CallRecord,
+    /// Set if the call is to be recorded.
+    pub(super) thread: Option<&'static Thread>,
+    function: &'static Function,
+    count: usize,
+    target: usize,
+    /// The call that the thread was in before this one, while this one is in flight.
+    outer: Option<[u64; 2]>,
+}
+
+#[inline(never)]
+pub(super) fn intercept(
+    number: usize,
+    binding: usize,
+    target: usize,
+    arguments: &[usize],
+) -> usize {
+    let function = &FUNCTIONS[number];
+    let mut call = Call {
+        arguments: [0; MAX_ARGUMENTS],
+        returned: 0,
+        record: CallRecord {
+            function: number as u16,
+            backend: Backend::None,
+            result: NO_RESULT,
+            start: 0,
+            end: 0,
+        },
+        thread: Thread::current().filter(|thread| thread.records(function.level)),
+        function,
+        count: arguments.len(),
+        target,
+        outer: None,
+    };
+    call.arguments[..arguments.len()].copy_from_slice(arguments);
+    if call.thread.is_some() {
+        call.record.backend = objects::backend(function.object, arguments);
+    }
+    if function.object == Object::Platform {
+        call.run_at_platform_level(binding == thunks::TRIAL);
+    } else {
+        call.run_hook();
+    }
+    if let Some(thread) = call.thread {
+        thread.push(call.record.words());
+    }
+    if let (Some(outer), Some(thread)) = (call.outer, Thread::if_claimed()) {
+        thread.producer().leave(outer);
+    }
+    call.returned
+}
+
+impl Call {
+    fn run_at_platform_level(&mut self, is_trial: bool) {
+        let before = PLATFORM_CALLS.get();
+        self.run_hook();
+        if is_trial {
+            let layer_ran = PLATFORM_CALLS.get() != before;
+            preload::conclude_trial(layer_ran);
+            self.thread.take_if(|_| layer_ran);
+        }
+        PLATFORM_CALLS.set(PLATFORM_CALLS.get().wrapping_add(1));
+    }
+
+    fn run_hook(&mut self) {
+        match self.function.hook {
+            Hook::None => self.forward(),
+            Hook::Before(hook) => {
+                guard(|| hook(self));
+                self.forward();
+            }
+            Hook::After(hook) => {
+                self.forward();
+                self.on_success(hook);
+            }
+            Hook::Around(hook) => hook(self),
+            Hook::Enqueue(action) => commands::enqueue(self, action, false),
+            Hook::MayBlock(flag, action) => commands::enqueue(self, action, self.int(flag) != 0),
+        }
+    }
+
+    /// Calls the driver. A hook may do so twice; the record then covers both.
+    pub(super) fn forward(&mut self) {
+        let (mut own_status, last) = (0_i32, self.count.saturating_sub(1));
+        let lends_status = self.function.returns == Returns::Handle && self.arguments[last] == 0;
+        if lends_status {
+            self.arguments[last] = &raw mut own_status as usize;
+        }
+        self.begin();
+        // SAFETY: these are the program's arguments, or a hook's valid stand-ins for them.
+        self.returned = unsafe { invoke(self.target, &self.arguments[..self.count]) };
+        self.record.end = self.thread.map_or(0, Thread::now);
+        self.record.result = match self.function.returns {
+            Returns::Status => self.returned as i32,
+            // SAFETY: it is our variable, or the one that the program gave for the status.
+            Returns::Handle => unsafe { (self.arguments[last] as *const i32).read_unaligned() },
+            Returns::Pointer if self.returned == 0 => results::NULL,
+            Returns::Pointer => 0,
+            Returns::Nothing => NO_RESULT,
+        };
+        if lends_status {
+            self.arguments[last] = 0;
+        }
+    }
+
+    /// Forwards a call whose arguments from `position` on are the room in a list, the list and a
+    /// place for its length. If the call succeeds, `hook` gets the handles that it made.
+    pub(super) fn forward_for_list(&mut self, position: usize, hook: impl FnOnce(&Self, &[usize])) {
+        let mut own_length = 0_u32;
+        if self.arguments[position + 1] != 0 && self.arguments[position + 2] == 0 {
+            self.arguments[position + 2] = &raw mut own_length as usize;
+        }
+        self.forward();
+        self.on_success(|call| {
+            // SAFETY: the driver has written the length, and that many handles if they fit.
+            let handles = unsafe {
+                let length = call
+                    .array::<u32>(position + 2, 1)
+                    .first()
+                    .copied()
+                    .unwrap_or(0);
+                call.array(position + 1, length.min(call.int(position)) as usize)
+            };
+            hook(call, handles);
+        });
+    }
+
+    fn begin(&mut self) {
+        if let (Some(thread), None) = (self.thread, self.outer) {
+            self.record.start = thread.now();
+            self.outer = Some(
+                thread
+                    .producer()
+                    .enter(self.record.function, self.record.start),
+            );
+        }
+    }
+
+    /// Gives the program this status, whether or not the call was forwarded.
+    pub(super) fn answer(&mut self, status: i32) {
+        self.begin();
+        self.record.end = self.thread.map_or(0, Thread::now);
+        self.record.result = status;
+        self.returned = status as usize;
+    }
+
+    pub(super) fn succeeded(&self) -> bool {
+        match self.function.returns {
+            Returns::Handle => self.record.result == 0 && self.returned != 0,
+            _ => matches!(self.record.result, 0 | NO_RESULT),
+        }
+    }
+
+    pub(super) fn on_success(&mut self, hook: impl FnOnce(&mut Self)) {
+        if self.succeeded() {
+            guard(|| hook(self));
+        }
+    }
+
+    /// An argument of 32 bits. The upper half of its word is undefined.
+    pub(super) fn int(&self, position: usize) -> u32 {
+        self.arguments[position] as u32
+    }
+
+    pub(super) fn last_argument(&self) -> usize {
+        self.arguments[self.count - 1]
+    }
+
+    /// The position of an enqueue function's event.
+    pub(super) fn event_position(&self) -> usize {
+        self.count
+            - if self.function.returns == Returns::Handle {
+                2
+            } else {
+                1
+            }
+    }
+
+    /// The array at a pointer argument. A null pointer is an empty array.
+    ///
+    /// # Safety
+    /// The driver must have read or written that many elements there, or be about to.
+    pub(super) unsafe fn array<'a, T>(&self, position: usize, length: usize) -> &'a [T] {
+        match self.arguments[position] {
+            0 => &[],
+            // SAFETY: the caller vouches for the length.
+            address => unsafe { std::slice::from_raw_parts(address as *const T, length) },
+        }
+    }
+}
+
+/// Whether commands are being recorded, or may be later.
+pub(super) fn is_session_open() -> bool {
+    Thread::current().is_some_and(|thread| thread.records(Level::Paused))
+}
+
+/// Answers a query the way every `clGet*Info` does.
+///
+/// # Safety
+/// `value` must be 0 or have `room` bytes, and `size` must be 0 or the address of a `size_t`.
+pub(super) unsafe fn answer_query(answer: &[u8], room: usize, value: usize, size: usize) -> i32 {
+    if value != 0 {
+        if room < answer.len() {
+            return results::INVALID_VALUE;
+        }
+        // SAFETY: the answer fits in the caller's room.
+        unsafe { (value as *mut u8).copy_from_nonoverlapping(answer.as_ptr(), answer.len()) };
+    }
+    if size != 0 {
+        // SAFETY: the caller vouches for it.
+        unsafe { (size as *mut usize).write_unaligned(answer.len()) };
+    }
+    0
+}

@@ -1,0 +1,148 @@
+//! The agent's own calls to the driver. They go below us, so the trace does not show them.
+
+use super::call::invoke;
+use super::results::INVALID_OPERATION;
+use super::table::Id;
+use super::thunks;
+
+/// A property of an object: the function that answers it, and its number.
+#[derive(Clone, Copy)]
+pub(super) struct Property(Id, pub(super) u32);
+
+pub(super) const PLATFORM_NAME: Property = Property(Id::clGetPlatformInfo, 0x0902);
+pub(super) const DEVICE_TYPE: Property = Property(Id::clGetDeviceInfo, 0x1000);
+pub(super) const DEVICE_COMPUTE_UNITS: Property = Property(Id::clGetDeviceInfo, 0x1002);
+pub(super) const DEVICE_MAX_GROUP_SIZE: Property = Property(Id::clGetDeviceInfo, 0x1004);
+pub(super) const DEVICE_CLOCK_MHZ: Property = Property(Id::clGetDeviceInfo, 0x100c);
+pub(super) const DEVICE_MEMORY_BYTES: Property = Property(Id::clGetDeviceInfo, 0x101f);
+pub(super) const DEVICE_TIMER_RESOLUTION: Property = Property(Id::clGetDeviceInfo, 0x1025);
+pub(super) const DEVICE_NAME: Property = Property(Id::clGetDeviceInfo, 0x102b);
+pub(super) const DEVICE_VENDOR: Property = Property(Id::clGetDeviceInfo, 0x102c);
+pub(super) const DEVICE_DRIVER: Property = Property(Id::clGetDeviceInfo, 0x102d);
+pub(super) const DEVICE_VERSION: Property = Property(Id::clGetDeviceInfo, 0x102f);
+pub(super) const DEVICE_EXTENSIONS: Property = Property(Id::clGetDeviceInfo, 0x1030);
+pub(super) const DEVICE_PLATFORM: Property = Property(Id::clGetDeviceInfo, 0x1031);
+pub(super) const DEVICE_UUID: Property = Property(Id::clGetDeviceInfo, 0x106a);
+pub(super) const CONTEXT_REFERENCES: Property = Property(Id::clGetContextInfo, 0x1080);
+pub(super) const CONTEXT_DEVICES: Property = Property(Id::clGetContextInfo, 0x1081);
+pub(super) const QUEUE_DEVICE: Property = Property(Id::clGetCommandQueueInfo, 0x1091);
+pub(super) const QUEUE_REFERENCES: Property = Property(Id::clGetCommandQueueInfo, 0x1092);
+pub(super) const QUEUE_PROPERTIES: Property = Property(Id::clGetCommandQueueInfo, 0x1093);
+pub(super) const QUEUE_PROPERTY_LIST: Property = Property(Id::clGetCommandQueueInfo, 0x1098);
+pub(super) const MEMORY_BYTES: Property = Property(Id::clGetMemObjectInfo, 0x1102);
+pub(super) const MEMORY_CONTEXT: Property = Property(Id::clGetMemObjectInfo, 0x1106);
+pub(super) const IMAGE_PIXEL_BYTES: Property = Property(Id::clGetImageInfo, 0x1111);
+pub(super) const SAMPLER_CONTEXT: Property = Property(Id::clGetSamplerInfo, 0x1151);
+pub(super) const PROGRAM_CONTEXT: Property = Property(Id::clGetProgramInfo, 0x1161);
+pub(super) const KERNEL_NAME: Property = Property(Id::clGetKernelInfo, 0x1190);
+pub(super) const KERNEL_CONTEXT: Property = Property(Id::clGetKernelInfo, 0x1193);
+pub(super) const KERNEL_PROGRAM: Property = Property(Id::clGetKernelInfo, 0x1194);
+pub(super) const EVENT_QUEUE: Property = Property(Id::clGetEventInfo, 0x11d0);
+pub(super) const EVENT_REFERENCES: Property = Property(Id::clGetEventInfo, 0x11d2);
+pub(super) const EVENT_STATUS: Property = Property(Id::clGetEventInfo, 0x11d3);
+pub(super) const EVENT_CONTEXT: Property = Property(Id::clGetEventInfo, 0x11d4);
+pub(super) const EVENT_QUEUED: Property = Property(Id::clGetEventProfilingInfo, 0x1280);
+pub(super) const EVENT_SUBMITTED: Property = Property(Id::clGetEventProfilingInfo, 0x1281);
+pub(super) const EVENT_START: Property = Property(Id::clGetEventProfilingInfo, 0x1282);
+pub(super) const EVENT_END: Property = Property(Id::clGetEventProfilingInfo, 0x1283);
+
+/// Types for which any bytes are a value.
+pub(super) trait Plain: Copy + Default {}
+impl Plain for u8 {}
+impl Plain for i32 {}
+impl Plain for u32 {}
+impl Plain for u64 {}
+impl Plain for usize {}
+
+/// Calls a function that returns a status.
+///
+/// # Safety
+/// The arguments must be what the function takes.
+#[inline]
+unsafe fn status_of(function: Id, arguments: &[usize]) -> i32 {
+    // SAFETY: the caller vouches for the arguments.
+    let call = |target| unsafe { invoke(target, arguments) } as i32;
+    thunks::real(function as usize).map_or(INVALID_OPERATION, call)
+}
+
+// Each function below takes a handle that the program gave us or that we hold. It is as valid as
+// the program's own use of it.
+
+impl Property {
+    #[inline]
+    fn read(self, handle: usize, bytes: usize, value: usize, size: usize) -> Option<()> {
+        // SAFETY: every query has this signature, and our callers give `bytes` of room.
+        let ask = || unsafe { status_of(self.0, &[handle, self.1 as usize, bytes, value, size]) };
+        (handle != 0 && ask() == 0).then_some(())
+    }
+
+    #[inline]
+    pub(super) fn of<T: Plain>(self, handle: usize) -> Option<T> {
+        let mut value = T::default();
+        self.read(handle, size_of::<T>(), &raw mut value as usize, 0)?;
+        Some(value)
+    }
+
+    pub(super) fn list_of<T: Plain>(self, handle: usize) -> Option<Vec<T>> {
+        let mut bytes = 0_usize;
+        self.read(handle, 0, 0, &raw mut bytes as usize)?;
+        let mut list = vec![T::default(); bytes.div_ceil(size_of::<T>())];
+        if bytes != 0 {
+            self.read(handle, bytes, list.as_mut_ptr() as usize, 0)?;
+        }
+        Some(list)
+    }
+
+    /// A string's bytes, without the terminator.
+    pub(super) fn bytes_of(self, handle: usize) -> Option<Vec<u8>> {
+        let mut bytes = self.list_of::<u8>(handle)?;
+        bytes.truncate(
+            bytes
+                .iter()
+                .position(|&byte| byte == 0)
+                .unwrap_or(bytes.len()),
+        );
+        Some(bytes)
+    }
+
+    pub(super) fn text_of(self, handle: usize) -> Option<String> {
+        Some(
+            String::from_utf8_lossy(&self.bytes_of(handle)?)
+                .trim()
+                .into(),
+        )
+    }
+}
+
+#[inline]
+pub(super) fn retain_event(event: usize) -> bool {
+    // SAFETY: it takes one event.
+    unsafe { status_of(Id::clRetainEvent, &[event]) == 0 }
+}
+
+#[inline]
+pub(super) fn release_event(event: usize) {
+    // SAFETY: it takes one event.
+    unsafe { status_of(Id::clReleaseEvent, &[event]) };
+}
+
+pub(super) fn flush(queue: usize) {
+    // SAFETY: it takes one queue.
+    unsafe { status_of(Id::clFlush, &[queue]) };
+}
+
+pub(super) fn devices(platform: usize) -> Vec<usize> {
+    const ALL_TYPES: usize = 0xffff_ffff;
+    let mut devices = vec![0_usize; 256];
+    let mut count = 0_u32;
+    let (room, list) = (devices.len(), devices.as_mut_ptr() as usize);
+    // SAFETY: the list has room for as many devices as we say.
+    unsafe {
+        status_of(
+            Id::clGetDeviceIDs,
+            &[platform, ALL_TYPES, room, list, &raw mut count as usize],
+        );
+    }
+    devices.truncate(count as usize);
+    devices
+}

@@ -1,0 +1,41 @@
+//! OpenCL.
+//!
+//! There are two ways in, to the same wrappers. A loader that knows layers loads us as one
+//! (`layer`). Under a loader that does not, calls arrive at our preloaded exports (`preload`).
+//!
+//! Every OpenCL argument and result is an integer or a pointer, so the wrappers pass machine
+//! words and need no declarations. A hook reads through a pointer only once the driver has
+//! accepted it, or where the driver would read it too.
+
+mod call;
+mod commands;
+mod devices;
+mod driver;
+mod function;
+mod kernels;
+mod layer;
+mod memory;
+mod objects;
+mod pending;
+mod preload;
+mod queues;
+mod results;
+mod table;
+mod thunks;
+
+use gprec_ring::{Api, ApiTable, FunctionNote, Level};
+
+pub(crate) use pending::{forget_commands, harvest_everything};
+pub(crate) use preload::{exports, substitute};
+
+pub(crate) fn api_table() -> ApiTable {
+    let functions = table::FUNCTIONS.iter().map(|function| FunctionNote {
+        name: function.name.to_string_lossy().into(),
+        is_work: function.level == Level::Work,
+    });
+    ApiTable {
+        api: Api::OpenCl,
+        functions: functions.collect(),
+        results: results::notes(),
+    }
+}

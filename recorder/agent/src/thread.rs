@@ -1,0 +1,224 @@
+//! A thread's ring: claimed at its first call, and passed on when the thread ends.
+
+use std::cell::{Cell, UnsafeCell};
+use std::ffi::{CStr, c_void};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use gprec_ring::{Anomaly, Clock, Level, Note, Producer, note_pieces};
+
+use crate::guard::guard;
+use crate::process::Process;
+use crate::x86_64::{set_thread_word, thread_word};
+
+/// How long a full ring holds its thread up before records are dropped.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// After this long, a waiting thread asks whether the collector is still there.
+const SUSPICION: Duration = Duration::from_millis(20);
+const NAP: Duration = Duration::from_micros(100);
+
+const NO_KEY: u32 = u32::MAX;
+/// Its destructor hands a thread's ring back.
+static EXIT_KEY: AtomicU32 = AtomicU32::new(NO_KEY);
+
+/// One thread at a time has a reference to it, which is why it is not `Sync`.
+pub(crate) struct Thread {
+    producer: UnsafeCell<Producer<'static>>,
+    process: &'static Process,
+    clock: Clock,
+    /// The ring's number in the high bits, then a count.
+    next_command: Cell<u64>,
+    /// How far the collector had read when it last let us wait in vain.
+    stalled_at: Cell<Option<u64>>,
+    /// Whether the thread is collecting device times, during which a driver may run callbacks.
+    pub(crate) harvesting: Cell<bool>,
+}
+
+/// The rings of a process that no thread has.
+#[derive(Default)]
+pub(crate) struct Rings {
+    ever_claimed: usize,
+    free: Vec<&'static Thread>,
+}
+
+// SAFETY: a `Thread` is in the list only after its thread has let go of it.
+unsafe impl Send for Rings {}
+
+impl Thread {
+    #[inline(always)]
+    pub(crate) fn if_claimed() -> Option<&'static Self> {
+        // SAFETY: the word is 0, or a leaked `Thread` that `claim` gave to this thread alone.
+        unsafe { (thread_word() as *const Self).as_ref() }
+    }
+
+    /// `None` if the process is not recorded, or has no ring left.
+    #[inline]
+    pub(crate) fn current() -> Option<&'static Self> {
+        Self::if_claimed().or_else(|| guard(Self::claim).flatten())
+    }
+
+    #[cold]
+    fn claim() -> Option<&'static Self> {
+        let process = Process::current()?;
+        let Some(thread) = process.rings.with(|rings| rings.take(process)) else {
+            process.region.count_dropped();
+            return None;
+        };
+        let word = std::ptr::from_ref(thread) as usize;
+        set_thread_word(word);
+        set_exit_value(word);
+        let mut name = [0_u8; 16];
+        // SAFETY: a thread's name takes 16 bytes at most.
+        let tid = unsafe {
+            libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr());
+            libc::gettid() as u32
+        };
+        let name = CStr::from_bytes_until_nul(&name)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into();
+        thread.producer().set_tid(tid);
+        thread.note(&Note::Thread { tid, name });
+        Some(thread)
+    }
+
+    #[inline(always)]
+    pub(crate) fn producer(&self) -> &Producer<'static> {
+        // SAFETY: the one mutable borrow, in `try_push`, ends before anything else runs.
+        unsafe { &*self.producer.get() }
+    }
+
+    #[inline(always)]
+    fn try_push(&self, record: &[u64]) -> bool {
+        // SAFETY: only this thread has `self`, and no borrow from `producer` outlives a statement.
+        unsafe { (*self.producer.get()).try_push(record) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn now(&self) -> u64 {
+        self.clock.now()
+    }
+
+    #[inline(always)]
+    pub(crate) fn records(&self, level: Level) -> bool {
+        self.process.region.records(level)
+    }
+
+    pub(crate) fn stop_recording(&self) {
+        self.process.region.set_level(Level::Stopped);
+    }
+
+    pub(crate) fn new_command_id(&self) -> u64 {
+        self.next_command.replace(self.next_command.get() + 1)
+    }
+
+    /// Returns false if the record was dropped.
+    #[inline(always)]
+    pub(crate) fn push<const WORDS: usize>(&self, record: [u64; WORDS]) -> bool {
+        self.try_push(&record) || self.push_when_there_is_room(&{ record })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn push_when_there_is_room(&self, record: &[u64]) -> bool {
+        let began = self.now();
+        let pushed = guard(|| self.wait_for_room(record)).unwrap_or(false);
+        self.producer()
+            .count_overhead(self.now().wrapping_sub(began));
+        if !pushed {
+            self.producer().count_dropped();
+        }
+        pushed
+    }
+
+    fn wait_for_room(&self, record: &[u64]) -> bool {
+        if self.stalled_at.get() == Some(self.producer().consumed()) {
+            return false;
+        }
+        let (began, mut asked) = (Instant::now(), false);
+        while self.records(Level::Paused) && began.elapsed() < PATIENCE {
+            if self.try_push(record) {
+                return true;
+            }
+            if !asked && began.elapsed() > SUSPICION {
+                asked = true;
+                if self.process.session.is_over() {
+                    self.stop_recording();
+                }
+            }
+            nap(NAP);
+        }
+        self.stalled_at.set(Some(self.producer().consumed()));
+        false
+    }
+
+    /// Returns false if the note was dropped.
+    pub(crate) fn note(&self, note: &Note) -> bool {
+        note_pieces(note, self.producer().capacity() / 4)
+            .all(|piece| self.try_push(&piece) || self.push_when_there_is_room(&piece))
+    }
+
+    pub(crate) fn report(&self, kind: &str, message: String, loss: bool) {
+        self.note(&Note::Anomaly(Anomaly {
+            kind: kind.into(),
+            message,
+            loss,
+        }));
+    }
+}
+
+impl Rings {
+    fn take(&mut self, process: &'static Process) -> Option<&'static Thread> {
+        if EXIT_KEY.load(Relaxed) == NO_KEY {
+            let mut key = NO_KEY;
+            // SAFETY: `key` is a valid place, and this library is never unloaded.
+            unsafe { libc::pthread_key_create(&mut key, Some(at_thread_exit)) };
+            EXIT_KEY.store(key, Relaxed);
+        }
+        self.free.pop().or_else(|| {
+            let ring = self.ever_claimed;
+            (ring < process.region.geometry().rings()).then(|| {
+                self.ever_claimed += 1;
+                &*Box::leak(Box::new(Thread {
+                    producer: UnsafeCell::new(process.region.producer(ring)),
+                    process,
+                    clock: process.session.clock,
+                    next_command: Cell::new((ring as u64) << 48),
+                    stalled_at: Cell::new(None),
+                    harvesting: Cell::new(false),
+                }))
+            })
+        })
+    }
+}
+
+/// Sleeps by a raw system call, since libc's sleeps are points at which a thread is cancelled.
+pub(crate) fn nap(time: Duration) {
+    let time = libc::timespec {
+        tv_sec: time.as_secs() as i64,
+        tv_nsec: time.subsec_nanos().into(),
+    };
+    // SAFETY: the first pointer is to a valid time, and the second may be null.
+    unsafe { libc::syscall(libc::SYS_nanosleep, &time, 0_usize) };
+}
+
+fn set_exit_value(word: usize) {
+    // SAFETY: the value is not dereferenced, and a key that does not exist is only an error.
+    unsafe { libc::pthread_setspecific(EXIT_KEY.load(Relaxed), word as *const c_void) };
+}
+
+/// A later destructor of the same thread that makes a call claims a ring again.
+extern "C" fn at_thread_exit(_: *mut c_void) {
+    if let Some(thread) = Thread::if_claimed() {
+        set_thread_word(0);
+        // A thread that is cancelled inside a call never leaves it.
+        thread.producer().leave([0, 0]);
+        guard(|| thread.process.rings.with(|rings| rings.free.push(thread)));
+    }
+}
+
+/// For a forked child: the ring is its parent's.
+pub(crate) fn forget_ring() {
+    set_thread_word(0);
+}

@@ -1,0 +1,174 @@
+//! Commands with known true times, stamped by clocks with known faults.
+
+use super::*;
+
+struct Truth {
+    start_ns: u64,
+    sample: Sample,
+}
+
+/// Launches and waits for `count` commands of 50 µs, one every `period_ns`.
+fn run(count: usize, period_ns: u64, clock: impl Fn(u64) -> u64) -> (Vec<Command>, Vec<Truth>) {
+    let mut random = fastrand::Rng::with_seed(4);
+    let command = |row: usize| {
+        let launch_ns = 1_000_000 + row as u64 * period_ns;
+        let queued = launch_ns + random.u64(200..900);
+        let start_ns = queued + random.u64(2_000..20_000);
+        let end = start_ns + 50_000;
+        let ticks = Ticks {
+            queued: clock(queued),
+            submitted: 0,
+            start: clock(start_ns),
+            end: clock(end),
+        };
+        let command = Command {
+            operation: 0,
+            clock: 0,
+            tid: 1,
+            outcome: Outcome::NoTimestamps,
+            correlation: 0,
+            launch_ns,
+            start_ns: launch_ns,
+            duration_ns: 0,
+            bytes: 0,
+            ticks,
+        };
+        let (returned_ns, seen_ns) = (queued + random.u64(200..900), end + random.u64(500..20_000));
+        (
+            command,
+            Truth {
+                start_ns,
+                sample: Sample {
+                    row,
+                    returned_ns,
+                    seen_ns,
+                },
+            },
+        )
+    };
+    (0..count).map(command).unzip()
+}
+
+/// Places the commands 100 at a time, as if each hundred were a chunk.
+fn place(mut clock: DeviceClock, rows: &mut [Command], truths: &[Truth]) -> Vec<(usize, Fault)> {
+    let mut faults = Vec::new();
+    for chunk in truths.chunks(100) {
+        chunk.iter().for_each(|truth| clock.add(truth.sample));
+        faults.extend(clock.place(rows, &mut Vec::new()));
+    }
+    faults.sort_by_key(|&(row, _)| row);
+    faults
+}
+
+fn assert_placed(rows: &[Command], truths: &[Truth], duration_error_ns: u64) {
+    for (row, truth) in rows.iter().zip(truths).filter(|(row, _)| row.is_timed()) {
+        assert!(row.start_ns >= row.launch_ns && row.end_ns() <= truth.sample.seen_ns);
+        assert!(
+            row.start_ns.abs_diff(truth.start_ns) < 1_500,
+            "{row:?} {}",
+            truth.start_ns
+        );
+        assert!(
+            row.duration_ns.abs_diff(50_000) <= duration_error_ns,
+            "{row:?}"
+        );
+    }
+}
+
+#[test]
+fn offset_drift_and_wrap_leave_every_start_within_the_length_of_its_call() {
+    for base in [
+        7,
+        (1 << 32) - 3_000_000,
+        (1 << 36) - 1_030_000,
+        1_800_000_000_000_000_000,
+    ] {
+        for drift in [0.0, 30e-6, -500e-6, 0.005] {
+            for bits in [32, 36, 64] {
+                let clock =
+                    |ns: u64| (base + (ns as f64 * (1.0 + drift)) as u64) & (!0 >> (64 - bits));
+                let (mut rows, truths) = run(1000, 20_000_000, clock);
+                assert_eq!(place(DeviceClock::new(1.0, None), &mut rows, &truths), []);
+                assert!(rows.iter().all(Command::is_timed));
+                assert_placed(&rows, &truths, (50_000.0 * f64::abs(drift)) as u64 + 1);
+            }
+        }
+    }
+}
+
+#[test]
+fn slow_ticks_that_wrap_at_a_stated_width_become_nanoseconds() {
+    let (mut rows, truths) = run(1000, 1_000_000, |ns| (5 + ns / 80) % (1 << 22));
+    assert_eq!(
+        place(DeviceClock::new(80.0, Some(22)), &mut rows, &truths),
+        []
+    );
+    assert_placed(&rows, &truths, 80);
+}
+
+#[test]
+fn a_clock_that_steps_loses_no_command() {
+    let (mut rows, truths) = run(300, 1_000_000, |ns| {
+        (1 << 50) + ns + ns / 150_500_000 * 777_000_000
+    });
+    assert_eq!(place(DeviceClock::new(1.0, None), &mut rows, &truths), []);
+    assert_placed(&rows, &truths, 0);
+}
+
+#[test]
+fn nonsense_is_left_untimed_and_moves_no_other_command() {
+    let (mut rows, truths) = run(300, 1_000_000, |ns| (1 << 50) + ns);
+    let shift = |ticks: &mut Ticks, by: u64| {
+        [&mut ticks.queued, &mut ticks.start, &mut ticks.end]
+            .into_iter()
+            .for_each(|it| *it += by);
+    };
+    shift(&mut rows[0].ticks, 1 << 60);
+    rows[10].ticks = Ticks::default();
+    rows[20].ticks = Ticks {
+        queued: 0,
+        submitted: 1,
+        start: 2,
+        end: 3,
+    };
+    rows[30].ticks.end = rows[30].ticks.start - 1;
+    rows[40].ticks.end = u64::MAX;
+    shift(&mut rows[50].ticks, 5_000_000_000);
+    shift(&mut rows[199].ticks, 1 << 55);
+    let expected = [
+        (0, Fault::Absurd),
+        (10, Fault::Zero),
+        (20, Fault::Zero),
+        (30, Fault::Reversed),
+        (40, Fault::Absurd),
+        (50, Fault::Absurd),
+        (199, Fault::Absurd),
+    ];
+    assert_eq!(
+        place(DeviceClock::new(1.0, None), &mut rows, &truths),
+        expected
+    );
+    assert_eq!(
+        rows.iter().filter(|row| row.is_timed()).count(),
+        300 - expected.len()
+    );
+    assert_placed(&rows, &truths, 0);
+}
+
+#[test]
+fn whatever_the_timestamps_a_timed_command_lies_between_its_launch_and_its_wait() {
+    let mut random = fastrand::Rng::with_seed(5);
+    let (mut rows, truths) = run(5000, 100_000, |ns| ns);
+    for Command { ticks, .. } in &mut rows {
+        for tick in [&mut ticks.queued, &mut ticks.start, &mut ticks.end] {
+            if random.u8(..4) == 0 {
+                *tick = tick.wrapping_add((random.i64(..) >> random.u32(..64)) as u64);
+            }
+        }
+    }
+    let faults = place(DeviceClock::new(1.0, None), &mut rows, &truths);
+    assert!((1..4000).contains(&faults.len()));
+    for (row, truth) in rows.iter().zip(&truths) {
+        assert!(row.start_ns >= row.launch_ns && row.end_ns() <= truth.sample.seen_ns);
+    }
+}

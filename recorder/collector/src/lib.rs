@@ -1,0 +1,188 @@
+//! Turns the records in a program's rings into the chunks of a trace.
+//!
+//! It knows no GPU API, and believes nothing that it reads: whatever is in the rings, the trace
+//! stays well-formed and memory stays bounded by the work that the program has outstanding.
+
+mod calls;
+mod clock;
+mod commands;
+mod process;
+mod sink;
+mod timebase;
+mod vocabulary;
+mod windows;
+
+use std::io;
+
+use gprec_format::{CallsKept, Exit, Run, Status, Writer};
+use gprec_ring::{Hello, Level, Region};
+
+use process::Process;
+use sink::Sink;
+pub use timebase::{Timebase, unix_ns};
+pub use windows::Windows;
+
+/// A status that says nothing new is still written this often, to show how long the run is.
+const HEARTBEAT_NS: u64 = 2_000_000_000;
+
+pub struct Collector {
+    sink: Sink,
+    processes: Vec<Process>,
+    /// The words of the ring that is being read.
+    scratch: Vec<u64>,
+    last_status: Status,
+}
+
+/// How a recording came out.
+pub struct Summary {
+    pub status: Status,
+    pub commands_untimed: u64,
+    /// The file's length, or why it could not be written to its end.
+    pub written: io::Result<u64>,
+}
+
+impl Collector {
+    pub fn new(writer: Writer, run: Run, timebase: Timebase, windows: Windows) -> Self {
+        let mut collector = Self {
+            sink: Sink::new(writer, run, timebase, windows),
+            processes: Vec::new(),
+            scratch: Vec::new(),
+            last_status: Status::default(),
+        };
+        collector.flush();
+        collector
+    }
+
+    pub fn now_ns(&self) -> u64 {
+        self.sink.timebase.now_ns()
+    }
+
+    /// Takes a process on. An earlier one with the same pid has ended, or become it by `exec`.
+    pub fn attach(&mut self, pid: u32, hello: Hello, region: Option<Region>) {
+        if let Some(anomaly) = &hello.anomaly {
+            let message = format!("{} (pid {pid}): {}", hello.name, anomaly.message);
+            self.report(&anomaly.kind, message, anomaly.loss);
+        }
+        if let Some(region) = region {
+            self.process_ended(pid, None);
+            self.processes
+                .push(Process::new(pid, hello, region, &mut self.sink));
+        }
+    }
+
+    /// The processes that have attached and are not known to have ended.
+    pub fn pids(&self) -> impl Iterator<Item = u32> {
+        self.processes.iter().map(Process::pid)
+    }
+
+    pub fn process_ended(&mut self, pid: u32, exit: Option<Exit>) {
+        if let Some(index) = self
+            .processes
+            .iter()
+            .position(|process| process.pid() == pid)
+        {
+            self.processes
+                .remove(index)
+                .end(exit, &mut self.scratch, &mut self.sink);
+        }
+    }
+
+    /// Empties every ring. Returns how full the fullest was, from 0 to 1.
+    pub fn drain(&mut self) -> f64 {
+        self.publish_level();
+        let drain = |process: &mut Process| process.drain(&mut self.scratch, &mut self.sink);
+        self.processes.iter_mut().map(drain).fold(0.0, f64::max)
+    }
+
+    fn publish_level(&self) {
+        let level = match self.sink.calls_kept() {
+            _ if self.sink.failure().is_some() => Level::Paused,
+            _ if !self.sink.windows.is_open_or_about_to_be(self.now_ns()) => Level::Paused,
+            CallsKept::Default | CallsKept::All => Level::All,
+            CallsKept::Work | CallsKept::None => Level::Work,
+        };
+        self.processes
+            .iter()
+            .for_each(|process| process.set_level(level));
+    }
+
+    /// Pauses or resumes recording. Returns whether it is on.
+    pub fn toggle(&mut self) -> bool {
+        let is_on = self.sink.windows.toggle(self.now_ns());
+        self.publish_level();
+        is_on
+    }
+
+    pub fn report(&mut self, kind: &str, message: String, loss: bool) {
+        self.sink.report(kind, loss, || message);
+    }
+
+    /// Why the trace has stopped growing, if it has.
+    pub fn failure(&self) -> Option<&io::Error> {
+        self.sink.failure()
+    }
+
+    /// Whether any process has made a GPU call.
+    pub fn has_seen_a_process(&self) -> bool {
+        self.sink.processes_seen() != 0
+    }
+
+    /// The message of the first anomaly.
+    pub fn first_message(&self) -> Option<String> {
+        self.sink
+            .totals
+            .anomalies
+            .first()
+            .map(|anomaly| anomaly.message.clone())
+    }
+
+    /// Writes all that has been drained, and then the state of the recording.
+    pub fn flush(&mut self) {
+        for process in &mut self.processes {
+            process.flush(&mut self.sink);
+        }
+        let status = self.status();
+        let Status {
+            time_ns, unix_ns, ..
+        } = self.last_status;
+        let is_news = self.last_status
+            != Status {
+                time_ns,
+                unix_ns,
+                ..status.clone()
+            };
+        if is_news || status.time_ns - time_ns > HEARTBEAT_NS || time_ns == 0 {
+            self.sink.write(&status);
+            self.last_status = status;
+        }
+    }
+
+    fn status(&self) -> Status {
+        let mut status = self.sink.status();
+        for process in &self.processes {
+            process.add_to(&mut status, false, &self.sink);
+        }
+        status
+    }
+
+    /// Ends the trace. What processes that are still running do from here on is not in it.
+    pub fn finish(mut self, exit: Option<Exit>) -> Summary {
+        for process in std::mem::take(&mut self.processes) {
+            process.abandon(&mut self.scratch, &mut self.sink);
+        }
+        let status = Status {
+            finished: true,
+            exit,
+            ..self.status()
+        };
+        let commands_untimed = self.sink.commands_untimed;
+        Summary {
+            written: self.sink.finish(&status),
+            status,
+            commands_untimed,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,234 @@
+//! One recorded process: reads its rings, and hands each record to the log that it belongs in.
+
+use gprec_format::{self as format, CallInFlight, Exit, Status, Thread};
+use gprec_ring::{Hello, Level, Note, Parser, Record, Region};
+
+use crate::calls::CallLog;
+use crate::commands::CommandLog;
+use crate::sink::Sink;
+use crate::vocabulary::{Vocabulary, bounded};
+
+/// A status names no more calls in flight than this.
+const MAX_CALLS_IN_FLIGHT: usize = 4096;
+
+/// In the estimate of what recording costs, a launch counts as this many plain calls.
+const LAUNCH_COST: u64 = 3;
+
+pub(crate) struct Process {
+    region: Region,
+    rings: Vec<Ring>,
+    logs: Logs,
+}
+
+#[derive(Default)]
+struct Ring {
+    tail: u64,
+    parser: Parser,
+    owner: Owner,
+}
+
+/// The thread that is writing to a ring.
+#[derive(Default)]
+struct Owner {
+    tid: u32,
+    /// Kept from the catalog until the thread makes a call: the agent's own thread never does.
+    unlisted_name: Option<String>,
+}
+
+struct Logs {
+    entry: format::Process,
+    vocabulary: Vocabulary,
+    calls: CallLog,
+    commands: CommandLog,
+    /// In plain calls.
+    cost: u64,
+}
+
+impl Process {
+    pub(crate) fn new(pid: u32, hello: Hello, region: Region, sink: &mut Sink) -> Self {
+        let id = sink.new_process();
+        let entry = format::Process {
+            id,
+            pid,
+            parent_pid: Some(hello.parent_pid),
+            rank: hello.rank,
+            name: bounded(hello.name),
+            command_line: hello.command_line,
+            start_ns: sink.timebase.time_ns(hello.start_tick),
+            end_ns: None,
+            exit: None,
+        };
+        sink.catalog().processes.push(entry.clone());
+        let logs = Logs {
+            entry,
+            vocabulary: Vocabulary::new(hello.apis),
+            calls: CallLog::new(id),
+            commands: CommandLog::new(id),
+            cost: 0,
+        };
+        Self {
+            region,
+            rings: Vec::new(),
+            logs,
+        }
+    }
+
+    pub(crate) fn pid(&self) -> u32 {
+        self.logs.entry.pid
+    }
+
+    pub(crate) fn set_level(&self, level: Level) {
+        self.region.set_level(level);
+    }
+
+    /// Returns how full the fullest ring was.
+    pub(crate) fn drain(&mut self, words: &mut Vec<u64>, sink: &mut Sink) -> f64 {
+        let consumers = self.region.consumers();
+        self.rings
+            .resize_with(consumers.len().max(self.rings.len()), Ring::default);
+        let mut fullest = 0.0_f64;
+        for (
+            consumer,
+            Ring {
+                tail,
+                parser,
+                owner,
+            },
+        ) in consumers.zip(&mut self.rings)
+        {
+            let parsed = consumer
+                .drain(tail, words)
+                .and_then(|()| parser.parse(words, |record| self.logs.add(record, owner, sink)));
+            if parsed.is_err() {
+                let format::Process { name, pid, .. } = &self.logs.entry;
+                sink.report("ring-overwritten", true, || {
+                    format!(
+                        "{name} (pid {pid}) overwrote gprec's records in its memory; \
+                         look for a stray write in the program"
+                    )
+                });
+            }
+            fullest = fullest.max(words.len() as f64 / consumer.capacity() as f64);
+        }
+        self.logs.commands.end_pass(&self.logs.vocabulary, sink);
+        fullest
+    }
+
+    pub(crate) fn flush(&mut self, sink: &mut Sink) {
+        // A thread that hangs in its first call has written nothing but its name.
+        for (consumer, ring) in self.region.consumers().zip(&mut self.rings) {
+            if consumer.in_flight().is_some() {
+                self.logs.list_thread(&mut ring.owner, sink);
+            }
+        }
+        self.logs.calls.flush(sink);
+        self.logs.commands.flush(sink);
+    }
+
+    /// Adds this process's losses, cost and unfinished work to a status.
+    pub(crate) fn add_to(&self, status: &mut Status, has_ended: bool, sink: &Sink) {
+        let Logs {
+            entry,
+            vocabulary,
+            commands,
+            cost,
+            ..
+        } = &self.logs;
+        let mut overhead_ns = cost.saturating_mul(sink.call_cost_ns);
+        for ring in self.region.consumers() {
+            overhead_ns =
+                overhead_ns.saturating_add(sink.timebase.length_ns(ring.overhead_ticks()));
+            if let Some((tid, function, since)) = ring.in_flight()
+                && status.calls_in_flight.len() < MAX_CALLS_IN_FLIGHT
+            {
+                let (name, start_ns) = (vocabulary.name(function), sink.timebase.time_ns(since));
+                status.calls_in_flight.push(CallInFlight {
+                    process: entry.id,
+                    tid,
+                    name,
+                    start_ns,
+                });
+            }
+        }
+        status.overhead_ns = status
+            .overhead_ns
+            .map(|sum| sum.saturating_add(overhead_ns));
+        status.records_dropped = status.records_dropped.saturating_add(self.region.dropped());
+        commands.list_in_flight(&mut status.commands_in_flight, has_ended, vocabulary);
+    }
+
+    pub(crate) fn end(mut self, exit: Option<Exit>, words: &mut Vec<u64>, sink: &mut Sink) {
+        self.logs.entry.end_ns = Some(sink.timebase.now_ns());
+        self.logs.entry.exit = exit;
+        self.abandon(words, sink);
+    }
+
+    /// Takes the last of the process's records, and writes its unfinished commands as such.
+    pub(crate) fn abandon(mut self, words: &mut Vec<u64>, sink: &mut Sink) {
+        self.set_level(Level::Paused);
+        // The second pass settles the completions that the first had to put off.
+        self.drain(words, sink);
+        self.drain(words, sink);
+        let mut totals = std::mem::take(&mut sink.totals);
+        self.add_to(&mut totals, true, sink);
+        sink.totals = totals;
+        self.logs.commands.give_up(&self.logs.vocabulary, sink);
+        self.flush(sink);
+        sink.catalog().processes.push(self.logs.entry);
+    }
+}
+
+impl Logs {
+    #[inline]
+    fn add(&mut self, record: Record, owner: &mut Owner, sink: &mut Sink) {
+        match record {
+            Record::Call(call) => {
+                self.cost += 1;
+                self.list_thread(owner, sink);
+                self.calls.add(&call, owner.tid, &self.vocabulary, sink);
+            }
+            Record::Launch(launch) => {
+                self.cost += LAUNCH_COST;
+                self.list_thread(owner, sink);
+                if let Some(id) = self
+                    .calls
+                    .add(&launch.call, owner.tid, &self.vocabulary, sink)
+                {
+                    self.commands.launched(launch, owner.tid, id, sink);
+                }
+            }
+            Record::Completion(completion) => {
+                self.commands.completed(completion, &self.vocabulary, sink);
+            }
+            Record::Note(note) => match *note {
+                Note::Thread { tid, name } => {
+                    *owner = Owner {
+                        tid,
+                        unlisted_name: Some(name),
+                    }
+                }
+                Note::Queue {
+                    queue,
+                    in_order,
+                    device,
+                } => {
+                    self.commands.define_queue(queue, in_order, &device, sink);
+                }
+                Note::Kernel { kernel, name } => self.commands.define_kernel(kernel, name),
+                Note::Anomaly(it) => sink.report(&it.kind, it.loss, || it.message),
+            },
+        }
+    }
+
+    #[inline]
+    fn list_thread(&self, owner: &mut Owner, sink: &mut Sink) {
+        if owner.unlisted_name.is_some() {
+            let name = bounded(owner.unlisted_name.take().unwrap_or_default());
+            sink.catalog().threads.push(Thread {
+                process: self.entry.id,
+                tid: owner.tid,
+                name,
+            });
+        }
+    }
+}

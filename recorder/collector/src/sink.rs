@@ -1,0 +1,194 @@
+//! The trace being written, and all that its processes share: ids, totals and anomalies.
+
+use std::io;
+
+use gprec_format::{
+    Anomaly, CallsKept, Catalog, Chunk, Device, DeviceId, DeviceType, ProcessId, Queue, QueueId,
+    Run, Status, Writer,
+};
+use gprec_ring::DeviceNote;
+use rustc_hash::FxHashMap;
+
+use crate::vocabulary::{api, bounded, device_type};
+use crate::{Timebase, Windows, unix_ns};
+
+/// Large enough that a chunk's tables and frame cost next to nothing, and small enough that
+/// compressing one ends long before a busy thread has filled its ring.
+pub(crate) const CHUNK_ROWS: usize = 1 << 15;
+
+/// A chunk is written early once the names in it take this much.
+pub(crate) const CHUNK_NAME_BYTES: usize = 4 << 20;
+
+const MAX_ANOMALY_KINDS: usize = 64;
+const MAX_MESSAGE_BYTES: usize = 4 << 10;
+
+pub(crate) struct Sink {
+    writer: io::Result<Writer>,
+    pub(crate) timebase: Timebase,
+    pub(crate) windows: Windows,
+    pub(crate) call_cost_ns: u64,
+    /// The totals so far, and what is left of processes that have ended.
+    pub(crate) totals: Status,
+    pub(crate) commands_untimed: u64,
+    /// Entries that go before the next chunk.
+    unwritten: Catalog,
+    /// The run and its devices, which close the trace again in case damage takes its start.
+    essentials: Catalog,
+    calls_kept: CallsKept,
+    devices: FxHashMap<u64, DeviceId>,
+    processes: u32,
+    queues: u32,
+}
+
+impl Sink {
+    pub(crate) fn new(writer: Writer, run: Run, timebase: Timebase, windows: Windows) -> Self {
+        let calls_kept = run.calls_kept;
+        let essentials = Catalog {
+            run: Some(run),
+            ..Catalog::default()
+        };
+        Self {
+            writer: Ok(writer),
+            timebase,
+            windows,
+            call_cost_ns: timebase.call_cost_ns(),
+            totals: Status {
+                overhead_ns: Some(0),
+                ..Status::default()
+            },
+            commands_untimed: 0,
+            unwritten: essentials.clone(),
+            essentials,
+            calls_kept,
+            devices: FxHashMap::default(),
+            processes: 0,
+            queues: 0,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn calls_kept(&self) -> CallsKept {
+        self.calls_kept
+    }
+
+    pub(crate) fn failure(&self) -> Option<&io::Error> {
+        self.writer.as_ref().err()
+    }
+
+    pub(crate) fn processes_seen(&self) -> u32 {
+        self.processes
+    }
+
+    /// The first failure ends the trace. What is in the file by then stays readable.
+    fn append(&mut self, chunk: &impl Chunk) {
+        if let Ok(writer) = &mut self.writer
+            && let Err(error) = writer.write(chunk)
+        {
+            self.writer = Err(error);
+        }
+    }
+
+    fn write_catalog(&mut self) {
+        let catalog = std::mem::take(&mut self.unwritten);
+        if catalog != Catalog::default() {
+            self.append(&catalog);
+        }
+    }
+
+    pub(crate) fn write(&mut self, chunk: &impl Chunk) {
+        self.write_catalog();
+        self.append(chunk);
+    }
+
+    pub(crate) fn catalog(&mut self) -> &mut Catalog {
+        const MAX_ENTRIES: usize = 1024;
+        let Catalog {
+            processes,
+            threads,
+            devices,
+            queues,
+            ..
+        } = &self.unwritten;
+        if processes.len() + threads.len() + devices.len() + queues.len() >= MAX_ENTRIES {
+            self.write_catalog();
+        }
+        &mut self.unwritten
+    }
+
+    pub(crate) fn new_process(&mut self) -> ProcessId {
+        self.processes += 1;
+        ProcessId(self.processes - 1)
+    }
+
+    pub(crate) fn new_queue(
+        &mut self,
+        process: ProcessId,
+        device: DeviceId,
+        in_order: bool,
+    ) -> QueueId {
+        let id = QueueId(self.queues);
+        self.queues = self.queues.wrapping_add(1);
+        self.catalog().queues.push(Queue {
+            id,
+            process,
+            device,
+            in_order,
+            name: None,
+        });
+        id
+    }
+
+    pub(crate) fn device(&mut self, note: &DeviceNote) -> DeviceId {
+        if let Some(&id) = self.devices.get(&note.identity) {
+            return id;
+        }
+        let id = DeviceId(self.devices.len() as u32);
+        self.devices.insert(note.identity, id);
+        let device = Device {
+            id,
+            api: api(note.api),
+            device_type: device_type(note.backend).unwrap_or(DeviceType::Accelerator),
+            name: bounded(note.name.clone()),
+            properties: note.properties.clone(),
+        };
+        self.essentials.devices.push(device.clone());
+        self.catalog().devices.push(device);
+        id
+    }
+
+    /// Counts an anomaly. The first of each kind gives the message.
+    pub(crate) fn report(&mut self, kind: &str, loss: bool, message: impl FnOnce() -> String) {
+        let anomalies = &mut self.totals.anomalies;
+        let cut = |text: &str| text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned();
+        if let Some(known) = anomalies.iter_mut().find(|anomaly| anomaly.kind == kind) {
+            known.count += 1;
+            known.loss |= loss;
+        } else if anomalies.len() < MAX_ANOMALY_KINDS {
+            anomalies.push(Anomaly {
+                kind: cut(kind),
+                count: 1,
+                message: cut(&message()),
+                loss,
+            });
+        }
+    }
+
+    /// The status but for the processes that are running.
+    pub(crate) fn status(&self) -> Status {
+        let time_ns = self.timebase.now_ns();
+        let windows = self.windows.until(time_ns);
+        Status {
+            time_ns,
+            unix_ns: unix_ns(),
+            windows,
+            ..self.totals.clone()
+        }
+    }
+
+    pub(crate) fn finish(mut self, status: &Status) -> io::Result<u64> {
+        let essentials = std::mem::take(&mut self.essentials);
+        self.write(&essentials);
+        self.write(status);
+        self.writer?.finish()
+    }
+}

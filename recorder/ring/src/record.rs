@@ -1,0 +1,326 @@
+//! The records in a ring, and their parser. The low byte of a record's first word is its tag.
+//!
+//! ```text
+//! call        tag:8 backend:8 function:16 result:32 | start | end
+//! launch      a call | command | kind:8 _:24 queue:32 | kernel | bytes | global[3] | local[3]
+//! completion  tag:8 ending:8 _:16 status:32 | command | seen | queued | submitted | start | end
+//! piece       tag:8 first:1 last:1 _:22 bytes:32 | part of a note, padded to a word
+//! ```
+
+use crate::{Backend, Note};
+
+const CALL: u8 = 1;
+const LAUNCH: u8 = 2;
+const COMPLETION: u8 = 3;
+const PIECE: u8 = 4;
+
+const FIRST_PIECE: u64 = 1 << 8;
+const LAST_PIECE: u64 = 1 << 9;
+
+/// The most that the parser keeps of an unfinished note.
+const MAX_NOTE_BYTES: usize = 32 << 20;
+
+/// The result of a function that has none.
+pub const NO_RESULT: i32 = i32::MIN;
+
+/// The words in a ring are not records: the program has overwritten them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Malformed;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record<'a> {
+    Call(Call),
+    Launch(&'a Launch),
+    Completion(Completion),
+    Note(Box<Note>),
+}
+
+/// A call that has returned. Its times are ticks of the session's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Call {
+    pub function: u16,
+    pub backend: Backend,
+    pub result: i32,
+    pub start: u64,
+    pub end: u64,
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn words(&self) -> [u64; 3] {
+        let header = u64::from(CALL)
+            | (self.backend as u64) << 8
+            | u64::from(self.function) << 16
+            | (self.result as u64) << 32;
+        [header, self.start, self.end]
+    }
+
+    #[inline(always)]
+    fn from_words([header, start, end]: [u64; 3]) -> Self {
+        Self {
+            function: (header >> 16) as u16,
+            backend: Backend::from_bits((header >> 8) as u8),
+            result: (header >> 32) as i32,
+            start,
+            end,
+        }
+    }
+}
+
+/// A call that caused a command.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Launch {
+    pub call: Call,
+    /// Unique within the process; the command's completion repeats it.
+    pub command: u64,
+    pub queue: u32,
+    pub work: Work,
+}
+
+/// What a command does. Zero stands for what is unknown or does not apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Work {
+    pub kind: WorkKind,
+    pub kernel: u64,
+    pub bytes: u64,
+    pub global_size: [u64; 3],
+    pub local_size: [u64; 3],
+}
+
+impl Work {
+    pub fn new(kind: WorkKind, bytes: u64) -> Self {
+        Self {
+            kind,
+            kernel: 0,
+            bytes,
+            global_size: [0; 3],
+            local_size: [0; 3],
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WorkKind {
+    Kernel,
+    HostToDevice,
+    DeviceToHost,
+    DeviceToDevice,
+    Fill,
+    Map,
+    OtherTransfer,
+    Batch,
+    Marker,
+}
+
+impl WorkKind {
+    const ALL: [Self; 9] = [
+        Self::Kernel,
+        Self::HostToDevice,
+        Self::DeviceToHost,
+        Self::DeviceToDevice,
+        Self::Fill,
+        Self::Map,
+        Self::OtherTransfer,
+        Self::Batch,
+        Self::Marker,
+    ];
+}
+
+impl Launch {
+    #[inline]
+    pub fn words(&self) -> [u64; 13] {
+        let [header, start, end] = self.call.words();
+        let Work {
+            kind,
+            kernel,
+            bytes,
+            global_size: [x, y, z],
+            local_size: [i, j, k],
+        } = self.work;
+        let header = header & !0xff | u64::from(LAUNCH);
+        let place = kind as u64 | u64::from(self.queue) << 32;
+        [
+            header,
+            start,
+            end,
+            self.command,
+            place,
+            kernel,
+            bytes,
+            x,
+            y,
+            z,
+            i,
+            j,
+            k,
+        ]
+    }
+
+    fn from_words(words: [u64; 13]) -> Result<Self, Malformed> {
+        let [
+            header,
+            start,
+            end,
+            command,
+            place,
+            kernel,
+            bytes,
+            x,
+            y,
+            z,
+            i,
+            j,
+            k,
+        ] = words;
+        let kind = *WorkKind::ALL
+            .get(usize::from(place as u8))
+            .ok_or(Malformed)?;
+        Ok(Self {
+            call: Call::from_words([header, start, end]),
+            command,
+            queue: (place >> 32) as u32,
+            work: Work {
+                kind,
+                kernel,
+                bytes,
+                global_size: [x, y, z],
+                local_size: [i, j, k],
+            },
+        })
+    }
+}
+
+/// The end of a command. It may come through another ring than the launch did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Completion {
+    pub command: u64,
+    /// A tick of the session's clock by which the command had ended.
+    pub seen: u64,
+    pub ending: Ending,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// When it was queued, was submitted, started and ended, on the device's clock.
+    Timed([u64; 4]),
+    /// With the API's result.
+    Failed(i32),
+    NoTimestamps,
+}
+
+impl Completion {
+    #[inline]
+    pub fn words(&self) -> [u64; 7] {
+        let (ending, [queued, submitted, start, end]) = match self.ending {
+            Ending::Timed(ticks) => (0, ticks),
+            Ending::Failed(status) => (1 << 8 | (status as u64) << 32, [0; 4]),
+            Ending::NoTimestamps => (2 << 8, [0; 4]),
+        };
+        [
+            u64::from(COMPLETION) | ending,
+            self.command,
+            self.seen,
+            queued,
+            submitted,
+            start,
+            end,
+        ]
+    }
+
+    fn from_words([header, command, seen, ticks @ ..]: [u64; 7]) -> Result<Self, Malformed> {
+        let ending = match (header >> 8) as u8 {
+            0 => Ending::Timed(ticks),
+            1 => Ending::Failed((header >> 32) as i32),
+            2 => Ending::NoTimestamps,
+            _ => return Err(Malformed),
+        };
+        Ok(Self {
+            command,
+            seen,
+            ending,
+        })
+    }
+}
+
+/// Cuts a note into records of at most `max_words` each, so that it can be larger than its ring.
+/// If one of them is dropped, the rest must be too.
+pub fn note_pieces(note: &Note, max_words: usize) -> impl Iterator<Item = Vec<u64>> + use<> {
+    let bytes = postcard::to_allocvec(note).unwrap_or_default();
+    let piece_bytes = (max_words - 1) * 8;
+    let count = bytes.len().div_ceil(piece_bytes);
+    (0..count).map(move |index| {
+        let piece = &bytes[index * piece_bytes..bytes.len().min((index + 1) * piece_bytes)];
+        let first = if index == 0 { FIRST_PIECE } else { 0 };
+        let last = if index + 1 == count { LAST_PIECE } else { 0 };
+        let header = u64::from(PIECE) | first | last | (piece.len() as u64) << 32;
+        let words = piece.chunks(8).map(|part| {
+            let mut word = [0; 8];
+            word[..part.len()].copy_from_slice(part);
+            u64::from_le_bytes(word)
+        });
+        std::iter::once(header).chain(words).collect()
+    })
+}
+
+/// Parses one ring's words. It takes any words.
+#[derive(Default)]
+pub struct Parser {
+    note: Vec<u8>,
+}
+
+impl Parser {
+    /// Hands each record to `sink`. The words from a malformed one on are lost.
+    #[inline]
+    pub fn parse(
+        &mut self,
+        mut words: &[u64],
+        mut sink: impl FnMut(Record),
+    ) -> Result<(), Malformed> {
+        while let Some(&header) = words.first() {
+            match header as u8 {
+                CALL => sink(Record::Call(Call::from_words(take(&mut words)?))),
+                LAUNCH => sink(Record::Launch(&Launch::from_words(take(&mut words)?)?)),
+                COMPLETION => sink(Record::Completion(Completion::from_words(take(
+                    &mut words,
+                )?)?)),
+                PIECE => {
+                    if let Some(note) = self.add_piece(&mut words)? {
+                        sink(Record::Note(note));
+                    }
+                }
+                _ => return Err(Malformed),
+            }
+        }
+        Ok(())
+    }
+
+    fn add_piece(&mut self, words: &mut &[u64]) -> Result<Option<Box<Note>>, Malformed> {
+        let [header] = take(words)?;
+        let bytes = (header >> 32) as usize;
+        let piece = words.split_off(..bytes.div_ceil(8)).ok_or(Malformed)?;
+        if header & FIRST_PIECE != 0 {
+            self.note.clear();
+        }
+        if self.note.len() + bytes > MAX_NOTE_BYTES {
+            return Err(Malformed);
+        }
+        self.note
+            .extend(piece.iter().flat_map(|word| word.to_le_bytes()).take(bytes));
+        if header & LAST_PIECE == 0 {
+            return Ok(None);
+        }
+        postcard::from_bytes(&std::mem::take(&mut self.note))
+            .map(Some)
+            .map_err(|_| Malformed)
+    }
+}
+
+#[inline(always)]
+fn take<const N: usize>(words: &mut &[u64]) -> Result<[u64; N], Malformed> {
+    let (record, rest) = words.split_first_chunk().ok_or(Malformed)?;
+    *words = rest;
+    Ok(*record)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,192 @@
+//! A ring of 64-bit words with one producer and one consumer, in different processes.
+//!
+//! `head` and `tail` count words for ever, and only their low bits index the ring. The producer
+//! publishes whole records by a release store of `head`; the consumer hands their room back by a
+//! release store of `tail`.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use crate::Malformed;
+
+#[cfg(not(all(loom, test)))]
+pub(crate) type Word = std::sync::atomic::AtomicU64;
+#[cfg(all(loom, test))]
+pub(crate) type Word = loom::sync::atomic::AtomicU64;
+
+/// A ring's shared state. All zeros is an empty ring.
+#[derive(Default)]
+#[repr(C, align(128))]
+pub(crate) struct Control {
+    head: Word,
+    /// The function that the thread is in, plus one; 0 between calls.
+    in_flight: Word,
+    in_flight_since: Word,
+    tid: Word,
+    dropped: Word,
+    overhead_ticks: Word,
+    /// The only word that the consumer writes, on a cache line of its own.
+    tail: Padded,
+}
+
+#[derive(Default)]
+#[repr(align(128))]
+struct Padded(Word);
+
+/// The writing end. Each ring has one at most, which passes from thread to thread.
+pub struct Producer<'a> {
+    control: &'a Control,
+    words: &'a [Word],
+    head: u64,
+    /// `head` may grow to here without a look at the consumer's cache line.
+    limit: u64,
+}
+
+impl<'a> Producer<'a> {
+    /// The ring must be new, and its length a power of two.
+    pub(crate) fn new(control: &'a Control, words: &'a [Word]) -> Self {
+        assert!(words.len().is_power_of_two());
+        Self {
+            control,
+            words,
+            head: 0,
+            limit: words.len() as u64,
+        }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.words.len()
+    }
+
+    /// How many words the consumer has taken in all.
+    pub fn consumed(&self) -> u64 {
+        self.control.tail.0.load(Relaxed)
+    }
+
+    /// Appends a record whole, or returns false if the ring has no room for it.
+    #[inline(always)]
+    pub fn try_push(&mut self, record: &[u64]) -> bool {
+        let end = self.head + record.len() as u64;
+        if end > self.limit {
+            self.limit = self
+                .control
+                .tail
+                .0
+                .load(Acquire)
+                .wrapping_add(self.words.len() as u64);
+            if end > self.limit {
+                return false;
+            }
+        }
+        let (words, head) = (self.words, self.head as usize);
+        for (offset, &word) in record.iter().enumerate() {
+            // SAFETY: the length is a power of two, so the masked index is below it.
+            unsafe { words.get_unchecked((head + offset) & (words.len() - 1)) }
+                .store(word, Relaxed);
+        }
+        self.head = end;
+        self.control.head.store(end, Release);
+        true
+    }
+
+    /// Publishes that the thread is in a call. Returns what [`Self::leave`] has to put back,
+    /// since calls nest when a driver runs the program's callbacks.
+    #[inline(always)]
+    pub fn enter(&self, function: u16, tick: u64) -> [u64; 2] {
+        let Control {
+            in_flight,
+            in_flight_since,
+            ..
+        } = self.control;
+        let outer = [in_flight.load(Relaxed), in_flight_since.load(Relaxed)];
+        in_flight_since.store(tick, Relaxed);
+        in_flight.store(u64::from(function) + 1, Release);
+        outer
+    }
+
+    #[inline(always)]
+    pub fn leave(&self, [function, tick]: [u64; 2]) {
+        self.control.in_flight.store(function, Release);
+        self.control.in_flight_since.store(tick, Release);
+    }
+
+    pub fn set_tid(&self, tid: u32) {
+        self.control.tid.store(tid.into(), Relaxed);
+    }
+
+    pub fn count_dropped(&self) {
+        add(&self.control.dropped, 1);
+    }
+
+    /// Counts time that the thread spent on recording, beyond writing its records.
+    pub fn count_overhead(&self, ticks: u64) {
+        add(&self.control.overhead_ticks, ticks);
+    }
+}
+
+/// With a single writer, a counter needs no locked instruction.
+fn add(counter: &Word, amount: u64) {
+    counter.store(counter.load(Relaxed).wrapping_add(amount), Relaxed);
+}
+
+/// The reading end.
+pub struct Consumer<'a> {
+    control: &'a Control,
+    words: &'a [Word],
+}
+
+impl<'a> Consumer<'a> {
+    pub(crate) fn new(control: &'a Control, words: &'a [Word]) -> Self {
+        Self { control, words }
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.words.len()
+    }
+
+    /// Replaces `records` with all that has been published, and frees its room in the ring.
+    /// The caller keeps `tail`, out of the program's reach; it starts at 0.
+    pub fn drain(&self, tail: &mut u64, records: &mut Vec<u64>) -> Result<(), Malformed> {
+        records.clear();
+        let head = self.control.head.load(Acquire);
+        let count = head.wrapping_sub(*tail) as usize;
+        if count == 0 {
+            return Ok(());
+        }
+        let fits = count <= self.words.len();
+        if fits {
+            let (wrapped, first) = self.words.split_at(*tail as usize % self.words.len());
+            let first = &first[..count.min(first.len())];
+            for part in [first, &wrapped[..count - first.len()]] {
+                records.extend(part.iter().map(|word| word.load(Relaxed)));
+            }
+        }
+        *tail = head;
+        self.control.tail.0.store(head, Release);
+        if fits { Ok(()) } else { Err(Malformed) }
+    }
+
+    /// The thread, function and starting tick of a call that has not returned.
+    pub fn in_flight(&self) -> Option<(u32, u16, u64)> {
+        let Control {
+            in_flight,
+            in_flight_since,
+            tid,
+            ..
+        } = self.control;
+        let function = in_flight.load(Acquire).checked_sub(1)?;
+        let since = in_flight_since.load(Acquire);
+        // A thread that is still running may have left the call between the two loads.
+        (since != 0).then(|| (tid.load(Relaxed) as u32, function as u16, since))
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.control.dropped.load(Relaxed)
+    }
+
+    pub fn overhead_ticks(&self) -> u64 {
+        self.control.overhead_ticks.load(Relaxed)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,122 @@
+//! Unpacks the agent that this binary carries, and sets up the environment that loads it.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use gprec_ring::{SESSION_VARIABLE, Session};
+use rustix::fs::StatVfsMountFlags;
+
+const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
+const FILE_PREFIX: &str = "libgprec-agent-";
+
+/// The agent's path: in the user's cache, or else in the first temporary folder that can hold it.
+pub(crate) fn unpack() -> Result<PathBuf> {
+    let variable = |name| {
+        env::var_os(name)
+            .map(PathBuf::from)
+            .filter(|path| path.is_absolute())
+    };
+    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
+    let own = [cache, variable("XDG_RUNTIME_DIR")]
+        .into_iter()
+        .flatten()
+        .map(|it| it.join("gprec"));
+    let shared = variable("TMPDIR")
+        .into_iter()
+        .chain(["/tmp", "/var/tmp", "/dev/shm"].map(Into::into));
+    let user = rustix::process::geteuid().as_raw();
+    let mut failures = Vec::new();
+    for folder in own.chain(shared.map(|it| it.join(format!("gprec-{user}")))) {
+        match unpack_into(&folder, user) {
+            Ok(path) => return Ok(path),
+            Err(error) => failures.push(format!("{}: {error}", folder.display())),
+        }
+    }
+    bail!(
+        "no folder can hold gprec's library ({}); set XDG_CACHE_HOME to a writable one whose \
+         files may be executed",
+        failures.join("; ")
+    )
+}
+
+fn unpack_into(folder: &Path, user: u32) -> Result<PathBuf> {
+    // The dynamic linker splits LD_PRELOAD at spaces and colons, and expands what follows a `$`.
+    let is_special = |byte: &u8| b" :$".contains(byte);
+    ensure!(
+        !folder.as_os_str().as_bytes().iter().any(is_special),
+        "LD_PRELOAD cannot name it"
+    );
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o755)
+        .create(folder)?;
+    let metadata = fs::symlink_metadata(folder)?;
+    ensure!(metadata.uid() == user, "it belongs to another user");
+    ensure!(
+        fs::metadata(folder)?.mode() & 0o022 == 0,
+        "other users may write to it"
+    );
+    let mount = rustix::fs::statvfs(folder)?.f_flag;
+    ensure!(
+        !mount.contains(StatVfsMountFlags::NOEXEC),
+        "it is mounted noexec"
+    );
+
+    let path = folder.join(format!("{FILE_PREFIX}{}.so", env!("AGENT_HASH")));
+    if !fs::read(&path).is_ok_and(|bytes| bytes == LIBRARY) {
+        // Ranks that start at once each rename a whole file into place.
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(LIBRARY)?;
+        file.as_file()
+            .set_permissions(PermissionsExt::from_mode(0o644))?;
+        file.persist(&path)?;
+    }
+    Ok(path)
+}
+
+/// The variables that load the agent, beside whatever the user has in them.
+pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str, OsString)> {
+    let (ours, users) = (|| [agent.as_os_str().to_owned()].into_iter(), entries);
+    let join = |entries: Vec<OsString>| entries.join(OsStr::new(":"));
+    // AddressSanitizer refuses to start behind a preloaded library, though ours is no threat to it.
+    let sanitizer = ["verify_asan_link_order=0".into()]
+        .into_iter()
+        .chain(env::var_os("ASAN_OPTIONS"));
+    vec![
+        (SESSION_VARIABLE, session.to_string().into()),
+        // The user's own tools come first in both, so that they see the program's calls and not ours.
+        (
+            "LD_PRELOAD",
+            join(users("LD_PRELOAD", b": ").chain(ours()).collect()),
+        ),
+        (
+            "OPENCL_LAYERS",
+            join(ours().chain(users("OPENCL_LAYERS", b":")).collect()),
+        ),
+        ("ASAN_OPTIONS", join(sanitizer.collect())),
+    ]
+}
+
+/// The entries of a list, less the agent of any `gprec` that started this one.
+fn entries(variable: &str, separators: &[u8]) -> std::vec::IntoIter<OsString> {
+    let list = env::var_os(variable).unwrap_or_default();
+    let entries = list
+        .as_bytes()
+        .split(|byte| separators.contains(byte))
+        .map(OsStr::from_bytes);
+    let is_the_users = |entry: &&OsStr| {
+        let name = Path::new(entry).file_name();
+        name.is_some_and(|name| !name.as_bytes().starts_with(FILE_PREFIX.as_bytes()))
+    };
+    entries
+        .filter(is_the_users)
+        .map(Into::into)
+        .collect::<Vec<_>>()
+        .into_iter()
+}

@@ -1,0 +1,119 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum, ValueHint};
+use clap_complete::Shell;
+use gprec_format::CallsKept;
+
+const EXAMPLES: &str = "\
+Examples:
+  gprec -- ./app input.dat                record into trace.gpt
+  gprec --report -- python train.py       record, and print the report at the end
+  gprec --delay 10m --duration 30s -- ./app
+                                          record half a minute of a long run
+  gprec --paused -- ./server              record between two `kill -USR1 PID`
+  mpirun -n 4 gprec -o run.gpt -- ./app   write run.0.gpt to run.3.gpt
+  gprec --check                           say what can be recorded on this machine
+
+Read a trace with `ganalyze report trace.gpt`.
+
+gprec ends the way the program did. Its own statuses are 125 if it fails, 126 if the program
+cannot be run, and 127 if it is not found.";
+
+/// Records an unmodified GPU program, and all that it starts, into one small trace.
+#[derive(Parser)]
+#[command(name = "gprec", version, after_help = EXAMPLES, max_term_width = 100)]
+#[command(
+    arg_required_else_help = true,
+    override_usage = "gprec [OPTIONS] -- PROGRAM [ARGS...]"
+)]
+pub(crate) struct Options {
+    /// Where to write the trace. %p is gprec's pid, %h the host, %r the rank and %% a percent sign.
+    /// As one of several ranks, gprec puts .RANK before the extension of a name with no %r or %p.
+    /// An existing file becomes FILE.old
+    #[arg(short, long, value_name = "FILE", default_value = "trace.gpt")]
+    pub(crate) output: PathBuf,
+
+    /// The APIs to record [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    pub(crate) api: Vec<Api>,
+
+    /// The host calls to keep; work is those that enqueue, wait, allocate or build. Device work
+    /// is recorded in any case [default: all]
+    #[arg(long, value_name = "WHICH")]
+    calls: Option<Calls>,
+
+    /// Start recording after this long, such as 500ms, 90s or 2h; a bare number is in seconds
+    #[arg(long, value_name = "T", value_parser = duration)]
+    pub(crate) delay: Option<Duration>,
+
+    /// Stop recording after this long; the program runs on
+    #[arg(long, value_name = "T", value_parser = duration)]
+    pub(crate) duration: Option<Duration>,
+
+    /// Start with recording off, and toggle it at each SIGUSR1 to gprec
+    #[arg(long)]
+    pub(crate) paused: bool,
+
+    /// Print the report to standard error at the end
+    #[arg(long)]
+    pub(crate) report: bool,
+
+    /// Run nothing; say what can be recorded on this machine, and how to enable the rest
+    #[arg(long)]
+    pub(crate) check: bool,
+
+    /// Print no closing line; warnings still show
+    #[arg(short, long)]
+    pub(crate) quiet: bool,
+
+    /// Print a completion script for this shell
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    pub(crate) completions: Option<Shell>,
+
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
+    #[arg(required_unless_present_any = ["check", "completions"])]
+    pub(crate) command: Vec<OsString>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Api {
+    Opencl,
+    LevelZero,
+    Cuda,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Calls {
+    All,
+    Work,
+    None,
+}
+
+impl Options {
+    pub(crate) fn calls_kept(&self) -> CallsKept {
+        match self.calls {
+            None => CallsKept::Default,
+            Some(Calls::All) => CallsKept::All,
+            Some(Calls::Work) => CallsKept::Work,
+            Some(Calls::None) => CallsKept::None,
+        }
+    }
+
+    pub(crate) fn records(&self, api: Api) -> bool {
+        self.api.is_empty() || self.api.contains(&api)
+    }
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    let parsed = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed.ok_or_else(|| "give a length of time, such as 500ms, 1.5s or 2h".into())
+}

@@ -1,0 +1,82 @@
+//! Follows the processes below us. We adopt orphans, so all of them stay below us.
+
+use std::collections::HashMap;
+use std::fs;
+
+use gprec_format::Exit;
+use rustix::process::{self, Pid, WaitOptions};
+
+/// The start of the file name of each library through which a process can come to be recorded.
+const GPU_LIBRARIES: [&str; 1] = ["/libOpenCL"];
+
+pub(crate) fn adopt_orphans() {
+    // Without it we only know less about children that outlive their parents.
+    let _ = process::set_child_subreaper(Some(process::getpid()));
+}
+
+/// Reaps the children that have ended.
+pub(crate) fn reap() -> impl Iterator<Item = (u32, Exit)> {
+    std::iter::from_fn(|| {
+        let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
+        let exit = status
+            .exit_status()
+            .map(Exit::Code)
+            .or(status.terminating_signal().map(Exit::Signal));
+        Some((pid.as_raw_nonzero().get() as u32, exit?))
+    })
+}
+
+struct Stat {
+    parent: u32,
+    /// A process whose main thread has left shows as a zombie while its other threads run.
+    has_ended: bool,
+}
+
+fn stat(pid: u32) -> Option<Stat> {
+    let bytes = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let text = String::from_utf8_lossy(&bytes);
+    let fields: Vec<&str> = text.rsplit_once(')')?.1.split_whitespace().collect();
+    let (state, parent, threads) = (*fields.first()?, fields.get(1)?, *fields.get(17)?);
+    Some(Stat {
+        parent: parent.parse().ok()?,
+        has_ended: "ZX".contains(state) && ["0", "1"].contains(&threads),
+    })
+}
+
+/// Whether a process that is not our own child has ended. We learn of our own by reaping them.
+pub(crate) fn has_ended_elsewhere(pid: u32) -> bool {
+    match stat(pid) {
+        Some(stat) => stat.has_ended && stat.parent != std::process::id(),
+        None => Pid::from_raw(pid as i32)
+            .is_some_and(|pid| process::test_kill_process(pid) == Err(rustix::io::Errno::SRCH)),
+    }
+}
+
+/// Every descendant that is still running, other than `except`.
+pub(crate) fn living(except: Option<u32>) -> Vec<u32> {
+    let names = fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name());
+    let pids = names.filter_map(|name| name.to_str()?.parse().ok());
+    let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
+    for (pid, stat) in pids.filter_map(|pid| Some((pid, stat(pid)?))) {
+        if !stat.has_ended && Some(pid) != except {
+            children.entry(stat.parent).or_default().push(pid);
+        }
+    }
+    let mut found = children.remove(&std::process::id()).unwrap_or_default();
+    let mut next = 0;
+    while let Some(parent) = found.get(next) {
+        found.extend(children.remove(parent).unwrap_or_default());
+        next += 1;
+    }
+    found
+}
+
+pub(crate) fn has_a_gpu_library(pid: u32) -> bool {
+    let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let maps = String::from_utf8_lossy(&maps);
+    GPU_LIBRARIES.iter().any(|library| maps.contains(library))
+}

@@ -1,0 +1,267 @@
+//! One recording, from the checks before the program starts to the closing line.
+
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsFd, AsRawFd};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use gprec_collector::{Collector, Timebase, Windows, unix_ns};
+use gprec_format::{Exit, MAX_TIME_NS, Run};
+use gprec_ring::{Clock, Listener, Session, rank_from_environment};
+
+use crate::cli::{Api, Options};
+use crate::output::{self, Output};
+use crate::program::Program;
+use crate::signals::Signals;
+use crate::{agent, closing, descendants, host, say};
+
+/// If we are killed, no more than this is lost.
+const FLUSH_PERIOD: Duration = Duration::from_millis(500);
+const LIVENESS_PERIOD: Duration = Duration::from_millis(50);
+
+/// The rings are drained more often while they fill fast, within these bounds.
+const SHORTEST_NAP: Duration = Duration::from_micros(100);
+const LONGEST_NAP: Duration = Duration::from_millis(4);
+
+/// How long after the program's end a descendant has to make its first GPU call: any descendant,
+/// and one that has a GPU library loaded.
+const GRACE: Duration = Duration::from_millis(300);
+const GRACE_WITH_A_LIBRARY: Duration = Duration::from_secs(5);
+
+pub(crate) fn record(options: &Options) -> Result<Exit> {
+    ensure!(
+        options.records(Api::Opencl),
+        "this release records OpenCL only; add it to --api"
+    );
+    let program = Program::find(&options.command)?;
+    // From here on a file size limit is an error, and not a fatal signal.
+    let signals = Signals::take_over().context("cannot receive signals")?;
+    let agent = agent::unpack()?;
+    let socket = format!(
+        "gprec-{:016x}",
+        RandomState::new().hash_one(std::process::id())
+    );
+    let session = Session {
+        socket,
+        clock: host::clock(),
+    };
+    let listener = Listener::bind(&session).context("cannot open the socket for the program")?;
+
+    let run = describe_run(options, session.clock);
+    let path = output::expand(&options.output, std::process::id(), &run.host, run.rank);
+    let (output, writer) = Output::create(path)?;
+    descendants::adopt_orphans();
+    let (timebase, start_unix_ns) = (Timebase::start(session.clock), unix_ns());
+    let pid = program
+        .start(agent::environment(&agent, &session))
+        .inspect_err(|_| output.take_back())?;
+
+    let ns =
+        |time: Option<Duration>| time.map(|time| time.as_nanos().min(MAX_TIME_NS.into()) as u64);
+    let windows = Windows::new(ns(options.delay), ns(options.duration), options.paused);
+    let mut recording = Recording {
+        options,
+        output: &output,
+        listener,
+        signals,
+        pid,
+        ended: None,
+    };
+    recording.signals.renew_witness();
+    let run = Run {
+        start_unix_ns,
+        ..run
+    };
+    let mut collector = Collector::new(writer, run, timebase.calibrated(), windows);
+    let exit = recording.collect(&mut collector);
+    drop(recording);
+
+    if !collector.has_seen_a_process() {
+        let message = collector
+            .first_message()
+            .unwrap_or_else(|| program.why_silent());
+        collector.report("nothing-recorded", message, false);
+    }
+    closing::conclude(options, &output.path, collector.finish(Some(exit)));
+    Ok(exit)
+}
+
+fn describe_run(options: &Options, clock: Clock) -> Run {
+    let clock = if clock == Clock::Tsc {
+        "tsc"
+    } else {
+        "monotonic"
+    };
+    Run {
+        producer: concat!("gprec ", env!("CARGO_PKG_VERSION")).into(),
+        host: host::name(),
+        command_line: options
+            .command
+            .iter()
+            .map(|word| word.to_string_lossy().into())
+            .collect(),
+        rank: rank_from_environment(),
+        start_unix_ns: None,
+        calls_kept: options.calls_kept(),
+        properties: vec![("clock".into(), clock.into())],
+    }
+}
+
+struct Recording<'a> {
+    options: &'a Options,
+    output: &'a Output,
+    listener: Listener,
+    signals: Signals,
+    pid: u32,
+    /// How and when the program ended.
+    ended: Option<(Exit, Instant)>,
+}
+
+/// Says when something is due again.
+struct Every(Duration, Instant);
+
+impl Every {
+    fn is_due(&mut self) -> bool {
+        let is_due = self.1.elapsed() >= self.0;
+        if is_due {
+            self.1 = Instant::now();
+        }
+        is_due
+    }
+}
+
+impl Recording<'_> {
+    /// Collects until the program, and the descendants that are being recorded, have ended.
+    fn collect(&mut self, collector: &mut Collector) -> Exit {
+        let mut flush = Every(FLUSH_PERIOD, Instant::now());
+        let mut liveness = Every(LIVENESS_PERIOD, Instant::now());
+        let (mut nap, mut said_waiting, mut said_failure) = (LONGEST_NAP, false, false);
+        loop {
+            let is_idle = collector.pids().next().is_none();
+            let has_news = self.sleep(if is_idle { LIVENESS_PERIOD } else { nap });
+            let fullness = collector.drain();
+            nap = if fullness > 0.2 {
+                nap / 2
+            } else {
+                nap.mul_f64(1.25)
+            }
+            .clamp(SHORTEST_NAP, LONGEST_NAP);
+            if flush.is_due() {
+                collector.flush();
+            }
+            if let Some(error) = collector.failure().filter(|_| !said_failure) {
+                said_failure = true;
+                say!(
+                    "warning: cannot write to {} any more ({error}); the program runs on unrecorded",
+                    self.output.path.display()
+                );
+            }
+            if !has_news && !liveness.is_due() {
+                continue;
+            }
+            let is_interrupted = self.handle_signals(collector);
+            self.follow_processes(collector);
+            let Some((exit, since)) = self.ended else {
+                continue;
+            };
+            let running: Vec<String> = collector.pids().map(|pid| pid.to_string()).collect();
+            let running = running.join(", ");
+            if is_interrupted && !running.is_empty() {
+                let message =
+                    format!("gprec was told to stop while pid {running} was still running");
+                collector.report("stopped-early", message, true);
+            }
+            if is_interrupted || (running.is_empty() && !self.expects_a_descendant(since)) {
+                // One may have attached, and even ended, since we last looked.
+                self.accept(collector);
+                if is_interrupted || collector.pids().next().is_none() {
+                    return exit;
+                }
+            } else if !running.is_empty() && !std::mem::replace(&mut said_waiting, true) {
+                say!(
+                    "the program has ended; waiting for pid {running}, still being recorded (Ctrl-C stops waiting)"
+                );
+            }
+        }
+    }
+
+    /// Returns whether a signal or a process woke us.
+    fn sleep(&self, time: Duration) -> bool {
+        let watch = |fd: i32| libc::pollfd {
+            fd,
+            events: libc::POLLIN,
+            revents: 0,
+        };
+        let mut watched =
+            [self.signals.as_fd(), self.listener.as_fd()].map(|it| watch(it.as_raw_fd()));
+        let time = libc::timespec {
+            tv_sec: time.as_secs() as i64,
+            tv_nsec: time.subsec_nanos().into(),
+        };
+        // SAFETY: the array has the length that we give, and the mask may be null.
+        let ready = unsafe { libc::ppoll(watched.as_mut_ptr(), 2, &time, std::ptr::null()) };
+        ready > 0 || self.listener.is_owed_a_hello()
+    }
+
+    /// Returns whether the user wants us to stop waiting for descendants.
+    fn handle_signals(&mut self, collector: &mut Collector) -> bool {
+        let mut is_interrupted = false;
+        for received in self.signals.receive() {
+            if received.signal == libc::SIGUSR1 && self.options.paused {
+                say!(
+                    "recording {}",
+                    if collector.toggle() {
+                        "resumed"
+                    } else {
+                        "paused"
+                    }
+                );
+                continue;
+            }
+            let stops = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];
+            is_interrupted |= self.ended.is_some() && stops.contains(&received.signal);
+            received.pass_on(self.ended.is_none().then_some(self.pid));
+        }
+        is_interrupted
+    }
+
+    fn accept(&mut self, collector: &mut Collector) {
+        for attachment in self.listener.accept() {
+            match attachment.outcome {
+                Ok((hello, region)) => collector.attach(attachment.pid, hello, region),
+                Err(error) => {
+                    let message = format!("pid {} is not recorded: {error}", attachment.pid);
+                    collector.report("process-not-recorded", message, true);
+                }
+            }
+        }
+    }
+
+    fn follow_processes(&mut self, collector: &mut Collector) {
+        // A process attaches before it ends, so its hello is there once it has been reaped.
+        let reaped: Vec<(u32, Exit)> = descendants::reap().collect();
+        self.accept(collector);
+        for (pid, exit) in reaped {
+            collector.process_ended(pid, Some(exit));
+            if pid == self.pid {
+                self.ended.get_or_insert((exit, Instant::now()));
+            }
+        }
+        let gone: Vec<u32> = collector
+            .pids()
+            .filter(|&pid| descendants::has_ended_elsewhere(pid))
+            .collect();
+        gone.into_iter()
+            .for_each(|pid| collector.process_ended(pid, None));
+    }
+
+    /// Whether a descendant that has not attached may be about to.
+    fn expects_a_descendant(&self, program_ended: Instant) -> bool {
+        let waited = program_ended.elapsed();
+        let may_attach = |pid| waited < GRACE || descendants::has_a_gpu_library(pid);
+        waited < GRACE_WITH_A_LIBRARY
+            && descendants::living(self.signals.witness_pid())
+                .into_iter()
+                .any(may_attach)
+    }
+}
