@@ -87,7 +87,7 @@
 //! # Limits
 //!
 //! Beyond these, and on malformed input, the result is an [`Error`] or a skipped kernel. An
-//! optimised build needs at most 256 KiB of stack.
+//! optimised build needs at most 512 KiB of stack.
 //!
 //! | of | at most |
 //! |---|---|

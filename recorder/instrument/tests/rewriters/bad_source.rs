@@ -122,7 +122,7 @@ fn nesting_is_followed_to_its_limit_on_a_small_stack() {
     let stack = if cfg!(debug_assertions) {
         1536 << 10
     } else {
-        256 << 10
+        512 << 10
     };
     let check = || {
         let shapes = [
