@@ -10,6 +10,7 @@ use crate::table::{Document, Part};
 
 const COLUMNS: usize = 100;
 const GAP: &str = "  ";
+const NARROW_GAP: &str = " ";
 
 pub(super) fn write(document: Document, out: &mut dyn Write) -> io::Result<()> {
     let mut separator = "";
@@ -57,11 +58,19 @@ fn write_grid(grid: Grid, out: &mut dyn Write) -> io::Result<()> {
     };
     let indent = if grid.title.is_empty() { "" } else { GAP };
     let mut widths: Vec<usize> = (0..header.len()).map(|at| widest(at, COLUMNS)).collect();
-    // A leading name gets the room that the figures leave. One that needs more gets its own line.
+    // A leading name gets the room that the figures leave. They close up if every name then fits;
+    // otherwise a name that needs more room gets a line of its own.
     let leads_with_name = !grid.headings[0].is_numeric;
+    let mut gap = GAP;
     if leads_with_name {
-        let figures: usize = widths[1..].iter().map(|width| GAP.len() + width).sum();
-        widths[0] = widest(0, COLUMNS.saturating_sub(indent.len() + figures));
+        let room = |gap: &str| {
+            let figures: usize = widths[1..].iter().map(|width| gap.len() + width).sum();
+            COLUMNS.saturating_sub(indent.len() + figures)
+        };
+        if (room(GAP) + 1..=room(NARROW_GAP)).contains(&widths[0]) {
+            gap = NARROW_GAP;
+        }
+        widths[0] = widest(0, room(gap));
     }
 
     if !grid.title.is_empty() {
@@ -78,9 +87,9 @@ fn write_grid(grid: Grid, out: &mut dyn Write) -> io::Result<()> {
             *width = cell_width.max(*width);
             let padding = std::iter::repeat_n(" ", *width - cell_width);
             if heading.is_numeric {
-                line.extend(padding.chain([cell, GAP]));
+                line.extend(padding.chain([cell, gap]));
             } else {
-                line.extend([cell, GAP].into_iter().chain(padding));
+                line.extend([cell, gap].into_iter().chain(padding));
             }
         }
         writeln!(out, "{indent}{}", line.trim_end())?;

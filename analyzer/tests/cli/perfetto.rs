@@ -137,7 +137,8 @@ fn what_never_ended_is_unfinished_once() {
             );
             assert_eq!(
                 slices,
-                "spin 1000 -1 0;clFinish 2000 -1 0;callback 3000 10 1"
+                "spin 1000 -1 0;clFinish 2000 -1 0;callback 3000 10 1;\
+                 still unfinished 5000002000 0 0"
             );
         }
     }

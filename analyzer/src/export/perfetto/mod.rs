@@ -95,7 +95,7 @@ fn draw<'a>(
             painter.commands_in_flight(entry, &name)?;
         }
     }
-    Ok(painter.slices())
+    painter.finish(own_window.end_ns)
 }
 
 /// A call can return between the last status and the last chunk.

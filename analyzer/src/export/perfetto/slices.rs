@@ -1,8 +1,9 @@
 //! What each record looks like in the timeline: its track, its extent and its arguments.
 
+use std::collections::BTreeSet;
 use std::io;
 
-use gprec_format::{CallInFlight, CommandsInFlight, Operation, Outcome, QueueId};
+use gprec_format::{CallInFlight, CommandsInFlight, Operation, Outcome, ProcessId, QueueId};
 use gprec_perfetto::{Argument, Slice, Track};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +20,8 @@ const UNFINISHED: (&str, Argument) = ("outcome", Argument::Text("unfinished"));
 pub(super) struct Painter<'a, 'w> {
     tracks: Tracks<'a, 'w>,
     open: FxHashMap<QueueId, usize>,
+    /// The processes that have slices with no end.
+    unfinished: BTreeSet<ProcessId>,
     slices: u64,
 }
 
@@ -40,12 +43,28 @@ impl<'a, 'w> Painter<'a, 'w> {
         Self {
             tracks,
             open: FxHashMap::default(),
+            unfinished: BTreeSet::new(),
             slices: 0,
         }
     }
 
-    pub(super) fn slices(&self) -> u64 {
-        self.slices
+    /// Returns the number of slices. Perfetto's timeline stops at its last event, so without a mark
+    /// where they were last seen, the calls and kernels of a hang would have no length.
+    pub(super) fn finish(mut self, until_ns: u64) -> io::Result<u64> {
+        let input = self.tracks.input;
+        for process in std::mem::take(&mut self.unfinished) {
+            let entry = input.directory.processes.get(&process);
+            let end_ns = entry.and_then(|it| it.end_ns).or(input.wall_ns());
+            let end_ns = end_ns.unwrap_or(0).min(until_ns);
+            let (parent, _) = self.tracks.process(process)?;
+            let track = self.tracks.timeline.track(parent, "End of the timeline")?;
+            let mark = Slice {
+                end_ns: Some(end_ns),
+                ..bare("still unfinished", "end", end_ns)
+            };
+            self.draw(track, mark)?;
+        }
+        Ok(self.slices)
     }
 
     pub(super) fn new_flow(&mut self) -> u64 {
@@ -77,6 +96,7 @@ impl<'a, 'w> Painter<'a, 'w> {
 
     pub(super) fn call_in_flight(&mut self, call: &CallInFlight) -> io::Result<()> {
         let track = self.tracks.thread(call.process, call.tid)?;
+        self.unfinished.insert(call.process);
         let slice = Slice {
             arguments: &[UNFINISHED],
             ..bare(&call.name, "call", call.start_ns)
@@ -96,6 +116,8 @@ impl<'a, 'w> Painter<'a, 'w> {
             arguments.push(("outcome", Argument::Text(command.outcome.name())));
         }
         let is_open = command.outcome == Outcome::Unfinished && self.may_open(operation.queue);
+        self.unfinished
+            .extend(is_open.then_some(row.shared.process));
         let track = self
             .tracks
             .queue(row.shared.process, operation, command.is_timed())?;
@@ -119,6 +141,7 @@ impl<'a, 'w> Painter<'a, 'w> {
         let mut arguments = arguments(operation, &texts);
         arguments.extend([UNFINISHED, ("count", Argument::Unsigned(entry.count))]);
         let track = self.tracks.queue(entry.process, operation, false)?;
+        self.unfinished.insert(entry.process);
         let slice = Slice {
             arguments: &arguments,
             ..bare(name.text(), operation.kind.name(), entry.launch_ns)

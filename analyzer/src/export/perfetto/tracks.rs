@@ -63,7 +63,7 @@ impl<'a, 'w> Tracks<'a, 'w> {
     }
 
     /// A process's track, and its pid in the export.
-    fn process(&mut self, id: ProcessId) -> io::Result<(Track, i32)> {
+    pub(super) fn process(&mut self, id: ProcessId) -> io::Result<(Track, i32)> {
         if let Some(&known) = self.processes.get(&id) {
             return Ok(known);
         }
