@@ -4,6 +4,7 @@
 use std::fs::{self, File, TryLockError};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::{Mmap, UncheckedAdvice};
 use rkyv::util::AlignedVec;
@@ -19,6 +20,8 @@ const EVICTION_BYTES: usize = 2 << 20;
 /// Memory does not grow with the bytes read.
 pub struct Trace {
     bytes: Bytes,
+    /// The start of the one stretch of `EVICTION_BYTES` that reading has left mapped.
+    kept_mapped: AtomicUsize,
     frames: Vec<Frame>,
     damage: Vec<Damage>,
     version: u32,
@@ -76,6 +79,7 @@ impl Trace {
         let index = find_index(bytes.all());
         let mut trace = Self {
             bytes,
+            kept_mapped: AtomicUsize::new(0),
             frames: Vec::new(),
             damage: Vec::from_iter(damage),
             version,
@@ -169,8 +173,20 @@ impl Trace {
         let chunk = self.bytes.all().get(frame.span());
         let chunk = chunk.ok_or_else(|| damage("the chunk lies outside the file".into()))?;
         let archive = decompress(frame, chunk).map_err(|cause| damage(cause.into()));
-        self.bytes.evict(frame.span());
+        self.release(frame.span());
         archive
+    }
+
+    /// Evicts a stretch only once reading has moved on, or each small chunk would fault it back.
+    fn release(&self, span: Range<usize>) {
+        let stretch = span.start - span.start % EVICTION_BYTES;
+        if span.end > stretch + EVICTION_BYTES {
+            return self.bytes.evict(span);
+        }
+        let before = self.kept_mapped.swap(stretch, Ordering::Relaxed);
+        if before != stretch {
+            self.bytes.evict(before..before + EVICTION_BYTES);
+        }
     }
 }
 
