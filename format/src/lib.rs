@@ -19,6 +19,7 @@ pub use chunks::catalog::{
     QueueId, Run, Thread,
 };
 pub use chunks::commands::{ClockMap, Command, CommandKind, Commands, Operation, Outcome, Ticks};
+pub use chunks::module::Module;
 pub use chunks::status::{Anomaly, CallInFlight, CommandsInFlight, Status, Window};
 pub use chunks::{Chunk, Kind};
 pub use error::{Damage, OpenError};

@@ -9,7 +9,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use gprec_ring::{SESSION_VARIABLE, Session};
+use gprec_ring::{Api, Session};
 use rustix::fs::StatVfsMountFlags;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
@@ -88,8 +88,10 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
     let sanitizer = ["verify_asan_link_order=0".into()]
         .into_iter()
         .chain(env::var_os("ASAN_OPTIONS"));
+    let layer = ours().filter(|_| !session.settings.skipped.contains(&Api::OpenCl));
+    let (session_variable, session) = session.to_environment();
     vec![
-        (SESSION_VARIABLE, session.to_string().into()),
+        (session_variable, session.into()),
         // The user's own tools come first in both, so that they see the program's calls and not ours.
         (
             "LD_PRELOAD",
@@ -97,7 +99,7 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
         ),
         (
             "OPENCL_LAYERS",
-            join(ours().chain(users("OPENCL_LAYERS", b":")).collect()),
+            join(layer.chain(users("OPENCL_LAYERS", b":")).collect()),
         ),
         ("ASAN_OPTIONS", join(sanitizer.collect())),
     ]

@@ -4,9 +4,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{Parser, ValueEnum, ValueHint};
+use clap::{ArgGroup, Parser, ValueEnum, ValueHint};
 use clap_complete::Shell;
 use gprec_format::CallsKept;
+use gprec_ring::{self as ring, Settings};
+use regex_lite::Regex;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,6 +32,7 @@ cannot be run, and 127 if it is not found.";
     arg_required_else_help = true,
     override_usage = "gprec [OPTIONS] -- PROGRAM [ARGS...]"
 )]
+#[command(group = ArgGroup::new("inside").multiple(true))]
 pub(crate) struct Options {
     /// Where to write the trace. %p is gprec's pid, %h the host, %r the rank and %% a percent sign.
     /// As one of several ranks, gprec puts .RANK before the extension of a name with no %r or %p.
@@ -39,12 +42,33 @@ pub(crate) struct Options {
 
     /// The APIs to record [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    pub(crate) api: Vec<Api>,
+    api: Vec<Api>,
 
     /// The host calls to keep; work is those that enqueue, wait, allocate or build. Device work
     /// is recorded in any case [default: all]
     #[arg(long, value_name = "WHICH")]
     calls: Option<Calls>,
+
+    /// Count how often each basic block of each kernel runs; see `ganalyze blocks`
+    #[arg(long, group = "inside")]
+    blocks: bool,
+
+    /// Sample instruction pointers and stall reasons; see `ganalyze stalls`
+    #[arg(long, group = "inside")]
+    stalls: bool,
+
+    /// Read hardware counters around each kernel, by name or as AMD's block:counter:event;
+    /// `--counters list` prints what there is. See `ganalyze counters`
+    #[arg(long, value_name = "LIST", value_delimiter = ',', group = "inside")]
+    counters: Vec<String>,
+
+    /// Limit the three above to the kernels whose names match
+    #[arg(long, value_name = "REGEX", requires = "inside")]
+    kernels: Option<Regex>,
+
+    /// Limit them to COUNT launches of each kernel, after its first SKIP
+    #[arg(long, value_name = "SKIP:COUNT", value_parser = launches, requires = "inside")]
+    launches: Option<(u64, u64)>,
 
     /// Start recording after this long, such as 500ms, 90s or 2h; a bare number is in seconds
     #[arg(long, value_name = "T", value_parser = duration)]
@@ -82,7 +106,7 @@ pub(crate) struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Api {
+enum Api {
     Opencl,
     LevelZero,
     Cuda,
@@ -105,9 +129,33 @@ impl Options {
         }
     }
 
-    pub(crate) fn records(&self, api: Api) -> bool {
-        self.api.is_empty() || self.api.contains(&api)
+    pub(crate) fn settings(&self) -> Settings {
+        let apis = [
+            (Api::Opencl, ring::Api::OpenCl),
+            (Api::LevelZero, ring::Api::LevelZero),
+            (Api::Cuda, ring::Api::Cuda),
+        ];
+        let skipped = apis
+            .into_iter()
+            .filter(|(api, _)| !self.api.is_empty() && !self.api.contains(api));
+        Settings {
+            skipped: skipped.map(|(_, api)| api).collect(),
+            blocks: self.blocks,
+            stalls: self.stalls,
+            counters: self.counters.clone(),
+            kernels: self.kernels.as_ref().map(Regex::to_string),
+            launches: self.launches,
+        }
     }
+}
+
+fn launches(text: &str) -> Result<(u64, u64), &'static str> {
+    let parsed = text
+        .split_once(':')
+        .and_then(|(skip, count)| skip.parse().ok().zip(count.parse().ok()));
+    parsed
+        .filter(|&(_, count)| count != 0)
+        .ok_or("give SKIP:COUNT with a COUNT above 0, such as 10:5")
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -72,9 +72,6 @@ fn warn(status: &Status, commands_untimed: u64) {
             status.commands_written
         );
     }
-    if status.windows.as_ref().is_some_and(Vec::is_empty) {
-        say!("warning: the program ended before recording began");
-    }
 }
 
 fn size(bytes: u64) -> String {

@@ -4,12 +4,12 @@ use std::hash::{BuildHasher, RandomState};
 use std::os::fd::{AsFd, AsRawFd};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use gprec_collector::{Collector, Timebase, Windows, unix_ns};
 use gprec_format::{Exit, MAX_TIME_NS, Run};
-use gprec_ring::{Clock, Listener, Session, rank_from_environment};
+use gprec_ring::{Clock, Listener, Session, Settings, rank_from_environment};
 
-use crate::cli::{Api, Options};
+use crate::cli::Options;
 use crate::output::{self, Output};
 use crate::program::Program;
 use crate::signals::Signals;
@@ -29,10 +29,6 @@ const GRACE: Duration = Duration::from_millis(300);
 const GRACE_WITH_A_LIBRARY: Duration = Duration::from_secs(5);
 
 pub(crate) fn record(options: &Options) -> Result<Exit> {
-    ensure!(
-        options.records(Api::Opencl),
-        "this release records OpenCL only; add it to --api"
-    );
     let program = Program::find(&options.command)?;
     // From here on a file size limit is an error, and not a fatal signal.
     let signals = Signals::take_over().context("cannot receive signals")?;
@@ -44,6 +40,7 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
     let session = Session {
         socket,
         clock: host::clock(),
+        settings: options.settings(),
     };
     let listener = Listener::bind(&session).context("cannot open the socket for the program")?;
 
@@ -66,6 +63,7 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
         signals,
         pid,
         ended: None,
+        was_recording: !options.paused && options.delay.is_none(),
     };
     recording.signals.renew_witness();
     let run = Run {
@@ -76,7 +74,10 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
     let exit = recording.collect(&mut collector);
     drop(recording);
 
-    if !collector.has_seen_a_process() {
+    if !collector.has_recorded() {
+        let message = "the program ended before recording began; shorten --delay, or with --paused send SIGUSR1 to gprec";
+        collector.report("nothing-recorded", message.into(), false);
+    } else if !collector.has_seen_a_process() {
         let message = collector
             .first_message()
             .unwrap_or_else(|| program.why_silent());
@@ -87,6 +88,21 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
 }
 
 fn describe_run(options: &Options, clock: Clock) -> Run {
+    let Settings {
+        blocks,
+        stalls,
+        counters,
+        ..
+    } = options.settings();
+    let modes = [
+        ("blocks", blocks),
+        ("stalls", stalls),
+        ("counters", !counters.is_empty()),
+    ];
+    let modes = modes
+        .into_iter()
+        .filter(|&(_, is_on)| is_on)
+        .map(|(mode, _)| (mode, "on"));
     let clock = if clock == Clock::Tsc {
         "tsc"
     } else {
@@ -103,7 +119,10 @@ fn describe_run(options: &Options, clock: Clock) -> Run {
         rank: rank_from_environment(),
         start_unix_ns: None,
         calls_kept: options.calls_kept(),
-        properties: vec![("clock".into(), clock.into())],
+        properties: modes
+            .chain([("clock", clock)])
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect(),
     }
 }
 
@@ -115,6 +134,7 @@ struct Recording<'a> {
     pid: u32,
     /// How and when the program ended.
     ended: Option<(Exit, Instant)>,
+    was_recording: bool,
 }
 
 /// Says when something is due again.
@@ -146,6 +166,7 @@ impl Recording<'_> {
                 nap.mul_f64(1.25)
             }
             .clamp(SHORTEST_NAP, LONGEST_NAP);
+            self.announce_window(collector);
             if flush.is_due() {
                 collector.flush();
             }
@@ -185,6 +206,19 @@ impl Recording<'_> {
         }
     }
 
+    /// Says when --delay or --duration has run out.
+    fn announce_window(&mut self, collector: &Collector) {
+        let is_recording = collector.is_recording();
+        if std::mem::replace(&mut self.was_recording, is_recording) != is_recording
+            && !self.options.quiet
+        {
+            say!(
+                "recording {}",
+                if is_recording { "started" } else { "stopped" }
+            );
+        }
+    }
+
     /// Returns whether a signal or a process woke us.
     fn sleep(&self, time: Duration) -> bool {
         let watch = |fd: i32| libc::pollfd {
@@ -208,9 +242,10 @@ impl Recording<'_> {
         let mut is_interrupted = false;
         for received in self.signals.receive() {
             if received.signal == libc::SIGUSR1 && self.options.paused {
+                self.was_recording = collector.toggle();
                 say!(
                     "recording {}",
-                    if collector.toggle() {
+                    if self.was_recording {
                         "resumed"
                     } else {
                         "paused"

@@ -6,6 +6,7 @@
 pub(crate) mod calls;
 pub(crate) mod catalog;
 pub(crate) mod commands;
+pub(crate) mod module;
 pub(crate) mod status;
 
 use rkyv::api::high::{HighSerializer, HighValidator};
@@ -59,6 +60,7 @@ kinds! {
     STATUS = 2, "status", status::Status;
     CALLS = 3, "calls", calls::Calls;
     COMMANDS = 4, "commands", commands::Commands;
+    MODULE = 5, "module", module::Module;
 }
 
 /// What one chunk holds, decoded.

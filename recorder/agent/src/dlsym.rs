@@ -13,8 +13,7 @@ use crate::{libraries, opencl};
 /// # Safety
 /// As for the C library's.
 #[unsafe(naked)]
-#[cfg_attr(not(test), unsafe(no_mangle))]
-#[cfg_attr(test, expect(dead_code))]
+#[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym(_handle: *mut c_void, _name: *const c_char) -> *mut c_void {
     naked_asm!("lea r11, [rip + {}]", "jmp {}", sym choose, sym choose_and_jump)
 }

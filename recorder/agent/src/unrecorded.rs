@@ -7,7 +7,7 @@ use crate::process;
 const APIS: [(&str, &str); 3] = [
     (
         "libamdhip64",
-        "it uses HIP, which gprec does not record; record it with rocprofv3",
+        "it uses HIP, which gprec does not record; record it with rocprofv3, and read the result with `ganalyze import`",
     ),
     (
         "libcuda.so",

@@ -8,7 +8,7 @@ use gprec_format::{
     ClockMap, Command, Commands, CommandsInFlight, DeviceId, Operation, Outcome, ProcessId,
     QueueId, Ticks,
 };
-use gprec_ring::{Completion, DeviceNote, Ending, Launch, Work};
+use gprec_ring::{Completion, DeviceNote, Ending, Flags, Launch, Work};
 use rustc_hash::FxHashMap;
 
 use crate::clock::{DeviceClock, Sample};
@@ -21,6 +21,15 @@ const UNKNOWN_QUEUE: (QueueId, DeviceId) = (QueueId(u32::MAX), DeviceId(u32::MAX
 /// A status lists no more kinds of unfinished command than this, the oldest first.
 const MAX_LISTED_IN_FLIGHT: usize = 4096;
 
+/// A measurement follows its launch within this many other measured launches.
+const REMEMBERED_LAUNCHES: usize = 1 << 15;
+
+pub(crate) struct Cause {
+    pub(crate) correlation: u64,
+    pub(crate) launch_ns: u64,
+    pub(crate) device: DeviceId,
+}
+
 /// What makes an [`Operation`]. `work.bytes` is 0 in it, as each row has its own.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Key {
@@ -29,6 +38,7 @@ struct Key {
     work: Work,
 }
 
+#[derive(Clone, Copy)]
 struct Launched {
     key: Key,
     tid: u32,
@@ -44,6 +54,8 @@ pub(crate) struct CommandLog {
     kernels: FxHashMap<u64, String>,
     clocks: FxHashMap<DeviceId, DeviceClock>,
     launched: FxHashMap<u64, Launched>,
+    /// The latest launches that had flags, ended or not: this generation and the one before.
+    measured: [FxHashMap<u64, Launched>; 2],
     /// Completions that came too early: in the pass before, and in this one.
     early: [Vec<Completion>; 2],
     chunk: Commands,
@@ -102,6 +114,34 @@ impl CommandLog {
             bytes: work.bytes,
         };
         self.launched.insert(command, launched);
+        if work.flags != Flags::default() {
+            if self.measured[0].len() == REMEMBERED_LAUNCHES {
+                self.measured = [FxHashMap::default(), std::mem::take(&mut self.measured[0])];
+            }
+            self.measured[0].insert(command, launched);
+        }
+    }
+
+    /// The launch that a measurement is about. It must have flags, or not have ended. `None` if
+    /// it was outside the recording's windows.
+    pub(crate) fn correlation_of(&self, command: u64) -> Option<Cause> {
+        let mut maps = self.measured.iter().chain([&self.launched]);
+        let &Launched {
+            key,
+            correlation,
+            launch_ns,
+            ..
+        } = maps.find_map(|map| map.get(&command))?;
+        let (_, device) = self
+            .queues
+            .get(&key.queue)
+            .copied()
+            .unwrap_or(UNKNOWN_QUEUE);
+        Some(Cause {
+            correlation,
+            launch_ns,
+            device,
+        })
     }
 
     #[inline]
@@ -260,7 +300,7 @@ impl CommandLog {
             queue,
             global_size: known(work.global_size),
             local_size: known(work.local_size),
-            properties: Vec::new(),
+            properties: work.flags.names().map(|flag| (flag.into(), 1)).collect(),
         }
     }
 

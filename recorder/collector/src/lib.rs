@@ -6,6 +6,7 @@
 mod calls;
 mod clock;
 mod commands;
+mod measurements;
 mod process;
 mod sink;
 mod timebase;
@@ -53,7 +54,7 @@ impl Collector {
         collector
     }
 
-    pub fn now_ns(&self) -> u64 {
+    fn now_ns(&self) -> u64 {
         self.sink.timebase.now_ns()
     }
 
@@ -104,6 +105,19 @@ impl Collector {
         self.processes
             .iter()
             .for_each(|process| process.set_level(level));
+    }
+
+    /// Whether a window is open.
+    pub fn is_recording(&self) -> bool {
+        self.sink.windows.contain(self.now_ns())
+    }
+
+    /// Whether a window has ever been open.
+    pub fn has_recorded(&self) -> bool {
+        self.sink
+            .windows
+            .until(self.now_ns())
+            .is_none_or(|windows| !windows.is_empty())
     }
 
     /// Pauses or resumes recording. Returns whether it is on.

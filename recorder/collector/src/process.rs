@@ -5,6 +5,7 @@ use gprec_ring::{Hello, Level, Note, Parser, Record, Region};
 
 use crate::calls::CallLog;
 use crate::commands::CommandLog;
+use crate::measurements::Measurements;
 use crate::sink::Sink;
 use crate::vocabulary::{Vocabulary, bounded};
 
@@ -40,6 +41,7 @@ struct Logs {
     vocabulary: Vocabulary,
     calls: CallLog,
     commands: CommandLog,
+    measurements: Measurements,
     /// In plain calls.
     cost: u64,
 }
@@ -64,6 +66,7 @@ impl Process {
             vocabulary: Vocabulary::new(hello.apis),
             calls: CallLog::new(id),
             commands: CommandLog::new(id),
+            measurements: Measurements::default(),
             cost: 0,
         };
         Self {
@@ -111,6 +114,7 @@ impl Process {
             fullest = fullest.max(words.len() as f64 / consumer.capacity() as f64);
         }
         self.logs.commands.end_pass(&self.logs.vocabulary, sink);
+        self.logs.measurements.end_pass(&self.logs.commands, sink);
         fullest
     }
 
@@ -123,6 +127,7 @@ impl Process {
         }
         self.logs.calls.flush(sink);
         self.logs.commands.flush(sink);
+        self.logs.measurements.flush(sink);
     }
 
     /// Adds this process's losses, cost and unfinished work to a status.
@@ -216,6 +221,7 @@ impl Logs {
                 }
                 Note::Kernel { kernel, name } => self.commands.define_kernel(kernel, name),
                 Note::Anomaly(it) => sink.report(&it.kind, it.loss, || it.message),
+                note => self.measurements.add(note),
             },
         }
     }

@@ -3,11 +3,11 @@
 use std::io;
 
 use gprec_format::{
-    Anomaly, CallsKept, Catalog, Chunk, Device, DeviceId, DeviceType, ProcessId, Queue, QueueId,
-    Run, Status, Writer,
+    Anomaly, CallsKept, Catalog, Chunk, Device, DeviceId, DeviceType, Module, ProcessId, Queue,
+    QueueId, Run, Status, Writer,
 };
 use gprec_ring::DeviceNote;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::vocabulary::{api, bounded, device_type};
 use crate::{Timebase, Windows, unix_ns};
@@ -36,6 +36,7 @@ pub(crate) struct Sink {
     essentials: Catalog,
     calls_kept: CallsKept,
     devices: FxHashMap<u64, DeviceId>,
+    modules: FxHashSet<u64>,
     processes: u32,
     queues: u32,
 }
@@ -61,6 +62,7 @@ impl Sink {
             essentials,
             calls_kept,
             devices: FxHashMap::default(),
+            modules: FxHashSet::default(),
             processes: 0,
             queues: 0,
         }
@@ -98,6 +100,13 @@ impl Sink {
     pub(crate) fn write(&mut self, chunk: &impl Chunk) {
         self.write_catalog();
         self.append(chunk);
+    }
+
+    /// Processes that load the same module share one copy.
+    pub(crate) fn write_module(&mut self, module: &Module) {
+        if self.modules.insert(module.id) {
+            self.write(module);
+        }
     }
 
     pub(crate) fn catalog(&mut self) -> &mut Catalog {

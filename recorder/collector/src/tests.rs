@@ -29,6 +29,7 @@ fn record(agent: impl FnOnce(&Region, &mut dyn FnMut())) -> (Trace, Status) {
     let session = Session {
         socket: file.path().display().to_string(),
         clock: Clock::Monotonic,
+        settings: Default::default(),
     };
     let mut listener = Listener::bind(&session).unwrap();
     let geometry = Geometry::within(8 << 20).unwrap();

@@ -66,6 +66,8 @@ pub(crate) fn bounded(mut name: String) -> String {
 pub(crate) fn api(api: ring::Api) -> Api {
     match api {
         ring::Api::OpenCl => Api::OpenCl,
+        ring::Api::LevelZero => Api::LevelZero,
+        ring::Api::Cuda => Api::Cuda,
     }
 }
 

@@ -1,11 +1,12 @@
 //! The clock that stamps records. Only the collector turns its ticks into nanoseconds.
 
 use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
 
 #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
 compile_error!("the recorder runs on x86-64 Linux only");
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Clock {
     /// The processor's time-stamp counter.
     Tsc,

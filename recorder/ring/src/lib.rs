@@ -12,17 +12,19 @@ mod note;
 mod record;
 mod region;
 mod ring;
+mod session;
 mod socket;
 
 pub use clock::{Clock, monotonic_ns};
 pub use note::{
-    Anomaly, Api, ApiTable, Backend, DeviceNote, FunctionNote, Hello, MAX_NAME_BYTES, Note,
-    ResultNote, rank_from_environment,
+    Anomaly, Api, ApiTable, Backend, DeviceNote, FunctionNote, Hello, MAX_MODULE_BYTES,
+    MAX_NAME_BYTES, Note, ResultNote, rank_from_environment,
 };
 pub use record::{
-    Call, Completion, Ending, Launch, Malformed, NO_RESULT, Parser, Record, Work, WorkKind,
+    Call, Completion, Ending, Flags, Launch, Malformed, NO_RESULT, Parser, Record, Work, WorkKind,
     note_pieces,
 };
 pub use region::{Geometry, Level, Region};
 pub use ring::{Consumer, Producer};
-pub use socket::{Attachment, Listener, SESSION_VARIABLE, Session};
+pub use session::{Session, Settings};
+pub use socket::{Attachment, Listener};

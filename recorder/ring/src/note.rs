@@ -7,6 +7,9 @@ use crate::Geometry;
 /// The agent cuts a name to this length.
 pub const MAX_NAME_BYTES: usize = 1 << 20;
 
+/// The largest source or binary that a trace takes.
+pub const MAX_MODULE_BYTES: usize = 30 << 20;
+
 /// What a process says when it attaches. It is all that the collector needs to read the rings,
 /// even if the process is dead by then.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +29,8 @@ pub struct Hello {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Api {
     OpenCl,
+    LevelZero,
+    Cuda,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +90,10 @@ pub enum Note {
         name: String,
     },
     Anomaly(Anomaly),
+    Module {
+        id: u64,
+        bytes: Vec<u8>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

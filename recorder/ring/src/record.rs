@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! call        tag:8 backend:8 function:16 result:32 | start | end
-//! launch      a call | command | kind:8 _:24 queue:32 | kernel | bytes | global[3] | local[3]
+//! launch      a call | command | kind:8 flags:8 _:16 queue:32 | kernel | bytes | global[3] | local[3]
 //! completion  tag:8 ending:8 _:16 status:32 | command | seen | queued | submitted | start | end
 //! piece       tag:8 first:1 last:1 _:22 bytes:32 | part of a note, padded to a word
 //! ```
@@ -81,16 +81,39 @@ pub struct Launch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Work {
     pub kind: WorkKind,
+    pub flags: Flags,
     pub kernel: u64,
     pub bytes: u64,
     pub global_size: [u64; 3],
     pub local_size: [u64; 3],
 }
 
+/// What we did to a command, beyond timing it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Flags(pub u8);
+
+impl Flags {
+    /// It ran with counting code in it.
+    pub const INSTRUMENTED: Self = Self(1 << 0);
+    /// It ran alone, so that hardware counters could be read around it.
+    pub const SERIALISED: Self = Self(1 << 1);
+
+    pub fn names(self) -> impl Iterator<Item = &'static str> {
+        let all = [
+            (Self::INSTRUMENTED, "instrumented"),
+            (Self::SERIALISED, "serialised"),
+        ];
+        all.into_iter()
+            .filter(move |(flag, _)| self.0 & flag.0 != 0)
+            .map(|(_, name)| name)
+    }
+}
+
 impl Work {
     pub fn new(kind: WorkKind, bytes: u64) -> Self {
         Self {
             kind,
+            flags: Flags::default(),
             kernel: 0,
             bytes,
             global_size: [0; 3],
@@ -132,13 +155,14 @@ impl Launch {
         let [header, start, end] = self.call.words();
         let Work {
             kind,
+            flags,
             kernel,
             bytes,
             global_size: [x, y, z],
             local_size: [i, j, k],
         } = self.work;
         let header = header & !0xff | u64::from(LAUNCH);
-        let place = kind as u64 | u64::from(self.queue) << 32;
+        let place = kind as u64 | u64::from(flags.0) << 8 | u64::from(self.queue) << 32;
         [
             header,
             start,
@@ -181,6 +205,7 @@ impl Launch {
             queue: (place >> 32) as u32,
             work: Work {
                 kind,
+                flags: Flags((place >> 8) as u8),
                 kernel,
                 bytes,
                 global_size: [x, y, z],

@@ -4,7 +4,6 @@
 //! waits for an answer and keeps no descriptor, so it works in children that close theirs. Each
 //! end checks that the other is the same user.
 
-use std::fmt;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -16,47 +15,12 @@ use rustix::net::{
 };
 use rustix::process::geteuid;
 
-use crate::{Clock, Hello, Region};
-
-/// The environment variable that holds a [`Session`].
-pub const SESSION_VARIABLE: &str = "GPREC_SESSION";
+use crate::{Hello, Region, Session};
 
 const MAX_HELLO_BYTES: usize = 128 << 10;
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
-/// What an agent has to know before it attaches.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Session {
-    pub socket: String,
-    pub clock: Clock,
-}
-
-impl fmt::Display for Session {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let clock = if self.clock == Clock::Tsc {
-            "tsc"
-        } else {
-            "monotonic"
-        };
-        write!(out, "{clock}:{}", self.socket)
-    }
-}
-
 impl Session {
-    pub fn from_environment() -> Option<Self> {
-        let text = std::env::var(SESSION_VARIABLE).ok()?;
-        let (clock, socket) = text.split_once(':')?;
-        let clock = if clock == "tsc" {
-            Clock::Tsc
-        } else {
-            Clock::Monotonic
-        };
-        Some(Self {
-            socket: socket.into(),
-            clock,
-        })
-    }
-
     fn open(&self) -> io::Result<(OwnedFd, SocketAddrUnix)> {
         let socket = net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)?;
         Ok((
@@ -232,7 +196,7 @@ fn receive(connection: &OwnedFd) -> io::Result<Option<(Hello, Option<Region>)>> 
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use crate::Geometry;
+    use crate::{Clock, Geometry, Settings};
 
     #[test]
     fn records_outlive_the_agents_mapping() {
@@ -240,6 +204,7 @@ mod tests {
         let session = Session {
             socket,
             clock: Clock::Tsc,
+            settings: Settings::default(),
         };
         assert!(session.is_over());
         let mut listener = Listener::bind(&session).unwrap();

@@ -139,11 +139,10 @@ fn describe(call: &Call, action: Action, thread: &Thread) -> Work {
             };
             let kernel = kernels::announced(call.arguments[1], thread);
             Work {
-                kind: WorkKind::Kernel,
                 kernel,
-                bytes: 0,
                 global_size,
                 local_size,
+                ..Work::new(WorkKind::Kernel, 0)
             }
         }
     }

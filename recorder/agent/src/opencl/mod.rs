@@ -23,10 +23,16 @@ mod results;
 mod table;
 mod thunks;
 
-use gprec_ring::{Api, ApiTable, FunctionNote, Level};
+use gprec_ring::{Api, ApiTable, FunctionNote, Level, Session};
 
 pub(crate) use pending::{forget_commands, harvest_everything};
 pub(crate) use preload::{exports, substitute};
+
+/// With `--api` leaving OpenCL out, `gprec` does not name us as a layer, and the exports only
+/// pass calls on.
+fn is_skipped() -> bool {
+    Session::from_environment().is_none_or(|it| it.settings.skipped.contains(&Api::OpenCl))
+}
 
 pub(crate) fn api_table() -> ApiTable {
     let functions = table::FUNCTIONS.iter().map(|function| FunctionNote {

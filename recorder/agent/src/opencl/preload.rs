@@ -63,6 +63,10 @@ pub(super) extern "C" fn choose(_: usize, _: usize, function: u32, caller: usize
 fn route(function: usize, caller: usize) -> Option<usize> {
     let real = find_real(function, caller)?;
     adopt_loader(real);
+    if super::is_skipped() {
+        ROUTES[function].store(real, Release);
+        return Some(real);
+    }
     // A process can hold two loaders, each with its own platforms. All else goes by the object.
     let depends_on_caller = function == Id::clGetPlatformIDs as usize;
     let decided = DECIDED.load(Acquire);

@@ -27,6 +27,7 @@ fn random_record(random: &mut fastrand::Rng) -> (String, Vec<u64>) {
             let kind = random.choice(WorkKind::ALL).unwrap();
             let work = Work {
                 kind,
+                flags: Flags(random.u8(..)),
                 kernel,
                 bytes,
                 global_size: [1, 2, 3],

@@ -1,0 +1,43 @@
+//! What an agent has to know before it attaches. It comes through the environment.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Api, Clock};
+
+const VARIABLE: &str = "GPREC_SESSION";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    /// The collector's abstract socket.
+    pub socket: String,
+    pub clock: Clock,
+    pub settings: Settings,
+}
+
+/// What the user asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    /// The APIs that `--api` leaves out.
+    pub skipped: Vec<Api>,
+    pub blocks: bool,
+    pub stalls: bool,
+    pub counters: Vec<String>,
+    /// A valid pattern for the kernels that the three above apply to.
+    pub kernels: Option<String>,
+    /// Of each kernel's launches, how many to skip and then how many to take.
+    pub launches: Option<(u64, u64)>,
+}
+
+impl Session {
+    /// The variable that leads an agent here, and its value.
+    pub fn to_environment(&self) -> (&'static str, String) {
+        (
+            VARIABLE,
+            hex::encode(postcard::to_allocvec(self).unwrap_or_default()),
+        )
+    }
+
+    pub fn from_environment() -> Option<Self> {
+        postcard::from_bytes(&hex::decode(std::env::var(VARIABLE).ok()?).ok()?).ok()
+    }
+}
