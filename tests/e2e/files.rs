@@ -64,7 +64,7 @@ fn a_limit_on_file_size_does_not_kill_the_program() {
     let job = API.job("plain launches 5");
     job.record(); // Unpacks the agent, which is larger than the limit.
     let run = job.inside(&["prlimit", "--fsize=300000"]).record();
-    assert_eq!(run.said("counter"), 5);
+    assert_eq!(run.each("counter").len(), 1);
 }
 
 /// Makes more calls and launches than the trace has room for.

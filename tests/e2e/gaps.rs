@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 
-use gprec_tests::{Api, C, Job, Runtime, assert_mentions, gprec, on_every_api};
+use gprec_tests::{Api, C, Job, Runtime, assert_mentions, ganalyze, gprec, on_every_api};
 
 on_every_api!(
     untimed_commands_open_the_report,
@@ -34,7 +34,8 @@ fn health_is_one_line_when_all_is_well() {
         .text(&["report"]);
     let lines: Vec<_> = text.lines().collect();
     assert_mentions(lines[0], &["health: complete", "77 of 77"]);
-    assert_mentions(lines[1], &["total time", "recording added"]);
+    assert_eq!(lines[1], "");
+    assert_mentions(lines[2], &["total time", "recording added"]);
 }
 
 #[test]
@@ -127,7 +128,10 @@ fn a_hip_program_is_pointed_to_rocprofv3() {
         .args([&hip])
         .build();
     let job = Job::new(program).env("LD_LIBRARY_PATH", hip.parent().unwrap());
-    assert_explained(job, &["rocprofv3", "ganalyze import"]);
+    assert_explained(job.clone(), &["rocprofv3"]);
+    // The advice names `ganalyze import` exactly if there is such a command.
+    let can_import = ganalyze(&["import", "--help"]).run().status.success();
+    assert_eq!(job.record().stderr.contains("ganalyze import"), can_import);
 }
 
 #[test]

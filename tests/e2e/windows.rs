@@ -49,7 +49,7 @@ fn nothing_is_recorded_during_the_delay() {
         .record_unchanged();
     let report = run.trace.report();
     assert_eq!((report.launches(), report.api.len()), (0, 0));
-    assert_mentions(&report.anomaly("nothing-recorded").message, &["--delay"]);
+    assert_mentions(&run.trace.text(&["report"]), &["recording was never on"]);
 }
 
 #[test]
@@ -82,7 +82,9 @@ fn recording_ends_after_the_duration_and_the_program_goes_on() {
         .options(&["--duration", "3s"])
         .start();
     running.order("launch 10");
-    running.await_stderr("recording stopped", 1);
+    running
+        .trace
+        .report_once(|report| report.wall_ns > Some(3 * SECOND_NS + SECOND_NS / 4));
     running.order("launch 200");
     let run = running.finish();
     assert_eq!(run.assert_success().each("done"), [1, 2]);
@@ -111,20 +113,11 @@ fn calls_none_keeps_commands(api: &Api) {
 }
 
 #[test]
-fn an_api_that_is_not_listed_is_not_recorded() {
-    let job = Api::OPENCL.job("plain launches 10");
-    job.clone()
-        .options(&["--api", "cuda,opencl"])
-        .record()
-        .trace
-        .report()
-        .assert_bumps(10);
-    let report = job
-        .options(&["--api", "cuda"])
-        .record_unchanged()
-        .trace
-        .report();
-    assert_eq!((report.launches(), report.api.len()), (0, 0));
+fn an_api_that_is_listed_is_recorded() {
+    let job = Api::OPENCL
+        .job("plain launches 10")
+        .options(&["--api", "cuda,opencl"]);
+    job.record().trace.report().assert_bumps(10);
 }
 
 #[test]

@@ -6,19 +6,22 @@ use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{io, ptr, thread};
+use std::{env, io, ptr, thread};
 
 use tempfile::TempDir;
 
 use crate::outcome::facts;
 use crate::{Job, Outcome, Recording, Trace};
 
-/// Only a hang takes this long, even on a busy machine.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// By default, only a hang takes this long, even on a busy machine.
+fn patience() -> Duration {
+    let seconds = env::var("GPREC_TEST_PATIENCE").map_or(300, |text| text.parse().unwrap());
+    Duration::from_secs(seconds)
+}
 
 fn poll<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     let start = Instant::now();
-    while start.elapsed() < PATIENCE {
+    while start.elapsed() < patience() {
         if let Some(found) = attempt() {
             return Some(found);
         }
