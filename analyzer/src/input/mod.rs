@@ -58,11 +58,14 @@ impl Inputs {
         let peeked: Vec<_> = files.par_iter().map(|path| peek(path)).collect();
         let peeked = peeked.into_iter().collect::<Result<Vec<_>>>()?;
         let earliest = peeked.iter().filter_map(|(start, _)| *start).min();
+        let mut undated = files.iter().zip(&peeked).filter(|(_, it)| it.0.is_none());
+        if let Some((first, _)) = undated.next().filter(|_| files.len() > 1) {
+            let (first, count, all) = (first.display(), 1 + undated.count(), files.len());
+            warn(format!(
+                "traces with no start time are placed at time 0: {count} of {all}, such as {first}"
+            ));
+        }
         let sources = files.into_iter().zip(&peeked).map(|(path, (start, _))| {
-            if start.is_none() && peeked.len() > 1 {
-                let path = path.display();
-                warn(format!("{path} has no start time; it is placed at time 0"));
-            }
             let offset_ns = start.zip(earliest).map_or(0, |(own, first)| own - first);
             Source { path, offset_ns }
         });
