@@ -3,7 +3,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, chown};
 
-use gprec_tests::{Api, C, Job, Runtime, assert_mentions, ganalyze, gprec, on_every_api};
+use gprec_tests::{Api, C, Job, Runtime, assert_mentions, gprec, on_every_api};
 
 on_every_api!(
     untimed_commands_open_the_report,
@@ -128,10 +128,7 @@ fn a_hip_program_is_pointed_to_rocprofv3() {
         .args([&hip])
         .build();
     let job = Job::new(program).env("LD_LIBRARY_PATH", hip.parent().unwrap());
-    assert_explained(job.clone(), &["rocprofv3"]);
-    // The advice names `ganalyze import` exactly if there is such a command.
-    let can_import = ganalyze(&["import", "--help"]).run().status.success();
-    assert_eq!(job.record().stderr.contains("ganalyze import"), can_import);
+    assert_explained(job, &["rocprofv3", "ganalyze import"]);
 }
 
 #[test]
