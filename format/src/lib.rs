@@ -20,6 +20,10 @@ pub use chunks::catalog::{
 };
 pub use chunks::commands::{ClockMap, Command, CommandKind, Commands, Operation, Outcome, Ticks};
 pub use chunks::module::Module;
+pub use chunks::stalls::{
+    CodeRange, CodeRanges, CodeUnload, PcSamples, SampledKernel, SampledSite, StallLayout,
+    StallReports,
+};
 pub use chunks::status::{Anomaly, CallInFlight, CommandsInFlight, Status, Window};
 pub use chunks::{Chunk, Kind};
 pub use error::{Damage, OpenError};

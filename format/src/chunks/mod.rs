@@ -7,6 +7,7 @@ pub(crate) mod calls;
 pub(crate) mod catalog;
 pub(crate) mod commands;
 pub(crate) mod module;
+pub(crate) mod stalls;
 pub(crate) mod status;
 
 use rkyv::api::high::{HighSerializer, HighValidator};
@@ -61,6 +62,9 @@ kinds! {
     CALLS = 3, "calls", calls::Calls;
     COMMANDS = 4, "commands", commands::Commands;
     MODULE = 5, "module", module::Module;
+    CODE_RANGES = 8, "code ranges", stalls::CodeRanges;
+    STALL_REPORTS = 9, "stall reports", stalls::StallReports;
+    PC_SAMPLES = 10, "pc samples", stalls::PcSamples;
 }
 
 /// What one chunk holds, decoded.

@@ -7,6 +7,7 @@ mod limits;
 mod opening;
 mod round_trip;
 mod samples;
+mod stalls;
 
 use gprec_format::{Damage, Frame, Kind, Trace};
 use samples::AnyChunk;

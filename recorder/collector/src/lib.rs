@@ -9,6 +9,7 @@ mod commands;
 mod measurements;
 mod process;
 mod sink;
+mod stalls;
 mod timebase;
 mod vocabulary;
 mod windows;

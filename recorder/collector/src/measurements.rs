@@ -30,6 +30,7 @@ impl Measurements {
     fn take_up(&mut self, note: Note, _commands: &CommandLog, sink: &mut Sink) {
         match note {
             Note::Module { id, bytes } => sink.write_module(&Module { id, bytes }),
+            Note::Stalls(_) => {}
             Note::Thread { .. } | Note::Queue { .. } | Note::Kernel { .. } | Note::Anomaly(_) => {}
         }
     }

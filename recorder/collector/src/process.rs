@@ -7,6 +7,7 @@ use crate::calls::CallLog;
 use crate::commands::CommandLog;
 use crate::measurements::Measurements;
 use crate::sink::Sink;
+use crate::stalls::StallLog;
 use crate::vocabulary::{Vocabulary, bounded};
 
 /// A status names no more calls in flight than this.
@@ -40,6 +41,7 @@ struct Logs {
     entry: format::Process,
     vocabulary: Vocabulary,
     calls: CallLog,
+    stalls: StallLog,
     commands: CommandLog,
     measurements: Measurements,
     /// In plain calls.
@@ -65,6 +67,7 @@ impl Process {
             entry,
             vocabulary: Vocabulary::new(hello.apis),
             calls: CallLog::new(id),
+            stalls: StallLog::new(id),
             commands: CommandLog::new(id),
             measurements: Measurements::default(),
             cost: 0,
@@ -126,6 +129,7 @@ impl Process {
             }
         }
         self.logs.calls.flush(sink);
+        self.logs.stalls.flush(sink);
         self.logs.commands.flush(sink);
         self.logs.measurements.flush(sink);
     }
@@ -221,6 +225,7 @@ impl Logs {
                 }
                 Note::Kernel { kernel, name } => self.commands.define_kernel(kernel, name),
                 Note::Anomaly(it) => sink.report(&it.kind, it.loss, || it.message),
+                Note::Stalls(note) => self.stalls.add(note, sink),
                 note => self.measurements.add(note),
             },
         }

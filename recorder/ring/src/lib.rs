@@ -14,6 +14,7 @@ mod region;
 mod ring;
 mod session;
 mod socket;
+mod stalls;
 
 pub use clock::{Clock, monotonic_ns};
 pub use note::{
@@ -28,3 +29,4 @@ pub use region::{Geometry, Level, Region};
 pub use ring::{Consumer, Producer};
 pub use session::{Session, Settings};
 pub use socket::{Attachment, Listener};
+pub use stalls::{CodeNote, PcCount, StallLayout, StallNote};

@@ -90,6 +90,7 @@ pub enum Note {
         name: String,
     },
     Anomaly(Anomaly),
+    Stalls(crate::StallNote),
     Module {
         id: u64,
         bytes: Vec<u8>,
