@@ -3,6 +3,7 @@
 //! Each command is a module. It reads through `input`, and returns a `table::Document`, which
 //! `render` prints in any format.
 
+mod binary;
 mod check;
 mod console;
 mod export;
