@@ -1,7 +1,7 @@
 //! Keeps the agent's own troubles from the program: its panics, and its changes to `errno`.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
+use std::sync::{Once, OnceLock};
 
 use crate::thread::Thread;
 
@@ -45,4 +45,14 @@ fn give_up(cause: &str) {
             thread.stop_recording();
         }
     });
+}
+
+/// `GPREC_FAULT=panic` shows that a bug of ours does not reach the program.
+#[inline]
+pub(crate) fn inject_fault() {
+    static WANTED: OnceLock<bool> = OnceLock::new();
+    let wanted = || std::env::var_os("GPREC_FAULT").is_some_and(|fault| fault == "panic");
+    if *WANTED.get_or_init(wanted) {
+        panic!("GPREC_FAULT asked for it");
+    }
 }

@@ -5,6 +5,7 @@ use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
 use crate::guard::guard;
@@ -13,6 +14,9 @@ use crate::thread::{Thread, nap};
 const PERIOD: Duration = Duration::from_millis(50);
 /// How long the exit waits for a pass of our thread, which a hung driver could hold for ever.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long to wait for another thread's harvest. The wait has to end: that thread may be stuck
+/// on a lock that the driver holds while it runs the callback that we are in.
+const LOCK_PATIENCE: Duration = Duration::from_millis(250);
 
 static ARMED: AtomicBool = AtomicBool::new(false);
 static STARTED: AtomicBool = AtomicBool::new(false);
@@ -42,7 +46,7 @@ fn arm() {
         unsafe { libc::atexit(at_exit) };
     }
     if !STARTED.swap(true, Relaxed)
-        && let Err(error) = spawn_without_signals()
+        && let Err(error) = spawn_without_signals("gprec-harvest", run)
         && let Some(thread) = Thread::current()
     {
         let message = format!(
@@ -54,16 +58,14 @@ fn arm() {
 }
 
 /// The program's signals must go to the program's threads.
-fn spawn_without_signals() -> std::io::Result<()> {
+pub(crate) fn spawn_without_signals(name: &str, run: fn()) -> std::io::Result<()> {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each call fills the set that the next one reads.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let spawned = std::thread::Builder::new()
-        .name("gprec-harvest".into())
-        .spawn(run);
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(run);
     // SAFETY: `before` was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
     spawned.map(drop)
@@ -82,6 +84,23 @@ fn run() {
 
 fn pass() {
     guard(crate::opencl::harvest_everything);
+}
+
+/// `None` if the lock stays taken, or its holder panicked.
+pub(crate) fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    let mut began = None;
+    loop {
+        match mutex.try_lock() {
+            Ok(guard) => return Some(guard),
+            Err(TryLockError::Poisoned(_)) => return None,
+            Err(TryLockError::WouldBlock) => match began.get_or_insert_with(Instant::now).elapsed()
+            {
+                waited if waited > LOCK_PATIENCE => return None,
+                waited if waited > Duration::from_micros(200) => nap(Duration::from_micros(50)),
+                _ => std::thread::yield_now(),
+            },
+        }
+    }
 }
 
 /// Stops our thread and makes a last pass. It waits for no command.

@@ -3,11 +3,13 @@
 //! It is a guest. It keeps no descriptor, installs no signal handler and writes to none of the
 //! program's streams. Until the program makes its first GPU call, it does nothing at all.
 
+mod allocations;
 mod cold;
 mod dlsym;
 mod guard;
 mod handles;
 mod harvester;
+mod identity;
 mod libraries;
 mod modules;
 mod opencl;
@@ -15,6 +17,7 @@ mod process;
 mod selection;
 mod thread;
 mod unrecorded;
+mod words;
 mod x86_64;
 
 use gprec_ring::ApiTable;

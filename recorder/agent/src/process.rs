@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32};
 
 use gprec_ring::{Anomaly, Geometry, Hello, Region, Session, rank_from_environment};
 
@@ -75,6 +75,12 @@ pub(crate) fn has_used_a_gpu() -> bool {
 #[inline]
 pub(crate) fn generation() -> u16 {
     GENERATION.load(Relaxed)
+}
+
+/// Unique in the process, whatever the API.
+pub(crate) fn new_queue_id() -> u32 {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    NEXT.fetch_add(1, Relaxed)
 }
 
 /// Tells the collector why it gets no records from this process.

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use gprec_ring::{Anomaly, Clock, Level, Note, Producer, note_pieces};
+use gprec_ring::{Anomaly, Backend, Call, Clock, Level, Note, Producer, note_pieces};
 
 use crate::guard::guard;
 use crate::process::Process;
@@ -117,6 +117,33 @@ impl Thread {
     #[inline(always)]
     pub(crate) fn push<const WORDS: usize>(&self, record: [u64; WORDS]) -> bool {
         self.try_push(&record) || self.push_when_there_is_room(&{ record })
+    }
+
+    /// The hot path: two clock readings around a call that returns a status, and one record.
+    #[inline(always)]
+    pub(crate) fn time_call(
+        &self,
+        function: u16,
+        level: Level,
+        backend: Backend,
+        forward: impl FnOnce() -> usize,
+    ) -> usize {
+        if !self.records(level) {
+            return forward();
+        }
+        let start = self.now();
+        let outer = self.producer().enter(function, start);
+        let returned = forward();
+        let call = Call {
+            function,
+            backend,
+            result: returned as i32,
+            start,
+            end: self.now(),
+        };
+        self.push(call.words());
+        self.producer().leave(outer);
+        returned
     }
 
     #[cold]

@@ -35,6 +35,8 @@ struct Owner {
     tid: u32,
     /// Kept from the catalog until the thread makes a call: the agent's own thread never does.
     unlisted_name: Option<String>,
+    /// Of its last call, if that was recorded.
+    correlation: Option<u64>,
 }
 
 struct Logs {
@@ -194,7 +196,13 @@ impl Logs {
             Record::Call(call) => {
                 self.cost += 1;
                 self.list_thread(owner, sink);
-                self.calls.add(&call, owner.tid, &self.vocabulary, sink);
+                owner.correlation = self.calls.add(&call, owner.tid, &self.vocabulary, sink);
+            }
+            Record::Command(launch) => {
+                self.cost += LAUNCH_COST;
+                if let Some(id) = owner.correlation {
+                    self.commands.launched(launch, owner.tid, id, sink);
+                }
             }
             Record::Launch(launch) => {
                 self.cost += LAUNCH_COST;
@@ -214,6 +222,7 @@ impl Logs {
                     *owner = Owner {
                         tid,
                         unlisted_name: Some(name),
+                        correlation: None,
                     }
                 }
                 Note::Queue {

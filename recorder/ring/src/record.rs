@@ -3,6 +3,7 @@
 //! ```text
 //! call        tag:8 backend:8 function:16 result:32 | start | end
 //! launch      a call | command | kind:8 flags:8 _:16 queue:32 | kernel | bytes | global[3] | local[3]
+//! command     as a launch
 //! completion  tag:8 ending:8 _:16 status:32 | command | seen | queued | submitted | start | end
 //! piece       tag:8 first:1 last:1 _:22 bytes:32 | part of a note, padded to a word
 //! ```
@@ -13,6 +14,7 @@ const CALL: u8 = 1;
 const LAUNCH: u8 = 2;
 const COMPLETION: u8 = 3;
 const PIECE: u8 = 4;
+const COMMAND: u8 = 5;
 
 const FIRST_PIECE: u64 = 1 << 8;
 const LAST_PIECE: u64 = 1 << 9;
@@ -31,6 +33,9 @@ pub struct Malformed;
 pub enum Record<'a> {
     Call(Call),
     Launch(&'a Launch),
+    /// One of the commands that the ring's last call caused. Its own call is no further call: it
+    /// has that one's times, and the function that names the command.
+    Command(&'a Launch),
     Completion(Completion),
     Note(Box<Note>),
 }
@@ -180,6 +185,13 @@ impl Launch {
         ]
     }
 
+    /// The words of a [`Record::Command`].
+    pub fn command_words(&self) -> [u64; 13] {
+        let mut words = self.words();
+        words[0] = words[0] & !0xff | u64::from(COMMAND);
+        words
+    }
+
     fn from_words(words: [u64; 13]) -> Result<Self, Malformed> {
         let [
             header,
@@ -305,6 +317,7 @@ impl Parser {
             match header as u8 {
                 CALL => sink(Record::Call(Call::from_words(take(&mut words)?))),
                 LAUNCH => sink(Record::Launch(&Launch::from_words(take(&mut words)?)?)),
+                COMMAND => sink(Record::Command(&Launch::from_words(take(&mut words)?)?)),
                 COMPLETION => sink(Record::Completion(Completion::from_words(take(
                     &mut words,
                 )?)?)),

@@ -9,60 +9,9 @@ use super::table::FUNCTIONS;
 use super::{commands, objects, preload, results, thunks};
 use crate::guard::guard;
 use crate::thread::Thread;
+use crate::words::invoke;
 
 const MAX_ARGUMENTS: usize = 16;
-
-/// Applies a macro to each argument count that an OpenCL function has.
-macro_rules! for_each_arity {
-    ($apply:ident) => {
-        $apply! {
-            0: ;
-            1: a;
-            2: a b;
-            3: a b c;
-            4: a b c d;
-            5: a b c d e;
-            6: a b c d e f;
-            7: a b c d e f g;
-            8: a b c d e f g h;
-            9: a b c d e f g h i;
-            10: a b c d e f g h i j;
-            11: a b c d e f g h i j k;
-            12: a b c d e f g h i j k l;
-            13: a b c d e f g h i j k l m;
-            14: a b c d e f g h i j k l m n;
-            16: a b c d e f g h i j k l m n o p;
-        }
-    };
-}
-
-pub(super) use for_each_arity;
-
-/// Calls a C function. A result of 32 bits comes back in the low half of the word.
-///
-/// # Safety
-/// `target` must be a function that takes these integers and pointers.
-#[inline(always)]
-pub(super) unsafe fn invoke(target: usize, arguments: &[usize]) -> usize {
-    macro_rules! word {
-        ($argument:ident) => {
-            usize
-        };
-    }
-    macro_rules! by_count {
-        ($($count:literal: $($argument:ident)*;)*) => {
-            match *arguments {
-                // SAFETY: the caller vouches for the signature.
-                $([$($argument),*] => unsafe {
-                    type Target = unsafe extern "C-unwind" fn($(word!($argument)),*) -> usize;
-                    std::mem::transmute::<usize, Target>(target)($($argument),*)
-                },)*
-                _ => unreachable!("no wrapper has this many arguments"),
-            }
-        };
-    }
-    for_each_arity!(by_count)
-}
 
 thread_local! {
     /// Counts this thread's platform-level calls, so that a trial can see whether the layer ran.

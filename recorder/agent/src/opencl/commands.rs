@@ -1,16 +1,14 @@
 //! The calls that enqueue a command: each gets an event, whether or not the program wants one,
 //! and is recorded with what it asks the device to do.
 
-use std::sync::OnceLock;
-
 use gprec_ring::{Launch, Work, WorkKind};
 
 use super::call::Call;
 use super::pending::{self, Pending, Wait};
 use super::queues::Queue;
 use super::{driver, kernels, memory};
-use crate::harvester;
 use crate::thread::Thread;
+use crate::{allocations, guard, harvester};
 
 /// What an enqueue function does. The numbers are positions of arguments.
 #[derive(Clone, Copy)]
@@ -55,7 +53,9 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
     }
     call.forward();
     call.on_success(|call| {
-        inject_fault(action);
+        if matches!(action, Action::Range) {
+            guard::inject_fault();
+        }
         // SAFETY: the driver has just written the event there.
         let event = unsafe { call.array::<usize>(position, 1) }[0];
         let handle = match action {
@@ -116,11 +116,11 @@ fn describe(call: &Call, action: Action, thread: &Thread) -> Work {
         ),
         Action::CopiesPointers => {
             let [_, _, destination, source, bytes, ..] = call.arguments;
-            Work::new(memory::direction(destination, source), bytes as u64)
+            Work::new(allocations::direction(destination, source), bytes as u64)
         }
         Action::FreesPointers => {
             // SAFETY: the driver has read the list.
-            memory::forget(unsafe { call.array(2, call.int(1) as usize) });
+            allocations::forget(unsafe { call.array(2, call.int(1) as usize) });
             Work::new(WorkKind::Marker, 0)
         }
         Action::Batch => Work::new(WorkKind::Batch, 0),
@@ -183,15 +183,5 @@ impl Size {
                     .sum()
             }
         }
-    }
-}
-
-/// `GPREC_FAULT=panic` shows that a bug of ours does not reach the program.
-#[inline]
-fn inject_fault(action: Action) {
-    static WANTED: OnceLock<bool> = OnceLock::new();
-    let wanted = || std::env::var_os("GPREC_FAULT").is_some_and(|fault| fault == "panic");
-    if matches!(action, Action::Range) && *WANTED.get_or_init(wanted) {
-        panic!("GPREC_FAULT asked for it");
     }
 }

@@ -1,9 +1,9 @@
 //! The agent's own calls to the driver. They go below us, so the trace does not show them.
 
-use super::call::invoke;
 use super::results::INVALID_OPERATION;
 use super::table::Id;
 use super::thunks;
+use crate::words::invoke;
 
 /// A property of an object: the function that answers it, and its number.
 #[derive(Clone, Copy)]

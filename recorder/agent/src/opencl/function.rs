@@ -77,13 +77,6 @@ pub(super) fn by_name(name: &CStr) -> Option<usize> {
     FUNCTIONS.iter().position(|function| function.name == name)
 }
 
-pub(super) const fn c_name(with_nul: &'static str) -> &'static CStr {
-    match CStr::from_bytes_with_nul(with_nul.as_bytes()) {
-        Ok(name) => name,
-        Err(_) => panic!("not a C string"),
-    }
-}
-
 /// Declares `Id`, `FUNCTIONS` and `THUNKS`, and exports the core functions.
 macro_rules! functions {
     (
@@ -112,7 +105,7 @@ macro_rules! functions {
 
         pub(super) static FUNCTIONS: [super::function::Function; COUNT] = [$(
             super::function::Function {
-                name: super::function::c_name(concat!(stringify!($name), "\0")),
+                name: crate::words::c_name(concat!(stringify!($name), "\0")),
                 slot: $slot,
                 object: super::function::Object::$object,
                 returns: super::function::Returns::$returns,

@@ -1,57 +1,29 @@
 //! Names kernels, and tells apart those that share a name by their module and build options.
 
-use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char};
-use std::sync::atomic::AtomicU16;
-use std::sync::atomic::Ordering::{Acquire, Release};
-
-use gprec_ring::{MAX_NAME_BYTES, Note};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
 use super::call::Call;
 use super::driver;
-use crate::cold::Cold;
 use crate::handles::HandleMap;
-use crate::process::generation;
+use crate::identity::{Identity, Kernels};
 use crate::thread::Thread;
+use crate::words::bytes;
 
 /// Each program's hash of what it was made from.
 static MODULES: HandleMap = HandleMap::new();
 /// Each program's hash of that and its latest options.
 static BUILDS: HandleMap = HandleMap::new();
-/// The address of each kernel's [`Identity`].
-static KERNELS: HandleMap = HandleMap::new();
-/// One for each distinct kernel, however often the program creates it.
-static IDENTITIES: Cold<BTreeMap<u64, &'static Identity>> = Cold::new(BTreeMap::new());
-
-struct Identity {
-    id: u64,
-    name: String,
-    /// The generation in which the collector was told of it.
-    announced: AtomicU16,
-}
+static KERNELS: Kernels = Kernels::new();
 
 /// The id of a kernel whose launch is about to be recorded.
 #[inline]
 pub(super) fn announced(kernel: usize, thread: &Thread) -> u64 {
-    // SAFETY: the map holds addresses of leaked identities only.
-    let known = KERNELS
-        .get(kernel)
-        .map(|address| unsafe { &*(address as *const Identity) });
-    let Identity {
-        id,
-        name,
-        announced,
-    } = known.unwrap_or_else(|| identify(kernel));
-    if announced.load(Acquire) != generation()
-        && thread.note(&Note::Kernel {
-            kernel: *id,
-            name: name.clone(),
-        })
-    {
-        announced.store(generation(), Release);
-    }
-    *id
+    identity(kernel).announced(thread)
+}
+
+#[inline]
+pub(super) fn identity(kernel: usize) -> &'static Identity {
+    KERNELS.get(kernel).unwrap_or_else(|| identify(kernel))
 }
 
 fn identify(kernel: usize) -> &'static Identity {
@@ -61,20 +33,7 @@ fn identify(kernel: usize) -> &'static Identity {
     let build = driver::KERNEL_PROGRAM
         .of(kernel)
         .and_then(|program| BUILDS.get(program));
-    let id = xxh3_64_with_seed(&name, build.unwrap_or(0)).max(1);
-    let identity = IDENTITIES.with(|identities| {
-        *identities.entry(id).or_insert_with(|| {
-            let name = String::from_utf8_lossy(&name);
-            let name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].into();
-            Box::leak(Box::new(Identity {
-                id,
-                name,
-                announced: AtomicU16::new(0),
-            }))
-        })
-    });
-    KERNELS.insert(kernel, std::ptr::from_ref(identity) as u64);
-    identity
+    KERNELS.identify(kernel, &name, build.unwrap_or(0))
 }
 
 /// Hooks `clCreateKernel` and `clCloneKernel`.
@@ -96,21 +55,6 @@ fn loaded<'a>(program: usize, parts: impl Iterator<Item = &'a [u8]>) {
     parts.for_each(|part| hash.update(part));
     MODULES.insert(program, hash.digest());
     BUILDS.insert(program, hash.digest());
-}
-
-/// The bytes at `address`: `length` of them, or for a length of 0 a C string. Null is empty.
-///
-/// # Safety
-/// The driver must have read the same bytes, or be about to.
-unsafe fn bytes<'a>(address: usize, length: usize) -> &'a [u8] {
-    // SAFETY: the caller vouches for them.
-    unsafe {
-        match (address, length) {
-            (0, _) => &[],
-            (_, 0) => CStr::from_ptr(address as *const c_char).to_bytes(),
-            _ => std::slice::from_raw_parts(address as *const u8, length),
-        }
-    }
 }
 
 /// The strings of a call that has accepted a count, their addresses and maybe their lengths.

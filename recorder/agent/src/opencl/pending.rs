@@ -9,8 +9,7 @@ use std::collections::VecDeque;
 use std::ptr;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
-use std::time::{Duration, Instant};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crossbeam_queue::ArrayQueue;
 use gprec_ring::{Completion, Ending, Level};
@@ -19,13 +18,10 @@ use rustc_hash::FxHashMap;
 use super::call::Call;
 use super::driver;
 use super::queues::Queue;
-use crate::thread::{Thread, nap};
+use crate::harvester::lock_briefly;
+use crate::thread::Thread;
 
 const INBOX_ENTRIES: usize = 1024;
-
-/// How long to wait for another thread's harvest. The wait has to end: that thread may be stuck
-/// on a lock that the driver holds while it runs the callback that we are in.
-const PATIENCE: Duration = Duration::from_millis(250);
 
 /// After a wait for events, how many unfinished commands of an out-of-order queue to look past.
 /// Looking at them all would make a wait for each in turn quadratic.
@@ -140,22 +136,6 @@ impl Lane {
         });
         thread.harvesting.set(false);
         left
-    }
-}
-
-fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
-    let mut began = None;
-    loop {
-        match mutex.try_lock() {
-            Ok(guard) => return Some(guard),
-            Err(TryLockError::Poisoned(_)) => return None,
-            Err(TryLockError::WouldBlock) => match began.get_or_insert_with(Instant::now).elapsed()
-            {
-                waited if waited > PATIENCE => return None,
-                waited if waited > Duration::from_micros(200) => nap(Duration::from_micros(50)),
-                _ => std::thread::yield_now(),
-            },
-        }
     }
 }
 

@@ -2,8 +2,8 @@
 //! none: not in the queue's properties, and not in its events.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use gprec_ring::Note;
 
@@ -13,7 +13,7 @@ use super::{devices, driver, pending};
 use crate::cold::Cold;
 use crate::guard::guard;
 use crate::handles::HandleMap;
-use crate::process::generation;
+use crate::process::{generation, new_queue_id};
 use crate::thread::Thread;
 
 const OUT_OF_ORDER: u64 = 1 << 0;
@@ -58,10 +58,8 @@ impl Queue {
     }
 
     fn register(handle: usize, hidden: bool) -> Self {
-        static NEXT_ID: AtomicU32 = AtomicU32::new(0);
-        let id = NEXT_ID.fetch_add(1, Relaxed);
         Self {
-            id,
+            id: new_queue_id(),
             in_order: is_in_order(handle),
             hidden,
             announced: 0,

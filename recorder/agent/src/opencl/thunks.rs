@@ -8,14 +8,13 @@ use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use gprec_ring::Call as CallRecord;
-
-use super::call::{self, Call, invoke};
+use super::call::{self, Call};
 use super::function::by_name;
 use super::objects;
 use super::table::{COUNT, FUNCTIONS, THUNKS};
 use crate::libraries;
 use crate::thread::Thread;
+use crate::words::{for_each_arity, invoke};
 
 /// How many real functions one name can have.
 const BINDINGS: usize = 7;
@@ -55,7 +54,7 @@ macro_rules! arities {
     )*};
 }
 
-call::for_each_arity!(arities);
+for_each_arity!(arities);
 
 /// The hot path: two clock readings and one record. Everything else goes to `call::intercept`.
 #[inline(always)]
@@ -67,28 +66,10 @@ fn run<const FUNCTION: usize, const BINDING: usize, const N: usize>(
         && let Some(thread) = Thread::if_claimed()
         && let Some(backend) = objects::sole_backend()
     {
-        if !thread.records(const { FUNCTIONS[FUNCTION].level }) {
-            // SAFETY: these are the program's own arguments to the function that it called.
-            return unsafe { invoke(target, &arguments) };
-        }
-        let function = FUNCTION as u16;
-        let start = thread.now();
-        let outer = thread.producer().enter(function, start);
-        // SAFETY: as above.
-        let returned = unsafe { invoke(target, &arguments) };
-        let end = thread.now();
-        thread.push(
-            CallRecord {
-                function,
-                backend,
-                result: returned as i32,
-                start,
-                end,
-            }
-            .words(),
-        );
-        thread.producer().leave(outer);
-        return returned;
+        // SAFETY: these are the program's own arguments to the function that it called.
+        let forward = || unsafe { invoke(target, &arguments) };
+        let level = const { FUNCTIONS[FUNCTION].level };
+        return thread.time_call(FUNCTION as u16, level, backend, forward);
     }
     call::intercept(FUNCTION, BINDING, target, &{ arguments })
 }
