@@ -19,6 +19,7 @@ pub use chunks::catalog::{
     QueueId, Run, Thread,
 };
 pub use chunks::commands::{ClockMap, Command, CommandKind, Commands, Operation, Outcome, Ticks};
+pub use chunks::counters::{Counter, CounterSamples, MeasuredKernel, MeasuredLaunch};
 pub use chunks::module::Module;
 pub use chunks::stalls::{
     CodeRange, CodeRanges, CodeUnload, PcSamples, SampledKernel, SampledSite, StallLayout,

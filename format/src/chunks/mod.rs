@@ -6,6 +6,7 @@
 pub(crate) mod calls;
 pub(crate) mod catalog;
 pub(crate) mod commands;
+pub(crate) mod counters;
 pub(crate) mod module;
 pub(crate) mod stalls;
 pub(crate) mod status;
@@ -65,6 +66,7 @@ kinds! {
     CODE_RANGES = 8, "code ranges", stalls::CodeRanges;
     STALL_REPORTS = 9, "stall reports", stalls::StallReports;
     PC_SAMPLES = 10, "pc samples", stalls::PcSamples;
+    COUNTERS = 11, "counters", counters::CounterSamples;
 }
 
 /// What one chunk holds, decoded.

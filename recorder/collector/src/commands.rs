@@ -28,6 +28,7 @@ pub(crate) struct Cause {
     pub(crate) correlation: u64,
     pub(crate) launch_ns: u64,
     pub(crate) device: DeviceId,
+    pub(crate) kernel: u64,
 }
 
 /// What makes an [`Operation`]. `work.bytes` is 0 in it, as each row has its own.
@@ -74,6 +75,10 @@ impl CommandLog {
         }
     }
 
+    pub(crate) fn process(&self) -> ProcessId {
+        self.chunk.process
+    }
+
     pub(crate) fn define_queue(
         &mut self,
         queue: u32,
@@ -91,6 +96,10 @@ impl CommandLog {
 
     pub(crate) fn define_kernel(&mut self, kernel: u64, name: String) {
         self.kernels.insert(kernel, bounded(name));
+    }
+
+    pub(crate) fn kernel_name(&self, kernel: u64) -> &str {
+        self.kernels.get(&kernel).map_or("", String::as_str)
     }
 
     #[inline]
@@ -141,6 +150,7 @@ impl CommandLog {
             correlation,
             launch_ns,
             device,
+            kernel: key.work.kernel,
         })
     }
 

@@ -6,6 +6,7 @@
 mod calls;
 mod clock;
 mod commands;
+mod counters;
 mod measurements;
 mod process;
 mod sink;

@@ -7,12 +7,14 @@ use gprec_format::Module;
 use gprec_ring::Note;
 
 use crate::commands::CommandLog;
+use crate::counters::CounterLog;
 use crate::sink::Sink;
 
 #[derive(Default)]
 pub(crate) struct Measurements {
     /// The notes of the pass before, and of this one.
     waiting: [Vec<Note>; 2],
+    counters: CounterLog,
 }
 
 impl Measurements {
@@ -27,8 +29,9 @@ impl Measurements {
         }
     }
 
-    fn take_up(&mut self, note: Note, _commands: &CommandLog, sink: &mut Sink) {
+    fn take_up(&mut self, note: Note, commands: &CommandLog, sink: &mut Sink) {
         match note {
+            Note::Counters(note) => self.counters.add(note, commands, sink),
             Note::Module { id, bytes } => sink.write_module(&Module { id, bytes }),
             Note::Stalls(_) => {}
             Note::Thread { .. } | Note::Queue { .. } | Note::Kernel { .. } | Note::Anomaly(_) => {}
@@ -36,5 +39,7 @@ impl Measurements {
     }
 
     /// Writes what has been gathered.
-    pub(crate) fn flush(&mut self, _sink: &mut Sink) {}
+    pub(crate) fn flush(&mut self, sink: &mut Sink) {
+        self.counters.flush(sink);
+    }
 }

@@ -8,6 +8,7 @@
 //! it: a program that overwrites its rings loses records, and no more.
 
 mod clock;
+mod counters;
 mod note;
 mod record;
 mod region;
@@ -17,6 +18,7 @@ mod socket;
 mod stalls;
 
 pub use clock::{Clock, monotonic_ns};
+pub use counters::{CounterNote, CounterValue};
 pub use note::{
     Anomaly, Api, ApiTable, Backend, DeviceNote, FunctionNote, Hello, MAX_MODULE_BYTES,
     MAX_NAME_BYTES, Note, ResultNote, rank_from_environment,

@@ -89,6 +89,7 @@ pub enum Note {
         kernel: u64,
         name: String,
     },
+    Counters(crate::CounterNote),
     Anomaly(Anomaly),
     Stalls(crate::StallNote),
     Module {
