@@ -11,6 +11,7 @@ mod handles;
 mod harvester;
 mod identity;
 mod libraries;
+mod loader;
 mod modules;
 mod opencl;
 mod process;

@@ -91,7 +91,7 @@ macro_rules! functions {
         /// The address of each core function's export.
         pub(super) static EXPORTS: &[unsafe extern "C" fn()] = &[$($core),*];
 
-        $(super::preload::export!($core);)*
+        $(crate::loader::export!($core);)*
     };
     (@all $(
         $name:ident ($arity:literal, $object:ident) $returns:ident $level:ident $slot:expr,

@@ -13,40 +13,16 @@ use super::results::{INVALID_OPERATION, PLATFORM_NOT_FOUND};
 use super::table::{COUNT, EXPORTS, FUNCTIONS, Id};
 use super::{layer, thunks};
 use crate::guard::guard;
-use crate::libraries::{self, Library};
+use crate::libraries;
+use crate::loader::Loader;
 use crate::x86_64::Chooser;
 
 /// Where each export jumps; 0 until that is settled.
 pub(super) static ROUTES: [AtomicUsize; COUNT] = [const { AtomicUsize::new(0) }; COUNT];
 
-/// An address inside the first loader that the program used.
-static LOADER: AtomicUsize = AtomicUsize::new(0);
+static LOADER: Loader = Loader::new("libOpenCL");
 static DECIDED: AtomicBool = AtomicBool::new(false);
 static THROUGH_LAYER: AtomicBool = AtomicBool::new(false);
-
-macro_rules! export {
-    ($name:ident) => {
-        #[unsafe(naked)]
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name() {
-            std::arch::naked_asm!(
-                "mov r11, qword ptr [rip + {routes} + 8 * {number}]",
-                "test r11, r11",
-                "jz 2f",
-                "jmp r11",
-                "2: mov eax, {number}",
-                "lea r11, [rip + {choose}]",
-                "jmp {choose_and_jump}",
-                routes = sym super::preload::ROUTES,
-                number = const Id::$name as usize,
-                choose = sym super::preload::choose,
-                choose_and_jump = sym crate::x86_64::choose_and_jump,
-            )
-        }
-    };
-}
-
-pub(super) use export;
 
 const _: Chooser = choose;
 
@@ -62,7 +38,7 @@ pub(super) extern "C" fn choose(_: usize, _: usize, function: u32, caller: usize
 
 fn route(function: usize, caller: usize) -> Option<usize> {
     let real = find_real(function, caller)?;
-    adopt_loader(real);
+    LOADER.adopt(real);
     if super::is_skipped() {
         ROUTES[function].store(real, Release);
         return Some(real);
@@ -106,35 +82,13 @@ pub(super) fn conclude_trial(layer_ran: bool) {
     DECIDED.store(true, Release);
 }
 
-/// The function that the caller would have reached without our export: the next in the global
-/// scope, or else one in the caller's own dependencies, as with a Python extension.
 fn find_real(function: usize, caller: usize) -> Option<usize> {
-    let name = FUNCTIONS[function].name;
-    let near = |address| Library::containing(address)?.symbol(name);
-    let is_first_call = LOADER.load(Relaxed) == 0 || function == Id::clGetPlatformIDs as usize;
-    libraries::symbol(libc::RTLD_NEXT, name)
-        .or_else(|| is_first_call.then(|| near(caller)).flatten())
-        .or_else(|| near(LOADER.load(Relaxed)))
-        .or_else(|| near(caller))
-        .or_else(|| {
-            Library::all()
-                .iter()
-                .filter(|it| is_loader(it))
-                .find_map(|it| it.symbol(name))
-        })
-}
-
-fn adopt_loader(address: usize) {
-    libraries::pin(address);
-    let _ = LOADER.compare_exchange(0, address, Relaxed, Relaxed);
-}
-
-fn is_loader(library: &Library) -> bool {
-    library.file_name_starts_with("libOpenCL")
+    let depends_on_caller = function == Id::clGetPlatformIDs as usize;
+    LOADER.find(FUNCTIONS[function].name, caller, depends_on_caller)
 }
 
 pub(super) fn is_in_a_loader(address: usize) -> bool {
-    Library::containing(address).as_ref().is_some_and(is_loader)
+    LOADER.holds(address)
 }
 
 /// What runs when only we define a function, as for a weak reference.
@@ -154,24 +108,7 @@ pub(crate) fn exports(name: &CStr) -> bool {
     by_name(name).is_some_and(|function| function < EXPORTS.len())
 }
 
-/// What `dlsym` should give for one of our exported names, when it has `found` this.
-/// `None` if it would have found nothing without us.
+/// See [`Loader::substitute`].
 pub(crate) fn substitute(name: &CStr, found: usize) -> Option<usize> {
-    let function = by_name(name)?;
-    if libraries::is_ours(found) {
-        return libraries::symbol(libc::RTLD_NEXT, name).map(|_| found);
-    }
-    // A loader looks the same names up in its drivers.
-    if !is_in_a_loader(found) {
-        return Some(found);
-    }
-    adopt_loader(found);
-    // The export must lead back to the same loader: not to another, nor to a library that wraps
-    // this one and is the very caller of this look-up.
-    let leads_back = find_real(function, 0) == Some(found);
-    Some(if leads_back {
-        EXPORTS[function] as usize
-    } else {
-        found
-    })
+    LOADER.substitute(name, found, EXPORTS[by_name(name)?] as usize)
 }
