@@ -26,6 +26,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             "build",
             "--package",
             "gprec-agent",
+            "--package",
+            "gprec-layer",
             "--profile",
             "agent",
             "--target",
@@ -39,10 +41,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     if !status.success() {
         return Err("the agent did not build".into());
     }
-    let agent = std::fs::read(folder.join(target).join("agent/libgprec_agent.so"))?;
-    println!(
-        "cargo::rustc-env=AGENT_HASH={:016x}",
-        xxhash_rust::xxh3::xxh3_64(&agent)
-    );
-    Ok(std::fs::write(out.join("agent.so"), agent)?)
+    let mut hash = xxhash_rust::xxh3::Xxh3::new();
+    for name in ["libgprec_agent.so", "libgprec_layer.so"] {
+        let library = std::fs::read(folder.join(&target).join("agent").join(name))?;
+        hash.update(&library);
+        std::fs::write(out.join(name), library)?;
+    }
+    println!("cargo::rustc-env=AGENT_HASH={:016x}", hash.digest());
+    Ok(())
 }

@@ -12,7 +12,8 @@ use anyhow::{Result, bail, ensure};
 use gprec_ring::{Api, Session};
 use rustix::fs::StatVfsMountFlags;
 
-const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/agent.so"));
+const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgprec_agent.so"));
+const LAYER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgprec_layer.so"));
 const FILE_PREFIX: &str = "libgprec-agent-";
 
 /// The agent's path: in the user's cache, or else in the first temporary folder that can hold it.
@@ -69,15 +70,23 @@ fn unpack_into(folder: &Path, user: u32) -> Result<PathBuf> {
     );
 
     let path = folder.join(format!("{FILE_PREFIX}{}.so", env!("AGENT_HASH")));
-    if !fs::read(&path).is_ok_and(|bytes| bytes == LIBRARY) {
+    for (path, library) in [(&path, AGENT), (&layer_of(&path), LAYER)] {
+        if fs::read(path).is_ok_and(|bytes| bytes == library) {
+            continue;
+        }
         // Ranks that start at once each rename a whole file into place.
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(LIBRARY)?;
+        file.write_all(library)?;
         file.as_file()
             .set_permissions(PermissionsExt::from_mode(0o644))?;
-        file.persist(&path)?;
+        file.persist(path)?;
     }
     Ok(path)
+}
+
+/// The layer finds the agent by undoing this.
+fn layer_of(agent: &Path) -> PathBuf {
+    agent.with_file_name(format!("{FILE_PREFIX}{}-layer.so", env!("AGENT_HASH")))
 }
 
 /// The variables that load the agent, beside whatever the user has in them.
@@ -88,7 +97,9 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
     let sanitizer = ["verify_asan_link_order=0".into()]
         .into_iter()
         .chain(env::var_os("ASAN_OPTIONS"));
-    let layer = ours().filter(|_| !session.settings.skipped.contains(&Api::OpenCl));
+    let layer = [layer_of(agent).into()]
+        .into_iter()
+        .filter(|_| !session.settings.skipped.contains(&Api::OpenCl));
     let (session_variable, session) = session.to_environment();
     vec![
         (session_variable, session.into()),

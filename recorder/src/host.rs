@@ -22,3 +22,13 @@ pub(crate) fn clock() -> Clock {
         Clock::Monotonic
     }
 }
+
+/// Each chunk allocates and frees a few megabytes. By default glibc would hand them back to the
+/// system each time, and faulting them in again costs more than encoding the chunk.
+pub(crate) fn keep_freed_memory() {
+    // SAFETY: both calls only set numbers in the allocator.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 8 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+    }
+}

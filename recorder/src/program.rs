@@ -118,7 +118,8 @@ impl<'a> Program<'a> {
         } else {
             "no GPU API was loaded and called. If the program does use one, it may have been \
              started with a cleared environment (env -i, sudo, ssh, a container): put gprec after \
-             that step. `gprec --check` says what can be recorded here"
+             that step. A plugin opened with RTLD_DEEPBIND needs an OpenCL loader that knows \
+             layers. `gprec --check` says what can be recorded here"
                 .into()
         }
     }

@@ -66,6 +66,7 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
         was_recording: !options.paused && options.delay.is_none(),
     };
     recording.signals.renew_witness();
+    host::keep_freed_memory();
     let run = Run {
         start_unix_ns,
         ..run

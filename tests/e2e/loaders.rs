@@ -70,7 +70,16 @@ fn in_a_plugin_that_prefers_its_own_libraries() {
             .arg("deep")
             .on(runtime)
             .record_unchanged();
-        run.trace.report().assert_bumps(run.said("launches"));
+        let report = run.trace.report();
+        if matches!(runtime, Runtime::Pocl) {
+            report.assert_bumps(run.said("launches"));
+        } else {
+            // Neither way in reaches such a plugin.
+            gprec_tests::assert_mentions(
+                &report.anomaly("nothing-recorded").message,
+                &["RTLD_DEEPBIND"],
+            );
+        }
     }
 }
 

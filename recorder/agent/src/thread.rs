@@ -16,7 +16,10 @@ use crate::x86_64::{set_thread_word, thread_word};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// After this long, a waiting thread asks whether the collector is still there.
 const SUSPICION: Duration = Duration::from_millis(20);
-const NAP: Duration = Duration::from_micros(100);
+/// A waiting thread looks again after as long as it has waited, within these bounds. Many threads
+/// that looked often would starve the collector.
+const SHORTEST_NAP: Duration = Duration::from_micros(100);
+const LONGEST_NAP: Duration = Duration::from_millis(20);
 
 const NO_KEY: u32 = u32::MAX;
 /// Its destructor hands a thread's ring back.
@@ -174,7 +177,7 @@ impl Thread {
                     self.stop_recording();
                 }
             }
-            nap(NAP);
+            nap(began.elapsed().clamp(SHORTEST_NAP, LONGEST_NAP));
         }
         self.stalled_at.set(Some(self.producer().consumed()));
         false

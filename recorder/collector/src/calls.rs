@@ -12,7 +12,7 @@ pub(crate) struct CallLog {
     /// By the first word of a call's record: its entry in the chunk, or `None` if it is not kept.
     entries: FxHashMap<u64, Option<u32>>,
     name_bytes: usize,
-    next_correlation: u64,
+    last_correlation: u64,
 }
 
 impl CallLog {
@@ -25,69 +25,76 @@ impl CallLog {
             chunk,
             entries: FxHashMap::default(),
             name_bytes: 0,
-            next_correlation: 1,
+            last_correlation: 0,
         }
     }
 
-    /// Takes a call if it is one of those kept. Returns its correlation, which a call that
-    /// launches a command has in any case, or `None` if recording was off.
+    /// Takes those of a thread's calls that are kept. Returns the correlation of the last, which
+    /// it has even if it is not kept, or `None` if recording was off.
     #[inline]
     pub(crate) fn add(
         &mut self,
-        call: &ring::Call,
+        run: &[[u64; 3]],
         tid: u32,
         vocabulary: &Vocabulary,
         sink: &mut Sink,
     ) -> Option<u64> {
-        let start_ns = sink.timebase.time_ns(call.start);
-        if !sink.windows.contain(start_ns) {
-            return None;
-        }
-        let correlation = self.next_correlation;
-        self.next_correlation += 1;
-        let entry = match self.entries.get(&call.words()[0]) {
-            Some(&entry) => entry,
-            None => self.new_entry(call, vocabulary, sink),
-        };
-        if let Some(function) = entry {
-            let duration_ns = sink.timebase.time_ns(call.end).saturating_sub(start_ns);
-            self.chunk.rows.push(Call {
-                function,
-                tid,
-                start_ns,
-                duration_ns,
-                correlation,
-            });
+        let (timebase, mut correlation, mut last) = (sink.timebase, self.last_correlation, None);
+        // The first word of the call before, and its entry. No call's first word is 0.
+        let mut known = (0, None);
+        for &[what, start, end] in run {
+            let start_ns = timebase.time_ns(start);
+            if !sink.windows.contain(start_ns) {
+                last = None;
+                continue;
+            }
+            correlation += 1;
+            last = Some(correlation);
             if self.chunk.rows.len() == CHUNK_ROWS {
                 self.flush(sink);
+                known.0 = 0;
+            }
+            if what != known.0 {
+                let entry = self.entries.get(&what).copied();
+                known = (
+                    what,
+                    entry.unwrap_or_else(|| self.new_entry(what, vocabulary, sink)),
+                );
+            }
+            if let Some(function) = known.1 {
+                let duration_ns = timebase.time_ns(end).saturating_sub(start_ns);
+                self.chunk.rows.push(Call {
+                    function,
+                    tid,
+                    start_ns,
+                    duration_ns,
+                    correlation,
+                });
             }
         }
-        Some(correlation)
+        self.last_correlation = correlation;
+        last
     }
 
     #[cold]
-    fn new_entry(
-        &mut self,
-        call: &ring::Call,
-        vocabulary: &Vocabulary,
-        sink: &mut Sink,
-    ) -> Option<u32> {
+    fn new_entry(&mut self, what: u64, vocabulary: &Vocabulary, sink: &mut Sink) -> Option<u32> {
         if self.name_bytes > CHUNK_NAME_BYTES || self.entries.len() == CHUNK_ROWS {
             self.flush(sink);
         }
+        let call = ring::Call::from_words([what, 0, 0]);
         let is_kept = match sink.calls_kept() {
             CallsKept::Default | CallsKept::All => true,
             CallsKept::Work => vocabulary.is_work(call.function),
             CallsKept::None => false,
         };
         let entry = is_kept.then(|| {
-            let function = vocabulary.describe(call);
+            let function = vocabulary.describe(&call);
             self.name_bytes +=
                 function.name.len() + function.result_name.as_ref().map_or(0, String::len);
             self.chunk.functions.push(function);
             self.chunk.functions.len() as u32 - 1
         });
-        self.entries.insert(call.words()[0], entry);
+        self.entries.insert(what, entry);
         entry
     }
 

@@ -193,10 +193,10 @@ impl Logs {
     #[inline]
     fn add(&mut self, record: Record, owner: &mut Owner, sink: &mut Sink) {
         match record {
-            Record::Call(call) => {
-                self.cost += 1;
+            Record::Calls(run) => {
+                self.cost += run.len() as u64;
                 self.list_thread(owner, sink);
-                owner.correlation = self.calls.add(&call, owner.tid, &self.vocabulary, sink);
+                owner.correlation = self.calls.add(run, owner.tid, &self.vocabulary, sink);
             }
             Record::Command(launch) => {
                 self.cost += LAUNCH_COST;
@@ -207,9 +207,9 @@ impl Logs {
             Record::Launch(launch) => {
                 self.cost += LAUNCH_COST;
                 self.list_thread(owner, sink);
-                if let Some(id) = self
-                    .calls
-                    .add(&launch.call, owner.tid, &self.vocabulary, sink)
+                if let Some(id) =
+                    self.calls
+                        .add(&[launch.call.words()], owner.tid, &self.vocabulary, sink)
                 {
                     self.commands.launched(launch, owner.tid, id, sink);
                 }

@@ -31,7 +31,8 @@ pub struct Malformed;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record<'a> {
-    Call(Call),
+    /// A run of calls, each as [`Call::from_words`] takes it.
+    Calls(&'a [[u64; 3]]),
     Launch(&'a Launch),
     /// One of the commands that the ring's last call caused. Its own call is no further call: it
     /// has that one's times, and the function that names the command.
@@ -61,7 +62,7 @@ impl Call {
     }
 
     #[inline(always)]
-    fn from_words([header, start, end]: [u64; 3]) -> Self {
+    pub fn from_words([header, start, end]: [u64; 3]) -> Self {
         Self {
             function: (header >> 16) as u16,
             backend: Backend::from_bits((header >> 8) as u8),
@@ -315,7 +316,15 @@ impl Parser {
     ) -> Result<(), Malformed> {
         while let Some(&header) = words.first() {
             match header as u8 {
-                CALL => sink(Record::Call(Call::from_words(take(&mut words)?))),
+                CALL => {
+                    let (triples, _) = words.as_chunks();
+                    let run = triples
+                        .iter()
+                        .take_while(|call| call[0] as u8 == CALL)
+                        .count();
+                    words.split_off(..run.max(1) * 3).ok_or(Malformed)?;
+                    sink(Record::Calls(&triples[..run]));
+                }
                 LAUNCH => sink(Record::Launch(&Launch::from_words(take(&mut words)?)?)),
                 COMMAND => sink(Record::Command(&Launch::from_words(take(&mut words)?)?)),
                 COMPLETION => sink(Record::Completion(Completion::from_words(take(

@@ -1,4 +1,5 @@
-//! The way in as a layer (`cl_loader_layers`), for loaders old and new.
+//! The way in as a layer (`cl_loader_layers`), for loaders old and new. They reach these
+//! entry points through the small library in `layer/`.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -19,7 +20,7 @@ pub(super) fn is_loaded() -> bool {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn clGetLayerInfo(name: u32, room: usize, value: usize, size: usize) -> i32 {
+unsafe extern "C" fn gprec_layer_info(name: u32, room: usize, value: usize, size: usize) -> i32 {
     let answer: &[u8] = match name {
         LAYER_API_VERSION => &100_u32.to_ne_bytes(),
         LAYER_NAME => b"gprec\0",
@@ -30,7 +31,7 @@ unsafe extern "C" fn clGetLayerInfo(name: u32, room: usize, value: usize, size: 
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn clInitLayer(
+unsafe extern "C" fn gprec_layer_init(
     entries: u32,
     below: *const usize,
     our_entries: *mut u32,
@@ -66,21 +67,9 @@ fn wrap(below: &[usize]) -> &'static [usize] {
     table
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn clInitLayerWithProperties(
-    entries: u32,
-    below: *const usize,
-    our_entries: *mut u32,
-    our_table: *mut *const usize,
-    _properties: *const u64,
-) -> i32 {
-    // SAFETY: the arguments mean the same.
-    unsafe { clInitLayer(entries, below, our_entries, our_table) }
-}
-
 /// The loader is about to unload the drivers.
 #[unsafe(no_mangle)]
-extern "C" fn clDeinitLayer() -> i32 {
+extern "C" fn gprec_layer_deinit() -> i32 {
     harvester::finish();
     harvester::drivers_are_going();
     0

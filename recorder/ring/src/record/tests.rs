@@ -3,7 +3,13 @@ use super::*;
 /// Each record as text, since a parsed launch only lives as long as the call to the sink.
 fn parse(parser: &mut Parser, words: &[u64]) -> (Vec<String>, Result<(), Malformed>) {
     let mut records = Vec::new();
-    let result = parser.parse(words, |record| records.push(format!("{record:?}")));
+    let result = parser.parse(words, |record| match record {
+        Record::Calls(run) => records.extend(
+            run.iter()
+                .map(|&call| format!("{:?}", Call::from_words(call))),
+        ),
+        _ => records.push(format!("{record:?}")),
+    });
     (records, result)
 }
 
@@ -22,7 +28,7 @@ fn random_record(random: &mut fastrand::Rng) -> (String, Vec<u64>) {
     let call = random_call(random);
     let [command, kernel, bytes, seen, ticks @ ..] = [(); 8].map(|()| random.u64(..));
     match random.u8(..4) {
-        0 => (text(Record::Call(call)), call.words().into()),
+        0 => (format!("{call:?}"), call.words().into()),
         1 => {
             let kind = random.choice(WorkKind::ALL).unwrap();
             let work = Work {
