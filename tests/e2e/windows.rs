@@ -153,3 +153,16 @@ fn start_and_end_cut_the_report_the_log_and_the_timeline() {
     ];
     assert_eq!(trace.timeline(&window).numbers(counts), [40, 40]);
 }
+
+#[test]
+fn an_export_too_large_for_a_browser_says_how_to_cut_it() {
+    let trace = Api::OPENCL_TEST_DRIVER
+        .job("plain calls 5000000")
+        .record()
+        .trace;
+    let outcome = trace.run(&["export", "--to", "perfetto", "-o", "/dev/null"]);
+    assert_mentions(
+        &outcome.assert_success().stderr,
+        &["browser", "--start", "--end"],
+    );
+}
