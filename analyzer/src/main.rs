@@ -16,6 +16,7 @@ mod output;
 mod render;
 mod report;
 mod selection;
+mod stalls;
 mod table;
 
 use std::process::ExitCode;
@@ -49,6 +50,8 @@ enum Command {
     Report(report::Report),
     /// Every call, or every command, in time order
     Log(log::Log),
+    /// Why threads waited, by kernel, source line and instruction
+    Stalls(stalls::Stalls),
     /// Write a timeline for Perfetto
     Export(export::Export),
     /// What a trace holds
@@ -83,6 +86,7 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Report(report) => report.run()?,
         Command::Log(log) => log.run()?,
+        Command::Stalls(stalls) => stalls.run()?,
         Command::Export(export) => export.run()?,
         Command::Info(info) => info.run()?,
         Command::Check(check) => {

@@ -39,6 +39,8 @@ pub(crate) enum Value {
     /// A kernel's or a command's name, which is shortened for people.
     Name(Arc<Name>),
     List(Vec<Value>),
+    /// For programs, under keys that the trace supplies.
+    Object(Vec<(Arc<str>, Value)>),
 }
 
 impl Value {

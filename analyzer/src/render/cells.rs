@@ -119,7 +119,7 @@ impl Labels {
 
     fn cell(&mut self, value: &Value) -> String {
         match value {
-            Value::Null => "-".into(),
+            Value::Null | Value::Object(_) => "-".into(),
             Value::Bool(true) => "yes".into(),
             Value::Bool(false) => "no".into(),
             Value::Id(id) => id.to_string(),

@@ -74,6 +74,16 @@ pub(super) fn write_value(value: &Value, out: &mut dyn Write) -> io::Result<()> 
         }
         Value::Text(text) => write_string(text, out),
         Value::Name(name) => write_string(name.text(), out),
+        Value::Object(fields) => {
+            write!(out, "{{")?;
+            for (index, (key, value)) in fields.iter().enumerate() {
+                write!(out, "{}", if index == 0 { "" } else { ", " })?;
+                write_string(key, out)?;
+                write!(out, ": ")?;
+                write_value(value, out)?;
+            }
+            write!(out, "}}")
+        }
         Value::List(items) => {
             write!(out, "[")?;
             for (index, item) in items.iter().enumerate() {

@@ -53,6 +53,13 @@ pub(crate) fn time(ns: u64) -> String {
     format!("{}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000)
 }
 
+/// `part` of `whole` as a bar, to an eighth of a column. Only nothing has no bar.
+pub(crate) fn bar(part: u128, whole: u128, columns: usize) -> String {
+    let share = part as f64 / whole.max(part).max(1) as f64;
+    let eighths = ((share * 8.0 * columns as f64).round() as usize).max(usize::from(part > 0));
+    "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
+}
+
 /// Three significant digits, in the smallest unit that needs no more.
 fn scaled(value: f64, base: &str, larger: &[(&str, f64)]) -> String {
     if value < 999.5 {

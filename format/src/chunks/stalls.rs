@@ -116,6 +116,31 @@ impl CodeRanges {
 }
 
 impl StallReports {
+    pub const REPORT_BYTES: usize = 64;
+    pub const TILE_HEADER_BYTES: usize = 16;
+    pub const TILE_MAGIC: [u8; 4] = 0xFEED_BCBA_u32.to_le_bytes();
+
+    /// Reads the multi-tile header that `bytes` begin with: the tile, and its bytes of reports.
+    pub fn tile_header(bytes: &[u8]) -> Result<(u32, usize), String> {
+        let ([magic, size, tile, _, ..], _) = bytes.as_chunks() else {
+            return Err("a multi-tile header is cut short".into());
+        };
+        if *magic != Self::TILE_MAGIC {
+            return Err(
+                "a multi-tile header is missing, or the one before it states a wrong size".into(),
+            );
+        }
+        match u32::from_le_bytes(*size) as usize {
+            size if size.is_multiple_of(Self::REPORT_BYTES) => {
+                Ok((u32::from_le_bytes(*tile), size))
+            }
+            size => Err(format!(
+                "a multi-tile header states a size of {size} bytes, which is no multiple of a \
+                 report's 64"
+            )),
+        }
+    }
+
     fn validate(&self) -> Result<(u64, u64), String> {
         span(self.start_ns, self.end_ns)
     }

@@ -167,5 +167,7 @@ fn write_samples(
             });
         }
     }
-    sink.write(&chunk);
+    if chunk.overflowed || !chunk.kernels.is_empty() {
+        sink.write(&chunk);
+    }
 }

@@ -1,0 +1,170 @@
+//! Decodes the 64-byte reports of Intel's EU stall sampler, and sums them by instruction pointer.
+//!
+//! ```text
+//! bits    0             W      W+8    W+16 ...                                            408
+//! PVC     IP, W = 29    active other  control pipe send dist_acc sbid sync inst_fetch     dropped
+//! Xe2     IP, W = 29    ps_dep other  the same seven, then active
+//! Xe3p    IP, W = 61    as Xe2
+//! ```
+
+use gprec_format::{StallLayout, StallReports};
+use rustc_hash::FxHashMap;
+
+const REPORT_BYTES: usize = StallReports::REPORT_BYTES;
+const SLOTS: usize = 10;
+
+/// An instruction pointer counts in units of 8 bytes.
+const IP_SHIFT: u32 = 3;
+
+/// So many reports of 255 still fit a counter of 32 bits.
+const MAX_REPORTS_SUMMED: usize = 1 << 24;
+
+pub(super) struct Layout {
+    ip_bits: u32,
+    /// The driver's order of reasons, each with its slot in a report.
+    reasons: &'static [(&'static str, usize)],
+    /// The bits of byte 51 that say that reports were dropped. After PVC they mean nothing.
+    drop_flag: u8,
+}
+
+const PVC: Layout = Layout {
+    ip_bits: 29,
+    reasons: &[
+        ("active", 0),
+        ("control", 2),
+        ("pipe", 3),
+        ("send", 4),
+        ("dist_acc", 5),
+        ("sbid", 6),
+        ("sync", 7),
+        ("inst_fetch", 8),
+        ("other", 1),
+    ],
+    drop_flag: 1,
+};
+
+const XE2: Layout = Layout {
+    ip_bits: 29,
+    reasons: &[
+        ("active", 9),
+        ("ps_dep", 0),
+        ("control", 2),
+        ("pipe", 3),
+        ("send", 4),
+        ("dist_acc", 5),
+        ("sbid", 6),
+        ("sync", 7),
+        ("inst_fetch", 8),
+        ("other", 1),
+    ],
+    drop_flag: 0,
+};
+
+const XE3P: Layout = Layout { ip_bits: 61, ..XE2 };
+
+impl Layout {
+    pub(super) fn of(layout: StallLayout) -> Option<&'static Self> {
+        match layout {
+            StallLayout::PVC => Some(&PVC),
+            StallLayout::XE2 => Some(&XE2),
+            StallLayout::XE3P => Some(&XE3P),
+            _ => None,
+        }
+    }
+
+    pub(super) fn reasons(&self) -> impl Iterator<Item = &'static str> {
+        self.reasons.iter().map(|reason| reason.0)
+    }
+
+    /// The bits of an address that a report keeps.
+    pub(super) fn address_mask(&self) -> u64 {
+        u64::MAX >> (u64::BITS - self.ip_bits - IP_SHIFT)
+    }
+}
+
+/// Counters are narrow, so that the table of a large program still fits the processor's cache.
+pub(super) struct Sums {
+    pub layout: &'static Layout,
+    pub overflowed: bool,
+    by_ip: FxHashMap<u64, [u32; SLOTS]>,
+    reports: usize,
+}
+
+impl Sums {
+    pub(super) fn new(layout: &'static Layout) -> Self {
+        Self {
+            layout,
+            overflowed: false,
+            by_ip: FxHashMap::default(),
+            reports: 0,
+        }
+    }
+
+    /// If not, drain first.
+    pub(super) fn has_room_for(&self, read: &StallReports) -> bool {
+        self.reports + read.bytes.len() / REPORT_BYTES <= MAX_REPORTS_SUMMED
+    }
+
+    /// Adds the reports up to the first fault, which is then returned.
+    pub(super) fn add(&mut self, read: &StallReports) -> Result<(), String> {
+        if read.tile.is_some() {
+            return self.add_bare(&read.bytes);
+        }
+        let mut rest = &read.bytes[..];
+        while !rest.is_empty() {
+            let (_, stated) = StallReports::tile_header(rest)?;
+            rest = &rest[StallReports::TILE_HEADER_BYTES..];
+            let follow = rest.len();
+            let reports = rest.split_off(..stated).ok_or_else(|| {
+                format!("a multi-tile header states a size of {stated} bytes, but {follow} follow")
+            })?;
+            // With a wrong size, the next header would be decoded as reports.
+            if !rest.is_empty() {
+                StallReports::tile_header(rest)?;
+            }
+            self.add_bare(reports)?;
+        }
+        Ok(())
+    }
+
+    fn add_bare(&mut self, bytes: &[u8]) -> Result<(), String> {
+        let (reports, cut) = bytes.as_chunks();
+        self.reports += reports.len();
+        let flags = match self.layout.ip_bits {
+            29 => self.add_reports::<29>(reports),
+            _ => self.add_reports::<61>(reports),
+        };
+        self.overflowed |= flags & self.layout.drop_flag != 0;
+        match cut.len() {
+            0 => Ok(()),
+            bytes => Err(format!(
+                "a report is cut short, at {bytes} of {REPORT_BYTES} bytes"
+            )),
+        }
+    }
+
+    /// Returns the union of the reports' flags.
+    fn add_reports<const IP_BITS: usize>(&mut self, reports: &[[u8; REPORT_BYTES]]) -> u8 {
+        let mut flags = 0;
+        for report in reports {
+            let word = |at: usize| u128::from_le_bytes(std::array::from_fn(|i| report[at + i]));
+            let ip = word(0) as u64 & ((1 << IP_BITS) - 1);
+            let counts = (word(IP_BITS / 8) >> (IP_BITS % 8)).to_le_bytes();
+            for (sum, count) in self.by_ip.entry(ip).or_default().iter_mut().zip(counts) {
+                *sum += u32::from(count);
+            }
+            flags |= report[51];
+        }
+        flags
+    }
+
+    /// Each byte address, with its counts in the order of the layout's reasons.
+    pub(super) fn drain(&mut self) -> impl Iterator<Item = (u64, impl Iterator<Item = u64>)> {
+        self.reports = 0;
+        let reasons = self.layout.reasons;
+        self.by_ip.drain().map(move |(ip, slots)| {
+            let counts = reasons.iter().map(move |&(_, slot)| slots[slot].into());
+            (ip << IP_SHIFT, counts)
+        })
+    }
+}
