@@ -8,6 +8,7 @@ mod check;
 mod console;
 mod export;
 mod histogram;
+mod import;
 mod info;
 mod input;
 mod log;
@@ -54,6 +55,8 @@ enum Command {
     Stalls(stalls::Stalls),
     /// Write a timeline for Perfetto
     Export(export::Export),
+    /// Make a trace from another tool's files
+    Import(import::Import),
     /// What a trace holds
     Info(info::Info),
     /// Whether a trace is whole
@@ -88,6 +91,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Log(log) => log.run()?,
         Command::Stalls(stalls) => stalls.run()?,
         Command::Export(export) => export.run()?,
+        Command::Import(import) => import.run()?,
         Command::Info(info) => info.run()?,
         Command::Check(check) => {
             if !check.run()? {

@@ -13,6 +13,7 @@ mod index;
 mod reader;
 mod writer;
 
+pub use chunks::blocks::{BlockCounts, BlockMap, Invocation};
 pub use chunks::calls::{Call, Calls, Function};
 pub use chunks::catalog::{
     Api, CallsKept, Catalog, Device, DeviceId, DeviceType, Exit, Process, ProcessId, Queue,
@@ -29,6 +30,7 @@ pub use chunks::status::{Anomaly, CallInFlight, CommandsInFlight, Status, Window
 pub use chunks::{Chunk, Kind};
 pub use error::{Damage, OpenError};
 pub use frame::Frame;
+pub use gprec_blockmap as blockmap;
 pub use reader::Trace;
 pub use writer::Writer;
 

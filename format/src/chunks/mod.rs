@@ -3,6 +3,7 @@
 //! rkyv has no schema evolution: a type that a released kind archives never changes, not even by
 //! a new variant. New data gets a new kind, which older readers skip.
 
+pub(crate) mod blocks;
 pub(crate) mod calls;
 pub(crate) mod catalog;
 pub(crate) mod commands;
@@ -63,6 +64,8 @@ kinds! {
     CALLS = 3, "calls", calls::Calls;
     COMMANDS = 4, "commands", commands::Commands;
     MODULE = 5, "module", module::Module;
+    BLOCK_MAP = 6, "block map", blocks::BlockMap;
+    BLOCK_COUNTS = 7, "block counts", blocks::BlockCounts;
     CODE_RANGES = 8, "code ranges", stalls::CodeRanges;
     STALL_REPORTS = 9, "stall reports", stalls::StallReports;
     PC_SAMPLES = 10, "pc samples", stalls::PcSamples;

@@ -4,6 +4,7 @@
 //! program's streams. Until the program makes its first GPU call, it does nothing at all.
 
 mod allocations;
+mod blocks;
 mod cold;
 mod dlsym;
 mod guard;

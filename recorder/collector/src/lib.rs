@@ -3,6 +3,7 @@
 //! It knows no GPU API, and believes nothing that it reads: whatever is in the rings, the trace
 //! stays well-formed and memory stays bounded by the work that the program has outstanding.
 
+mod blocks;
 mod calls;
 mod clock;
 mod commands;

@@ -6,6 +6,7 @@
 use gprec_format::Module;
 use gprec_ring::Note;
 
+use crate::blocks::{self, BlockLog};
 use crate::commands::CommandLog;
 use crate::counters::CounterLog;
 use crate::sink::Sink;
@@ -14,6 +15,7 @@ use crate::sink::Sink;
 pub(crate) struct Measurements {
     /// The notes of the pass before, and of this one.
     waiting: [Vec<Note>; 2],
+    blocks: BlockLog,
     counters: CounterLog,
 }
 
@@ -34,12 +36,18 @@ impl Measurements {
             Note::Counters(note) => self.counters.add(note, commands, sink),
             Note::Module { id, bytes } => sink.write_module(&Module { id, bytes }),
             Note::Stalls(_) => {}
+            Note::BlockMap(map) => blocks::write_map(map, sink),
+            Note::Uncounted(kernel) => blocks::write_uncounted(kernel, sink),
+            Note::BlockCounts { command, buffer } => {
+                self.blocks.add(command, buffer, commands, sink);
+            }
             Note::Thread { .. } | Note::Queue { .. } | Note::Kernel { .. } | Note::Anomaly(_) => {}
         }
     }
 
     /// Writes what has been gathered.
     pub(crate) fn flush(&mut self, sink: &mut Sink) {
+        self.blocks.flush(sink);
         self.counters.flush(sink);
     }
 }

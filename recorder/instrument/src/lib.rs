@@ -98,7 +98,6 @@
 //! | blocks, lines and terms in a map | 16 Mi |
 //! | probes for a unit | 32 |
 
-mod count;
 mod flow;
 mod flush;
 mod limits;

@@ -4,6 +4,8 @@
 //! Few blocks have a counter of their own. Every figure is a [`Count`], a sum over the *sites* that
 //! do, and counts work-items: a block that each of 64 work-items runs twice has the count 128.
 
+pub use gprec_blockmap::{Block, Branch, Count, Instructions, Line, Loop, Place, Term};
+
 /// What the rewriter did to one program.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BlockMap {
@@ -63,108 +65,4 @@ impl Kernel {
     pub fn buffer_bytes(&self) -> usize {
         (self.sites as usize * self.buckets as usize).max(1) * size_of::<u64>()
     }
-}
-
-/// How often something ran: `per_item * work-items + Σ factor * total of site`.
-///
-/// The arithmetic wraps at 2^64, and the result is exact. Being linear, it holds for one launch and
-/// for the sums over many.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Count {
-    /// The factor of the launch's number of work-items: the product of its global sizes.
-    pub per_item: i64,
-    /// Sorted by site, with no factor of 0.
-    pub terms: Vec<Term>,
-}
-
-/// One site's part in a [`Count`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Term {
-    /// The site's index in the kernel's buffer.
-    pub site: u32,
-    /// What its total is multiplied by.
-    pub factor: i64,
-}
-
-impl Count {
-    /// The count, given each site's total over its buckets.
-    ///
-    /// # Panics
-    /// If `site_totals` is shorter than [`Kernel::sites`].
-    pub fn evaluate(&self, work_items: u64, site_totals: &[u64]) -> u64 {
-        let base = work_items.wrapping_mul(self.per_item as u64);
-        self.terms.iter().fold(base, |sum, term| {
-            sum.wrapping_add(site_totals[term.site as usize].wrapping_mul(term.factor as u64))
-        })
-    }
-}
-
-/// A line of a file. Code from a macro is placed where the macro was used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
-    /// An index into [`BlockMap::files`].
-    pub file: u32,
-    /// From 1.
-    pub line: u32,
-}
-
-/// Code that is entered only at its start and left only at its end.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Block {
-    /// How often it ran.
-    pub count: Count,
-    /// An index into [`Kernel::functions`].
-    pub function: u32,
-    /// Where it starts. `None` in SPIR-V without line information.
-    pub place: Option<Place>,
-    /// In source, the byte offset in its file. In SPIR-V, the word offset of its `OpLabel` in the
-    /// original module.
-    pub offset: u32,
-    /// Its instructions by opcode, without labels and debug information. Empty in source.
-    pub instructions: Vec<Instructions>,
-}
-
-/// The instructions of one block that share an opcode.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Instructions {
-    /// Such as `OpFMul`.
-    pub opcode: String,
-    /// How many the block holds.
-    pub number: u32,
-}
-
-/// A line, which has the count of the first statement or instruction that starts on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Line {
-    /// The line.
-    pub place: Place,
-    /// That statement's block: an index into [`Kernel::blocks`].
-    pub block: u32,
-}
-
-/// A loop. Its mean trip count is `iterations / entries`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Loop {
-    /// The block that holds the loop statement, or in SPIR-V the loop's header.
-    pub block: u32,
-    /// Where it is.
-    pub place: Option<Place>,
-    /// How often it was reached from outside.
-    pub entries: Count,
-    /// How often its body began.
-    pub iterations: Count,
-}
-
-/// A choice between two ways: an `if`, a conditional branch, or one label of a `switch` against
-/// all its others.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Branch {
-    /// The block that makes the choice.
-    pub block: u32,
-    /// Where the `if`, the branch or the label is.
-    pub place: Option<Place>,
-    /// How often the condition held, or the label was jumped to.
-    pub taken: Count,
-    /// How often not.
-    pub not_taken: Count,
 }

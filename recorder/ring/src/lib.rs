@@ -19,6 +19,7 @@ mod stalls;
 
 pub use clock::{Clock, monotonic_ns};
 pub use counters::{CounterNote, CounterValue};
+pub use gprec_blockmap as blockmap;
 pub use note::{
     Anomaly, Api, ApiTable, Backend, DeviceNote, FunctionNote, Hello, MAX_MODULE_BYTES,
     MAX_NAME_BYTES, Note, ResultNote, rank_from_environment,

@@ -1,5 +1,6 @@
 //! What the agent says seldom, and so may say at length: names, tables and complaints.
 
+use gprec_blockmap::{Buffer, KernelMap, Uncounted};
 use serde::{Deserialize, Serialize};
 
 use crate::Geometry;
@@ -91,6 +92,13 @@ pub enum Note {
     },
     Counters(crate::CounterNote),
     Anomaly(Anomaly),
+    BlockMap(Box<KernelMap>),
+    Uncounted(Uncounted),
+    BlockCounts {
+        /// The launch that was counted, if the agent recorded it.
+        command: Option<u64>,
+        buffer: Buffer,
+    },
     Stalls(crate::StallNote),
     Module {
         id: u64,

@@ -1,0 +1,122 @@
+//! A file to import. It may be compressed with gzip, and may be a pipe.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use flate2::bufread::MultiGzDecoder;
+
+/// How much of a file's start an importer gets to recognise it by.
+const HEAD_BYTES: u64 = 64 << 10;
+
+/// A pipe can be read only once, so it is held in memory.
+const MAX_PIPE_BYTES: u64 = 1 << 30;
+
+const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
+
+/// It is displayed as its path.
+pub struct Source {
+    pub path: PathBuf,
+    held: Option<Vec<u8>>,
+}
+
+impl Source {
+    /// A folder stands for the files under it, in the order of their paths.
+    pub fn find(path: PathBuf) -> Result<Vec<Self>> {
+        let source = Self { path, held: None };
+        let metadata = fs::metadata(&source.path).with_context(|| source.unreadable())?;
+        if metadata.is_dir() {
+            let files = source.files_under().with_context(|| source.unreadable())?;
+            ensure!(!files.is_empty(), "the folder {source} holds no files");
+            return Ok(files);
+        }
+        if metadata.is_file() {
+            return Ok(vec![source]);
+        }
+        let pipe = File::open(&source.path).with_context(|| source.unreadable())?;
+        let bytes = source.read_within(pipe, MAX_PIPE_BYTES)?;
+        Ok(vec![Self::from_bytes(source.path, bytes)])
+    }
+
+    /// Does not follow links to folders, which can form a loop.
+    fn files_under(&self) -> std::io::Result<Vec<Self>> {
+        let (mut folders, mut paths) = (vec![self.path.clone()], Vec::new());
+        while let Some(folder) = folders.pop() {
+            for entry in fs::read_dir(folder)? {
+                let entry = entry?;
+                if entry.file_name().as_encoded_bytes().starts_with(b".") {
+                    continue;
+                }
+                if entry.file_type()?.is_dir() {
+                    folders.push(entry.path());
+                } else if entry.path().is_file() {
+                    paths.push(entry.path());
+                }
+            }
+        }
+        paths.sort();
+        let sources = paths.into_iter().map(|path| Self { path, held: None });
+        Ok(sources.collect())
+    }
+
+    pub fn from_bytes(path: PathBuf, bytes: Vec<u8>) -> Self {
+        let held = Some(bytes);
+        Self { path, held }
+    }
+
+    /// Its content from the start, uncompressed.
+    pub(crate) fn open(&self) -> Result<Box<dyn BufRead + Send + '_>> {
+        let mut raw: Box<dyn BufRead + Send> = match &self.held {
+            Some(bytes) => Box::new(&bytes[..]),
+            None => {
+                let file = File::open(&self.path).with_context(|| self.unreadable())?;
+                Box::new(BufReader::with_capacity(1 << 16, file))
+            }
+        };
+        let start = raw.fill_buf().with_context(|| self.unreadable())?;
+        if start.starts_with(&GZIP_MAGIC) {
+            return Ok(Box::new(BufReader::new(MultiGzDecoder::new(raw))));
+        }
+        Ok(raw)
+    }
+
+    pub(crate) fn head(&self) -> Result<Vec<u8>> {
+        self.first(HEAD_BYTES)
+    }
+
+    pub(crate) fn first(&self, bytes: u64) -> Result<Vec<u8>> {
+        let mut head = Vec::new();
+        let read = self.open()?.take(bytes).read_to_end(&mut head);
+        read.with_context(|| self.unreadable())?;
+        Ok(head)
+    }
+
+    /// All of its content, if that is within `limit` bytes.
+    pub(crate) fn read(&self, limit: u64) -> Result<Vec<u8>> {
+        self.read_within(self.open()?, limit)
+    }
+
+    fn read_within(&self, reader: impl Read, limit: u64) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let read = reader.take(limit + 1).read_to_end(&mut bytes);
+        read.with_context(|| self.unreadable())?;
+        ensure!(
+            bytes.len() as u64 <= limit,
+            "{self} is over the limit of {} MiB",
+            limit >> 20
+        );
+        Ok(bytes)
+    }
+
+    fn unreadable(&self) -> String {
+        format!("{self} cannot be read")
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.path.display().fmt(formatter)
+    }
+}

@@ -1,0 +1,108 @@
+//! What makes a map well-formed, so that whoever reads one may index with it.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::{Count, KernelMap, MAX_COUNTS, MAX_MAP_BYTES, Uncounted};
+
+const MAX_NAME_BYTES: usize = 1 << 20;
+const MAX_REASON_BYTES: usize = 16 << 10;
+
+impl KernelMap {
+    /// Validates the map and gives it its id.
+    pub fn finish(mut self) -> Result<Self, String> {
+        self.validate()?;
+        self.id = 0;
+        let mut hasher = DefaultHasher::new();
+        self.hash(&mut hasher);
+        self.id = hasher.finish();
+        Ok(self)
+    }
+
+    pub fn validate(&self) -> Result<(), String> {
+        for (what, size, limit) in [
+            ("bytes", self.bytes(), MAX_MAP_BYTES),
+            ("sites", self.sites as usize, MAX_COUNTS),
+            ("bytes of name", self.name.len(), MAX_NAME_BYTES),
+        ] {
+            if size > limit {
+                return Err(format!(
+                    "a block map with {size} {what} is over the limit of {limit}"
+                ));
+            }
+        }
+        let code = &self.instructions;
+        if !code.is_empty() && !self.blocks.is_empty() {
+            return Err("a block map has both blocks and instructions".into());
+        }
+        if !code.is_sorted_by(|first, next| first.offset < next.offset) {
+            return Err("a block map's instructions are not in rising order of offset".into());
+        }
+        let sites = (self.counts().flat_map(|count| &count.terms))
+            .map(|term| term.site)
+            .chain(code.iter().map(|it| it.site))
+            .chain(code.iter().filter_map(|it| it.lanes_site));
+        check("site", sites, self.sites as usize)?;
+        let blocks = (self.lines.iter().map(|it| it.block))
+            .chain(self.loops.iter().map(|it| it.block))
+            .chain(self.branches.iter().map(|it| it.block));
+        check("block", blocks, self.blocks.len())?;
+        let functions = self.blocks.iter().map(|it| it.function);
+        check("function", functions, self.functions.len())?;
+        let places = (self.lines.iter().map(|it| it.place))
+            .chain(self.blocks.iter().filter_map(|it| it.place))
+            .chain(self.loops.iter().filter_map(|it| it.place))
+            .chain(self.branches.iter().filter_map(|it| it.place))
+            .chain(code.iter().filter_map(|it| it.place));
+        check("file", places.map(|it| it.file), self.files.len())
+    }
+
+    /// Its size in memory, which its size in a trace does not pass.
+    pub fn bytes(&self) -> usize {
+        let opcodes = self.blocks.iter().flat_map(|it| &it.instructions);
+        let texts = (self.files.iter().map(|it| &it.name))
+            .chain(&self.functions)
+            .chain(opcodes.map(|it| &it.opcode))
+            .chain(self.instructions.iter().filter_map(|it| it.text.as_ref()))
+            .chain(self.properties.iter().flat_map(|it| [&it.0, &it.1]))
+            .chain([&self.name]);
+        let lists = [
+            size_of_val(&*self.files),
+            size_of_val(&*self.functions),
+            size_of_val(&*self.blocks),
+            size_of_val(&*self.lines),
+            size_of_val(&*self.loops),
+            size_of_val(&*self.branches),
+            size_of_val(&*self.instructions),
+            size_of_val(&*self.properties),
+        ];
+        (lists.into_iter().chain(texts.map(String::len)))
+            .chain(self.counts().map(|it| size_of_val(&*it.terms)))
+            .chain(self.blocks.iter().map(|it| size_of_val(&*it.instructions)))
+            .sum()
+    }
+
+    fn counts(&self) -> impl Iterator<Item = &Count> {
+        let loops = self.loops.iter().map(|it| [&it.entries, &it.iterations]);
+        let branches = self.branches.iter().map(|it| [&it.taken, &it.not_taken]);
+        (self.blocks.iter().map(|it| &it.count)).chain(loops.chain(branches).flatten())
+    }
+}
+
+impl Uncounted {
+    /// Cuts its texts, such as a compiler's log, to what a trace takes.
+    pub fn bounded(mut self) -> Self {
+        let Self { name, reason, .. } = &mut self;
+        name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
+        reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
+        self
+    }
+}
+
+fn check(what: &str, mut indices: impl Iterator<Item = u32>, length: usize) -> Result<(), String> {
+    match indices.find(|&index| index as usize >= length) {
+        Some(index) => Err(format!(
+            "a block map refers to {what} {index}, but has only {length}"
+        )),
+        None => Ok(()),
+    }
+}

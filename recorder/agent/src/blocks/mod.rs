@@ -1,0 +1,64 @@
+//! Hands block counts to the collector, for every API and level.
+
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use gprec_ring::Note;
+use gprec_ring::blockmap::{Buffer, KernelMap, Uncounted};
+use xxhash_rust::xxh3::Xxh3DefaultBuilder;
+
+use crate::cold::Cold;
+use crate::thread::Thread;
+
+/// A kernel's map, which goes to the collector ahead of the kernel's first counts.
+pub(crate) struct Counted {
+    map: KernelMap,
+    /// A forked child shares its parent's trace, so it keeps this too.
+    announced: AtomicBool,
+}
+
+impl Counted {
+    /// Fails with a reason for [`uncounted`] if the map is malformed or over a limit.
+    pub(crate) fn new(map: KernelMap) -> Result<Self, String> {
+        Ok(Self {
+            map: map.finish()?,
+            announced: AtomicBool::new(false),
+        })
+    }
+
+    pub(crate) fn map(&self) -> &KernelMap {
+        &self.map
+    }
+
+    /// `command` is the id of the launch, which must have had `Flags::INSTRUMENTED`. Returns false
+    /// if the counts were dropped.
+    pub(crate) fn send(&self, command: Option<u64>, buffer: Buffer, thread: &Thread) -> bool {
+        if !self.announced.load(Acquire) && thread.note(&Note::BlockMap(self.map.clone().into())) {
+            self.announced.store(true, Release);
+        }
+        let buffer = buffer.fitted();
+        if let Err(fault) = buffer.validate() {
+            uncounted(self.map.kernel_id, &self.map.name, &fault, thread);
+            return false;
+        }
+        thread.note(&Note::BlockCounts { command, buffer })
+    }
+}
+
+/// Says why a launch of a kernel is not counted, and what the user can do. Repeats are not sent.
+pub(crate) fn uncounted(kernel_id: Option<u64>, name: &str, reason: &str, thread: &Thread) {
+    static SENT: Cold<BTreeSet<u64>> = Cold::new(BTreeSet::new());
+    let key = Xxh3DefaultBuilder.hash_one((kernel_id, name, reason));
+    if SENT.with(|sent| sent.insert(key)) {
+        let kernel = Uncounted {
+            name: name.into(),
+            kernel_id,
+            reason: reason.into(),
+        };
+        if !thread.note(&Note::Uncounted(kernel.bounded())) {
+            SENT.with(|sent| sent.remove(&key));
+        }
+    }
+}
