@@ -1,7 +1,7 @@
 //! A column of integers, laid out for zstd.
 //!
-//! Each value is stored as its distance from the column's smallest, and the distances are split
-//! into byte planes: every row's lowest byte, then every row's second byte, and so on, as far as
+//! Each value is stored as its distance from a base, the high bytes that all values share. The
+//! distances are split into byte planes: every row's lowest byte, then every row's second byte, and so on, as far as
 //! any row needs. A constant column takes no bytes, the noisy low bytes of times do not spoil the
 //! quiet high ones, and both directions are loops that vectorise.
 
@@ -16,30 +16,41 @@ pub(crate) struct Column {
 }
 
 impl Column {
-    pub(crate) fn encode(values: impl Iterator<Item = u64>) -> Self {
-        let values: Vec<u64> = values.collect();
-        let first = values.first().copied().unwrap_or(0);
-        let varying_bits = values.iter().fold(0, |bits, value| bits | (value ^ first));
-        if varying_bits == 0 {
-            return Self {
-                base: first,
-                planes: Vec::new(),
-            };
-        }
-        let (base, top) = values.iter().fold((first, first), |(low, high), &value| {
-            (low.min(value), high.max(value))
+    /// Encodes columns side by side, in one pass over the rows and a block at a time.
+    #[inline]
+    pub(crate) fn encode_rows<const N: usize>(
+        mut rows: impl Iterator<Item = [u64; N]>,
+    ) -> [Self; N] {
+        let mut columns = [(); N].map(|()| Planes {
+            room: rows.size_hint().0,
+            ..Planes::default()
         });
-        let width = (u64::BITS - (top - base).leading_zeros()).div_ceil(8);
-        let mut planes = Vec::with_capacity(values.len() * width as usize);
-        for shift in (0..width).map(|plane| plane * 8) {
-            planes.extend(values.iter().map(|value| ((value - base) >> shift) as u8));
+        let mut blocks = [[0; BLOCK_ROWS]; N];
+        loop {
+            let mut count = 0;
+            for row in rows.by_ref().take(BLOCK_ROWS) {
+                for (block, value) in blocks.iter_mut().zip(row) {
+                    block[count] = value;
+                }
+                count += 1;
+            }
+            if count == 0 {
+                return columns.map(Planes::finish);
+            }
+            for (column, block) in columns.iter_mut().zip(&blocks) {
+                column.extend(&block[..count]);
+            }
         }
-        Self { base, planes }
+    }
+
+    pub(crate) fn encode(values: impl Iterator<Item = u64>) -> Self {
+        let [column] = Self::encode_rows(values.map(|value| [value]));
+        column
     }
 
     /// For differences, which wrap and are small on either side of zero.
     pub(crate) fn encode_signed(values: impl Iterator<Item = u64>) -> Self {
-        Self::encode(values.map(|value| (value << 1) ^ ((value as i64 >> 63) as u64)))
+        Self::encode(values.map(zigzag))
     }
 
     /// For values that are each close to the one before.
@@ -48,6 +59,47 @@ impl Column {
         Self::encode_signed(
             values.map(|value| value.wrapping_sub(std::mem::replace(&mut previous, value))),
         )
+    }
+}
+
+/// A column that is being encoded. It has a plane for each byte up to the highest that has varied.
+#[derive(Default)]
+struct Planes {
+    first: u64,
+    rows: usize,
+    room: usize,
+    planes: Vec<Vec<u8>>,
+}
+
+impl Planes {
+    fn extend(&mut self, values: &[u64]) {
+        if self.rows == 0 {
+            self.first = values[0];
+        }
+        let varying = values
+            .iter()
+            .fold(0, |bits, value| bits | (value ^ self.first));
+        let first_bytes = self.first.to_le_bytes();
+        while varying.unbounded_shr(self.planes.len() as u32 * 8) != 0 {
+            let mut plane = Vec::with_capacity(self.room);
+            plane.resize(self.rows, first_bytes[self.planes.len()]);
+            self.planes.push(plane);
+        }
+        self.rows += values.len();
+        for (byte, plane) in self.planes.iter_mut().enumerate() {
+            match varying.to_le_bytes()[byte] {
+                0 => plane.resize(self.rows, first_bytes[byte]),
+                _ => plane.extend(values.iter().map(|value| (value >> (byte * 8)) as u8)),
+            }
+        }
+    }
+
+    fn finish(self) -> Column {
+        let common_bytes = u64::MAX.unbounded_shl(self.planes.len() as u32 * 8);
+        Column {
+            base: self.first & common_bytes,
+            planes: self.planes.concat(),
+        }
     }
 }
 
@@ -125,7 +177,12 @@ pub(crate) fn check_narrow(columns: [&[u64]; 2]) -> Result<(), String> {
     }
 }
 
-/// Undoes [`Column::encode_signed`].
+/// Makes a wrapping difference small, whichever its sign.
+pub(crate) fn zigzag(difference: u64) -> u64 {
+    (difference << 1) ^ ((difference as i64 >> 63) as u64)
+}
+
+/// Undoes [`zigzag`].
 pub(crate) fn signed(value: u64) -> u64 {
     (value >> 1) ^ (value & 1).wrapping_neg()
 }

@@ -3,7 +3,7 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::{Codec, Encoded, access, check_frame_times, check_indices, check_names, cover, own};
-use crate::column::{Blocks, Column, check_narrow, signed};
+use crate::column::{Blocks, Column, check_narrow, signed, zigzag};
 use crate::{Api, DeviceType, Frame, ProcessId};
 
 /// Calls of one process. Those of one thread are in the order in which they returned.
@@ -74,23 +74,27 @@ impl Calls {
 impl Codec for Calls {
     fn encode(&self) -> Result<Encoded, String> {
         let times = self.validate()?;
-        let rows = || self.rows.iter();
-        let before_first_correlation = rows()
-            .next()
-            .map_or(0, |call| call.correlation.wrapping_sub(1));
-        let mut previous_end = times.0;
+        let first = self.rows.first();
+        let before_first_correlation = first.map_or(0, |call| call.correlation.wrapping_sub(1));
+        let mut previous = (times.0, before_first_correlation);
+        let [function, tid, gap, duration, correlation] =
+            Column::encode_rows(self.rows.iter().map(|call| {
+                let (end_ns, correlation) =
+                    std::mem::replace(&mut previous, (call.end_ns(), call.correlation));
+                [
+                    call.function.into(),
+                    call.tid.into(),
+                    zigzag(call.start_ns.wrapping_sub(end_ns)),
+                    call.duration_ns,
+                    zigzag(call.correlation.wrapping_sub(correlation)),
+                ]
+            }));
         let stored = Stored {
-            function: Column::encode(rows().map(|call| call.function.into())),
-            tid: Column::encode(rows().map(|call| call.tid.into())),
-            gap: Column::encode_signed(rows().map(|call| {
-                call.start_ns
-                    .wrapping_sub(std::mem::replace(&mut previous_end, call.end_ns()))
-            })),
-            duration: Column::encode(rows().map(|call| call.duration_ns)),
-            correlation: Column::encode_deltas(
-                rows().map(|call| call.correlation),
-                before_first_correlation,
-            ),
+            function,
+            tid,
+            gap,
+            duration,
+            correlation,
             before_first_correlation,
             process: self.process,
             functions: self.functions.clone(),

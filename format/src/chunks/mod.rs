@@ -191,10 +191,10 @@ pub(crate) fn check_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Re
 }
 
 pub(crate) fn check_indices(
-    mut indices: impl Iterator<Item = u32>,
+    indices: impl Iterator<Item = u32>,
     entries: usize,
 ) -> Result<(), String> {
-    if indices.all(|index| (index as usize) < entries) {
+    if indices.max().is_none_or(|index| (index as usize) < entries) {
         return Ok(());
     }
     Err("a row refers past the end of its chunk's table".into())

@@ -69,7 +69,12 @@ pub enum Backend {
 impl Backend {
     #[inline(always)]
     pub fn from_bits(bits: u8) -> Self {
-        [Self::None, Self::Cpu, Self::Gpu, Self::Accelerator][usize::from(bits & 3)]
+        match bits & 3 {
+            0 => Self::None,
+            1 => Self::Cpu,
+            2 => Self::Gpu,
+            _ => Self::Accelerator,
+        }
     }
 }
 
