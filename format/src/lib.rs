@@ -22,6 +22,7 @@ pub use chunks::catalog::{
 pub use chunks::commands::{ClockMap, Command, CommandKind, Commands, Operation, Outcome, Ticks};
 pub use chunks::counters::{Counter, CounterSamples, MeasuredKernel, MeasuredLaunch};
 pub use chunks::module::Module;
+pub use chunks::ranges::{Range, Ranges, Scope};
 pub use chunks::stalls::{
     CodeRange, CodeRanges, CodeUnload, PcSamples, SampledKernel, SampledSite, StallLayout,
     StallReports,

@@ -100,8 +100,9 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
     let layer = [layer_of(agent).into()]
         .into_iter()
         .filter(|_| !session.settings.skipped.contains(&Api::OpenCl));
+    let has_cuda = !session.settings.skipped.contains(&Api::Cuda);
     let (session_variable, session) = session.to_environment();
-    vec![
+    let mut variables = vec![
         (session_variable, session.into()),
         // The user's own tools come first in both, so that they see the program's calls and not ours.
         (
@@ -113,7 +114,21 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
             join(layer.chain(users("OPENCL_LAYERS", b":")).collect()),
         ),
         ("ASAN_OPTIONS", join(sanitizer.collect())),
-    ]
+    ];
+    if has_cuda {
+        // Each of these names one library, so another tool that is there already stays.
+        for variable in ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"] {
+            match users(variable, b"").next() {
+                None => variables.push((variable, agent.into())),
+                Some(tool) => crate::say!(
+                    "warning: {variable} gives that part of CUDA to {}; unset it for gprec to \
+                     record it",
+                    tool.display()
+                ),
+            }
+        }
+    }
+    variables
 }
 
 /// The entries of a list, less the agent of any `gprec` that started this one.

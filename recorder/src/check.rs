@@ -1,5 +1,6 @@
 //! `gprec --check`: what can be recorded on this machine, and how to enable the rest.
 
+mod cuda;
 mod opencl;
 
 use gprec_ring::Clock;
@@ -21,7 +22,7 @@ pub(crate) fn run() {
         ("Clock", vec![clock.into()]),
         ("OpenCL", opencl::describe()),
         ("Level Zero", not_yet()),
-        ("CUDA", not_yet()),
+        ("CUDA", cuda::describe()),
     ];
     for (title, lines) in sections {
         for (index, line) in lines.iter().enumerate() {

@@ -45,7 +45,7 @@ pub(crate) struct Options {
     api: Vec<Api>,
 
     /// The host calls to keep; work is those that enqueue, wait, allocate or build. Device work
-    /// is recorded in any case [default: all]
+    /// is recorded in any case [default: all, and work for CUDA]
     #[arg(long, value_name = "WHICH")]
     calls: Option<Calls>,
 
@@ -78,7 +78,8 @@ pub(crate) struct Options {
     #[arg(long, value_name = "T", value_parser = duration)]
     pub(crate) duration: Option<Duration>,
 
-    /// Start with recording off, and toggle it at each SIGUSR1 to gprec
+    /// Start with recording off, and toggle it at each SIGUSR1 to gprec; obey cudaProfilerStart
+    /// and cudaProfilerStop
     #[arg(long)]
     pub(crate) paused: bool,
 
@@ -140,6 +141,12 @@ impl Options {
             .filter(|(api, _)| !self.api.is_empty() && !self.api.contains(api));
         Settings {
             skipped: skipped.map(|(_, api)| api).collect(),
+            calls: match self.calls {
+                Some(Calls::All) => ring::CallsTraced::All,
+                Some(Calls::Work) | None => ring::CallsTraced::Work,
+                Some(Calls::None) => ring::CallsTraced::None,
+            },
+            paused: self.paused,
             blocks: self.blocks,
             stalls: self.stalls,
             counters: self.counters.clone(),

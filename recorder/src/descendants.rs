@@ -7,7 +7,7 @@ use gprec_format::Exit;
 use rustix::process::{self, Pid, WaitOptions};
 
 /// The start of the file name of each library through which a process can come to be recorded.
-const GPU_LIBRARIES: [&str; 1] = ["/libOpenCL"];
+const GPU_LIBRARIES: [&str; 3] = ["/libOpenCL", "/libcuda.so", "/libcudart.so"];
 
 pub(crate) fn adopt_orphans() {
     // Without it we only know less about children that outlive their parents.

@@ -142,7 +142,8 @@ impl ClockMap {
             .wrapping_add(scale(tick.wrapping_sub(self.tick), self.host_ns_per_tick))
     }
 
-    fn to_device(self, host_ns: u64) -> u64 {
+    /// The device's tick at a time of the host's.
+    pub fn to_device(self, host_ns: u64) -> u64 {
         let elapsed = host_ns.wrapping_sub(self.host_ns);
         self.tick
             .wrapping_add(scale(elapsed, self.host_ns_per_tick.recip()))

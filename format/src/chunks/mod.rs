@@ -9,6 +9,7 @@ pub(crate) mod catalog;
 pub(crate) mod commands;
 pub(crate) mod counters;
 pub(crate) mod module;
+pub(crate) mod ranges;
 pub(crate) mod stalls;
 pub(crate) mod status;
 
@@ -70,6 +71,7 @@ kinds! {
     STALL_REPORTS = 9, "stall reports", stalls::StallReports;
     PC_SAMPLES = 10, "pc samples", stalls::PcSamples;
     COUNTERS = 11, "counters", counters::CounterSamples;
+    RANGES = 12, "ranges", ranges::Ranges;
 }
 
 /// What one chunk holds, decoded.

@@ -77,6 +77,7 @@ fn run() {
         IN_A_PASS.store(true, SeqCst);
         if !EXITING.load(SeqCst) {
             pass();
+            guard(crate::cuda::flush);
         }
         IN_A_PASS.store(false, SeqCst);
     }
@@ -106,12 +107,18 @@ pub(crate) fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
 /// Stops our thread and makes a last pass. It waits for no command.
 pub(crate) fn finish() {
     EXITING.store(true, SeqCst);
+    wait_for_pass();
+    if !DRIVERS_GONE.load(SeqCst) {
+        pass();
+        guard(crate::cuda::finish);
+    }
+}
+
+/// Waits, though not for ever, until our thread is between two passes.
+pub(crate) fn wait_for_pass() {
     let began = Instant::now();
     while IN_A_PASS.load(SeqCst) && began.elapsed() < PATIENCE {
         nap(Duration::from_micros(50));
-    }
-    if !DRIVERS_GONE.load(SeqCst) {
-        pass();
     }
 }
 

@@ -6,6 +6,7 @@
 mod allocations;
 mod blocks;
 mod cold;
+mod cuda;
 mod dlsym;
 mod guard;
 mod handles;
@@ -32,6 +33,7 @@ fn api_tables() -> Vec<ApiTable> {
 /// Makes each API forget the commands that a forked child's parent is waiting for.
 fn forget_commands() {
     opencl::forget_commands();
+    cuda::forget_parent();
 }
 
 /// Runs after the program's exit handlers, among the destructors of libraries.

@@ -1,7 +1,9 @@
 //! Questions to the dynamic linker.
 
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
 use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -70,6 +72,10 @@ impl Library {
         // SAFETY: `add` uses its last argument as the vector that it is.
         unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut all).cast()) };
         all
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.0.as_bytes()))
     }
 
     pub(crate) fn file_name_starts_with(&self, prefix: &str) -> bool {

@@ -189,6 +189,18 @@ impl Thread {
             .all(|piece| self.try_push(&piece) || self.push_when_there_is_room(&piece))
     }
 
+    /// Waits, though not for ever, until the collector has read all of the ring and records at
+    /// `level`.
+    pub(crate) fn wait_for_collector(&self, level: Level) {
+        let began = Instant::now();
+        while !(self.producer().is_empty() && self.records(level))
+            && self.records(Level::Paused)
+            && began.elapsed() < PATIENCE
+        {
+            nap(SUSPICION / 100);
+        }
+    }
+
     pub(crate) fn report(&self, kind: &str, message: String, loss: bool) {
         self.note(&Note::Anomaly(Anomaly {
             kind: kind.into(),

@@ -4,11 +4,13 @@
 //! different ring. Whatever was written before a completion is drained by the end of the next
 //! pass over the rings, so a completion that arrives too early waits until then.
 
+mod activity;
+
 use gprec_format::{
     ClockMap, Command, Commands, CommandsInFlight, DeviceId, Operation, Outcome, ProcessId,
     QueueId, Ticks,
 };
-use gprec_ring::{Completion, DeviceNote, Ending, Flags, Launch, Work};
+use gprec_ring::{Completion, DeviceNote, Ending, Flags, Launch, Resources, Work};
 use rustc_hash::FxHashMap;
 
 use crate::clock::{DeviceClock, Sample};
@@ -37,6 +39,7 @@ struct Key {
     function: u16,
     queue: u32,
     work: Work,
+    resources: Resources,
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +62,7 @@ pub(crate) struct CommandLog {
     measured: [FxHashMap<u64, Launched>; 2],
     /// Completions that came too early: in the pass before, and in this one.
     early: [Vec<Completion>; 2],
+    activities: activity::Activities,
     chunk: Commands,
     operations: FxHashMap<Key, u32>,
     name_bytes: usize,
@@ -115,6 +119,7 @@ impl CommandLog {
                 function: call.function,
                 queue,
                 work: Work { bytes: 0, ..work },
+                resources: Resources::default(),
             },
             tid,
             correlation,
@@ -188,6 +193,7 @@ impl CommandLog {
             self.completed(completion, names, sink);
         }
         self.early.swap(0, 1);
+        self.retry_activities(false, names, sink);
     }
 
     /// A completion without a launch is of a command from outside the recording's windows.
@@ -293,6 +299,7 @@ impl CommandLog {
             function,
             queue,
             work,
+            resources,
         }: &Key,
         names: &Vocabulary,
     ) -> Operation {
@@ -310,7 +317,9 @@ impl CommandLog {
             queue,
             global_size: known(work.global_size),
             local_size: known(work.local_size),
-            properties: work.flags.names().map(|flag| (flag.into(), 1)).collect(),
+            properties: (work.flags.names().map(|flag| (flag.into(), 1)))
+                .chain(activity::properties(resources))
+                .collect(),
         }
     }
 
@@ -319,12 +328,15 @@ impl CommandLog {
             return;
         }
         self.chunk.clocks = vec![ClockMap::IDENTITY];
+        let Commands { rows, clocks, .. } = &mut self.chunk;
+        let mut faults = self.activities.place(rows, clocks, sink.timebase.now_ns());
         for clock in self.clocks.values_mut() {
-            for (row, fault) in clock.place(&mut self.chunk.rows, &mut self.chunk.clocks) {
-                let row = &self.chunk.rows[row];
-                let name = &self.chunk.operations[row.operation as usize].name;
-                sink.report(fault.kind(), false, || fault.message(name, &row.ticks));
-            }
+            faults.extend(clock.place(rows, clocks));
+        }
+        for (row, fault) in faults {
+            let row = &self.chunk.rows[row];
+            let name = &self.chunk.operations[row.operation as usize].name;
+            sink.report(fault.kind(), false, || fault.message(name, &row.ticks));
         }
         sink.write(&self.chunk);
         sink.totals.commands_written += self.chunk.rows.len() as u64;
@@ -350,6 +362,7 @@ impl CommandLog {
                 function,
                 queue,
                 work,
+                ..
             } = launched.key;
             let group = (function, queue, work.kind, work.kernel);
             let (oldest, count) = groups.entry(group).or_insert((launched, 0));

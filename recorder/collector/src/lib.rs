@@ -10,6 +10,7 @@ mod commands;
 mod counters;
 mod measurements;
 mod process;
+mod ranges;
 mod sink;
 mod stalls;
 mod timebase;

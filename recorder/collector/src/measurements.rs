@@ -35,12 +35,12 @@ impl Measurements {
         match note {
             Note::Counters(note) => self.counters.add(note, commands, sink),
             Note::Module { id, bytes } => sink.write_module(&Module { id, bytes }),
-            Note::Stalls(_) => {}
             Note::BlockMap(map) => blocks::write_map(map, sink),
             Note::Uncounted(kernel) => blocks::write_uncounted(kernel, sink),
             Note::BlockCounts { command, buffer } => {
                 self.blocks.add(command, buffer, commands, sink);
             }
+            Note::Activity(_) | Note::Stalls(_) => {}
             Note::Thread { .. } | Note::Queue { .. } | Note::Kernel { .. } | Note::Anomaly(_) => {}
         }
     }

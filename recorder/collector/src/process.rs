@@ -1,11 +1,12 @@
 //! One recorded process: reads its rings, and hands each record to the log that it belongs in.
 
 use gprec_format::{self as format, CallInFlight, Exit, Status, Thread};
-use gprec_ring::{Hello, Level, Note, Parser, Record, Region};
+use gprec_ring::{ActivityNote, Hello, Level, Note, Parser, Record, Region};
 
 use crate::calls::CallLog;
 use crate::commands::CommandLog;
 use crate::measurements::Measurements;
+use crate::ranges::RangeLog;
 use crate::sink::Sink;
 use crate::stalls::StallLog;
 use crate::vocabulary::{Vocabulary, bounded};
@@ -46,6 +47,7 @@ struct Logs {
     stalls: StallLog,
     commands: CommandLog,
     measurements: Measurements,
+    ranges: RangeLog,
     /// In plain calls.
     cost: u64,
 }
@@ -72,6 +74,7 @@ impl Process {
             stalls: StallLog::new(id),
             commands: CommandLog::new(id),
             measurements: Measurements::default(),
+            ranges: RangeLog::new(id),
             cost: 0,
         };
         Self {
@@ -133,6 +136,7 @@ impl Process {
         self.logs.calls.flush(sink);
         self.logs.stalls.flush(sink);
         self.logs.commands.flush(sink);
+        self.logs.ranges.flush(sink);
         self.logs.measurements.flush(sink);
     }
 
@@ -180,6 +184,8 @@ impl Process {
         // The second pass settles the completions that the first had to put off.
         self.drain(words, sink);
         self.drain(words, sink);
+        (self.logs.commands).retry_activities(true, &self.logs.vocabulary, sink);
+        self.logs.ranges.give_up(sink);
         let mut totals = std::mem::take(&mut sink.totals);
         self.add_to(&mut totals, true, sink);
         sink.totals = totals;
@@ -212,8 +218,18 @@ impl Logs {
                         .add(&[launch.call.words()], owner.tid, &self.vocabulary, sink)
                 {
                     self.commands.launched(launch, owner.tid, id, sink);
+                } else {
+                    self.commands.ignore(launch.command);
                 }
             }
+            Record::Origin(origin) => {
+                self.cost += LAUNCH_COST;
+                self.list_thread(owner, sink);
+                let id =
+                    (self.calls).add(&[origin.call.words()], owner.tid, &self.vocabulary, sink);
+                self.commands.originated(&origin, owner.tid, id, sink);
+            }
+            Record::Activity(activity) => self.commands.reported(activity, &self.vocabulary, sink),
             Record::Completion(completion) => {
                 self.commands.completed(completion, &self.vocabulary, sink);
             }
@@ -233,10 +249,30 @@ impl Logs {
                     self.commands.define_queue(queue, in_order, &device, sink);
                 }
                 Note::Kernel { kernel, name } => self.commands.define_kernel(kernel, name),
+                Note::Activity(note) => self.add_activity_note(note, owner, sink),
                 Note::Anomaly(it) => sink.report(&it.kind, it.loss, || it.message),
                 Note::Stalls(note) => self.stalls.add(note, sink),
                 note => self.measurements.add(note),
             },
+        }
+    }
+
+    fn add_activity_note(&mut self, note: ActivityNote, owner: &mut Owner, sink: &mut Sink) {
+        match note {
+            ActivityNote::Functions { first, table } => self.vocabulary.extend(first, table),
+            ActivityNote::Clocks { tick, tracer_ns } => {
+                (self.commands).read_clocks(tracer_ns, sink.timebase.time_ns(tick));
+            }
+            ActivityNote::Recording(is_on) => {
+                let now_ns = sink.timebase.now_ns();
+                if sink.windows.contain(now_ns) != is_on {
+                    sink.windows.toggle(now_ns);
+                }
+            }
+            ActivityNote::Range { tick, edge } => {
+                self.list_thread(owner, sink);
+                (self.ranges).add(edge, owner.tid, sink.timebase.time_ns(tick), sink);
+            }
         }
     }
 

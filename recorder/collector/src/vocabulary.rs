@@ -3,22 +3,38 @@
 use gprec_format::{Api, CommandKind, DeviceType, Function, MAX_NAME_BYTES};
 use gprec_ring::{self as ring, ApiTable, Backend, FunctionNote, NO_RESULT, WorkKind};
 
+const MAX_TABLES: usize = 16;
+
 /// A process's functions and results, as its hello listed them.
 pub(crate) struct Vocabulary {
-    tables: Vec<ApiTable>,
+    /// Each with the number of its first function.
+    tables: Vec<(usize, ApiTable)>,
 }
 
 impl Vocabulary {
     pub(crate) fn new(tables: Vec<ApiTable>) -> Self {
-        Self { tables }
+        let mut next = 0;
+        let numbered = |table: ApiTable| {
+            next += table.functions.len();
+            (next - table.functions.len(), table)
+        };
+        Self {
+            tables: tables.into_iter().map(numbered).collect(),
+        }
+    }
+
+    /// Adds a table that the hello lacked.
+    pub(crate) fn extend(&mut self, first: u16, table: ApiTable) {
+        self.tables.retain(|it| it.0 != usize::from(first));
+        if self.tables.len() < MAX_TABLES {
+            self.tables.push((first.into(), table));
+        }
     }
 
     fn find(&self, function: u16) -> Option<(&ApiTable, &FunctionNote)> {
-        let mut index = usize::from(function);
-        self.tables.iter().find_map(|table| {
-            let found = table.functions.get(index).map(|function| (table, function));
-            index = index.saturating_sub(table.functions.len());
-            found
+        self.tables.iter().find_map(|(first, table)| {
+            let index = usize::from(function).checked_sub(*first)?;
+            Some((table, table.functions.get(index)?))
         })
     }
 

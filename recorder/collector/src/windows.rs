@@ -48,6 +48,13 @@ impl Windows {
         })
     }
 
+    /// Whether recording is on at any time between these two.
+    pub(crate) fn meet(&self, start_ns: u64, end_ns: u64) -> bool {
+        let mut windows = self.planned.iter().flatten().rev();
+        let latest = windows.find(|window| window.start_ns <= end_ns);
+        self.contain(start_ns) || latest.is_some_and(|window| start_ns <= window.start_ns)
+    }
+
     pub(crate) fn is_open_or_about_to_be(&self, now_ns: u64) -> bool {
         let next = self.planned.as_ref().and_then(|windows| windows.last());
         self.contain(now_ns)

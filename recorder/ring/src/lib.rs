@@ -7,8 +7,10 @@
 //! Both ends come from the same build, so nothing here is versioned. The collector trusts none of
 //! it: a program that overwrites its rings loses records, and no more.
 
+mod activity;
 mod clock;
 mod counters;
+mod cupti;
 mod note;
 mod record;
 mod region;
@@ -17,8 +19,10 @@ mod session;
 mod socket;
 mod stalls;
 
+pub use activity::{ACTIVITY_COMMAND, Activity, ActivityNote, Edge, Origin, Resources};
 pub use clock::{Clock, monotonic_ns};
 pub use counters::{CounterNote, CounterValue};
+pub use cupti::{cupti_advice, cupti_candidates};
 pub use gprec_blockmap as blockmap;
 pub use note::{
     Anomaly, Api, ApiTable, Backend, DeviceNote, FunctionNote, Hello, MAX_MODULE_BYTES,
@@ -30,6 +34,6 @@ pub use record::{
 };
 pub use region::{Geometry, Level, Region};
 pub use ring::{Consumer, Producer};
-pub use session::{Session, Settings};
+pub use session::{CallsTraced, Session, Settings};
 pub use socket::{Attachment, Listener};
 pub use stalls::{CodeNote, PcCount, StallLayout, StallNote};

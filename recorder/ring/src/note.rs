@@ -96,6 +96,7 @@ pub enum Note {
         name: String,
     },
     Counters(crate::CounterNote),
+    Activity(crate::ActivityNote),
     Anomaly(Anomaly),
     BlockMap(Box<KernelMap>),
     Uncounted(Uncounted),

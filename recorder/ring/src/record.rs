@@ -8,7 +8,8 @@
 //! piece       tag:8 first:1 last:1 _:22 bytes:32 | part of a note, padded to a word
 //! ```
 
-use crate::{Backend, Note};
+use crate::activity::{ACTIVITY, ORIGIN};
+use crate::{Activity, Backend, Note, Origin};
 
 const CALL: u8 = 1;
 const LAUNCH: u8 = 2;
@@ -38,6 +39,8 @@ pub enum Record<'a> {
     /// has that one's times, and the function that names the command.
     Command(&'a Launch),
     Completion(Completion),
+    Origin(Origin),
+    Activity(&'a Activity),
     Note(Box<Note>),
 }
 
@@ -142,7 +145,7 @@ pub enum WorkKind {
 }
 
 impl WorkKind {
-    const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Kernel,
         Self::HostToDevice,
         Self::DeviceToHost,
@@ -330,6 +333,8 @@ impl Parser {
                 COMPLETION => sink(Record::Completion(Completion::from_words(take(
                     &mut words,
                 )?)?)),
+                ORIGIN => sink(Record::Origin(Origin::from_words(take(&mut words)?))),
+                ACTIVITY => sink(Record::Activity(&Activity::from_words(take(&mut words)?)?)),
                 PIECE => {
                     if let Some(note) = self.add_piece(&mut words)? {
                         sink(Record::Note(note));

@@ -62,6 +62,11 @@ impl<'a> Producer<'a> {
         self.control.tail.0.load(Relaxed)
     }
 
+    /// Whether the consumer has taken all that was written.
+    pub fn is_empty(&self) -> bool {
+        self.control.tail.0.load(Acquire) == self.head
+    }
+
     /// Appends a record whole, or returns false if the ring has no room for it.
     #[inline(always)]
     pub fn try_push(&mut self, record: &[u64]) -> bool {

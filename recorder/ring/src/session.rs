@@ -19,6 +19,9 @@ pub struct Session {
 pub struct Settings {
     /// The APIs that `--api` leaves out.
     pub skipped: Vec<Api>,
+    pub calls: CallsTraced,
+    /// Whether the program may turn recording on and off.
+    pub paused: bool,
     pub blocks: bool,
     pub stalls: bool,
     pub counters: Vec<String>,
@@ -26,6 +29,15 @@ pub struct Settings {
     pub kernels: Option<String>,
     /// Of each kernel's launches, how many to skip and then how many to take.
     pub launches: Option<(u64, u64)>,
+}
+
+/// The calls to trace in an API whose tracer costs time for each that it is asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CallsTraced {
+    All,
+    #[default]
+    Work,
+    None,
 }
 
 impl Session {

@@ -1,0 +1,164 @@
+//! Records calls from CUPTI's callbacks at their entry and exit.
+//!
+//! The runtime works through the driver. Only the outermost call is the program's, and is
+//! recorded; the driver's launch inside it says which kernel is launched, and where.
+
+use std::cell::Cell;
+use std::ffi::{c_char, c_void};
+
+use gprec_ring::{ACTIVITY_COMMAND, Backend, Call, Level, NO_RESULT, Origin};
+
+use super::functions::{self, Function, Role};
+use super::hooks::Context;
+use super::launch::{self, Started};
+use super::tracer::Tracer;
+use crate::thread::Thread;
+
+const ENTRY: u32 = 0;
+
+/// `CUpti_CallbackData`.
+#[repr(C)]
+pub(super) struct CallData {
+    site: u32,
+    _function_name: *const c_char,
+    pub(super) parameters: *const c_void,
+    returned: *const i32,
+    pub(super) kernel_name: *const c_char,
+    pub(super) context: Context,
+    _context_id: u32,
+    _slot: *mut u64,
+    correlation: u32,
+}
+
+impl CallData {
+    pub(super) fn command(&self) -> u64 {
+        ACTIVITY_COMMAND | u64::from(self.correlation)
+    }
+}
+
+struct State {
+    is_in_our_own_work: Cell<bool>,
+    depth: Cell<u32>,
+    /// If the outermost call is being recorded: its start, and the call that was in flight.
+    open: Cell<Option<(u64, [u64; 2])>>,
+    launch: Cell<Option<Started>>,
+}
+
+thread_local! {
+    static STATE: State = const {
+        State {
+            is_in_our_own_work: Cell::new(false),
+            depth: Cell::new(0),
+            open: Cell::new(None),
+            launch: Cell::new(None),
+        }
+    };
+}
+
+/// Keeps the CUDA calls that `work` makes out of the trace.
+pub(super) fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
+    let before = STATE.with(|state| state.is_in_our_own_work.replace(true));
+    let outcome = work();
+    STATE.with(|state| state.is_in_our_own_work.set(before));
+    outcome
+}
+
+/// # Safety
+/// `data` must be what CUPTI gives the callback of this function.
+#[inline]
+pub(super) unsafe fn callback(
+    tracer: &Tracer,
+    thread: &Thread,
+    domain: u32,
+    id: u32,
+    data: &CallData,
+) {
+    let Some(function) = tracer.functions.get(domain, id) else {
+        return;
+    };
+    let number = functions::number(domain, id);
+    STATE.with(|state| {
+        // SAFETY: the caller vouches for the data.
+        unsafe {
+            match data.site {
+                _ if state.is_in_our_own_work.get() => {}
+                ENTRY => state.enter(tracer, thread, function, number, data),
+                _ => state.exit(tracer, thread, function, number, data),
+            }
+        }
+    });
+}
+
+impl State {
+    #[inline]
+    unsafe fn enter(
+        &self,
+        tracer: &Tracer,
+        thread: &Thread,
+        function: Function,
+        number: u16,
+        data: &CallData,
+    ) {
+        if self.depth.replace(self.depth.get() + 1) == 0 {
+            tracer.introduce(thread);
+            tracer.follow_level(thread);
+            if let Role::Profiler(is_on) = function.role {
+                tracer.set_recording(is_on, thread);
+            }
+            let level = [Level::All, Level::Work][usize::from(function.is_work)];
+            if thread.records(level) {
+                let start = thread.now();
+                let outer = thread.producer().enter(number, start);
+                self.open.set(Some((start, outer)));
+            }
+        }
+        if matches!(function.role, Role::Launch { .. })
+            && self.open.get().is_some()
+            && self.launch.get().is_none()
+        {
+            // SAFETY: the data is that of a function with this role.
+            let started = unsafe { launch::start(tracer, thread, function.role, data) };
+            self.launch.set(started);
+        }
+    }
+
+    #[inline]
+    unsafe fn exit(
+        &self,
+        tracer: &Tracer,
+        thread: &Thread,
+        function: Function,
+        number: u16,
+        data: &CallData,
+    ) {
+        // SAFETY: at the exit it points to what the function returns.
+        let status = function
+            .has_status
+            .then(|| unsafe { data.returned.as_ref() });
+        let result = status.flatten().copied().unwrap_or(NO_RESULT);
+        launch::follow_captures(function.role, result);
+        // The call during which the driver started has an exit and no entry.
+        if self.depth.replace(self.depth.get().saturating_sub(1)) != 1 {
+            return;
+        }
+        let Some((start, outer)) = self.open.take() else {
+            return;
+        };
+        let call = Call {
+            function: number,
+            backend: Backend::Gpu,
+            result,
+            start,
+            end: thread.now(),
+        };
+        let command = data.command();
+        match (self.launch.take(), function.role) {
+            (Some(started), _) => started.finish(tracer, thread, call),
+            (_, Role::Origin | Role::Launch { .. }) => {
+                thread.push(Origin { call, command }.words());
+            }
+            _ => _ = thread.push(call.words()),
+        }
+        thread.producer().leave(outer);
+    }
+}

@@ -1,0 +1,219 @@
+//! The runtime's and the driver's functions. CUPTI names them, and we know them by their names.
+
+use gprec_ring::{ActivityNote, Api, ApiTable, FunctionNote, NO_RESULT, ResultNote};
+
+use super::cupti::{Cupti, ask_text};
+
+pub(super) const DRIVER_DOMAIN: u32 = 1;
+pub(super) const RUNTIME_DOMAIN: u32 = 2;
+
+/// Our numbers for functions lie above those of the APIs whose tables are in the hello.
+const FIRST: u16 = 0x8000;
+const IDS_IN_A_DOMAIN: u32 = 0x800;
+
+/// Stand for the call behind a transfer, where that is not known.
+pub(super) const SOME_COPY: u16 = FIRST;
+pub(super) const SOME_FILL: u16 = FIRST + 1;
+
+/// Not a failure: the answer to a query.
+const NOT_READY: i32 = 600;
+
+/// How the names begin, after `cu` or `cuda`, of the functions that cause commands.
+const ORIGINS: [&str; 4] = ["Launch", "GraphLaunch", "Memcpy", "Memset"];
+
+/// The same for the others that enqueue, wait, allocate or build.
+const OTHER_WORK: &str = "Malloc Free HostAlloc HostRegister HostUnregister MemAlloc MemFree \
+    MemHostAlloc MemHostRegister MemHostUnregister MemCreate MemRelease MemMap MemUnmap \
+    MemPrefetch ArrayCreate Array3DCreate ArrayDestroy EventRecord StreamWait StreamWriteValue \
+    DeviceSynchronize CtxSynchronize StreamSynchronize EventSynchronize ThreadSynchronize \
+    DeviceReset StreamBeginCapture StreamEndCapture GraphInstantiate GraphUpload ModuleLoad \
+    LibraryLoad LinkComplete ProfilerStart ProfilerStop";
+
+/// The runtime has no table to ask once it is linked statically. These are its common results.
+const RUNTIME_RESULTS: [(i32, &str); 22] = [
+    (0, "cudaSuccess"),
+    (1, "cudaErrorInvalidValue"),
+    (2, "cudaErrorMemoryAllocation"),
+    (3, "cudaErrorInitializationError"),
+    (4, "cudaErrorCudartUnloading"),
+    (9, "cudaErrorInvalidConfiguration"),
+    (21, "cudaErrorInvalidMemcpyDirection"),
+    (98, "cudaErrorInvalidDeviceFunction"),
+    (100, "cudaErrorNoDevice"),
+    (101, "cudaErrorInvalidDevice"),
+    (209, "cudaErrorNoKernelImageForDevice"),
+    (400, "cudaErrorInvalidResourceHandle"),
+    (NOT_READY, "cudaErrorNotReady"),
+    (700, "cudaErrorIllegalAddress"),
+    (701, "cudaErrorLaunchOutOfResources"),
+    (702, "cudaErrorLaunchTimeout"),
+    (704, "cudaErrorPeerAccessAlreadyEnabled"),
+    (710, "cudaErrorAssert"),
+    (716, "cudaErrorMisalignedAddress"),
+    (719, "cudaErrorLaunchFailure"),
+    (900, "cudaErrorStreamCaptureUnsupported"),
+    (901, "cudaErrorStreamCaptureInvalidated"),
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Role {
+    #[default]
+    Plain,
+    /// It causes any number of commands.
+    Origin,
+    /// The driver's launch of one kernel, which the runtime's launches also go through.
+    Launch {
+        has_config: bool,
+        per_thread: bool,
+    },
+    BeginCapture,
+    EndCapture,
+    /// `cudaProfilerStart` or `Stop`.
+    Profiler(bool),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Function {
+    pub(super) role: Role,
+    pub(super) is_work: bool,
+    /// Whether what it returns is a status.
+    pub(super) has_status: bool,
+}
+
+pub(super) struct Functions {
+    /// By domain, then by CUPTI's id. A name is empty where there is no such function.
+    domains: [Vec<(String, Function)>; 2],
+}
+
+/// The number by which the collector knows a function.
+pub(super) fn number(domain: u32, id: u32) -> u16 {
+    FIRST + (domain * IDS_IN_A_DOMAIN + id) as u16
+}
+
+impl Functions {
+    pub(super) fn of(cupti: &Cupti) -> Self {
+        let domain = |domain| {
+            // SAFETY: it takes any numbers, and a place for the answer.
+            let name = |id| ask_text(|it| unsafe { (cupti.call.callback_name)(domain, id, it) });
+            let described = |id| describe(&name(id).filter(|_| id != 0).unwrap_or_default());
+            (0..IDS_IN_A_DOMAIN).map(described).collect()
+        };
+        Self {
+            domains: [DRIVER_DOMAIN, RUNTIME_DOMAIN].map(domain),
+        }
+    }
+
+    #[inline]
+    pub(super) fn get(&self, domain: u32, id: u32) -> Option<Function> {
+        let functions = self.domains.get(domain.wrapping_sub(1) as usize)?;
+        Some(functions.get(id as usize)?.1)
+    }
+
+    /// Each function with its domain and id, but for one that the runtime calls only to give
+    /// CUPTI a kernel's name.
+    pub(super) fn all(&self) -> impl Iterator<Item = (u32, u32, Function)> {
+        (self.domains.iter().zip(DRIVER_DOMAIN..)).flat_map(|(functions, domain)| {
+            (functions.iter().zip(0..))
+                .filter(|((name, _), _)| !["", "cuKernelGetName"].contains(&name.as_str()))
+                .map(move |((_, function), id)| (domain, id, *function))
+        })
+    }
+
+    pub(super) fn notes(&self, cupti: &Cupti) -> [ActivityNote; 3] {
+        let note = |first, functions: &[(String, Function)], results: Vec<(i32, String)>| {
+            let functions = functions.iter().map(|(name, function)| FunctionNote {
+                name: name.clone(),
+                is_work: function.is_work,
+            });
+            let results = results.into_iter().map(|(code, name)| ResultNote {
+                code,
+                name,
+                failed: ![0, NOT_READY, NO_RESULT].contains(&code),
+            });
+            let table = ApiTable {
+                api: Api::Cuda,
+                functions: functions.collect(),
+                results: results.collect(),
+            };
+            ActivityNote::Functions { first, table }
+        };
+        // SAFETY: it takes any number, and a place for the answer.
+        let name = |code| ask_text(|it| unsafe { (cupti.driver.error_name)(code, it) });
+        let of_driver = (0..1000).filter_map(|code| Some((code, name(code)?)));
+        let of_runtime = RUNTIME_RESULTS.map(|(code, name)| (code, name.into()));
+        let [driver, runtime] = &self.domains;
+        [
+            note(SOME_COPY, &["memcpy", "memset"].map(describe), Vec::new()),
+            note(number(DRIVER_DOMAIN, 0), driver, of_driver.collect()),
+            note(number(RUNTIME_DOMAIN, 0), runtime, of_runtime.into()),
+        ]
+    }
+}
+
+/// The name that programmers write, from CUPTI's such as `cudaMemcpy_ptds_v7000`.
+fn describe(full_name: &str) -> (String, Function) {
+    let mut name = full_name;
+    while let Some((stem, suffix)) = name.rsplit_once('_')
+        && (suffix.starts_with("pt") || suffix.starts_with('v'))
+    {
+        name = stem;
+    }
+    let of_runtime = name.trim_start_matches('_').strip_prefix("cuda");
+    let verb = of_runtime.or(name.strip_prefix("cu")).unwrap_or_default();
+    let role = match name {
+        "cuLaunchKernel" | "cuLaunchCooperativeKernel" | "cuLaunchKernelEx" => Role::Launch {
+            has_config: name.ends_with("Ex"),
+            per_thread: full_name.ends_with("_ptsz"),
+        },
+        "cuStreamEndCapture" => Role::EndCapture,
+        _ if name.starts_with("cuStreamBeginCapture") => Role::BeginCapture,
+        _ if verb == "ProfilerStart" => Role::Profiler(true),
+        _ if verb == "ProfilerStop" => Role::Profiler(false),
+        _ if ORIGINS.iter().any(|start| verb.starts_with(start)) => Role::Origin,
+        _ => Role::Plain,
+    };
+    let returns_no_status = ["GetErrorName", "GetErrorString", "CreateChannelDesc"];
+    let function = Function {
+        role,
+        is_work: role != Role::Plain || OTHER_WORK.split(' ').any(|it| verb.starts_with(it)),
+        has_status: of_runtime.is_none()
+            || verb.starts_with("Launch")
+            || !(name.starts_with('_') || returns_no_status.contains(&verb)),
+    };
+    (name.into(), function)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn functions_are_known_by_name() {
+        let launch = |has_config, per_thread| Role::Launch {
+            has_config,
+            per_thread,
+        };
+        #[rustfmt::skip]
+        let cases = [
+            ("cudaMemcpy_ptds_v7000", "cudaMemcpy", Role::Origin, true),
+            ("cuMemcpyDtoH_v2_ptds", "cuMemcpyDtoH", Role::Origin, true),
+            ("cuLaunchKernel", "cuLaunchKernel", launch(false, false), true),
+            ("cuLaunchKernelEx_ptsz", "cuLaunchKernelEx", launch(true, true), true),
+            ("cudaGraphLaunch_v10000", "cudaGraphLaunch", Role::Origin, true),
+            ("cuStreamBeginCapture_v2", "cuStreamBeginCapture", Role::BeginCapture, true),
+            ("cudaProfilerStop_v4000", "cudaProfilerStop", Role::Profiler(false), true),
+            ("cuCtxSynchronize_v2", "cuCtxSynchronize", Role::Plain, true),
+            ("cudaGetDevice_v3020", "cudaGetDevice", Role::Plain, false),
+            ("cuMemGetInfo_v2", "cuMemGetInfo", Role::Plain, false),
+            ("__cudaRegisterVar", "__cudaRegisterVar", Role::Plain, false),
+            ("", "", Role::Plain, false),
+        ];
+        for (full_name, name, role, is_work) in cases {
+            let (short, function) = describe(full_name);
+            assert_eq!(
+                (short.as_str(), function.role, function.is_work),
+                (name, role, is_work)
+            );
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! CUDA, through CUPTI.
+//!
+//! The driver calls [`InitializeInjection`] as it starts. Calls then come from CUPTI's callbacks,
+//! on the calling thread, so they reach the rings at once and a hung call or kernel has a name.
+//! Device times come from its activity buffers, which the agent's own thread keeps flushing.
+
+mod activity;
+mod buffers;
+mod calls;
+mod cupti;
+mod functions;
+mod handover;
+mod hooks;
+mod kernels;
+mod launch;
+mod nvtx;
+mod streams;
+mod tracer;
+
+use gprec_ring::{Api, Session};
+
+pub(crate) use handover::{exports, substitute};
+pub(crate) use tracer::{finish, flush, forget_parent};
+
+use crate::guard::guard;
+use crate::{libraries, process};
+
+fn is_skipped() -> bool {
+    Session::from_environment().is_none_or(|it| it.settings.skipped.contains(&Api::Cuda))
+}
+
+/// The driver finds it through `CUDA_INJECTION64_PATH`. It reports success whatever happens, so
+/// that the program runs on.
+#[unsafe(no_mangle)]
+extern "C" fn InitializeInjection() -> i32 {
+    guard(|| {
+        if !is_skipped()
+            && let Err(cause) = tracer::start()
+        {
+            let message = format!("CUDA is not recorded: {cause}");
+            process::explain_absence("cuda-not-recorded", message, true);
+        }
+        libraries::clear_error();
+    });
+    1
+}

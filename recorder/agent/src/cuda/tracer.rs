@@ -1,0 +1,342 @@
+//! Our time as CUPTI's client: from the driver's start to the exit, or to another client's start.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use gprec_ring::{ActivityNote, CallsTraced, Level, Note, Settings};
+
+use super::cupti::Cupti;
+use super::functions::{DRIVER_DOMAIN, Functions, RUNTIME_DOMAIN, Role};
+use super::hooks::{self, Context, Hooks};
+use super::{activity, buffers, calls, handover, streams};
+use crate::guard::guard;
+use crate::harvester;
+use crate::process::{Process, generation};
+use crate::thread::Thread;
+
+const RESOURCE_DOMAIN: u32 = 3;
+const CONTEXT_CREATED: u32 = 1;
+const CONTEXT_ENDING: u32 = 2;
+const STREAM_CREATED: u32 = 3;
+const MODULE_LOADED: u32 = 6;
+
+const STATE_DOMAIN: u32 = 6;
+const FATAL_ERROR: u32 = 1;
+
+/// The attribute by which we promise buffers of zeros, and spare the launching thread that work.
+const ZEROED_BUFFERS: u32 = 5;
+const FORCED_FLUSH: u32 = 1;
+
+static TRACER: OnceLock<Tracer> = OnceLock::new();
+
+pub(super) struct Tracer {
+    pub(super) cupti: &'static Cupti,
+    pub(super) functions: Functions,
+    pub(super) settings: &'static Settings,
+    /// If not, commands have no calls, and launches cost what CUPTI makes them cost and no more.
+    pub(super) traces_calls: bool,
+    hooks: Vec<Box<dyn Hooks>>,
+    hooks_are_over: AtomicBool,
+    subscriber: AtomicUsize,
+    /// The generation in which the collector was told of the functions.
+    introduced: AtomicU16,
+    /// False once CUPTI is another client's, and in a forked child, which lacks CUPTI's thread.
+    owns_cupti: AtomicBool,
+    is_timing: AtomicBool,
+    switching: Mutex<()>,
+    is_flushing: AtomicBool,
+}
+
+#[repr(C)]
+struct ResourceData {
+    context: Context,
+    stream: usize,
+    module: *const ModuleData,
+}
+
+#[repr(C)]
+struct ModuleData {
+    id: u32,
+    bytes: usize,
+    cubin: *const u8,
+}
+
+#[repr(C)]
+struct StateData {
+    result: u32,
+    message: *const c_char,
+}
+
+#[inline]
+pub(super) fn current() -> Option<&'static Tracer> {
+    TRACER.get()
+}
+
+pub(super) fn start() -> Result<(), String> {
+    if current().is_some() {
+        return Ok(());
+    }
+    if handover::has_happened() {
+        return Err(handover::CAUSE.into());
+    }
+    let cupti: &Cupti = Box::leak(Box::new(Cupti::load()?));
+    let mut subscriber = 0;
+    // SAFETY: the callback is a function of this library, which is never unloaded.
+    cupti.check(unsafe { (cupti.call.subscribe)(&mut subscriber, callback, 0) })?;
+    let (Some(process), Some(thread)) = (Process::current(), Thread::current()) else {
+        // SAFETY: the handle is the one from above.
+        unsafe { (cupti.call.unsubscribe)(subscriber) };
+        return Ok(());
+    };
+    let settings = &process.session.settings;
+    let hooks = calls::unrecorded(|| hooks::start(cupti, settings, thread));
+    let tracer = TRACER.get_or_init(|| Tracer {
+        cupti,
+        functions: Functions::of(cupti),
+        settings,
+        traces_calls: settings.calls != CallsTraced::None || !hooks.is_empty(),
+        hooks,
+        hooks_are_over: AtomicBool::new(false),
+        subscriber: AtomicUsize::new(subscriber),
+        introduced: AtomicU16::new(0),
+        owns_cupti: AtomicBool::new(true),
+        is_timing: AtomicBool::new(false),
+        switching: Mutex::new(()),
+        is_flushing: AtomicBool::new(false),
+    });
+    buffers::read_clocks(cupti, thread);
+    tracer.introduce(thread);
+    tracer.promise_zeroed_buffers(true);
+    // SAFETY: as for the callback above.
+    cupti
+        .check(unsafe { (cupti.call.register_buffers)(buffers::requested, buffers::completed) })?;
+    tracer.enable_callbacks();
+    tracer.follow_level(thread);
+    Ok(())
+}
+
+impl Tracer {
+    /// Tells the collector of the functions, before any thread can write a call of one.
+    #[inline]
+    pub(super) fn introduce(&self, thread: &Thread) {
+        if self.introduced.load(Acquire) != generation() {
+            for note in calls::unrecorded(|| self.functions.notes(self.cupti)) {
+                thread.note(&Note::Activity(note));
+            }
+            thread.wait_for_collector(Level::Paused);
+            self.introduced.store(generation(), Release);
+        }
+    }
+
+    fn promise_zeroed_buffers(&self, is_promised: bool) {
+        let (mut size, mut value) = (1, is_promised.into());
+        // SAFETY: the value has the size that we give. If this fails, CUPTI does the zeroing.
+        unsafe { (self.cupti.call.set_attribute)(ZEROED_BUFFERS, &mut size, &mut value) };
+    }
+
+    /// Each callback costs the program time, so we ask only for those that we use.
+    fn enable_callbacks(&self) {
+        let subscriber = self.subscriber.load(Relaxed);
+        // SAFETY: the handle is ours. An id that this CUPTI lacks is only an error.
+        let enable = |domain, id| unsafe {
+            (self.cupti.call.enable_callback)(1, subscriber, domain, id);
+        };
+        for (domain, id, function) in self.functions.all() {
+            if self.settings.calls == CallsTraced::All
+                || (function.is_work && self.traces_calls)
+                || matches!(function.role, Role::Profiler(_))
+            {
+                enable(domain, id);
+            }
+        }
+        for id in [CONTEXT_CREATED, CONTEXT_ENDING, STREAM_CREATED] {
+            enable(RESOURCE_DOMAIN, id);
+        }
+        if !self.hooks.is_empty() {
+            enable(RESOURCE_DOMAIN, MODULE_LOADED);
+        }
+        enable(STATE_DOMAIN, FATAL_ERROR);
+    }
+
+    /// Has CUPTI time commands only while recording is on: that is most of what a launch costs.
+    #[inline]
+    pub(super) fn follow_level(&self, thread: &Thread) {
+        if thread.records(Level::Work) != self.is_timing.load(Acquire) {
+            self.switch_timing(thread);
+        }
+    }
+
+    #[cold]
+    fn switch_timing(&self, thread: &Thread) {
+        if !self.owns_cupti.load(SeqCst) {
+            return;
+        }
+        let _alone = self
+            .switching
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let is_wanted = thread.records(Level::Work) && self.owns_cupti.load(SeqCst);
+        if is_wanted != self.is_timing.load(Relaxed) {
+            if let Err(cause) = self.set_timing(is_wanted) {
+                let message = format!("CUDA commands are not timed: {cause}");
+                thread.report("cuda-not-timed", message, true);
+            }
+            self.is_timing.store(is_wanted, Release);
+        }
+    }
+
+    fn set_timing(&self, is_on: bool) -> Result<(), String> {
+        let call = &self.cupti.call;
+        let switch = if is_on { call.enable } else { call.disable };
+        // SAFETY: it takes any kind of activity.
+        let switch = |kind| self.cupti.check(unsafe { switch(kind) });
+        calls::unrecorded(|| activity::KINDS.into_iter().try_for_each(switch))
+    }
+
+    /// Obeys `cudaProfilerStart` or `Stop`, and returns once the collector has.
+    pub(super) fn set_recording(&self, is_on: bool, thread: &Thread) {
+        if self.settings.paused {
+            thread.note(&Note::Activity(ActivityNote::Recording(is_on)));
+            thread.wait_for_collector(if is_on { Level::Work } else { Level::Paused });
+            self.follow_level(thread);
+        }
+    }
+
+    #[inline]
+    pub(super) fn each_hook(&self, mut run: impl FnMut(&dyn Hooks)) {
+        if !self.hooks.is_empty() && !self.hooks_are_over.load(Acquire) {
+            calls::unrecorded(|| self.hooks.iter().for_each(|hook| run(hook.as_ref())));
+        }
+    }
+
+    /// Takes what CUPTI has. The last flush also takes the commands that have not ended.
+    fn flush(&self, is_last: bool, thread: &Thread) {
+        // A flush waits for any thread's blocking copy, and so for ever behind a hung kernel.
+        // The exit must not queue up behind such a one.
+        if self.is_flushing.swap(true, SeqCst) {
+            return;
+        }
+        if is_last {
+            self.each_hook(|hook| hook.exit(thread));
+            self.hooks_are_over.store(true, Release);
+        }
+        let flags = if is_last { FORCED_FLUSH } else { 0 };
+        buffers::read_held(self, thread);
+        // SAFETY: our buffer callbacks are registered.
+        calls::unrecorded(|| unsafe { (self.cupti.call.flush)(flags) });
+        buffers::look_into_held(self);
+        self.each_hook(|hook| hook.flush(thread));
+        self.is_flushing.store(false, SeqCst);
+    }
+
+    /// Leaves CUPTI as another client expects to find it. `is_same_library` says whether that
+    /// client uses our copy of CUPTI. Returns false if we had left already.
+    pub(super) fn leave(&self, is_same_library: bool, thread: &Thread) -> bool {
+        if !self.owns_cupti.swap(false, SeqCst) {
+            return false;
+        }
+        harvester::wait_for_pass();
+        let _alone = self
+            .switching
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let _ = self.set_timing(false);
+        self.flush(true, thread);
+        self.promise_zeroed_buffers(false);
+        // SAFETY: the handle is ours, and CUPTI has no buffer of ours any more.
+        unsafe {
+            (self.cupti.call.unsubscribe)(self.subscriber.load(Relaxed));
+            if !is_same_library {
+                (self.cupti.call.finalize)();
+            }
+        }
+        true
+    }
+
+    /// # Safety
+    /// `data` must be what CUPTI gives a callback of this id.
+    unsafe fn resource_changed(&self, id: u32, data: &ResourceData, thread: &Thread) {
+        let context = data.context;
+        match id {
+            CONTEXT_CREATED => {
+                streams::context_created(self.cupti, context);
+                self.each_hook(|hook| hook.context_created(thread, context));
+                harvester::watch();
+            }
+            CONTEXT_ENDING => self.each_hook(|hook| hook.context_ending(thread, context)),
+            STREAM_CREATED => streams::forget(data.stream),
+            MODULE_LOADED => {
+                // SAFETY: the descriptor is a module's, with that many bytes of code.
+                if let Some(module) = unsafe { data.module.as_ref() }
+                    && !module.cubin.is_null()
+                {
+                    // SAFETY: as above.
+                    let cubin = unsafe { std::slice::from_raw_parts(module.cubin, module.bytes) };
+                    self.each_hook(|hook| hook.module_loaded(thread, context, module.id, cubin));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// # Safety
+    /// The message must be null or a C string.
+    unsafe fn report_fatal_error(&self, data: &StateData, thread: &Thread) {
+        let cause = self.cupti.check(data.result).err().unwrap_or_default();
+        // SAFETY: the caller vouches for it.
+        let detail = (!data.message.is_null()).then(|| unsafe { CStr::from_ptr(data.message) });
+        let detail = detail.unwrap_or_default().to_string_lossy();
+        let message = format!("CUPTI stopped tracing. {cause}. {detail}");
+        thread.report("cupti-failed", message, true);
+    }
+}
+
+extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_void) {
+    guard(|| {
+        let (Some(tracer), Some(thread)) = (current(), Thread::current()) else {
+            return;
+        };
+        // SAFETY: each domain has its type of data, which is valid during the callback.
+        unsafe {
+            match domain {
+                DRIVER_DOMAIN | RUNTIME_DOMAIN => {
+                    calls::callback(tracer, thread, domain, id, &*data.cast());
+                }
+                RESOURCE_DOMAIN => tracer.resource_changed(id, &*data.cast(), thread),
+                STATE_DOMAIN => tracer.report_fatal_error(&*data.cast(), thread),
+                _ => {}
+            }
+        }
+    });
+}
+
+fn if_ours(work: impl FnOnce(&Tracer, &Thread)) {
+    if let Some(tracer) = current().filter(|tracer| tracer.owns_cupti.load(SeqCst))
+        && let Some(thread) = Thread::current()
+    {
+        work(tracer, thread);
+    }
+}
+
+/// The periodic pass.
+pub(crate) fn flush() {
+    if_ours(|tracer, thread| {
+        tracer.follow_level(thread);
+        tracer.flush(false, thread);
+    });
+}
+
+/// The pass at exit. It waits for no command.
+pub(crate) fn finish() {
+    if_ours(|tracer, thread| tracer.flush(true, thread));
+}
+
+/// For a forked child, in which CUDA no longer works.
+pub(crate) fn forget_parent() {
+    if let Some(tracer) = current() {
+        tracer.owns_cupti.store(false, SeqCst);
+        tracer.hooks_are_over.store(true, SeqCst);
+    }
+}

@@ -1,0 +1,192 @@
+//! Records for an API whose own tracer reports device work later, in bulk and on another thread.
+//!
+//! ```text
+//! origin    a call | command
+//! activity  tag:8 kind:8 function:16 queue:32 | command | kernel | bytes | start | end
+//!           | 32 bits each: groups[3] group_size[3] | registers:16 graph:8 _:8 local:32
+//!           | static_shared:32 dynamic_shared:32
+//! ```
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ApiTable, Call, Malformed, WorkKind};
+
+pub(crate) const ORIGIN: u8 = 0x20;
+pub(crate) const ACTIVITY: u8 = 0x21;
+
+/// Set in the command ids that activities use, and in no others.
+pub const ACTIVITY_COMMAND: u64 = 1 << 63;
+
+/// A call that causes any number of commands, such as a copy or the launch of a graph.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Origin {
+    pub call: Call,
+    /// Each of its activities repeats it.
+    pub command: u64,
+}
+
+impl Origin {
+    #[inline]
+    pub fn words(&self) -> [u64; 4] {
+        let [header, start, end] = self.call.words();
+        [header & !0xff | u64::from(ORIGIN), start, end, self.command]
+    }
+
+    pub(crate) fn from_words([header, start, end, command]: [u64; 4]) -> Self {
+        let call = Call::from_words([header, start, end]);
+        Self { call, command }
+    }
+}
+
+/// A whole command. It ends a launch with the same id, or belongs to such an origin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Activity {
+    /// 0 if calls are not being traced.
+    pub command: u64,
+    /// Names the command if its call is not known.
+    pub function: u16,
+    pub queue: u32,
+    pub kind: WorkKind,
+    pub kernel: u64,
+    pub bytes: u64,
+    pub groups: [u32; 3],
+    pub group_size: [u32; 3],
+    pub resources: Resources,
+    /// In nanoseconds of the tracer's clock. Both are 0 if the tracer gave up waiting for it.
+    pub start: u64,
+    pub end: u64,
+}
+
+/// What a command ran with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Resources {
+    pub registers: u16,
+    pub in_graph: bool,
+    pub local_bytes: u32,
+    pub static_shared_bytes: u32,
+    pub dynamic_shared_bytes: u32,
+}
+
+impl Activity {
+    pub fn words(&self) -> [u64; 11] {
+        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
+        let ([x, y, z], [i, j, k], used) = (self.groups, self.group_size, self.resources);
+        let tag = u32::from(ACTIVITY) | (self.kind as u32) << 8 | u32::from(self.function) << 16;
+        let small = u32::from(used.registers) | u32::from(used.in_graph) << 16;
+        [
+            pair(tag, self.queue),
+            self.command,
+            self.kernel,
+            self.bytes,
+            self.start,
+            self.end,
+            pair(x, y),
+            pair(z, i),
+            pair(j, k),
+            pair(small, used.local_bytes),
+            pair(used.static_shared_bytes, used.dynamic_shared_bytes),
+        ]
+    }
+
+    pub(crate) fn from_words(words: [u64; 11]) -> Result<Self, Malformed> {
+        let [header, command, kernel, bytes, start, end, pairs @ ..] = words;
+        let [[x, y], [z, i], [j, k], [small, local_bytes], shared] =
+            pairs.map(|word| [word as u32, (word >> 32) as u32]);
+        let kind = WorkKind::ALL.get(usize::from((header >> 8) as u8));
+        Ok(Self {
+            command,
+            function: (header >> 16) as u16,
+            queue: (header >> 32) as u32,
+            kind: *kind.ok_or(Malformed)?,
+            kernel,
+            bytes,
+            groups: [x, y, z],
+            group_size: [i, j, k],
+            resources: Resources {
+                registers: small as u16,
+                in_graph: small >> 16 != 0,
+                local_bytes,
+                static_shared_bytes: shared[0],
+                dynamic_shared_bytes: shared[1],
+            },
+            start,
+            end,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ActivityNote {
+    /// Functions that were not known when the process attached, numbered from `first`.
+    Functions { first: u16, table: ApiTable },
+    /// The session's clock and the tracer's, read at the same moment.
+    Clocks { tick: u64, tracer_ns: u64 },
+    /// The program asks for recording to be on, or off.
+    Recording(bool),
+    /// The start or the end of a range, on the thread that writes it.
+    Range { tick: u64, edge: Edge },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Edge {
+    /// A thread has a stack of ranges in each domain.
+    Push {
+        domain: u64,
+        name: String,
+    },
+    Pop {
+        domain: u64,
+    },
+    Start {
+        id: u64,
+        name: String,
+    },
+    End {
+        id: u64,
+    },
+    Mark {
+        name: String,
+    },
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::{Backend, Parser, Record};
+
+    #[test]
+    fn both_records_come_through_the_parser() {
+        let activity = Activity {
+            command: ACTIVITY_COMMAND | 1,
+            function: u16::MAX,
+            queue: u32::MAX,
+            kind: WorkKind::Fill,
+            kernel: 2,
+            bytes: 3,
+            groups: [u32::MAX, 5, 6],
+            group_size: [7, 8, 9],
+            resources: Resources {
+                registers: u16::MAX,
+                in_graph: true,
+                local_bytes: 10,
+                static_shared_bytes: 11,
+                dynamic_shared_bytes: 12,
+            },
+            start: 13,
+            end: 14,
+        };
+        let call = Call {
+            function: 15,
+            backend: Backend::Gpu,
+            result: -1,
+            start: 16,
+            end: 17,
+        };
+        let origin = Origin { call, command: 18 };
+        let words = [&activity.words()[..], &origin.words()].concat();
+        let mut expected = vec![Record::Origin(origin), Record::Activity(&activity)];
+        let check = |record: Record| assert_eq!(Some(record), expected.pop());
+        assert_eq!(Parser::default().parse(&words, check), Ok(()));
+        assert_eq!(expected, []);
+    }
+}
