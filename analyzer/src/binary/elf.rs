@@ -4,6 +4,7 @@
 //! Each section is therefore linked here, at an address that no other has: its file offset.
 
 use anyhow::{Context, Result};
+use gimli::{DwarfSections, EndianSlice, SectionId};
 use object::LittleEndian as LE;
 use object::elf::{EM_CUDA, FileHeader64, STT_FUNC, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
@@ -98,17 +99,29 @@ impl<'a> Elf<'a> {
                 binary.symbols.insert(name, found);
             }
         }
-        if let Some((index, section)) = self.sections.section_by_name(LE, b".debug_line") {
-            let mut table = section.data(LE, self.bytes)?.to_vec();
-            if !is_linked {
-                self.relocate(index, &mut table)?;
-            }
-            let strings = [".debug_str", ".debug_line_str"];
-            let strings = strings.map(|name| self.section(name).unwrap_or_default());
-            lines::distribute(&table, strings, bases, &mut binary.sections)
-                .context("its line table is malformed")?;
-        }
+        let dwarf = DwarfSections::load(|id| self.debug_section(id, is_linked))?;
+        let dwarf = dwarf.borrow(|bytes| EndianSlice::new(bytes, gimli::LittleEndian));
+        lines::distribute(&dwarf, bases, &mut binary.sections)
+            .context("its line table is malformed")?;
         Ok(binary)
+    }
+
+    /// Empty unless lines depend on it.
+    fn debug_section(&self, id: SectionId, is_linked: bool) -> Result<Vec<u8>> {
+        use SectionId::*;
+        let found = self.sections.section_by_name(LE, id.name().as_bytes());
+        let is_needed = matches!(
+            id,
+            DebugLine | DebugLineStr | DebugStr | DebugStrOffsets | DebugInfo | DebugAbbrev
+        );
+        let Some((index, section)) = found.filter(|_| is_needed) else {
+            return Ok(Vec::new());
+        };
+        let mut bytes = section.data(LE, self.bytes)?.to_vec();
+        if !is_linked {
+            self.relocate(index, &mut bytes)?;
+        }
+        Ok(bytes)
     }
 
     fn relocate(&self, target: SectionIndex, bytes: &mut [u8]) -> Result<()> {
@@ -127,7 +140,7 @@ impl<'a> Elf<'a> {
                 };
                 let field = bytes.get_mut(offset.get(LE) as usize..);
                 let field = (field.and_then(|rest| rest.get_mut(..width)))
-                    .context("a relocation lies outside its line table")?;
+                    .context("a relocation lies outside its section")?;
                 let mut stored = [0; 8];
                 stored[..width].copy_from_slice(field);
                 let addend = addend.map_or(i64::from_le_bytes(stored), |it| it.get(LE));
@@ -139,6 +152,9 @@ impl<'a> Elf<'a> {
     }
 
     fn address(&self, index: SymbolIndex) -> Result<u64> {
+        if index.0 == 0 {
+            return Ok(0);
+        }
         let symbol = self.symbols.symbol(index)?;
         let home = SectionIndex(symbol.st_shndx(LE).into());
         let home = self.sections.section(home).ok();

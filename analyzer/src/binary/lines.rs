@@ -2,12 +2,10 @@
 //!
 //! The programs are read end to end, since a cubin built with `-lineinfo` has no `.debug_info`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use gimli::{
-    AttributeValue, DebugLine, DebugLineOffset, DebugLineStr, DebugStr, EndianSlice,
-    LineProgramHeader, LittleEndian,
-};
+use gimli::{DebugLineOffset, Dwarf, EndianSlice, LineProgramHeader, LittleEndian, Section};
 use rustc_hash::FxHashMap;
 
 use super::Code;
@@ -46,17 +44,19 @@ impl<'a> LineTable<'a> {
 
 /// Gives each sequence to the section in which it starts. `bases` are the sections' addresses.
 pub(super) fn distribute(
-    table: &[u8],
-    strings: [&[u8]; 2],
+    dwarf: &Dwarf<Slice>,
     mut bases: Vec<(u64, usize)>,
     sections: &mut [Code],
 ) -> gimli::Result<()> {
     bases.sort_unstable();
+    let (table, folders) = (dwarf.debug_line.reader(), folders(dwarf));
     let mut offset = 0;
     // A section can end in padding.
     while table.iter().skip(offset).any(|&byte| byte != 0) {
-        let programs = DebugLine::new(table, LittleEndian);
-        let program = programs.program(DebugLineOffset(offset), 8, None, None)?;
+        let folder = folders.get(&offset).copied();
+        let program = dwarf
+            .debug_line
+            .program(DebugLineOffset(offset), 8, None, None)?;
         let header = program.header();
         offset += header.unit_length() + usize::from(header.format().initial_length_size());
         let (mut files, mut sequence) = (FxHashMap::default(), None);
@@ -74,7 +74,7 @@ pub(super) fn distribute(
                 continue;
             };
             let file = files.entry(row.file_index());
-            let file = file.or_insert_with(|| path(header, row.file_index(), strings));
+            let file = file.or_insert_with(|| path(dwarf, header, row.file_index(), folder));
             let line = row.line().and_then(|line| line.get().try_into().ok());
             sections[section].lines.push(Row {
                 offset: row.address().wrapping_sub(base),
@@ -90,19 +90,38 @@ pub(super) fn distribute(
     Ok(())
 }
 
-fn path(header: &LineProgramHeader<Slice>, file: u64, strings: [&[u8]; 2]) -> Option<Arc<str>> {
-    let text = |value: AttributeValue<Slice>| {
-        let text = match value {
-            AttributeValue::DebugLineStrRef(offset) => {
-                let strings = DebugLineStr::new(strings[1], LittleEndian);
-                strings.get_str(offset).ok()?
-            }
-            other => other.string_value(&DebugStr::new(strings[0], LittleEndian))?,
-        };
-        (text.len() <= MAX_PATH_BYTES).then(|| text.to_string_lossy().into_owned())
+/// The folder in which each line program's source was compiled, where `.debug_info` tells.
+fn folders<'a>(dwarf: &Dwarf<Slice<'a>>) -> FxHashMap<usize, Slice<'a>> {
+    let mut units = dwarf.units();
+    let headers = std::iter::from_fn(|| units.next().ok()?);
+    let folder = |header| {
+        let unit = dwarf.unit(header).ok()?;
+        Some((unit.line_program?.header().offset().0, unit.comp_dir?))
     };
+    headers.filter_map(folder).collect()
+}
+
+fn path<'a>(
+    dwarf: &Dwarf<Slice<'a>>,
+    header: &LineProgramHeader<Slice<'a>>,
+    file: u64,
+    compiled_in: Option<Slice<'a>>,
+) -> Option<Arc<str>> {
+    let text = |value| dwarf.attr_line_string(value).ok();
     let file = header.file(file)?;
-    let folder = file.directory(header).and_then(text).unwrap_or_default();
-    let path = std::path::Path::new(&folder).join(text(file.path_name())?);
+    // Folder 0 is that of the compilation itself.
+    let folder = file.directory(header).and_then(text);
+    let folder = folder.filter(|_| file.directory_index() != 0 || compiled_in.is_none());
+    let mut path = PathBuf::new();
+    for part in [compiled_in, folder, Some(text(file.path_name())?)]
+        .iter()
+        .flatten()
+    {
+        path.push(
+            &*part
+                .range_to(..part.len().min(MAX_PATH_BYTES))
+                .to_string_lossy(),
+        );
+    }
     Some(path.to_string_lossy().into())
 }

@@ -8,3 +8,4 @@ mod names;
 #[cfg(feature = "perfetto")]
 mod perfetto;
 mod report;
+mod stalls;
