@@ -3,6 +3,7 @@
 //! Each format is a module with two functions: `recognises`, which looks at the start of a file,
 //! and `import`, which reads its files and writes chunks to an [`Output`].
 
+mod eustall;
 mod instcount;
 mod output;
 mod source;
@@ -12,6 +13,7 @@ use std::fs::File;
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 
+pub use eustall::Layout;
 use output::Output;
 pub use source::Source;
 
@@ -19,6 +21,8 @@ pub use source::Source;
 pub enum Format {
     /// Instruction counts from pti-gpu's instcount, as text or JSON
     Instcount,
+    /// Raw reports of Intel's EU stall sampler; needs --layout
+    Eustall,
 }
 
 #[derive(Args, Default)]
@@ -26,6 +30,9 @@ pub struct Options {
     /// The tool that wrote the files; without this, their content decides
     #[arg(long, value_enum)]
     pub from: Option<Format>,
+    /// The GPU that wrote an eustall dump
+    #[arg(long, value_enum)]
+    pub layout: Option<Layout>,
 }
 
 /// What the user should hear of an import that has succeeded.
@@ -39,11 +46,13 @@ pub struct Summary {
 pub fn import(sources: &[Source], options: &Options, trace: File) -> Result<Summary> {
     let format = match options.from {
         Some(format) => format,
+        None if options.layout.is_some() => Format::Eustall,
         None => common_format(sources)?,
     };
     let mut output = Output::new(trace, format.name())?;
     let imported = match format {
         Format::Instcount => instcount::import(sources, &mut output)?,
+        Format::Eustall => eustall::import(sources, options.layout, &mut output)?,
     };
     let warnings = output.finish()?;
     Ok(Summary { imported, warnings })

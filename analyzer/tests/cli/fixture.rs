@@ -241,6 +241,10 @@ impl Recording {
         }];
     }
 
+    pub(crate) fn write(&mut self, chunk: &impl Chunk) {
+        self.writer.write(chunk).unwrap();
+    }
+
     pub(crate) fn write_status(&mut self) {
         self.writer.write(&self.status).unwrap();
     }

@@ -10,6 +10,8 @@ use gprec_ring::{
 
 use super::*;
 
+mod stalls;
+
 /// Runs `agent` on a region, with a way to make the collector take a pass over it.
 fn record(agent: impl FnOnce(&Region, &mut dyn FnMut())) -> (Trace, Status) {
     let file = tempfile::NamedTempFile::new().unwrap();

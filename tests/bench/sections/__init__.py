@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from harness import Bench
 from results import Row
 
-from . import analysis, capacity, footprint, kills, overhead
+from . import analysis, capacity, footprint, kills, overhead, stalls
 
 SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "call": overhead.call,
@@ -15,4 +15,5 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "memory": footprint.memory,
     "kills": kills.kills,
     "report": analysis.report,
+    "stalls": stalls.stalls,
 }
