@@ -107,7 +107,10 @@ fn path<'a>(
     file: u64,
     compiled_in: Option<Slice<'a>>,
 ) -> Option<Arc<str>> {
-    let text = |value| dwarf.attr_line_string(value).ok();
+    let text = |value| match value {
+        gimli::AttributeValue::DebugLineStrRef(offset) => dwarf.line_string(offset).ok(),
+        other => other.string_value(&dwarf.debug_str),
+    };
     let file = header.file(file)?;
     // Folder 0 is that of the compilation itself.
     let folder = file.directory(header).and_then(text);
