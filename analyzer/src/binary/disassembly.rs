@@ -29,7 +29,7 @@ pub(super) fn nvidia(
         let (name, rest) = section.trim_start().split_once(',')?;
         Some((name.into(), rest.lines().filter_map(instruction).collect()))
     };
-    Ok(text.split("\t.section").filter_map(listing).collect())
+    Ok(text.split("\t.section\t").filter_map(listing).collect())
 }
 
 pub(super) fn intel(code: &[u8], platform: Option<&str>) -> Result<Listing> {
