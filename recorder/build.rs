@@ -6,7 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    for source in ["agent", "instrument", "ring", "../format/blockmap", "../Cargo.toml"] {
+    for source in [
+        "agent",
+        "instrument",
+        "ring",
+        "../format/blockmap",
+        "../Cargo.toml",
+    ] {
         println!("cargo::rerun-if-changed={source}");
     }
     // This build holds the lock on its own target folder, so the nested one gets another. It lies

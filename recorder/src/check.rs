@@ -5,10 +5,15 @@ mod opencl;
 
 use gprec_ring::Clock;
 
-use crate::{agent, host};
+use crate::{agent, host, level_zero};
 
 pub(crate) fn run() {
-    let agent = match agent::unpack() {
+    let agent = agent::unpack();
+    let [level_zero, stalls] = agent
+        .as_ref()
+        .map(|it| level_zero::describe(it))
+        .unwrap_or_default();
+    let agent = match agent {
         Ok(path) => format!("ready, at {}", path.display()),
         Err(error) => format!("not usable: {error:#}"),
     };
@@ -16,17 +21,17 @@ pub(crate) fn run() {
         Clock::Tsc => "the time-stamp counter",
         Clock::Monotonic => "clock_gettime, which costs about twice as much a call as the counter",
     };
-    let not_yet = || vec!["not recorded by this release".to_owned()];
     let sections = [
         ("Agent", vec![agent]),
         ("Clock", vec![clock.into()]),
         ("OpenCL", opencl::describe()),
-        ("Level Zero", not_yet()),
+        ("Level Zero", level_zero),
+        ("Intel stalls", stalls),
         ("CUDA", cuda::describe()),
     ];
     for (title, lines) in sections {
         for (index, line) in lines.iter().enumerate() {
-            eprintln!("{:12}{line}", if index == 0 { title } else { "" });
+            eprintln!("{:14}{line}", if index == 0 { title } else { "" });
         }
     }
 }

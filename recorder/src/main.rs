@@ -6,6 +6,7 @@ mod cli;
 mod closing;
 mod descendants;
 mod host;
+mod level_zero;
 mod output;
 mod program;
 mod recording;
@@ -32,6 +33,9 @@ macro_rules! say {
 pub(crate) use say;
 
 fn main() -> ExitCode {
+    if level_zero::answer_if_asked() {
+        return ExitCode::SUCCESS;
+    }
     let options = match Options::try_parse() {
         Ok(options) => options,
         Err(error) => {

@@ -13,7 +13,7 @@ use crate::cli::Options;
 use crate::output::{self, Output};
 use crate::program::Program;
 use crate::signals::Signals;
-use crate::{agent, closing, descendants, host, say};
+use crate::{agent, closing, descendants, host, level_zero, say};
 
 /// If we are killed, no more than this is lost.
 const FLUSH_PERIOD: Duration = Duration::from_millis(500);
@@ -47,10 +47,14 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
     let run = describe_run(options, session.clock);
     let path = output::expand(&options.output, std::process::id(), &run.host, run.rank);
     let (output, writer) = Output::create(path)?;
+    let mut environment = agent::environment(&agent, &session);
+    if session.settings.stalls {
+        environment.extend(level_zero::metrics_variable(&agent));
+    }
     descendants::adopt_orphans();
     let (timebase, start_unix_ns) = (Timebase::start(session.clock), unix_ns());
     let pid = program
-        .start(agent::environment(&agent, &session))
+        .start(environment)
         .inspect_err(|_| output.take_back())?;
 
     let ns =

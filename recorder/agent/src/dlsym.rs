@@ -8,7 +8,7 @@ use std::ffi::{CStr, c_char, c_void};
 
 use crate::guard::guard;
 use crate::x86_64::{Chooser, choose_and_jump};
-use crate::{cuda, libraries, opencl};
+use crate::{cuda, level_zero, libraries, opencl};
 
 /// # Safety
 /// As for the C library's.
@@ -25,11 +25,14 @@ extern "C" fn choose(handle: usize, name: usize, _: u32, _: usize) -> usize {
     let byte = |index| unsafe { *(name as *const u8).add(index) };
     // No `strlen` here: a sanitizer may be looking that very function up.
     let is_opencl = name != 0 && byte(0) == b'c' && byte(1) == b'l' && byte(2).is_ascii_uppercase();
-    // SAFETY: as above.
-    let exported = is_opencl && opencl::exports(unsafe { CStr::from_ptr(name as *const c_char) });
+    let is_level_zero =
+        name != 0 && byte(0) == b'z' && byte(1) == b'e' && byte(2).is_ascii_uppercase();
     let is_cupti = name != 0 && byte(0) == b'c' && byte(1) == b'u' && byte(2) == b'p';
     // SAFETY: as above.
-    let exported = exported || is_cupti && cuda::exports(unsafe { CStr::from_ptr(name as _) });
+    let name = || unsafe { CStr::from_ptr(name as *const c_char) };
+    let exported = is_opencl && opencl::exports(name())
+        || is_level_zero && level_zero::exports(name())
+        || is_cupti && cuda::exports(name());
     if exported && handle != libc::RTLD_NEXT as usize {
         find_gpu_function as *const () as usize
     } else {
@@ -44,7 +47,11 @@ unsafe extern "C" fn find_gpu_function(handle: *mut c_void, name: *const c_char)
         return 0;
     };
     // Each gives `None` for a name that is not its own.
-    let substitute = || opencl::substitute(name, found).or_else(|| cuda::substitute(name, found));
+    let substitute = || {
+        opencl::substitute(name, found)
+            .or_else(|| level_zero::substitute(name, found))
+            .or_else(|| cuda::substitute(name, found))
+    };
     match guard(substitute).unwrap_or(Some(found)) {
         Some(address) => {
             libraries::clear_error();

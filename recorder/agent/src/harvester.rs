@@ -85,6 +85,7 @@ fn run() {
 
 fn pass() {
     guard(crate::opencl::harvest_everything);
+    guard(crate::level_zero::harvest_everything);
 }
 
 /// `None` if the lock stays taken, or its holder panicked.

@@ -12,6 +12,7 @@ mod guard;
 mod handles;
 mod harvester;
 mod identity;
+mod level_zero;
 mod libraries;
 mod loader;
 mod modules;
@@ -27,12 +28,13 @@ use gprec_ring::ApiTable;
 
 /// The functions of every API, in the order of their numbers.
 fn api_tables() -> Vec<ApiTable> {
-    vec![opencl::api_table()]
+    vec![opencl::api_table(), level_zero::api_table()]
 }
 
 /// Makes each API forget the commands that a forked child's parent is waiting for.
 fn forget_commands() {
     opencl::forget_commands();
+    level_zero::forget_commands();
     cuda::forget_parent();
 }
 

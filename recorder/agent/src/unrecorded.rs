@@ -4,16 +4,10 @@ use crate::libraries::Library;
 use crate::process;
 
 /// The start of a library's file name, and what to tell its user.
-const APIS: [(&str, &str); 2] = [
-    (
-        "libamdhip64",
-        "it uses HIP, which gprec does not record; record it with rocprofv3, and read the result with `ganalyze import`",
-    ),
-    (
-        "libze_loader",
-        "it uses Level Zero, which this release of gprec does not record",
-    ),
-];
+const APIS: [(&str, &str); 1] = [(
+    "libamdhip64",
+    "it uses HIP, which gprec does not record; record it with rocprofv3, and read the result with `ganalyze import`",
+)];
 
 /// Call as the process exits.
 pub(crate) fn report() {

@@ -7,7 +7,7 @@ use crate::words::invoke;
 
 /// A property of an object: the function that answers it, and its number.
 #[derive(Clone, Copy)]
-pub(super) struct Property(Id, pub(super) u32);
+pub(super) struct Property(pub(super) Id, pub(super) u32);
 
 pub(super) const PLATFORM_NAME: Property = Property(Id::clGetPlatformInfo, 0x0902);
 pub(super) const DEVICE_TYPE: Property = Property(Id::clGetDeviceInfo, 0x1000);
@@ -70,7 +70,7 @@ unsafe fn status_of(function: Id, arguments: &[usize]) -> i32 {
 
 impl Property {
     #[inline]
-    fn read(self, handle: usize, bytes: usize, value: usize, size: usize) -> Option<()> {
+    pub(super) fn read(self, handle: usize, bytes: usize, value: usize, size: usize) -> Option<()> {
         // SAFETY: every query has this signature, and our callers give `bytes` of room.
         let ask = || unsafe { status_of(self.0, &[handle, self.1 as usize, bytes, value, size]) };
         (handle != 0 && ask() == 0).then_some(())

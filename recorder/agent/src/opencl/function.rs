@@ -101,7 +101,7 @@ macro_rules! functions {
         #[derive(Clone, Copy)]
         pub(super) enum Id { $($name),* }
 
-        pub(super) const COUNT: usize = [$(Id::$name),*].len();
+        pub(crate) const COUNT: usize = [$(Id::$name),*].len();
 
         pub(super) static FUNCTIONS: [super::function::Function; COUNT] = [$(
             super::function::Function {

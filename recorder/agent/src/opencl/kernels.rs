@@ -33,7 +33,9 @@ fn identify(kernel: usize) -> &'static Identity {
     let build = driver::KERNEL_PROGRAM
         .of(kernel)
         .and_then(|program| BUILDS.get(program));
-    KERNELS.identify(kernel, &name, build.unwrap_or(0))
+    let identity = KERNELS.identify(kernel, &name, build.unwrap_or(0));
+    super::stalls::kernel_created(kernel, identity);
+    identity
 }
 
 /// Hooks `clCreateKernel` and `clCloneKernel`.

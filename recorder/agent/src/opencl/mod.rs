@@ -20,6 +20,7 @@ mod pending;
 mod preload;
 mod queues;
 mod results;
+mod stalls;
 mod table;
 mod thunks;
 
@@ -27,6 +28,7 @@ use gprec_ring::{Api, ApiTable, FunctionNote, Level, Session};
 
 pub(crate) use pending::{forget_commands, harvest_everything};
 pub(crate) use preload::{exports, substitute};
+pub(crate) use table::COUNT as FUNCTION_COUNT;
 
 /// With `--api` leaving OpenCL out, `gprec` does not name us as a layer, and the exports only
 /// pass calls on.

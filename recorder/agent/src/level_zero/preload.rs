@@ -1,0 +1,138 @@
+//! The way in: each export jumps to a wrapper, which calls the loader's function.
+//!
+//! A driver also gives out functions of its own by name. Those get a second wrapper, since they
+//! take the driver's handles, which need not be the loader's.
+
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use gprec_ring::{Api, Session};
+
+use super::call::{self, Call};
+use super::function::{Hook, by_name};
+use super::results::UNINITIALIZED;
+use super::table::{COUNT, EXPORTS, FUNCTIONS, THUNKS};
+use super::{FIRST_FUNCTION, devices};
+use crate::guard::guard;
+use crate::libraries;
+use crate::loader::Loader;
+use crate::thread::Thread;
+use crate::words::{for_each_arity, invoke};
+use crate::x86_64::Chooser;
+
+const OF_LOADER: usize = 0;
+const OF_DRIVER: usize = 1;
+
+pub(super) static LOADER: Loader = Loader::new("libze_loader");
+/// Where each export jumps; 0 until its first call.
+pub(super) static ROUTES: [AtomicUsize; COUNT] = [const { AtomicUsize::new(0) }; COUNT];
+/// The real function behind each wrapper.
+static TARGETS: [[AtomicUsize; COUNT]; 2] = [const { [const { AtomicUsize::new(0) }; COUNT] }; 2];
+
+/// The addresses of a function's wrappers.
+pub(super) struct Thunks([*const (); 2]);
+
+// SAFETY: the pointers are to code.
+unsafe impl Sync for Thunks {}
+
+pub(super) struct Words<const COUNT: usize>;
+
+macro_rules! wrappers {
+    ($($count:literal: $($word:ident)*;)*) => {$(
+        #[allow(dead_code, reason = "no function has some of these counts")]
+        impl Words<$count> {
+            pub(super) const fn thunks<const FUNCTION: usize>() -> Thunks {
+                extern "C-unwind" fn thunk<const FUNCTION: usize, const OWNER: usize>(
+                    $($word: usize),*
+                ) -> usize {
+                    run::<FUNCTION, OWNER, $count>([$($word),*])
+                }
+                Thunks([thunk::<FUNCTION, OF_LOADER> as _, thunk::<FUNCTION, OF_DRIVER> as _])
+            }
+        }
+    )*};
+}
+
+for_each_arity!(wrappers);
+
+#[inline(always)]
+fn run<const FUNCTION: usize, const OWNER: usize, const N: usize>(words: [usize; N]) -> usize {
+    let target = TARGETS[OWNER][FUNCTION].load(Relaxed);
+    if const { OWNER == OF_LOADER && matches!(FUNCTIONS[FUNCTION].hook, Hook::None) }
+        && let Some(thread) = Thread::if_claimed()
+    {
+        // SAFETY: these are the program's own arguments to the function that it called.
+        let forward = || unsafe { invoke(target, &words) };
+        let (number, level) = const { (FIRST_FUNCTION + FUNCTION, FUNCTIONS[FUNCTION].level) };
+        return thread.time_call(number as u16, level, devices::sole_backend(), forward);
+    }
+    call::intercept(FUNCTION, target, &{ words })
+}
+
+const _: Chooser = choose;
+
+pub(super) extern "C" fn choose(_: usize, _: usize, function: u32, caller: usize) -> usize {
+    /// Runs when only we define a function, as for a weak reference.
+    extern "C" fn missing() -> i32 {
+        UNINITIALIZED
+    }
+    let function = function as usize;
+    let route = guard(|| {
+        let real = find(function, caller)?;
+        let is_recorded = Session::from_environment()
+            .is_some_and(|session| !session.settings.skipped.contains(&Api::LevelZero));
+        let route = if is_recorded {
+            THUNKS[function].0[OF_LOADER] as usize
+        } else {
+            real
+        };
+        ROUTES[function].store(route, Release);
+        Some(route)
+    });
+    route.flatten().unwrap_or(missing as *const () as usize)
+}
+
+#[cold]
+fn find(function: usize, caller: usize) -> Option<usize> {
+    let real = LOADER.find(FUNCTIONS[function].name, caller, false);
+    libraries::clear_error();
+    LOADER.adopt(real?);
+    TARGETS[OF_LOADER][function].store(real?, Release);
+    real
+}
+
+/// The loader's function, for the agent's own calls.
+#[inline]
+pub(super) fn real(function: usize) -> Option<usize> {
+    match TARGETS[OF_LOADER][function].load(Acquire) {
+        0 => find(function, 0),
+        real => Some(real),
+    }
+}
+
+/// Hooks `zeDriverGetExtensionFunctionAddress`. Null stays null, and a name that we do not know
+/// keeps its address, as does a second driver's function of the same name.
+pub(super) fn wrap_extension(call: &mut Call) {
+    let (Some(real @ 1..), name @ 1..) = (call.pointee::<usize>(2), call.arguments[1]) else {
+        return;
+    };
+    // SAFETY: the driver has just read the name as a C string.
+    let Some(function) = by_name(unsafe { CStr::from_ptr(name as *const c_char) }) else {
+        return;
+    };
+    let bind = || TARGETS[OF_DRIVER][function].compare_exchange(0, real, AcqRel, Acquire);
+    // A driver that names its own export gets ours, which leads to a wrapper already.
+    if !libraries::is_ours(real) && bind().err().is_none_or(|bound| bound == real) {
+        call.set_pointee(2, THUNKS[function].0[OF_DRIVER] as usize);
+    }
+}
+
+pub(crate) fn exports(name: &CStr) -> bool {
+    by_name(name).is_some_and(|function| function < EXPORTS.len())
+}
+
+/// See [`Loader::substitute`].
+pub(crate) fn substitute(name: &CStr, found: usize) -> Option<usize> {
+    LOADER.substitute(name, found, EXPORTS[by_name(name)?] as usize)
+}

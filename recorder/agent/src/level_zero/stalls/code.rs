@@ -1,0 +1,179 @@
+//! Where kernels' code lies on a device.
+
+use gprec_ring::{StallLayout, StallNote};
+
+use crate::identity::Identity;
+use crate::level_zero::driver::{Callee, at, function};
+use crate::level_zero::table::Id;
+use crate::thread::Thread;
+use crate::{modules, selection};
+
+const REPORT_BYTES: usize = 64;
+const KERNEL_HANDLE: usize = 11;
+const ELF_DWARF: usize = 0;
+
+/// What a driver says of a kernel.
+pub(crate) struct Code {
+    /// Its module or program.
+    pub(crate) owner: usize,
+    pub(crate) address: u64,
+    pub(crate) bytes: u64,
+    /// Old drivers give no kernel's size, so `bytes` is that of the whole module.
+    pub(crate) is_exact: bool,
+    /// Fetches the owner's binary and its debug data. Either may be empty.
+    pub(crate) binaries: fn(usize) -> [Vec<u8>; 2],
+}
+
+impl Code {
+    pub(super) fn of(driver: usize, module: usize, kernel: usize) -> Option<Self> {
+        let name = c"zexKernelGetBaseAddress".as_ptr() as usize;
+        let base = Id::zeDriverGetExtensionFunctionAddress
+            .create([driver, name, 0])
+            .ok();
+        // A driver's own function takes the driver's own handle.
+        let translated = function(c"zelLoaderTranslateHandle").create([KERNEL_HANDLE, kernel, 0]);
+        let address = base
+            .filter(|&it| it != 0)
+            .create([translated.unwrap_or(kernel), 0])
+            .ok()?;
+        let size_from = |query: Id, handle| {
+            let mut bytes = 0_u64;
+            query
+                .call([handle, at(&mut bytes), 0])
+                .ok()
+                .map(|()| bytes)
+                .filter(|&it| it != 0)
+        };
+        let exact = size_from(Id::zeKernelGetBinaryExp, kernel);
+        Some(Self {
+            owner: module,
+            address: address as u64,
+            bytes: exact.or_else(|| size_from(Id::zeModuleGetNativeBinary, module))?,
+            is_exact: exact.is_some(),
+            binaries: |module| {
+                [
+                    Id::zeModuleGetNativeBinary.list([module, 0, 0], 0),
+                    function(c"zetModuleGetDebugInfo").list([module, ELF_DWARF, 0, 0], 0),
+                ]
+            },
+        })
+    }
+
+    /// Stores the binary, and returns its id. Debug data that is an ELF file is the binary with
+    /// its addresses filled in; the older container holds its own.
+    pub(super) fn store(&self, thread: &Thread) -> Option<u64> {
+        let [binary, debug] = (self.binaries)(self.owner);
+        let best = if debug.starts_with(b"\x7fELF") {
+            debug
+        } else {
+            binary
+        };
+        (!best.is_empty()).then(|| modules::store(&best, thread))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Range {
+    pub(super) space: u64,
+    pub(super) address: u64,
+    pub(super) bytes: u64,
+    pub(super) owner: usize,
+    pub(super) kernel: &'static Identity,
+    pub(super) module: Option<u64>,
+    is_exact: bool,
+    is_chosen: bool,
+}
+
+impl Range {
+    pub(super) fn new(space: u64, code: &Code, kernel: &'static Identity) -> Self {
+        let Code {
+            owner,
+            address,
+            bytes,
+            is_exact,
+            ..
+        } = *code;
+        let is_chosen = selection::has_kernel(&kernel.name);
+        Self {
+            space,
+            address,
+            bytes,
+            owner,
+            kernel,
+            module: None,
+            is_exact,
+            is_chosen,
+        }
+    }
+
+    pub(super) fn is_the_same(&self, other: &Self) -> bool {
+        (self.space, self.address, self.kernel.id) == (other.space, other.address, other.kernel.id)
+    }
+
+    fn holds(&self, space: u64, address: u64) -> bool {
+        self.space == space && address.wrapping_sub(self.address) < self.bytes
+    }
+
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        self.holds(other.space, other.address) || other.holds(self.space, self.address)
+    }
+
+    /// A size that is only a bound ends where the next kernel begins. Shortens this range so, and
+    /// returns a shortened copy of the one that it begins in.
+    pub(super) fn fit_among(&mut self, others: &[Self]) -> Option<Self> {
+        let (space, address) = (self.space, self.address);
+        let others = others.iter().filter(|it| it.address != address);
+        for next in others.clone() {
+            if !self.is_exact && self.holds(next.space, next.address) {
+                self.bytes = next.address - address;
+            }
+        }
+        let before = others
+            .filter(|it| !it.is_exact)
+            .find(|it| it.holds(space, address))?;
+        Some(Self {
+            bytes: address - before.address,
+            ..*before
+        })
+    }
+}
+
+/// Obeys `--kernels`: keeps only the reports from inside a chosen kernel, each as it is.
+pub(super) fn leave_out_unchosen(note: &mut StallNote, ranges: &[Range]) {
+    let StallNote::Reports {
+        space,
+        layout,
+        bytes,
+        ..
+    } = note
+    else {
+        return;
+    };
+    if selection::settings().is_none_or(|it| it.kernels.is_none()) {
+        return;
+    }
+    // A report begins with an address in units of 8 bytes, of which some chips keep 32 bits.
+    let mask = if *layout == StallLayout::Xe3p {
+        u64::MAX
+    } else {
+        u32::MAX.into()
+    };
+    let chosen: Vec<&Range> = ranges
+        .iter()
+        .filter(|it| it.is_chosen && it.space == *space)
+        .collect();
+    let is_chosen = |report: &&[u8; REPORT_BYTES]| {
+        let address = u64::from_le_bytes(std::array::from_fn(|byte| report[byte])) << 3;
+        chosen
+            .iter()
+            .any(|it| address.wrapping_sub(it.address) & mask < it.bytes)
+    };
+    *bytes = bytes
+        .as_chunks()
+        .0
+        .iter()
+        .filter(is_chosen)
+        .flatten()
+        .copied()
+        .collect();
+}
