@@ -19,7 +19,8 @@ use crate::{agent, closing, descendants, host, level_zero, say};
 const FLUSH_PERIOD: Duration = Duration::from_millis(500);
 const LIVENESS_PERIOD: Duration = Duration::from_millis(50);
 
-/// The rings are drained more often while they fill fast, within these bounds.
+/// The rings are drained about when the fullest is this full, within these bounds.
+const AIMED_FULLNESS: f64 = 0.2;
 const SHORTEST_NAP: Duration = Duration::from_micros(100);
 const LONGEST_NAP: Duration = Duration::from_millis(4);
 
@@ -165,12 +166,9 @@ impl Recording<'_> {
             let is_idle = collector.pids().next().is_none();
             let has_news = self.sleep(if is_idle { LIVENESS_PERIOD } else { nap });
             let fullness = collector.drain();
-            nap = if fullness > 0.2 {
-                nap / 2
-            } else {
-                nap.mul_f64(1.25)
-            }
-            .clamp(SHORTEST_NAP, LONGEST_NAP);
+            nap = nap
+                .mul_f64((AIMED_FULLNESS / fullness).min(1.5))
+                .clamp(SHORTEST_NAP, LONGEST_NAP);
             self.announce_window(collector);
             if flush.is_due() {
                 collector.flush();

@@ -7,6 +7,7 @@ mod coverage;
 mod endings;
 mod files;
 mod gaps;
+mod golden;
 mod installing;
 mod loaders;
 mod names;

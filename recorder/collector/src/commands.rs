@@ -14,6 +14,7 @@ use gprec_ring::{Completion, DeviceNote, Ending, Flags, Launch, Resources, Work}
 use rustc_hash::FxHashMap;
 
 use crate::clock::{DeviceClock, Sample};
+use crate::outstanding::Outstanding;
 use crate::sink::{CHUNK_NAME_BYTES, CHUNK_ROWS, Sink};
 use crate::vocabulary::{Vocabulary, bounded, command_kind};
 
@@ -57,7 +58,7 @@ pub(crate) struct CommandLog {
     queues: FxHashMap<u32, (QueueId, DeviceId)>,
     kernels: FxHashMap<u64, String>,
     clocks: FxHashMap<DeviceId, DeviceClock>,
-    launched: FxHashMap<u64, Launched>,
+    launched: Outstanding<Launched>,
     /// The latest launches that had flags, ended or not: this generation and the one before.
     measured: [FxHashMap<u64, Launched>; 2],
     /// Completions that came too early: in the pass before, and in this one.
@@ -139,13 +140,13 @@ impl CommandLog {
     /// The launch that a measurement is about. It must have flags, or not have ended. `None` if
     /// it was outside the recording's windows.
     pub(crate) fn correlation_of(&self, command: u64) -> Option<Cause> {
-        let mut maps = self.measured.iter().chain([&self.launched]);
+        let measured = self.measured.iter().find_map(|map| map.get(&command));
         let &Launched {
             key,
             correlation,
             launch_ns,
             ..
-        } = maps.find_map(|map| map.get(&command))?;
+        } = measured.or(self.launched.get(command))?;
         let (_, device) = self
             .queues
             .get(&key.queue)
@@ -174,7 +175,7 @@ impl CommandLog {
         let is_ready = self.early.iter().all(Vec::is_empty)
             && self
                 .launched
-                .get(&completion.command)
+                .get(completion.command)
                 .is_some_and(|it| is_named(&it.key));
         if is_ready {
             self.settle(completion, names, sink);
@@ -199,7 +200,7 @@ impl CommandLog {
     /// A completion without a launch is of a command from outside the recording's windows.
     #[inline]
     fn settle(&mut self, completion: Completion, names: &Vocabulary, sink: &mut Sink) {
-        let Some(launched) = self.launched.remove(&completion.command) else {
+        let Some(launched) = self.launched.remove(completion.command) else {
             return;
         };
         let name = |log: &Self| log.operation(&launched.key, names).name;
@@ -402,8 +403,10 @@ impl CommandLog {
 
     /// Makes a row of each command that will not be seen to end.
     pub(crate) fn give_up(&mut self, names: &Vocabulary, sink: &mut Sink) {
-        let mut unfinished: Vec<Launched> =
-            std::mem::take(&mut self.launched).into_values().collect();
+        let mut unfinished: Vec<Launched> = std::mem::take(&mut self.launched)
+            .values()
+            .copied()
+            .collect();
         unfinished.sort_by_key(|launched| launched.correlation);
         for launched in &unfinished {
             self.add_row(launched, Outcome::Unfinished, Ticks::default(), names, sink);

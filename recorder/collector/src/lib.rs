@@ -9,6 +9,7 @@ mod clock;
 mod commands;
 mod counters;
 mod measurements;
+mod outstanding;
 mod process;
 mod ranges;
 mod sink;

@@ -33,6 +33,43 @@ def kills(bench: Bench) -> Iterator[Row]:
         invented += max(0, sum(each for each in surplus if each > 0) - 1)
     yield Row(f"returned calls lost in {runs} kills", f"{lost:,} of {returned:,}", "0", lost == 0)
     yield Row("calls that were never made", f"{invented:,}", "0", invented == 0)
+    yield unwaited(bench)
+    yield both_killed(bench, program)
+
+
+def unwaited(bench: Bench) -> Row:
+    """Kills a program 200 ms after it has seen its commands end, without a wait."""
+    program, runs = bench.program("unwaited"), bench.size(20, 3)
+    submitted = timed = 0
+    for run in range(runs):
+        command = words(bench.under_gprec([program, 200, 7 * run]))
+        subprocess.run(command, check=False, capture_output=True)
+        health = report_of(bench.trace)["health"]
+        require(health["signal"] == signal.SIGKILL, f"no kill in {health}")
+        submitted += health["commands_submitted"]
+        timed += health["commands_timed"]
+    label = f"unwaited commands timed, killed 200 ms after their end, in {runs} runs"
+    return Row(label, f"{timed:,} of {submitted:,}", "all", 0 < timed == submitted)
+
+
+def both_killed(bench: Bench, program: Path) -> Row:
+    """Kills gprec with the program, and finds how long ago the trace's last call was made."""
+    rng, runs, worst = random.Random(0), bench.size(10, 2), 0.0
+    file = bench.scratch / "counts"
+    for _ in range(runs):
+        file.write_bytes(bytes(COUNTS.size))
+        progress = []
+        command = words(bench.under_gprec([program, file]))
+        with subprocess.Popen(command, start_new_session=True) as gprec:
+            end = time.monotonic() + rng.uniform(1.5, 2.5)
+            while time.monotonic() < end:
+                progress.append((time.monotonic(), COUNTS.unpack(file.read_bytes())[1]))
+                time.sleep(0.001)
+            os.killpg(gprec.pid, signal.SIGKILL)
+        kept = calls_in(report_of(bench.trace), COUNTED[0])
+        worst = max(worst, end - max(when for when, count in progress if count <= kept))
+    label = f"most lost when gprec is killed too, in {runs} runs"
+    return Row(label, f"{worst * 1e3:.0f} ms", "<= 1 s", worst <= 1)
 
 
 def kill_once(bench: Bench, program: Path, delay: float) -> dict[str, int]:

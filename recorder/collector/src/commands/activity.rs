@@ -258,7 +258,7 @@ impl CommandLog {
     fn take_caller(&mut self, activity: &Activity) -> Option<Option<Caller>> {
         if activity.kind == WorkKind::Kernel
             && activity.command & ACTIVITY_COMMAND != 0
-            && let Some(launched) = self.launched.remove(&activity.command)
+            && let Some(launched) = self.launched.remove(activity.command)
         {
             return Some(Some(Caller {
                 function: launched.key.function,
