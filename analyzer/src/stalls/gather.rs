@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::absence::concerns_sampling;
-use super::intel::{Layout, Sums};
+use super::intel::{Decoder, Layout};
 use super::profile::{Place, Profile};
 use super::ranges::{self, Epoch, Match, Space};
 use super::reasons::Vendor;
@@ -85,11 +85,11 @@ struct Fold<'a> {
     first_fault: Mutex<Option<(u64, String)>>,
 }
 
-/// One sampler's reports since its code last changed.
+/// One sampler's sums that have yet to go to the kernels of `epoch`.
 struct Stream<'a> {
     space: &'a Space,
     epoch: Epoch,
-    sums: Sums,
+    decoder: Decoder,
 }
 
 impl Fold<'_> {
@@ -114,19 +114,24 @@ impl Fold<'_> {
                 let stream = streams.entry((key, read.layout)).or_insert_with(|| Stream {
                     space: spaces.get(&key).unwrap_or(&no_code),
                     epoch: Epoch::default(),
-                    sums: Sums::new(layout),
+                    decoder: Decoder::new(layout),
                 });
                 let epoch = stream.space.epoch(read.start_ns, read.end_ns);
-                if epoch != stream.epoch || !stream.sums.has_room_for(&read) {
-                    self.settle(stream);
-                    stream.epoch = epoch;
+                if stream.decoder.is_full() {
+                    self.settle(stream, |_| true);
+                } else if epoch != stream.epoch {
+                    let (space, mask) = (stream.space, layout.address_mask());
+                    self.settle(stream, space.changes([stream.epoch, epoch], mask));
                 }
-                stream.sums.overflowed |= read.overflowed;
-                if let Err(fault) = stream.sums.add(&read) {
+                stream.epoch = epoch;
+                stream.decoder.overflowed |= read.overflowed;
+                if let Err(fault) = stream.decoder.add(&read) {
                     self.fault(frame, format!("{fault}; the rest of that read is left out"));
                 }
             }
-            streams.values_mut().for_each(|stream| self.settle(stream));
+            streams
+                .values_mut()
+                .for_each(|stream| self.settle(stream, |_| true));
         });
     }
 
@@ -139,13 +144,11 @@ impl Fold<'_> {
             .min();
     }
 
-    /// Gives a stream's sums to the kernels that lay at their addresses.
-    fn settle(&self, Stream { space, epoch, sums }: &mut Stream) {
-        let (layout, overflowed) = (sums.layout, sums.overflowed);
-        let code = space.during(*epoch, layout.address_mask());
-        let mut sites: Vec<_> = sums.drain().collect();
-        sites.sort_unstable_by_key(|site| site.0);
-        let mut sites = (sites.into_iter())
+    /// Gives the sums at the chosen addresses to the kernels that lay there.
+    fn settle(&self, stream: &mut Stream, is_chosen: impl Fn(u64) -> bool) {
+        let (layout, overflowed) = (stream.decoder.layout, stream.decoder.overflowed);
+        let code = stream.space.during(stream.epoch, layout.address_mask());
+        let mut sites = (stream.decoder.drain(is_chosen))
             .map(|(address, counts)| (code.find(address), address, counts))
             .peekable();
 

@@ -8,16 +8,13 @@
 //! ```
 
 use gprec_format::{StallLayout, StallReports};
-use rustc_hash::FxHashMap;
+
+use super::sums::{BATCH, Sums};
 
 const REPORT_BYTES: usize = StallReports::REPORT_BYTES;
-const SLOTS: usize = 10;
 
 /// An instruction pointer counts in units of 8 bytes.
 const IP_SHIFT: u32 = 3;
-
-/// So many reports of 255 still fit a counter of 32 bits.
-const MAX_REPORTS_SUMMED: usize = 1 << 24;
 
 pub(super) struct Layout {
     ip_bits: u32,
@@ -82,27 +79,24 @@ impl Layout {
     }
 }
 
-/// Counters are narrow, so that the table of a large program still fits the processor's cache.
-pub(super) struct Sums {
+pub(super) struct Decoder {
     pub layout: &'static Layout,
     pub overflowed: bool,
-    by_ip: FxHashMap<u64, [u32; SLOTS]>,
-    reports: usize,
+    sums: Sums,
 }
 
-impl Sums {
+impl Decoder {
     pub(super) fn new(layout: &'static Layout) -> Self {
         Self {
             layout,
             overflowed: false,
-            by_ip: FxHashMap::default(),
-            reports: 0,
+            sums: Sums::default(),
         }
     }
 
-    /// If not, drain first.
-    pub(super) fn has_room_for(&self, read: &StallReports) -> bool {
-        self.reports + read.bytes.len() / REPORT_BYTES <= MAX_REPORTS_SUMMED
+    /// Whether it is time to drain every address.
+    pub(super) fn is_full(&self) -> bool {
+        self.sums.is_large()
     }
 
     /// Adds the reports up to the first fault, which is then returned.
@@ -129,7 +123,6 @@ impl Sums {
 
     fn add_bare(&mut self, bytes: &[u8]) -> Result<(), String> {
         let (reports, cut) = bytes.as_chunks();
-        self.reports += reports.len();
         let flags = match self.layout.ip_bits {
             29 => self.add_reports::<29>(reports),
             _ => self.add_reports::<61>(reports),
@@ -145,26 +138,31 @@ impl Sums {
 
     /// Returns the union of the reports' flags.
     fn add_reports<const IP_BITS: usize>(&mut self, reports: &[[u8; REPORT_BYTES]]) -> u8 {
+        let word = |bytes: &[u8]| u128::from_le_bytes(bytes.as_chunks().0[0]);
         let mut flags = 0;
-        for report in reports {
-            let word = |at: usize| u128::from_le_bytes(std::array::from_fn(|i| report[at + i]));
-            let ip = word(0) as u64 & ((1 << IP_BITS) - 1);
-            let counts = (word(IP_BITS / 8) >> (IP_BITS % 8)).to_le_bytes();
-            for (sum, count) in self.by_ip.entry(ip).or_default().iter_mut().zip(counts) {
-                *sum += u32::from(count);
-            }
-            flags |= report[51];
+        for batch in reports.chunks(BATCH) {
+            self.sums.add(
+                batch,
+                |report| word(report) as u64 & ((1 << IP_BITS) - 1),
+                |report| (word(&report[IP_BITS / 8..]) >> (IP_BITS % 8)).to_le_bytes(),
+            );
+            flags = batch.iter().fold(flags, |all, report| all | report[51]);
         }
         flags
     }
 
-    /// Each byte address, with its counts in the order of the layout's reasons.
-    pub(super) fn drain(&mut self) -> impl Iterator<Item = (u64, impl Iterator<Item = u64>)> {
-        self.reports = 0;
+    /// The chosen byte addresses in order, some repeatedly, with counts for the layout's reasons.
+    pub(super) fn drain<F: Fn(u64) -> bool>(
+        &mut self,
+        is_chosen: F,
+    ) -> impl Iterator<Item = (u64, impl Iterator<Item = u64> + use<F>)> + use<F> {
         let reasons = self.layout.reasons;
-        self.by_ip.drain().map(move |(ip, slots)| {
-            let counts = reasons.iter().map(move |&(_, slot)| slots[slot].into());
-            (ip << IP_SHIFT, counts)
+        let entries = self.sums.take(|ip| is_chosen(ip << IP_SHIFT));
+        entries.into_iter().map(move |entry| {
+            let counts = reasons
+                .iter()
+                .map(move |&(_, slot)| entry.counts[slot].into());
+            (entry.ip << IP_SHIFT, counts)
         })
     }
 }

@@ -8,6 +8,7 @@ mod profile;
 mod ranges;
 mod reasons;
 mod sites;
+mod sums;
 mod view;
 
 use std::num::NonZeroUsize;

@@ -34,6 +34,13 @@ pub(super) struct Epoch {
     forgotten_ns: Option<u64>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Absent,
+    Present,
+    JustGone,
+}
+
 pub(super) enum Match<'a> {
     /// With the offset into it.
     Kernel(&'a CodeRange, u64),
@@ -87,13 +94,34 @@ impl Space {
         }
     }
 
+    fn state(&self, life: usize, epoch: Epoch) -> State {
+        match Some(self.lives[life].end_ns) {
+            end_ns if life >= epoch.loaded || end_ns <= epoch.forgotten_ns => State::Absent,
+            end_ns if end_ns <= epoch.ended_ns => State::JustGone,
+            _ => State::Present,
+        }
+    }
+
     /// For a sampler that keeps the bits of `mask` of an address.
+    fn index(&self, mask: u64, is_wanted: impl Fn(usize) -> bool) -> Index<'_> {
+        let wanted = (0..self.lives.len()).filter(|&life| is_wanted(life));
+        Index::new(wanted.map(|life| &self.lives[life]).collect(), mask)
+    }
+
     pub(super) fn during(&self, epoch: Epoch, mask: u64) -> Snapshot<'_> {
-        let lives = self.lives[..epoch.loaded].iter();
-        let (present, gone) = lives
-            .filter(|life| Some(life.end_ns) > epoch.forgotten_ns)
-            .partition(|life| Some(life.end_ns) > epoch.ended_ns);
-        Snapshot([present, gone].map(|lives| Index::new(lives, mask)))
+        let index = |state| self.index(mask, |life| self.state(life, epoch) == state);
+        Snapshot([State::Present, State::JustGone].map(index))
+    }
+
+    /// Whether an address may have changed hands between two epochs.
+    pub(super) fn changes(&self, [from, to]: [Epoch; 2], mask: u64) -> impl Fn(u64) -> bool {
+        let changed = self.index(mask, |life| self.state(life, from) != self.state(life, to));
+        move |address| {
+            changed
+                .before(address)
+                .last()
+                .is_some_and(|it| it.reach > address)
+        }
     }
 }
 
@@ -131,11 +159,18 @@ impl<'a> Index<'a> {
         Self(lives.into_iter().map(entry).collect())
     }
 
+    fn before(&self, address: u64) -> &[Entry<'a>] {
+        &self.0[..self.0.partition_point(|it| it.base <= address)]
+    }
+
     /// Some drivers tell only a module's size. Of ranges that overlap at one time, the one that
     /// starts nearest is therefore meant.
     fn find(&self, address: u64) -> Match<'a> {
-        let before = &self.0[..self.0.partition_point(|it| it.base <= address)];
-        let reaching = before.iter().rev().take_while(|it| it.reach > address);
+        let reaching = self
+            .before(address)
+            .iter()
+            .rev()
+            .take_while(|it| it.reach > address);
         let mut holders = reaching.filter(|it| address - it.base < it.life.range.bytes);
         let Some(nearest) = holders.next() else {
             return Match::None;

@@ -48,11 +48,14 @@ impl<'a> View<'a> {
             self.kernels.iter().partition(|it| it.name.is_some());
         let samples: u128 = self.kernels.iter().map(|it| it.counts.total()).sum();
         let sites: usize = self.kernels.iter().map(|it| it.sites.len()).sum();
+        let kernels = match named.len() as u64 {
+            0 => String::new(),
+            count => format!(" in {}", counted(count, "kernel")),
+        };
         let mut opening = vec![format!(
-            "{} at {} in {}.",
+            "{} at {}{kernels}.",
             counted(samples, "sample"),
             counted(sites as u64, "instruction"),
-            counted(named.len() as u64, "kernel")
         )];
         opening.extend(overflowed.then(|| "The sampler overflowed, and dropped others.".into()));
         if !unmatched.is_empty() {

@@ -53,12 +53,12 @@ fn the_vectors_decode_exactly() {
 /// Random reports, with noise in every bit that means nothing.
 fn random(encoder: &Encoder, reports: usize, rng: &mut Rng, expected: &mut Sums) -> Vec<u8> {
     let mut places = Rng::with_seed(7);
-    let addresses = [(); 300].map(|()| places.u64(..1 << encoder.ip_bits) * 8);
+    let addresses = [(); 3000].map(|()| places.u64(..1 << encoder.ip_bits) * 8);
     let report = |_| {
         let mut report = [0; 64];
         rng.fill(&mut report);
         report[51] &= !u8::from(encoder.name == "pvc");
-        let address = rng.choice(addresses).unwrap();
+        let address = *rng.choice(&addresses).unwrap();
         let sums = expected.entry(address).or_default();
         encoder.pack(&mut report, address, |reason| {
             let count = rng.u8(..);
@@ -111,10 +111,7 @@ fn sums_pass_32_bits() {
         reports.bytes = reports.bytes.repeat(1 << 17);
         (0..130).for_each(|_| trace.write(&reports));
     });
-    let mut command = folder.command(env!("CARGO_BIN_EXE_ganalyze"));
-    command.env("RAYON_NUM_THREADS", "1");
-    let output = command.args(["stalls", "t.gpt", "--format=json"]).output();
-    let stalls = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+    let stalls = on_one_thread(&folder);
     assert_eq!(sums(&stalls)[&64]["sbid"], 255 * (130 << 17));
 }
 

@@ -84,6 +84,9 @@ fn a_reused_address_belongs_to_the_kernel_of_its_time() {
         ["third", 8, 1]
     ]);
     assert_eq!(sites(&folder, ""), expected);
+    // One thread carries its sums through every change.
+    let stalls = on_one_thread(&folder);
+    assert_eq!(select(&stalls["sites"], "kernel offset samples"), expected);
     let warning = complaint(&folder, "stalls t.gpt", 0);
     assert_says(&warning, &["2 samples are at addresses that passed"]);
     let window = sites(&folder, " --start 6.5s --end 7.5s");

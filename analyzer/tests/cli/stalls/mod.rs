@@ -130,3 +130,10 @@ fn complaint(folder: &crate::fixture::Folder, arguments: &str, status: i32) -> S
     assert_eq!(output.status.code(), Some(status), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
 }
+
+fn on_one_thread(folder: &crate::fixture::Folder) -> Value {
+    let mut command = folder.command(env!("CARGO_BIN_EXE_ganalyze"));
+    command.env("RAYON_NUM_THREADS", "1");
+    let output = command.args(["stalls", "t.gpt", "--format=json"]).output();
+    serde_json::from_slice(&output.unwrap().stdout).unwrap()
+}

@@ -1,0 +1,137 @@
+//! Sums of 8-bit counters by instruction pointer: the inner loop of Intel's decoder.
+//!
+//! A large program's sums outgrow the processor's cache, and a standard hash map then spends longer
+//! on misses than zstd does on the reports. Here an entry is half a cache line, and those of a whole
+//! batch are fetched together.
+
+pub(super) const COUNTERS: usize = 10;
+pub(super) const BATCH: usize = 32;
+
+/// So many neighbours in the code are neighbours in the table. A probe steps past them all, by an
+/// odd distance, which reaches every entry.
+const RUN: usize = 16;
+
+/// So many counts of 255 still fit 16 bits.
+const MAX_REPORTS: u16 = 257;
+const MAX_FULL_ENTRIES: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+#[repr(align(32))]
+pub(super) struct Entry {
+    pub ip: u64,
+    pub counts: [u16; COUNTERS],
+    reports: u16,
+}
+
+/// No instruction pointer has 64 bits.
+const VACANT: Entry = Entry::new(u64::MAX);
+
+impl Entry {
+    const fn new(ip: u64) -> Self {
+        Self {
+            ip,
+            counts: [0; COUNTERS],
+            reports: 0,
+        }
+    }
+
+    fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new(self.ip))
+    }
+}
+
+pub(super) struct Sums {
+    /// Open addressing; its length is a power of two.
+    table: Vec<Entry>,
+    occupied: usize,
+    full: Vec<Entry>,
+}
+
+impl Default for Sums {
+    fn default() -> Self {
+        Self {
+            table: vec![VACANT; 1024],
+            occupied: 0,
+            full: Vec::new(),
+        }
+    }
+}
+
+impl Sums {
+    /// Takes up to [`BATCH`] reports, and a way to read a report's pointer and its counters.
+    #[inline(always)]
+    pub(super) fn add<R>(
+        &mut self,
+        reports: &[R],
+        ip: impl Fn(&R) -> u64,
+        counts: impl Fn(&R) -> [u8; 16],
+    ) {
+        if (self.occupied + BATCH) * 8 > self.table.len() * 5 {
+            self.grow();
+        }
+        let homes = reports.iter().map(|it| self.table[self.home(ip(it))].ip);
+        std::hint::black_box(homes.fold(0, |all, ip| all ^ ip));
+        for report in reports {
+            let at = self.place(ip(report));
+            let entry = &mut self.table[at];
+            for (sum, count) in entry.counts.iter_mut().zip(counts(report)) {
+                *sum += u16::from(count);
+            }
+            entry.reports += 1;
+            if entry.reports == MAX_REPORTS {
+                self.full.push(entry.take());
+            }
+        }
+    }
+
+    /// Whether it is time to take all entries.
+    pub(super) fn is_large(&self) -> bool {
+        self.full.len() >= MAX_FULL_ENTRIES
+    }
+
+    /// Takes the sums of the chosen pointers, in order. A pointer can have several.
+    pub(super) fn take(&mut self, is_chosen: impl Fn(u64) -> bool) -> Vec<Entry> {
+        let is_taken = |entry: &Entry| entry.reports > 0 && is_chosen(entry.ip);
+        let entries = self.table.iter_mut().filter(|it| is_taken(it));
+        let mut taken: Vec<Entry> = entries.map(Entry::take).collect();
+        taken.extend(self.full.extract_if(.., |it| is_taken(it)));
+        taken.sort_unstable_by_key(|entry| entry.ip);
+        taken
+    }
+
+    #[inline(always)]
+    fn home(&self, ip: u64) -> usize {
+        // An instruction is 2 units long, unless it is compacted.
+        let in_run = (ip >> 1) as usize % RUN;
+        let run = ip - 2 * in_run as u64;
+        let mixed = (run ^ run >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let start = mixed >> (u64::BITS - self.table.len().trailing_zeros());
+        (start as usize + in_run) & (self.table.len() - 1)
+    }
+
+    #[inline(always)]
+    fn place(&mut self, ip: u64) -> usize {
+        let mut at = self.home(ip);
+        while self.table[at].ip != ip {
+            if self.table[at].ip == VACANT.ip {
+                self.table[at].ip = ip;
+                self.occupied += 1;
+            } else {
+                at = (at + RUN + 1) & (self.table.len() - 1);
+            }
+        }
+        at
+    }
+
+    #[cold]
+    fn grow(&mut self) {
+        let larger = vec![VACANT; self.table.len() * 2];
+        self.occupied = 0;
+        for entry in std::mem::replace(&mut self.table, larger) {
+            if entry.reports > 0 {
+                let at = self.place(entry.ip);
+                self.table[at] = entry;
+            }
+        }
+    }
+}
