@@ -9,7 +9,7 @@
 
 use gprec_format::{StallLayout, StallReports};
 
-use super::sums::{BATCH, Sums};
+use super::sums::Sums;
 
 const REPORT_BYTES: usize = StallReports::REPORT_BYTES;
 
@@ -20,8 +20,8 @@ pub(super) struct Layout {
     ip_bits: u32,
     /// The driver's order of reasons, each with its slot in a report.
     reasons: &'static [(&'static str, usize)],
-    /// The bits of byte 51 that say that reports were dropped. After PVC they mean nothing.
-    drop_flag: u8,
+    /// Whether bit 408 says that reports were dropped. After PVC it means nothing.
+    has_drop_flag: bool,
 }
 
 const PVC: Layout = Layout {
@@ -37,7 +37,7 @@ const PVC: Layout = Layout {
         ("inst_fetch", 8),
         ("other", 1),
     ],
-    drop_flag: 1,
+    has_drop_flag: true,
 };
 
 const XE2: Layout = Layout {
@@ -54,7 +54,7 @@ const XE2: Layout = Layout {
         ("inst_fetch", 8),
         ("other", 1),
     ],
-    drop_flag: 0,
+    has_drop_flag: false,
 };
 
 const XE3P: Layout = Layout { ip_bits: 61, ..XE2 };
@@ -123,11 +123,10 @@ impl Decoder {
 
     fn add_bare(&mut self, bytes: &[u8]) -> Result<(), String> {
         let (reports, cut) = bytes.as_chunks();
-        let flags = match self.layout.ip_bits {
+        match self.layout.ip_bits {
             29 => self.add_reports::<29>(reports),
             _ => self.add_reports::<61>(reports),
-        };
-        self.overflowed |= flags & self.layout.drop_flag != 0;
+        }
         match cut.len() {
             0 => Ok(()),
             bytes => Err(format!(
@@ -136,19 +135,14 @@ impl Decoder {
         }
     }
 
-    /// Returns the union of the reports' flags.
-    fn add_reports<const IP_BITS: usize>(&mut self, reports: &[[u8; REPORT_BYTES]]) -> u8 {
+    fn add_reports<const IP_BITS: usize>(&mut self, reports: &[[u8; REPORT_BYTES]]) {
         let word = |bytes: &[u8]| u128::from_le_bytes(bytes.as_chunks().0[0]);
-        let mut flags = 0;
-        for batch in reports.chunks(BATCH) {
-            self.sums.add(
-                batch,
-                |report| word(report) as u64 & ((1 << IP_BITS) - 1),
-                |report| (word(&report[IP_BITS / 8..]) >> (IP_BITS % 8)).to_le_bytes(),
-            );
-            flags = batch.iter().fold(flags, |all, report| all | report[51]);
-        }
-        flags
+        self.sums.add(
+            reports,
+            |report| word(report) as u64 & ((1 << IP_BITS) - 1),
+            |report| (word(&report[IP_BITS / 8..]) >> (IP_BITS % 8)).to_le_bytes(),
+        );
+        self.overflowed |= self.layout.has_drop_flag && reports.iter().any(|it| it[51] & 1 != 0);
     }
 
     /// The chosen byte addresses in order, some repeatedly, with counts for the layout's reasons.

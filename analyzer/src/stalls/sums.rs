@@ -1,15 +1,13 @@
 //! Sums of 8-bit counters by instruction pointer: the inner loop of Intel's decoder.
 //!
 //! A large program's sums outgrow the processor's cache, and a standard hash map then spends longer
-//! on misses than zstd does on the reports. Here an entry is half a cache line, and those of a whole
-//! batch are fetched together.
+//! on misses than zstd does on the reports. Here an entry is half a cache line, and is fetched
+//! ahead of its use.
 
 pub(super) const COUNTERS: usize = 10;
-pub(super) const BATCH: usize = 32;
 
-/// So many neighbours in the code are neighbours in the table. A probe steps past them all, by an
-/// odd distance, which reaches every entry.
-const RUN: usize = 16;
+/// How many reports ahead an entry is fetched.
+const LEAD: usize = 24;
 
 /// So many counts of 255 still fit 16 bits.
 const MAX_REPORTS: u16 = 257;
@@ -58,7 +56,7 @@ impl Default for Sums {
 }
 
 impl Sums {
-    /// Takes up to [`BATCH`] reports, and a way to read a report's pointer and its counters.
+    /// Takes reports, and a way to read a report's pointer and its counters.
     #[inline(always)]
     pub(super) fn add<R>(
         &mut self,
@@ -66,12 +64,13 @@ impl Sums {
         ip: impl Fn(&R) -> u64,
         counts: impl Fn(&R) -> [u8; 16],
     ) {
-        if (self.occupied + BATCH) * 8 > self.table.len() * 5 {
-            self.grow();
-        }
-        let homes = reports.iter().map(|it| self.table[self.home(ip(it))].ip);
-        std::hint::black_box(homes.fold(0, |all, ip| all ^ ip));
-        for report in reports {
+        for (index, report) in reports.iter().enumerate() {
+            if let Some(later) = reports.get(index + LEAD) {
+                prefetch(&self.table[self.home(ip(later))]);
+            }
+            if self.occupied * 8 > self.table.len() * 5 {
+                self.grow();
+            }
             let at = self.place(ip(report));
             let entry = &mut self.table[at];
             for (sum, count) in entry.counts.iter_mut().zip(counts(report)) {
@@ -101,12 +100,8 @@ impl Sums {
 
     #[inline(always)]
     fn home(&self, ip: u64) -> usize {
-        // An instruction is 2 units long, unless it is compacted.
-        let in_run = (ip >> 1) as usize % RUN;
-        let run = ip - 2 * in_run as u64;
-        let mixed = (run ^ run >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let start = mixed >> (u64::BITS - self.table.len().trailing_zeros());
-        (start as usize + in_run) & (self.table.len() - 1)
+        let mixed = (ip ^ ip >> 31).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mixed >> (u64::BITS - self.table.len().trailing_zeros())) as usize
     }
 
     #[inline(always)]
@@ -117,7 +112,7 @@ impl Sums {
                 self.table[at].ip = ip;
                 self.occupied += 1;
             } else {
-                at = (at + RUN + 1) & (self.table.len() - 1);
+                at = (at + 1) & (self.table.len() - 1);
             }
         }
         at
@@ -133,5 +128,15 @@ impl Sums {
                 self.table[at] = entry;
             }
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch(_entry: &Entry) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction, and it has no effect but on the cache.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_entry).cast());
     }
 }
