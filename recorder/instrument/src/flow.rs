@@ -75,6 +75,14 @@ pub(crate) fn reach(
     Ok(Ok(order))
 }
 
+/// The fault of a function that uses a variable which outlives a launch.
+pub(crate) fn uses_lasting(function: &str, variable: &str) -> String {
+    format!(
+        "`{function}` uses `{variable}`, which keeps its value between launches, and a counting \
+         version would have a copy of its own; keep it in a buffer"
+    )
+}
+
 pub(crate) fn map_budget() -> Budget {
     Budget::new(MAX_MAP_ENTRIES, "entries in its block map")
 }

@@ -52,9 +52,8 @@
 //! Rewrite source when it is linked, not when it is compiled. Remember each `clCompileProgram` as a
 //! [`Unit`], also through libraries, and pass all units of a `clLinkProgram` in one call. Compile
 //! each new source with its unit's options and no headers, and link them with the same options.
-//! Inputs that came as binaries go into that link as they are: their functions are not counted, nor
-//! is what they call. Rewrite SPIR-V one module at a time; imports and exports keep their
-//! signatures, and calls across modules are not counted.
+//! Rewrite SPIR-V one module at a time; imports and exports keep their signatures, and calls across
+//! modules are not counted.
 //!
 //! ## When something fails
 //!
@@ -65,11 +64,11 @@
 //! | the second build fails | runs all unchanged, and reports the build log |
 //! | a counting kernel needs more local memory than the device has | rewrites with [`Flush::PerItem`] |
 //! | it allows a smaller work-group than a launch asks for, or its launch is refused | runs that launch unchanged, and reports it |
-//! | a kernel in neither list, as from a binary in a link | runs it unchanged, and reports it |
+//! | a kernel in neither list | runs it unchanged, and reports it |
 //!
-//! With `has_globals`, the two programs have a copy each of variables that outlive a launch, so
-//! *all* launches must come from one of them. The second has every kernel: in source under its own
-//! name, and in SPIR-V as its counting version, for which an unread buffer will do.
+//! The two programs have a copy each of variables that outlive a launch, so a kernel that uses one
+//! is skipped. That needs the whole program in view: count nothing in a link with a binary, or in
+//! one of several parts of which one is a module that [`RewrittenSpirv::has_globals`].
 //!
 //! # What is a block
 //!
@@ -81,8 +80,7 @@
 //! Not counted, each with a reason for the user: C++ for OpenCL as source, blocks (`^`) and
 //! device-side enqueue, function pointers, recursion, a jump out of `({ ... })`, a call of the
 //! program's own overload of a built-in function, and a call of a kernel that declares local
-//! memory. The device must have 64-bit integers and 32-bit global atomics. In a counting copy,
-//! `__func__` is the copy's name.
+//! memory. The device must have 64-bit integers and 32-bit global atomics.
 //!
 //! # Limits
 //!

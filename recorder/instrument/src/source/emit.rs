@@ -221,6 +221,14 @@ impl Writer<'_> {
 
     /// Adds a body's counters, and passes them on to the functions that it calls.
     fn count(&self, patch: &mut Patch, function: usize, after_return: &str) {
+        // The copy has another name, which a kernel's `printf` must not show.
+        let (unit, declaration) = self.program.definition(function);
+        for at in declaration.range.clone() {
+            if let "__func__" | "__FUNCTION__" = unit.text(at) {
+                let name = unit.text(declaration.name);
+                patch.instead.insert(at, format!("\"{name}\""));
+            }
+        }
         let edits = &self.program.edits[function];
         for &(at, insertion) in &edits.insertions {
             match insertion {

@@ -62,9 +62,6 @@ pub trait Host {
 pub struct RewrittenSource {
     /// The new source of each unit, in order. It includes no file.
     pub sources: Vec<String>,
-    /// Whether the program has variables that outlive a launch. The new sources then hold every
-    /// original kernel too, under its own name.
-    pub has_globals: bool,
     /// How to read its counters.
     pub map: BlockMap,
 }
@@ -82,19 +79,14 @@ pub fn rewrite_source(
         outlines.push(outline::Outline::new(preprocessed.tokens, &files)?);
         preambles.push(preprocessed.preamble);
     }
-    let has_globals = outlines.iter().any(|outline| outline.has_globals);
     let program = program::Program::new(outlines, preambles, &files);
     let mut map = BlockMap {
         files: files.finish(),
         ..BlockMap::default()
     };
-    let plan = plan::plan(&program, flush, has_globals, &mut map)?;
+    let plan = plan::plan(&program, flush, &mut map)?;
     let sources = (0..units.len())
         .map(|unit| emit::emit(&program, &plan, unit, flush))
         .collect();
-    Ok(RewrittenSource {
-        sources,
-        has_globals,
-        map,
-    })
+    Ok(RewrittenSource { sources, map })
 }

@@ -6,6 +6,7 @@
 use super::files::Files;
 use super::lex::{Kind, Token};
 use crate::Error;
+use rustc_hash::FxHashSet;
 use std::ops::Range;
 
 pub(super) struct Outline {
@@ -15,8 +16,9 @@ pub(super) struct Outline {
     /// For a bracket, the index of the one that matches it.
     partners: Vec<u32>,
     pub declarations: Vec<Declaration>,
-    /// Whether it has variables that outlive a launch.
-    pub has_globals: bool,
+    /// The names of its variables at file scope that outlive a launch, and of constants that may
+    /// hold their addresses. A few other words of their declarations are among them.
+    pub lasting: FxHashSet<String>,
 }
 
 /// A function's prototype or definition, as token indices.
@@ -78,7 +80,7 @@ impl Outline {
             directives,
             partners,
             declarations: Vec::new(),
-            has_globals: false,
+            lasting: FxHashSet::default(),
         };
         let mut start = 0;
         while start < outline.tokens.len() {
@@ -193,7 +195,6 @@ impl Outline {
         let is_type = self.contains(start..at, &["typedef"]);
         match function {
             Some((name, parameters)) if !is_type => {
-                self.has_globals |= body.is_some_and(|body| self.declares_static(body..range.end));
                 self.declarations.push(Declaration {
                     range: range.clone(),
                     name,
@@ -201,16 +202,46 @@ impl Outline {
                     body,
                 });
             }
-            _ => self.has_globals |= !is_type && self.declares_global(start, at),
+            _ if is_type => {}
+            _ => self.note_lasting(start, at),
         }
         Ok(range.end)
     }
 
-    fn declares_static(&self, mut body: Range<usize>) -> bool {
+    fn note_lasting(&mut self, start: usize, semicolon: usize) {
+        let names_one = (start..semicolon).any(|at| self.lasting.contains(self.text(at)));
+        if names_one || self.declares_global(start, semicolon) {
+            let names: Vec<_> = self
+                .declared_names(start..semicolon)
+                .map(Into::into)
+                .collect();
+            self.lasting.extend(names);
+        }
+    }
+
+    fn declared_names(&self, range: Range<usize>) -> impl Iterator<Item = &str> {
+        let ends_name =
+            |word| matches!(word, ";" | "," | "=" | "[" | ")") || takes_parentheses(word);
+        range
+            .filter(move |&at| self.is_name(at) && ends_name(self.text(at + 1)))
+            .map(|at| self.text(at))
+    }
+
+    /// A variable that outlives a launch and that a function uses: one of `lasting`, or a `static`
+    /// one of its own.
+    pub(super) fn lasting_in(
+        &self,
+        function: &Declaration,
+        lasting: &FxHashSet<&str>,
+    ) -> Option<&str> {
         let is_constant = |at: usize| {
             (at - 1..at + 4).any(|near| matches!(self.text(near), "constant" | "__constant"))
         };
-        body.any(|at| self.text(at) == "static" && !is_constant(at))
+        let end = function.range.end;
+        (function.body?..end).find_map(|at| match self.text(at) {
+            "static" if !is_constant(at) => self.declared_names(at..end).next(),
+            word => lasting.contains(word).then_some(word),
+        })
     }
 
     fn declares_global(&self, start: usize, semicolon: usize) -> bool {
@@ -227,7 +258,14 @@ impl Outline {
                 .count()
                 <= if body.is_some() { 0 } else { 2 }
         };
-        let is_constant = says(&["constant", "__constant", "sampler_t", "_Static_assert"]);
+        // In `constant int *p`, the pointer itself is not constant.
+        let declarator = words.iter().map(|&at| self.text(at));
+        let in_constant_space = declarator
+            .take_while(|&word| word != "=")
+            .filter(|&word| matches!(word, "constant" | "__constant" | "*"))
+            .last()
+            .is_some_and(|word| word != "*");
+        let is_constant = in_constant_space || says(&["sampler_t", "_Static_assert"]);
         names.count() > 0 && !only_a_type && !is_constant
     }
 }

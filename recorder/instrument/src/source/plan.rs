@@ -24,12 +24,7 @@ pub(super) struct Counted {
 }
 
 /// Also fills in `map`'s kernels.
-pub(super) fn plan(
-    program: &Program,
-    flush: Flush,
-    has_globals: bool,
-    map: &mut BlockMap,
-) -> Result<Plan, Error> {
+pub(super) fn plan(program: &Program, flush: Flush, map: &mut BlockMap) -> Result<Plan, Error> {
     let functions = &program.functions;
     let mut budget = map_budget();
     let mut counted = Vec::new();
@@ -71,7 +66,7 @@ pub(super) fn plan(
                 .any(|&function| functions[function].synchronises);
         let scratch = flush.scratch(slots.len() as u32, may_skip_barrier);
         // Compiling an original that nothing can use would only cost time.
-        let keeps_original = has_globals || called[functions[index].name.as_str()];
+        let keeps_original = called[functions[index].name.as_str()];
         (
             index,
             Counted {

@@ -4,7 +4,7 @@ use super::body::{Edits, Usage, Walk};
 use super::files::Files;
 use super::outline::{Declaration, Outline};
 use crate::Count;
-use crate::flow::Function;
+use crate::flow::{Function, uses_lasting};
 use crate::limits::MAX_TOKENS;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -35,6 +35,7 @@ impl Program {
             (0..program.definitions.len()).map(|index| program.walk(index, files, &mut fuel));
         (program.functions, program.edits) = walks.unzip();
         program.count_unknown_entries();
+        program.fault_users_of_lasting_variables();
         program
     }
 
@@ -129,6 +130,17 @@ impl Program {
                 },
                 walk.edits,
             ),
+        }
+    }
+
+    fn fault_users_of_lasting_variables(&mut self) {
+        let lasting = self.units.iter().flat_map(|unit| &unit.lasting);
+        let lasting = lasting.map(String::as_str).collect();
+        for (function, &(unit, index)) in self.functions.iter_mut().zip(&self.definitions) {
+            let unit = &self.units[unit];
+            if let Some(variable) = unit.lasting_in(&unit.declarations[index], &lasting) {
+                function.fault = Some(uses_lasting(&function.name, variable));
+            }
         }
     }
 

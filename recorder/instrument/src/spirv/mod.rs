@@ -10,8 +10,9 @@ mod graph;
 mod module;
 mod op;
 mod runtime;
+mod variables;
 
-use crate::flow::{Function, Slots, assemble, map_budget, reach};
+use crate::flow::{Function, Slots, assemble, map_budget, reach, uses_lasting};
 use crate::limits::Budget;
 use crate::{Block, BlockMap, Error, Flush, Kernel, Skipped};
 use functions::{Counted, write_functions, write_wrapper};
@@ -25,7 +26,8 @@ pub struct RewrittenSpirv {
     /// The new module, in the host's byte order. Kernels keep their names, and specialisation
     /// constants their ids.
     pub module: Vec<u8>,
-    /// Whether the module has variables that outlive a launch.
+    /// Whether the module has variables that outlive a launch. Its own kernels that use them are
+    /// skipped, but one in another module may reach them through an import.
     pub has_globals: bool,
     /// How to read its counters.
     pub map: BlockMap,
@@ -42,6 +44,13 @@ pub fn rewrite_spirv(module: &[u8], flush: Flush) -> Result<RewrittenSpirv, Erro
     let (mut flows, mut counters) = analysed?;
     for entry in &module.entry_points {
         flows[module.function_index[&entry.function]].name = entry.name.clone();
+    }
+    let lasting = variables::lasting(&module);
+    for (flow, function) in flows.iter_mut().zip(&module.functions) {
+        flow.fault = variables::used_by(&module, function, &lasting).map(|id| {
+            let name = module.names.get(&id).cloned();
+            uses_lasting(&flow.name, &name.unwrap_or_else(|| format!("%{id}")))
+        });
     }
     let mut map = BlockMap {
         files: describer.files,
@@ -103,7 +112,7 @@ pub fn rewrite_spirv(module: &[u8], flush: Flush) -> Result<RewrittenSpirv, Erro
         .collect();
     Ok(RewrittenSpirv {
         module: bytes,
-        has_globals: has_globals(&module),
+        has_globals: !lasting.is_empty(),
         map,
     })
 }
@@ -166,19 +175,4 @@ fn may_skip_barrier(block: &Block) -> bool {
             || (opcode.starts_with("OpGroup") && !opcode.contains("NonUniform"))
     };
     !block.count.terms.is_empty() && block.instructions.iter().any(|found| waits(&found.opcode))
-}
-
-fn has_globals(module: &Module) -> bool {
-    let with = |opcode| {
-        module
-            .global_instructions()
-            .iter()
-            .filter(move |found| found.opcode == opcode)
-    };
-    let is_read_only = |kind| matches!(kind, op::DECORATION_CONSTANT | op::DECORATION_BUILT_IN);
-    let decorations = with(op::DECORATE).filter(|found| is_read_only(found.operands[1]));
-    let read_only: FxHashSet<_> = decorations.map(|found| found.operands[0]).collect();
-    with(op::VARIABLE).any(|found| {
-        found.operands[2] == op::STORAGE_CROSS_WORKGROUP && !read_only.contains(&found.operands[1])
-    })
 }

@@ -268,19 +268,33 @@ fn only_loops_that_are_surely_constant_go_without_a_counter() {
 }
 
 #[test]
-fn variables_that_outlive_a_launch_are_noticed() {
-    let has_globals = |code: &str| rewrite(code).unwrap().has_globals;
-    assert!(!has_globals(
-        "struct s; struct t { int a; }; enum { A }; typedef int u; constant int c = 1;;"
-    ));
-    assert!(!has_globals("void f(void) { static constant int c = 1; }"));
+fn only_kernels_that_use_a_variable_which_outlives_a_launch_are_skipped() {
+    let skipped = |code: &str| {
+        let kernels =
+            "kernel void user(void) { f(); } kernel void other(global int *x) { *x = 1; }";
+        let map = rewrite(&format!("{code} {kernels}")).unwrap().map;
+        let names = map.skipped.into_iter().map(|kernel| kernel.name);
+        names.collect::<Vec<_>>()
+    };
     for code in [
-        "global int n;",
-        "int n = 1;",
-        "struct s n;",
-        "struct { int a; } n;",
+        "struct s; struct t { int a; }; enum { A }; typedef int u; void f(void) { u a = A; }",
+        "constant int n = 2 * 3, m[2] = {1, 2};; void f(void) { n + m[0]; }",
+        "constant char *constant n = \"\"; void f(void) { n; }",
+        "void f(void) { static constant int c = 1; }",
+        "global int n; void f(void) {}",
+    ] {
+        assert!(skipped(code).is_empty(), "{code}");
+    }
+    for code in [
+        "global int n; void f(void) { n++; }",
+        "int m, n[2] = {1}; void f(void) { n[0]++; }",
+        "struct s n; void f(void) { n; }",
+        "struct { int a; } n; void f(void) { n.a++; }",
+        "int (*n)[4]; void f(void) { n++; }",
+        "constant int *n; void f(void) { n++; }",
+        "int n; global int *constant p = &n; void f(void) { ++*p; }",
         "void f(void) { static int n; }",
     ] {
-        assert!(has_globals(code), "{code}");
+        assert_eq!(skipped(code), ["user"], "{code}");
     }
 }
