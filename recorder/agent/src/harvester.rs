@@ -57,18 +57,22 @@ fn arm() {
     }
 }
 
-/// The program's signals must go to the program's threads.
 pub(crate) fn spawn_without_signals(name: &str, run: fn()) -> std::io::Result<()> {
+    without_signals(|| std::thread::Builder::new().name(name.into()).spawn(run)).map(drop)
+}
+
+/// Start our threads inside this: the program's signals must go to the program's threads.
+pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
     let (mut all, mut before) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     // SAFETY: each call fills the set that the next one reads.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());
         libc::pthread_sigmask(libc::SIG_SETMASK, all.as_ptr(), before.as_mut_ptr());
     }
-    let spawned = std::thread::Builder::new().name(name.into()).spawn(run);
+    let spawned = spawn();
     // SAFETY: `before` was filled above.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut()) };
-    spawned.map(drop)
+    spawned
 }
 
 fn run() {

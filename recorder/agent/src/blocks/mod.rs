@@ -1,5 +1,8 @@
 //! Hands block counts to the collector, for every API and level.
 
+mod rewritten;
+mod stack;
+
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::sync::atomic::AtomicBool;
@@ -8,6 +11,9 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use gprec_ring::Note;
 use gprec_ring::blockmap::{Buffer, KernelMap, Uncounted};
 use xxhash_rust::xxh3::Xxh3DefaultBuilder;
+
+pub(crate) use rewritten::{Counting, Invocation, Rewritten, build_failed};
+pub(crate) use stack::with_stack;
 
 use crate::cold::Cold;
 use crate::thread::Thread;

@@ -6,7 +6,7 @@ use gprec_ring::{Backend, Call as CallRecord, Level, NO_RESULT};
 
 use super::function::{Function, Hook, Object, Returns};
 use super::table::FUNCTIONS;
-use super::{commands, objects, preload, results, thunks};
+use super::{blocks, commands, objects, preload, results, thunks};
 use crate::guard::guard;
 use crate::thread::Thread;
 use crate::words::invoke;
@@ -27,9 +27,10 @@ pub(super) struct Call {
     pub(super) record: CallRecord,
     /// Set if the call is to be recorded.
     pub(super) thread: Option<&'static Thread>,
-    function: &'static Function,
+    pub(super) function: &'static Function,
     count: usize,
-    target: usize,
+    /// The driver's function.
+    pub(super) target: usize,
     /// The call that the thread was in before this one, while this one is in flight.
     outer: Option<[u64; 2]>,
 }
@@ -64,6 +65,8 @@ pub(super) fn intercept(
     }
     if function.object == Object::Platform {
         call.run_at_platform_level(binding == thunks::TRIAL);
+    } else if blocks::is_on() {
+        blocks::intercept(&mut call);
     } else {
         call.run_hook();
     }
@@ -88,7 +91,7 @@ impl Call {
         PLATFORM_CALLS.set(PLATFORM_CALLS.get().wrapping_add(1));
     }
 
-    fn run_hook(&mut self) {
+    pub(super) fn run_hook(&mut self) {
         match self.function.hook {
             Hook::None => self.forward(),
             Hook::Before(hook) => {

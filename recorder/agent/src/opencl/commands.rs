@@ -1,7 +1,7 @@
 //! The calls that enqueue a command: each gets an event, whether or not the program wants one,
 //! and is recorded with what it asks the device to do.
 
-use gprec_ring::{Launch, Work, WorkKind};
+use gprec_ring::{Flags, Launch, Work, WorkKind};
 
 use super::call::Call;
 use super::pending::{self, Pending, Wait};
@@ -51,7 +51,7 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
     if is_ours {
         call.arguments[position] = &raw mut own_event as usize;
     }
-    call.forward();
+    let counters = super::blocks::forward(call, action, thread);
     call.on_success(|call| {
         if matches!(action, Action::Range) {
             guard::inject_fault();
@@ -62,11 +62,14 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
             Action::Batch => driver::EVENT_QUEUE.of(event).unwrap_or(0),
             _ => call.arguments[0],
         };
-        let (queue, work) = (
+        let (queue, mut work) = (
             Queue::announced(handle, thread),
             describe(call, action, thread),
         );
         let command = thread.new_command_id();
+        if counters.is_some() {
+            work.flags.0 |= Flags::INSTRUMENTED.0;
+        }
         // The launch is this call's record.
         call.thread = None;
         if !thread.push(
@@ -84,6 +87,9 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
             return;
         }
         if event != 0 && (is_ours || driver::retain_event(event)) {
+            if let Some(counters) = counters {
+                counters.expect(command, &work);
+            }
             pending::add(
                 queue,
                 Pending {
@@ -149,7 +155,7 @@ fn describe(call: &Call, action: Action, thread: &Thread) -> Work {
 }
 
 /// The extents at a pointer that the driver has accepted, padded with ones; zeros for null.
-fn extents(call: &Call, position: usize, dimensions: usize) -> [u64; 3] {
+pub(super) fn extents(call: &Call, position: usize, dimensions: usize) -> [u64; 3] {
     // SAFETY: the driver has read that many.
     match unsafe { call.array::<u64>(position, dimensions.min(3)) } {
         [] => [0; 3],

@@ -15,6 +15,7 @@ pub(super) const DEVICE_COMPUTE_UNITS: Property = Property(Id::clGetDeviceInfo, 
 pub(super) const DEVICE_MAX_GROUP_SIZE: Property = Property(Id::clGetDeviceInfo, 0x1004);
 pub(super) const DEVICE_CLOCK_MHZ: Property = Property(Id::clGetDeviceInfo, 0x100c);
 pub(super) const DEVICE_MEMORY_BYTES: Property = Property(Id::clGetDeviceInfo, 0x101f);
+pub(super) const DEVICE_LOCAL_BYTES: Property = Property(Id::clGetDeviceInfo, 0x1023);
 pub(super) const DEVICE_TIMER_RESOLUTION: Property = Property(Id::clGetDeviceInfo, 0x1025);
 pub(super) const DEVICE_NAME: Property = Property(Id::clGetDeviceInfo, 0x102b);
 pub(super) const DEVICE_VENDOR: Property = Property(Id::clGetDeviceInfo, 0x102c);
@@ -22,6 +23,7 @@ pub(super) const DEVICE_DRIVER: Property = Property(Id::clGetDeviceInfo, 0x102d)
 pub(super) const DEVICE_VERSION: Property = Property(Id::clGetDeviceInfo, 0x102f);
 pub(super) const DEVICE_EXTENSIONS: Property = Property(Id::clGetDeviceInfo, 0x1030);
 pub(super) const DEVICE_PLATFORM: Property = Property(Id::clGetDeviceInfo, 0x1031);
+pub(super) const DEVICE_PARENT: Property = Property(Id::clGetDeviceInfo, 0x1042);
 pub(super) const DEVICE_UUID: Property = Property(Id::clGetDeviceInfo, 0x106a);
 pub(super) const CONTEXT_REFERENCES: Property = Property(Id::clGetContextInfo, 0x1080);
 pub(super) const CONTEXT_DEVICES: Property = Property(Id::clGetContextInfo, 0x1081);
@@ -34,6 +36,10 @@ pub(super) const MEMORY_CONTEXT: Property = Property(Id::clGetMemObjectInfo, 0x1
 pub(super) const IMAGE_PIXEL_BYTES: Property = Property(Id::clGetImageInfo, 0x1111);
 pub(super) const SAMPLER_CONTEXT: Property = Property(Id::clGetSamplerInfo, 0x1151);
 pub(super) const PROGRAM_CONTEXT: Property = Property(Id::clGetProgramInfo, 0x1161);
+pub(super) const PROGRAM_DEVICES: Property = Property(Id::clGetProgramInfo, 0x1163);
+pub(super) const PROGRAM_BINARY_SIZES: Property = Property(Id::clGetProgramInfo, 0x1165);
+pub(super) const PROGRAM_BINARIES: Property = Property(Id::clGetProgramInfo, 0x1166);
+pub(super) const PROGRAM_KERNEL_NAMES: Property = Property(Id::clGetProgramInfo, 0x1168);
 pub(super) const KERNEL_NAME: Property = Property(Id::clGetKernelInfo, 0x1190);
 pub(super) const KERNEL_CONTEXT: Property = Property(Id::clGetKernelInfo, 0x1193);
 pub(super) const KERNEL_PROGRAM: Property = Property(Id::clGetKernelInfo, 0x1194);
@@ -45,6 +51,14 @@ pub(super) const EVENT_QUEUED: Property = Property(Id::clGetEventProfilingInfo, 
 pub(super) const EVENT_SUBMITTED: Property = Property(Id::clGetEventProfilingInfo, 0x1281);
 pub(super) const EVENT_START: Property = Property(Id::clGetEventProfilingInfo, 0x1282);
 pub(super) const EVENT_END: Property = Property(Id::clGetEventProfilingInfo, 0x1283);
+
+/// A property that an object has on each device.
+#[derive(Clone, Copy)]
+pub(super) struct PerDevice(Id, u32);
+
+pub(super) const BUILD_LOG: PerDevice = PerDevice(Id::clGetProgramBuildInfo, 0x1183);
+pub(super) const KERNEL_GROUP_SIZE: PerDevice = PerDevice(Id::clGetKernelWorkGroupInfo, 0x11b0);
+pub(super) const KERNEL_LOCAL_BYTES: PerDevice = PerDevice(Id::clGetKernelWorkGroupInfo, 0x11b2);
 
 /// Types for which any bytes are a value.
 pub(super) trait Plain: Copy + Default {}
@@ -59,7 +73,7 @@ impl Plain for usize {}
 /// # Safety
 /// The arguments must be what the function takes.
 #[inline]
-unsafe fn status_of(function: Id, arguments: &[usize]) -> i32 {
+pub(super) unsafe fn status_of(function: Id, arguments: &[usize]) -> i32 {
     // SAFETY: the caller vouches for the arguments.
     let call = |target| unsafe { invoke(target, arguments) } as i32;
     thunks::real(function as usize).map_or(INVALID_OPERATION, call)
@@ -111,6 +125,39 @@ impl Property {
                 .trim()
                 .into(),
         )
+    }
+}
+
+impl PerDevice {
+    /// Reads it into `value`, which must be large enough, and gives its size in bytes.
+    fn read<T: Plain>(self, handle: usize, device: usize, value: &mut [T]) -> Option<usize> {
+        let (room, mut size) = (size_of_val(value), 0_usize);
+        let place = if room == 0 {
+            0
+        } else {
+            value.as_mut_ptr() as usize
+        };
+        let arguments = [
+            handle,
+            device,
+            self.1 as usize,
+            room,
+            place,
+            &raw mut size as usize,
+        ];
+        // SAFETY: these queries have this signature, and `value` has that much room.
+        (unsafe { status_of(self.0, &arguments) } == 0).then_some(size)
+    }
+
+    pub(super) fn of(self, handle: usize, device: usize) -> Option<u64> {
+        let mut value = [0];
+        self.read(handle, device, &mut value).map(|_| value[0])
+    }
+
+    pub(super) fn text_of(self, handle: usize, device: usize) -> Option<String> {
+        let mut bytes = vec![0_u8; self.read::<u8>(handle, device, &mut [])?];
+        self.read(handle, device, &mut bytes)?;
+        Some(String::from_utf8_lossy(&bytes).replace('\0', ""))
     }
 }
 

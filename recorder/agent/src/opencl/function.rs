@@ -6,10 +6,11 @@ use gprec_ring::Level;
 
 use super::call::Call;
 use super::commands::Action;
-use super::table::FUNCTIONS;
+use super::table::{FUNCTIONS, Id};
 
 #[derive(Clone, Copy)]
 pub(super) struct Function {
+    pub(super) id: Id,
     pub(super) name: &'static CStr,
     /// Its place in the loader's dispatch table. An extension has none.
     pub(super) slot: Option<usize>,
@@ -105,6 +106,7 @@ macro_rules! functions {
 
         pub(super) static FUNCTIONS: [super::function::Function; COUNT] = [$(
             super::function::Function {
+                id: Id::$name,
                 name: crate::words::c_name(concat!(stringify!($name), "\0")),
                 slot: $slot,
                 object: super::function::Object::$object,

@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
 use super::call::Call;
-use super::driver;
+use super::{blocks, driver};
 use crate::handles::HandleMap;
 use crate::identity::{Identity, Kernels};
 use crate::thread::Thread;
@@ -45,9 +45,10 @@ pub(super) fn created(call: &mut Call) {
 
 /// Hooks `clCreateKernelsInProgram`.
 pub(super) fn create_all(call: &mut Call) {
-    call.forward_for_list(1, |_, kernels| {
+    call.forward_for_list(1, |call, kernels| {
         for &kernel in kernels {
             identify(kernel);
+            blocks::kernel_created(kernel, call.arguments[0]);
         }
     });
 }
@@ -60,7 +61,12 @@ fn loaded<'a>(program: usize, parts: impl Iterator<Item = &'a [u8]>) {
 }
 
 /// The strings of a call that has accepted a count, their addresses and maybe their lengths.
-fn strings<'a>(call: &Call, count: usize, addresses: usize, lengths: usize) -> Vec<&'a [u8]> {
+pub(super) fn strings<'a>(
+    call: &Call,
+    count: usize,
+    addresses: usize,
+    lengths: usize,
+) -> Vec<&'a [u8]> {
     let count = call.int(count) as usize;
     // SAFETY: the driver has read both lists, and each string.
     unsafe {

@@ -16,8 +16,8 @@ use gprec_ring::{Completion, Ending, Level};
 use rustc_hash::FxHashMap;
 
 use super::call::Call;
-use super::driver;
 use super::queues::Queue;
+use super::{blocks, driver};
 use crate::harvester::lock_briefly;
 use crate::thread::Thread;
 
@@ -182,6 +182,10 @@ fn completion(pending: &Pending, wait: Wait, thread: &Thread) -> Option<Completi
         Some(0) | None => timestamps().unwrap_or(Ending::NoTimestamps),
     };
     let seen = wait.saw(pending).unwrap_or_else(|| thread.now());
+    let has_failed = matches!(ending, Ending::Failed(_));
+    if blocks::is_on() && !blocks::collect(pending.command, has_failed, thread) {
+        return None;
+    }
     Some(Completion {
         command: pending.command,
         seen,
@@ -216,6 +220,7 @@ pub(crate) fn harvest_everything() {
 
 /// For a forked child, in which another thread may have held a lane's lock.
 pub(crate) fn forget_commands() {
+    blocks::forget_readbacks();
     LANES
         .iter()
         .for_each(|slot| slot.store(ptr::null_mut(), Relaxed));

@@ -2,8 +2,14 @@
 
 use gprec_ring::ResultNote;
 
+pub(super) const MEM_OBJECT_ALLOCATION_FAILURE: i32 = -4;
+pub(super) const OUT_OF_RESOURCES: i32 = -5;
+pub(super) const OUT_OF_HOST_MEMORY: i32 = -6;
 pub(super) const PROFILING_INFO_NOT_AVAILABLE: i32 = -7;
+pub(super) const BUILD_PROGRAM_FAILURE: i32 = -11;
+pub(super) const COMPILE_PROGRAM_FAILURE: i32 = -15;
 pub(super) const INVALID_VALUE: i32 = -30;
+pub(super) const INVALID_WORK_GROUP_SIZE: i32 = -54;
 pub(super) const INVALID_OPERATION: i32 = -59;
 pub(super) const PLATFORM_NOT_FOUND: i32 = -1001;
 
@@ -17,6 +23,11 @@ pub(super) fn notes() -> Vec<ResultNote> {
         failed: code != 0,
     };
     NAMES.iter().map(note).collect()
+}
+
+pub(super) fn name(code: i32) -> String {
+    let known = NAMES.iter().find(|entry| entry.0 == code);
+    known.map_or_else(|| format!("error {code}"), |entry| entry.1.into())
 }
 
 const NAMES: &[(i32, &str)] = &[

@@ -166,6 +166,9 @@ functions! {
         clMemBlockingFreeINTEL(2, Context) -> Status, Work, Before(memory::freeing);
         clGetMemAllocInfoINTEL(6, Context) -> Status, All;
         clSetKernelArgMemPointerINTEL(3, Kernel) -> Status, All;
+        clSetKernelArgDevicePointerEXT(3, Kernel) -> Status, All;
+        clSetKernelArgSVMPointerARM(3, Kernel) -> Status, All;
+        clSetKernelExecInfoARM(4, Kernel) -> Status, All;
         clEnqueueMemcpyINTEL(8, Queue) -> Status, Work, MayBlock(1, CopiesPointers);
         clEnqueueMemFillINTEL(8, Queue) -> Status, Work, Enqueue(Moves(Fill, Bytes(4)));
         clEnqueueMemsetINTEL(7, Queue) -> Status, Work, Enqueue(Moves(Fill, Bytes(3)));

@@ -1,0 +1,152 @@
+//! Puts a shadow in its kernel's place for one launch.
+
+use std::sync::Arc;
+
+use super::kernels::{KERNELS, Kernel, Shadow, refused};
+use super::programs::UNSEEN;
+use super::readback::Counters;
+use super::twin::Variant;
+use crate::blocks::uncounted;
+use crate::guard::guard;
+use crate::opencl::call::Call;
+use crate::opencl::commands::{Action, extents};
+use crate::opencl::{driver, kernels};
+use crate::selection::{self, Launches};
+use crate::thread::Thread;
+
+static LAUNCHES: Launches = Launches::new();
+
+/// A launch that is about to be counted.
+struct Prepared {
+    kernel: Arc<Kernel>,
+    shadow: Shadow,
+    counters: Counters,
+}
+
+/// Forwards an enqueue call that has a place for its event. Gives counters if a shadow was launched.
+#[inline]
+pub(in crate::opencl) fn forward(
+    call: &mut Call,
+    action: Action,
+    thread: &Thread,
+) -> Option<Counters> {
+    if super::is_on() && matches!(action, Action::Range | Action::Groups | Action::Task) {
+        return forward_kernel(call, action, thread);
+    }
+    call.forward();
+    None
+}
+
+#[inline(never)]
+fn forward_kernel(call: &mut Call, action: Action, thread: &Thread) -> Option<Counters> {
+    let (original, began) = (call.arguments[1], thread.now());
+    let prepared = guard(|| prepare(call, action, thread)).unwrap_or(Ok(None));
+    let producer = thread.producer();
+    producer.count_overhead(thread.now().wrapping_sub(began));
+    let reason = match prepared {
+        Ok(None) => None,
+        Err(reason) => Some(reason),
+        Ok(Some(prepared)) => {
+            call.arguments[1] = prepared.shadow.kernel.handle;
+            call.forward();
+            call.arguments[1] = original;
+            let counters = guard(|| prepared.conclude(call, thread));
+            if call.succeeded() {
+                return counters;
+            }
+            guard(|| {
+                drop(counters);
+                refused("launch its counting version", call.record.result)
+            })
+        }
+    };
+    // If the call itself is at fault, this gives the program its own error.
+    call.forward();
+    if let Some(reason) = reason {
+        call.on_success(|_| report(original, &reason, thread));
+    }
+    None
+}
+
+/// `None` if the launch is not chosen.
+fn prepare(call: &Call, action: Action, thread: &Thread) -> Result<Option<Prepared>, String> {
+    let kernel = KERNELS.get(call.arguments[1]).ok_or(UNSEEN)?;
+    let chosen = kernel
+        .is_chosen
+        .then(|| LAUNCHES.choose(kernel.identity.id));
+    let Some(launch) = chosen.flatten() else {
+        return Ok(None);
+    };
+    let group = match (action, call.int(2) as usize) {
+        (Action::Range | Action::Groups, dimensions @ 1..=3) => extents(call, 5, dimensions),
+        _ => [1; 3],
+    };
+    let group = group.into_iter().fold(1, u64::saturating_mul);
+    if group == 0 && matches!(action, Action::Groups) {
+        return Err("it was launched by a number of groups of no stated size; give one".into());
+    }
+    let shadow = shadow_that_fits(&kernel, call.arguments[0], thread)?;
+    let counters = match shadow.group_limit {
+        Some(limit) if group > limit => Err(format!(
+            "its counting version allows work-groups of {limit}, and the launch has {group}; use \
+             smaller work-groups"
+        )),
+        _ => Counters::attach(&shadow, launch),
+    };
+    match counters {
+        Ok(counters) => Ok(Some(Prepared {
+            kernel,
+            shadow,
+            counters,
+        })),
+        Err(reason) => {
+            kernel.put_back(shadow);
+            Err(reason)
+        }
+    }
+}
+
+/// Local memory is checked here, as PoCL ends the process when a kernel needs too much.
+fn shadow_that_fits(kernel: &Kernel, queue: usize, thread: &Thread) -> Result<Shadow, String> {
+    let device = driver::QUEUE_DEVICE.of(queue).ok_or(UNSEEN)?;
+    let context = driver::KERNEL_CONTEXT.of(kernel.handle).ok_or(UNSEEN)?;
+    let build = kernel.program.build_for(device).ok_or(
+        "its program was not built for the queue's device; name that device when building it",
+    )?;
+    let shadow = kernel.take_shadow(build.twin(context, Variant::Fastest)?, thread)?;
+    let needed = || driver::KERNEL_LOCAL_BYTES.of(shadow.kernel.handle, build.device);
+    let fits = |limit| needed().is_some_and(|bytes| bytes <= limit);
+    if shadow.twin.local_limit.is_none_or(fits) {
+        return Ok(shadow);
+    }
+    kernel.put_back(shadow);
+    kernel.take_shadow(build.twin(context, Variant::Lean)?, thread)
+}
+
+impl Prepared {
+    fn conclude(mut self, call: &Call, thread: &Thread) -> Counters {
+        self.kernel.put_back(self.shadow);
+        if call.succeeded() {
+            // SAFETY: the driver has just written the event there.
+            let event = unsafe { call.array::<usize>(call.event_position(), 1) }[0];
+            self.counters.read_after(call.arguments[0], event, thread);
+        }
+        self.counters
+    }
+}
+
+/// Hooks `clCommandNDRangeKernelKHR`.
+pub(super) fn put_in_command_buffer(call: &mut Call) {
+    const REASON: &str = "it was put in a command buffer, which runs unchanged; enqueue it \
+        directly to count it";
+    if let Some(thread) = Thread::current() {
+        report(call.arguments[3], REASON, thread);
+    }
+}
+
+fn report(kernel: usize, reason: &str, thread: &Thread) {
+    let identity = kernels::identity(kernel);
+    if selection::has_kernel(&identity.name) {
+        uncounted(Some(identity.id), &identity.name, reason, thread);
+    }
+}

@@ -1,0 +1,199 @@
+//! A launch's counters: a buffer of its own, read by a command that follows it.
+//!
+//! Nothing here waits for a kernel, which a user event may hold up for ever. The counts go to the
+//! trace when the launch is seen to have ended, together with its times.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use gprec_ring::{Level, Work};
+
+use super::kernels::{Shadow, refused};
+use super::owned::Owned;
+use crate::blocks::{Counting, Invocation};
+use crate::cold::Cold;
+use crate::opencl::driver::{self, status_of};
+use crate::opencl::pending;
+use crate::opencl::queues::Queue;
+use crate::opencl::table::Id;
+use crate::thread::{Thread, nap};
+
+/// The most that the counters of unfinished launches may take, on the host and on the devices.
+const MAX_HELD_BYTES: usize = 256 << 20;
+/// Stands for what a driver keeps with a buffer and a read.
+const BOOKKEEPING_BYTES: usize = 4 << 10;
+/// At that limit, how long a launch waits for any earlier one to end.
+const ROOM_PATIENCE: Duration = Duration::from_secs(5);
+/// How long a harvest waits for a read whose kernel has ended. The wait has to end: we may be in
+/// a callback on the very thread that would do the read.
+const READ_PATIENCE: Duration = Duration::from_millis(200);
+/// How many harvests wait for one read. Later ones only look.
+const READ_WAITS: u32 = 10;
+const NAP: Duration = Duration::from_micros(50);
+
+/// By command.
+static READS: Cold<BTreeMap<u64, (Counters, Invocation)>> = Cold::new(BTreeMap::new());
+static HELD_BYTES: AtomicUsize = AtomicUsize::new(0);
+static FREED: AtomicU64 = AtomicU64::new(0);
+
+pub(in crate::opencl) struct Counters {
+    counting: Arc<Counting>,
+    launch: u64,
+    /// Until the read is enqueued, after which the driver keeps it.
+    buffer: Option<Owned>,
+    /// The read's event.
+    read: Option<Owned>,
+    /// The driver may write here until the read has ended.
+    counts: Vec<u64>,
+    waits_left: u32,
+}
+
+impl Counters {
+    /// Gives the shadow a new buffer of zeros.
+    pub(super) fn attach(shadow: &Shadow, launch: u64) -> Result<Self, String> {
+        const COPY_HOST_MEMORY: usize = 1 << 5;
+        wait_for_room()?;
+        let counting = shadow.counting.clone();
+        let (bytes, argument) = (counting.buffer_bytes, counting.argument as usize);
+        let counts = vec![0_u64; bytes / size_of::<u64>()];
+        let zeros = counts.as_ptr() as usize;
+        let arguments = [shadow.twin.context, COPY_HOST_MEMORY, bytes, zeros];
+        // SAFETY: there are that many bytes to copy.
+        let buffer =
+            unsafe { Owned::create(Id::clCreateBuffer, &arguments, Id::clReleaseMemObject) }
+                .map_err(|status| refused("allocate its counters", status))?;
+        let value = &raw const buffer.handle as usize;
+        let arguments = [shadow.kernel.handle, argument, size_of::<usize>(), value];
+        // SAFETY: the value is a buffer's handle.
+        let status = unsafe { status_of(Id::clSetKernelArg, &arguments) };
+        if status != 0 {
+            return Err(refused("give its counting version the counters", status));
+        }
+        HELD_BYTES.fetch_add(bytes + BOOKKEEPING_BYTES, Relaxed);
+        Ok(Self {
+            counting,
+            launch,
+            buffer: Some(buffer),
+            read: None,
+            counts,
+            waits_left: READ_WAITS,
+        })
+    }
+
+    pub(super) fn read_after(&mut self, queue: usize, kernel_event: usize, thread: &Thread) {
+        let Some(buffer) = self.buffer.take() else {
+            return;
+        };
+        let [waits, list] = match Queue::find(queue) {
+            Some(queue) if queue.in_order => [0, 0],
+            _ => [1, &raw const kernel_event as usize],
+        };
+        let (bytes, counts) = (self.counting.buffer_bytes, self.counts.as_mut_ptr());
+        let mut event = 0_usize;
+        let (counts, out) = (counts as usize, &raw mut event as usize);
+        let arguments = [queue, buffer.handle, 0, 0, bytes, counts, waits, list, out];
+        // SAFETY: `counts` has that many bytes, and is not freed before the read has ended.
+        match unsafe { status_of(Id::clEnqueueReadBuffer, &arguments) } {
+            0 => self.read = Some(Owned::new(event, Id::clReleaseEvent)),
+            status => self.report_loss(status, thread),
+        }
+        // A program that waits for the kernel's event need not start what comes after it.
+        driver::flush(queue);
+    }
+
+    /// Call once the launch is recorded, and before it can be harvested.
+    pub(in crate::opencl) fn expect(self, command: u64, work: &Work) {
+        let invocation = Invocation {
+            command,
+            launch: self.launch,
+            global_size: work.global_size,
+        };
+        if self.read.is_some() {
+            drop(READS.with(|reads| reads.insert(command, (self, invocation))));
+        }
+    }
+
+    /// The read's status, which is above 0 until it has ended.
+    fn status(&self) -> i32 {
+        let status = |read: &Owned| driver::EVENT_STATUS.of(read.handle).unwrap_or(1);
+        self.read.as_ref().map_or(0, status)
+    }
+
+    fn await_read(&mut self) -> i32 {
+        let began = Instant::now();
+        while self.status() > 0 && self.waits_left > 0 && began.elapsed() < READ_PATIENCE {
+            nap(NAP);
+        }
+        self.waits_left = self.waits_left.saturating_sub(1);
+        self.status()
+    }
+
+    fn report_loss(&self, status: i32, thread: &Thread) {
+        let reason = refused("read its counters", status);
+        self.counting.report(&reason, thread);
+    }
+}
+
+impl Drop for Counters {
+    fn drop(&mut self) {
+        if self.status() > 0 {
+            std::mem::take(&mut self.counts).leak();
+        }
+        HELD_BYTES.fetch_sub(self.counting.buffer_bytes + BOOKKEEPING_BYTES, Relaxed);
+        FREED.fetch_add(1, Relaxed);
+    }
+}
+
+/// Sends the counts, if any, of a command that has ended. False if it is too early for that.
+pub(in crate::opencl) fn collect(command: u64, has_failed: bool, thread: &Thread) -> bool {
+    let Some((mut counters, invocation)) = READS.with(|reads| reads.remove(&command)) else {
+        return true;
+    };
+    if has_failed || !thread.records(Level::Paused) {
+        return true;
+    }
+    match counters.await_read() {
+        0 => {
+            let counts = std::mem::take(&mut counters.counts);
+            counters.counting.send(invocation, counts, thread);
+        }
+        status @ ..0 => counters.report_loss(status, thread),
+        _ => {
+            drop(READS.with(|reads| reads.insert(command, (counters, invocation))));
+            return false;
+        }
+    }
+    true
+}
+
+/// Holds back a program that enqueues far ahead of its devices, for as long as they make progress.
+fn wait_for_room() -> Result<(), String> {
+    /// How many had been freed when a wait was last in vain.
+    static STALLED_AT: AtomicU64 = AtomicU64::new(u64::MAX);
+    let (mut freed, mut since) = (FREED.load(Relaxed), Instant::now());
+    while HELD_BYTES.load(Relaxed) > MAX_HELD_BYTES {
+        pending::harvest_everything();
+        if FREED.load(Relaxed) != freed {
+            (freed, since) = (FREED.load(Relaxed), Instant::now());
+        } else if STALLED_AT.load(Relaxed) == freed || since.elapsed() > ROOM_PATIENCE {
+            STALLED_AT.store(freed, Relaxed);
+            return Err(format!(
+                "the counters of launches that have not ended take {} MiB; wait for the device \
+                 more often, or count fewer launches with --launches",
+                MAX_HELD_BYTES >> 20
+            ));
+        } else {
+            nap(NAP * 20);
+        }
+    }
+    Ok(())
+}
+
+/// For a forked child, which must leave its parent's objects alone.
+pub(in crate::opencl) fn forget_readbacks() {
+    std::mem::forget(READS.with(std::mem::take));
+    HELD_BYTES.store(0, Relaxed);
+}
