@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use gprec_format::{
-    Call, Calls, Command, CommandKind, Commands, Function, Kind, Operation, ProcessId,
+    Call, Calls, Command, CommandKind, Commands, Function, Kind, Operation, ProcessId, Range,
+    Ranges,
 };
 
 use super::Input;
@@ -18,6 +19,7 @@ pub(crate) struct Shared<Entry> {
 }
 
 pub(crate) type CallRow<'a> = Row<'a, Shared<Function>, Call>;
+pub(crate) type RangeRow<'a> = Row<'a, Shared<String>, Range>;
 pub(crate) type CommandRow<'a> = Row<'a, Shared<(Operation, Arc<Name>)>, Command>;
 
 impl<Entry, Record> Row<'_, Shared<Entry>, Record> {
@@ -38,6 +40,12 @@ impl<Entry, Record> Row<'_, Shared<Entry>, Record> {
 impl CallRow<'_> {
     pub(crate) fn function(&self) -> &Function {
         &self.shared.entries[self.record.function as usize]
+    }
+}
+
+impl RangeRow<'_> {
+    pub(crate) fn name(&self) -> &str {
+        &self.shared.entries[self.record.name as usize]
     }
 }
 
@@ -105,4 +113,23 @@ pub(crate) fn commands<'a>(
     };
     let order = move |command: &Command| (time(command), command.correlation);
     merge(sources(inputs, Kind::COMMANDS, window), load, order)
+}
+
+/// The ranges that overlap `window`, by their start. A range comes before those nested in it.
+pub(crate) fn ranges<'a>(
+    inputs: &'a [Input<'a>],
+    window: Window,
+) -> impl Iterator<Item = RangeRow<'a>> {
+    let load = move |(input, frame): Source| {
+        let Ranges {
+            process,
+            names: entries,
+            mut rows,
+        } = input.read(frame)?;
+        let window = window.seen_from(input.source.offset_ns);
+        rows.retain(|range| window.overlaps(range.start_ns, range.end_ns()));
+        Some((Shared { process, entries }, rows))
+    };
+    let order = |range: &Range| (range.start_ns, u64::MAX - range.duration_ns);
+    merge(sources(inputs, Kind::RANGES, window), load, order)
 }

@@ -4,6 +4,7 @@ mod busy;
 mod fold;
 mod health;
 mod narrative;
+mod ranges;
 mod summary;
 mod tables;
 
@@ -82,6 +83,7 @@ impl Report {
             health::object(&summary.health),
         ];
         document.extend(view.tables());
+        document.push(summary.ranges.table(top));
         document.push(Part::Field("findings", Value::List(Vec::new())));
         output.print(document, format)
     }

@@ -9,6 +9,7 @@ use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
 use super::busy::Busy;
 use super::fold::{FunctionKey, Tallies, Tally, fold};
 use super::health::Health;
+use super::ranges::RangeSummary;
 use crate::histogram::Distribution;
 use crate::input::{Input, Inputs};
 use crate::names::Name;
@@ -20,6 +21,7 @@ pub(super) struct Summary {
     pub window: Window,
     pub devices: Vec<DeviceSummary>,
     pub functions: Vec<FunctionSummary>,
+    pub ranges: RangeSummary,
     /// One for each trace.
     pub health: Vec<Health>,
 }
@@ -123,9 +125,11 @@ impl Summary {
         let mut devices = Vec::<DeviceSummary>::new();
         let mut functions = Tallies::default();
         let mut health = Vec::<Health>::new();
+        let mut ranges = RangeSummary::default();
         inputs.analyze(
-            |input| summarize(input, window),
-            |(own_devices, own_functions, own_health)| {
+            |input| (RangeSummary::of(input, window), summarize(input, window)),
+            |(own_ranges, (own_devices, own_functions, own_health))| {
+                ranges = own_ranges.merge(std::mem::take(&mut ranges));
                 let first_id = devices.last().map_or(0, |last| last.id + 1);
                 devices.extend(own_devices.into_iter().map(|device| DeviceSummary {
                     id: first_id + device.id,
@@ -147,6 +151,7 @@ impl Summary {
             window,
             devices,
             functions: functions.collect(),
+            ranges,
             health,
         })
     }

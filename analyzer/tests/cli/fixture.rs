@@ -222,6 +222,16 @@ impl Recording {
         self.writer.write(&chunk).unwrap();
     }
 
+    /// Writes one chunk.
+    pub(crate) fn ranges<'a>(&mut self, specs: impl IntoIterator<Item = (&'a str, Range)>) {
+        let mut chunk = Ranges::default();
+        for (name, range) in specs {
+            let name = intern(&mut chunk.names, name.into());
+            chunk.rows.push(Range { name, ..range });
+        }
+        self.writer.write(&chunk).unwrap();
+    }
+
     /// Puts `clFinish` in flight from 2 us, behind `count` launches of `spin` from 1 us.
     pub(crate) fn hang(&mut self, count: u64, written: bool) {
         self.status.time_ns = 5_000_002_000;

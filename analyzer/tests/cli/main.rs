@@ -7,5 +7,6 @@ mod log;
 mod names;
 #[cfg(feature = "perfetto")]
 mod perfetto;
+mod ranges;
 mod report;
 mod stalls;

@@ -6,6 +6,7 @@ mod forge;
 mod lies;
 mod limits;
 mod opening;
+mod ranges;
 mod round_trip;
 mod samples;
 mod stalls;

@@ -65,13 +65,21 @@ fn draw<'a>(
     let mut launches = Launches::new(records::commands(inputs, window, selection, |it| {
         it.launch_ns
     }));
+    // Ranges share their thread's track with calls, so the two are drawn in one order of time.
+    let mut ranges = records::ranges(inputs, window).peekable();
+    let mut draw_ranges = |painter: &mut Painter, until_ns| {
+        std::iter::from_fn(|| ranges.next_if(|range| range.record.start_ns <= until_ns))
+            .try_for_each(|range| painter.range(&range))
+    };
     for call in records::calls(inputs, window) {
         let start_ns = call.record.start_ns;
         while let Some(open) = in_flight.pop_if(|open| open.start_ns <= start_ns) {
             if !has_returned_as(open, &call) {
+                draw_ranges(&mut painter, open.start_ns)?;
                 painter.call_in_flight(open)?;
             }
         }
+        draw_ranges(&mut painter, start_ns)?;
         let flows = launches.claim(&call, || painter.new_flow());
         painter.call(&call, &flows)?;
         while let Some(launch) = launches.next_before(start_ns) {
@@ -79,8 +87,10 @@ fn draw<'a>(
         }
     }
     while let Some(open) = in_flight.pop() {
+        draw_ranges(&mut painter, open.start_ns)?;
         painter.call_in_flight(open)?;
     }
+    draw_ranges(&mut painter, u64::MAX)?;
     while let Some(launch) = launches.next_before(u64::MAX) {
         painter.command(&launch.row, launch.flow)?;
     }

@@ -18,7 +18,8 @@ pub(super) fn advice(inputs: &Inputs, window: Window) -> Result<Option<String>> 
     let mut extents = Vec::new();
     for source in inputs.sources() {
         let input = inputs.open(source)?;
-        let frames = [Kind::CALLS, Kind::COMMANDS].map(|kind| input.frames_in(kind, window));
+        let frames =
+            [Kind::CALLS, Kind::COMMANDS, Kind::RANGES].map(|kind| input.frames_in(kind, window));
         let common = |time_ns: u64| time_ns.saturating_add(source.offset_ns);
         let frames = frames.into_iter().flatten();
         extents.extend(frames.map(|it| (common(it.start_ns), common(it.end_ns), it.rows)));

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use gprec_format::{CallInFlight, CommandsInFlight, Operation, Outcome, ProcessId, QueueId};
+use gprec_format::{CallInFlight, CommandsInFlight, Operation, Outcome, ProcessId, QueueId, Scope};
 use gprec_perfetto::{Argument, Slice, Track};
 use rustc_hash::FxHashMap;
 
 use super::tracks::Tracks;
-use crate::input::records::{CallRow, CommandRow};
+use crate::input::records::{CallRow, CommandRow, RangeRow};
 use crate::names::Name;
 use crate::render::units;
 
@@ -90,6 +90,21 @@ impl<'a, 'w> Painter<'a, 'w> {
             arguments: &arguments,
             flows_out,
             ..bare(&function.name, "call", call.start_ns)
+        };
+        self.draw(track, slice)
+    }
+
+    pub(super) fn range(&mut self, row: &RangeRow) -> io::Result<()> {
+        let (range, process) = (&row.record, row.shared.process);
+        let track = match range.scope {
+            Scope::Thread | Scope::Instant => self.tracks.thread(process, range.tid)?,
+            Scope::Process => self.tracks.ranges(process)?,
+        };
+        self.unfinished.extend((!range.finished).then_some(process));
+        let slice = Slice {
+            end_ns: range.finished.then(|| range.end_ns()),
+            arguments: if range.finished { &[] } else { &[UNFINISHED] },
+            ..bare(row.name(), "range", range.start_ns)
         };
         self.draw(track, slice)
     }

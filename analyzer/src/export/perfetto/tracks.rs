@@ -37,6 +37,7 @@ impl Numbering {
 enum Key {
     Thread(u32),
     Queue(QueueId, bool),
+    Ranges,
 }
 
 pub(super) struct Tracks<'a, 'w> {
@@ -99,6 +100,17 @@ impl<'a, 'w> Tracks<'a, 'w> {
         name.extend(renumbered("tid", Some(real_tid), tid));
         let track = self.timeline.thread(parent, pid, tid, &name)?;
         self.tracks.insert(key, track);
+        Ok(track)
+    }
+
+    /// For the ranges that belong to no one thread.
+    pub(super) fn ranges(&mut self, process: ProcessId) -> io::Result<Track> {
+        if let Some(&track) = self.tracks.get(&(process, Key::Ranges)) {
+            return Ok(track);
+        }
+        let (parent, _) = self.process(process)?;
+        let track = self.timeline.track(parent, "Ranges")?;
+        self.tracks.insert((process, Key::Ranges), track);
         Ok(track)
     }
 
