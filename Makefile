@@ -6,7 +6,7 @@ DEMO := target/demo
 PYTHON_SOURCE = $(shell git ls-files '*.py' '*.pyi' ':!tests/programs' ':!*/tests/*' ':!testdata') \
 	tests/bench/run
 
-.PHONY: build demo test test-slow lint bench install
+.PHONY: build demo test test-slow test-gpu lint bench install
 
 build:
 	cargo build --release
@@ -29,6 +29,11 @@ test-slow:
 	@tests/setup test-slow
 	cargo build --release
 	cargo test --release -p gprec-tests -- --ignored
+
+# On a machine with no Rust, PREBUILT names a folder from `tests/gpu/run --build FOLDER`.
+test-gpu:
+	$(if $(PREBUILT),,tests/gpu/run --build target/gpu)
+	tests/gpu/run $(or $(PREBUILT),target/gpu)
 
 lint:
 	@tests/setup lint

@@ -19,6 +19,21 @@ on_every_api!(
     killing_gprec_leaves_the_program_unharmed,
 );
 
+// CUDA's driver does not outlive the exit handlers, so it takes no work from destructors.
+gprec_tests::on_cuda!(
+    sigkill,
+    segfault,
+    abort,
+    immediate_exit,
+    sigterm_to_gprec,
+    ctrl_c,
+    a_hung_kernel_is_named_while_it_hangs,
+    finished_work_is_timed_though_never_waited_for,
+    unloading_the_api_loses_nothing,
+    killing_both_leaves_what_was_written,
+    killing_gprec_leaves_the_program_unharmed
+);
+
 /// Checks a run of `endings dies`.
 #[track_caller]
 fn assert_kept(api: &Api, run: Recording, code: Option<i32>, signal: Option<i32>) {

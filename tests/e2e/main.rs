@@ -4,6 +4,8 @@ mod bad_input;
 mod clocks;
 mod command_line;
 mod coverage;
+mod cuda;
+mod cupti;
 mod endings;
 mod files;
 mod gaps;

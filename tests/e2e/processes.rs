@@ -18,6 +18,17 @@ on_every_api!(
     ten_thousand_brief_threads,
 );
 
+// Not those that end by `exec` or `_exit` straight after a wait: CUDA's times come 200 ms later.
+gprec_tests::on_cuda!(
+    fork_before_any_call,
+    fork_with_work_in_flight,
+    fork_and_exec_with_closed_descriptors,
+    a_shell_script,
+    a_child_that_outlives_its_parent,
+    sixty_four_busy_threads,
+    ten_thousand_brief_threads
+);
+
 fn tally(keys: impl Iterator<Item = (i64, i64)>) -> BTreeMap<i64, i64> {
     let mut counts = BTreeMap::new();
     keys.for_each(|(key, count)| *counts.entry(key).or_default() += count);

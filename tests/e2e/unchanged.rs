@@ -11,6 +11,12 @@ on_every_api!(
     ctrl_c_reaches_the_program_once,
 );
 
+gprec_tests::on_cuda!(
+    streams_and_exit_status_are_the_programs,
+    a_signal_to_gprec_reaches_the_program,
+    a_gate_that_never_opens_does_not_hang_the_exit
+);
+
 fn streams_and_exit_status_are_the_programs(api: &Api) {
     let job = api.job("plain streams").input("42\n").options(&["--quiet"]);
     let (bare, run) = (job.run(), job.start().finish());

@@ -10,6 +10,12 @@ on_every_api!(
     calls_none_keeps_commands
 );
 
+gprec_tests::on_cuda!(
+    sigusr1_toggles_a_paused_recording,
+    calls_work_keeps_launches_and_waits,
+    calls_none_keeps_commands
+);
+
 const SECOND_NS: i64 = 1_000_000_000;
 
 fn toggle(running: &Running, announcement: &str, times: usize) {

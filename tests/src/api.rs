@@ -1,6 +1,7 @@
 //! The GPU APIs that the hazard programs run on. A new one needs an implementation of
 //! `programs/shim/gpu.h`, a constant here, and a line in [`on_every_api!`](crate::on_every_api).
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use crate::{C, Job, Runtime, paths};
@@ -29,6 +30,15 @@ impl Api {
         shim: "programs/shim/opencl.c",
         libraries: &["-lOpenCL"],
     };
+    pub const CUDA: Self = Self {
+        name: "cuda",
+        plain_call: "cuDriverGetVersion",
+        launch_call: "cuLaunchKernel",
+        wait_call: "cuStreamSynchronize",
+        runtime: Runtime::Cuda,
+        shim: "programs/shim/cuda.c",
+        libraries: &[],
+    };
     pub const OPENCL_WITHOUT_LAYERS: Self = Self::OPENCL.on(Runtime::PoclWithoutLayers);
     pub const OPENCL_TEST_DRIVER: Self = Self::OPENCL.on(Runtime::TestDriver);
 
@@ -41,7 +51,9 @@ impl Api {
     pub fn job(&self, line: &str) -> Job {
         let mut words = line.split(' ');
         let program = self.program(words.next().unwrap(), &[]);
-        Job::new(program).args(words).on(self.runtime)
+        let job = Job::new(program).args(words).on(self.runtime);
+        // The other APIs keep every call by default.
+        job.keeping_all_calls(self.runtime == Runtime::Cuda)
     }
 
     /// Builds a program of `programs/hazards/`.
@@ -50,13 +62,20 @@ impl Api {
             .args([paths::source(self.shim)])
             .args(flags)
             .args(self.libraries)
+            .args(self.cuda_options())
             .build()
+    }
+
+    fn cuda_options(&self) -> Vec<OsString> {
+        let options = (self.runtime == Runtime::Cuda).then(crate::cuda::options);
+        options.unwrap_or_default()
     }
 
     /// The shim as a shared library.
     pub fn plugin(&self) -> PathBuf {
         C::library(self.shim, "libplugin.so")
             .args(self.libraries)
+            .args(self.cuda_options())
             .build()
     }
 }

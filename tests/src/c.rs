@@ -11,6 +11,8 @@ use crate::{Job, Runtime, paths};
 
 /// One compiler run. Its result is kept, under a hash of its arguments and of all the sources.
 pub struct C {
+    /// The program, and the options that go before all others.
+    compiler: &'static [&'static str],
     name: OsString,
     args: Vec<OsString>,
     generated: Vec<(&'static str, String)>,
@@ -21,6 +23,7 @@ impl C {
     pub fn program(source: &str) -> Self {
         let source = paths::source(source);
         Self {
+            compiler: &["cc", "-O1", "-Wall", "-D_GNU_SOURCE", "-pthread"],
             name: source.file_stem().unwrap().into(),
             args: vec![source.into()],
             generated: Vec::new(),
@@ -40,6 +43,11 @@ impl C {
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
         self.args
             .extend(args.into_iter().map(|arg| arg.as_ref().into()));
+        self
+    }
+
+    pub(crate) fn with_nvcc(mut self) -> Self {
+        self.compiler = &["nvcc", "-arch=native"];
         self
     }
 
@@ -75,9 +83,10 @@ impl C {
         for (name, text) in &self.generated {
             fs::write(folder.join(name), text).unwrap();
         }
-        let output = Command::new("cc")
+        let output = Command::new(self.compiler[0])
             .current_dir(folder)
-            .args(["-O1", "-Wall", "-D_GNU_SOURCE", "-pthread", "-I.", "-I"])
+            .args(&self.compiler[1..])
+            .args(["-I.", "-I"])
             .arg(paths::source("programs"))
             .arg("-o")
             .arg(&self.name)

@@ -15,6 +15,7 @@ use crate::{Outcome, Recording, Running, Runtime, Trace, paths};
 pub struct Job {
     wrapper: Vec<OsString>,
     options: Vec<OsString>,
+    keeps_all_calls: bool,
     argv: Vec<OsString>,
     env: Vec<(OsString, OsString)>,
     pub(crate) input: Option<String>,
@@ -42,6 +43,7 @@ impl Job {
         Self {
             wrapper: Vec::new(),
             options: Vec::new(),
+            keeps_all_calls: false,
             argv: vec![program.as_ref().into()],
             env: Vec::new(),
             input: None,
@@ -88,6 +90,12 @@ impl Job {
         self
     }
 
+    /// Adds `--calls all`, unless the options have a `--calls`.
+    pub(crate) fn keeping_all_calls(mut self, keeps_all_calls: bool) -> Self {
+        self.keeps_all_calls = keeps_all_calls;
+        self
+    }
+
     /// A command that goes before all the rest, `gprec` included.
     pub fn inside(mut self, wrapper: &[&str]) -> Self {
         self.wrapper = owned(wrapper).collect();
@@ -124,7 +132,11 @@ impl Job {
     /// Starts the job under `gprec`.
     pub fn start(&self) -> Running {
         let gprec = paths::binary("gprec").into_os_string();
-        self.spawn(&[&[gprec], &self.options[..], &["--".into()]].concat())
+        let mut options = self.options.clone();
+        if self.keeps_all_calls && !options.contains(&"--calls".into()) {
+            options.extend(owned(["--calls", "all"]));
+        }
+        self.spawn(&[&[gprec], &options[..], &["--".into()]].concat())
     }
 
     /// Runs the job under `gprec`, and asserts that it succeeds.

@@ -5,6 +5,7 @@
 
 mod api;
 mod c;
+pub mod cuda;
 mod job;
 mod outcome;
 pub mod paths;

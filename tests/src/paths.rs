@@ -2,10 +2,14 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
-/// The root of the checkout.
+/// The root of the checkout. Tests that were built on another machine are told where it is.
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+    static TOLD: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| env::var_os("GPREC_TEST_ROOT").map(PathBuf::from));
+    let built_in = || Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
+    TOLD.as_deref().unwrap_or_else(built_in)
 }
 
 /// A file under `tests/`.

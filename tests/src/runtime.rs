@@ -19,6 +19,8 @@ pub enum Runtime {
     Oclgrind,
     /// The GPU of `drivers/opencl/driver.c`, on which nothing executes.
     TestDriver,
+    /// The stand-ins of `drivers/cuda`, or under `make test-gpu` the machine's GPU.
+    Cuda,
 }
 
 impl Runtime {
@@ -33,10 +35,14 @@ impl Runtime {
             Self::IntelCpu => paths::venv("lib/libintelocl.so"),
             Self::Oclgrind => "/usr/lib/oclgrind/liboclgrind-rt-icd.so".into(),
             Self::TestDriver => test_driver(),
+            Self::Cuda => panic!("CUDA is no OpenCL runtime"),
         }
     }
 
     pub(crate) fn configure(self, job: Job) -> Job {
+        if self == Self::Cuda {
+            return crate::cuda::configure(job);
+        }
         let job = job.with_drivers(&[self]);
         match self {
             Self::PoclWithoutLayers => job

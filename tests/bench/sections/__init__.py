@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from harness import Bench
 from results import Row
 
-from . import analysis, capacity, footprint, kills, overhead, stalls
+from . import analysis, capacity, cuda, footprint, kills, overhead, stalls
 
 SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "call": overhead.call,
@@ -16,4 +16,8 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "kills": kills.kills,
     "report": analysis.report,
     "stalls": stalls.stalls,
+    "cuda": cuda.cuda,
 }
+
+NEED_A_GPU = {"cuda"}
+"""These run only when they are named."""

@@ -1,0 +1,148 @@
+"""What recording a CUDA program costs, against the floor and against nsys, Kineto and Proton.
+
+PyTorch takes seconds to start, so each tool keeps a few workers alive, and they take turns.
+"""
+
+import os
+import shutil
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from harness import (
+    GPREC,
+    HERE,
+    Bench,
+    BenchError,
+    Command,
+    interleave,
+    output_of,
+    report_of,
+    require,
+    words,
+)
+from results import Row, added_over_floor, compare, number, spread
+
+WORKER = HERE.parent / "programs/python/cuda_worker.py"
+NO_CALLS = "gprec --calls none"
+PEERS = ["nsys", "Kineto", "Proton"]
+TOOLS = ["bare", "floor", "gprec", NO_CALLS, *PEERS]
+# The work in a turn, and the unit of the time that one piece of it takes.
+TURNS = {"launch": (24_000, "us", 1e3), "step": (8, "ms", 1e6)}
+PATIENCE_S = 180
+
+
+@dataclass(frozen=True)
+class Turn:
+    elapsed_ns: int
+    kernels: int
+    """What Kineto saw, warm-up included."""
+    kernel_ns: int
+
+
+def cuda(bench: Bench) -> Iterator[Row]:
+    """CUDA's cost, exactness and size; needs a GPU, nvcc, PyTorch and nsys (or NSYS)"""
+    yield Row("GPU", output_of(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).strip())
+    launches = bench.size(1_000_000, 100_000)
+    recording = bench.record([nvcc(bench, "cuda_launches", "launches"), launches])
+    recording.require_whole("cudaLaunchKernel", launches)
+    size = recording.trace_bytes / launches
+    yield Row("bytes a launch, with its call", number(size), "<= 14", size <= 14)
+
+    copies, rounds = bench.size(4, 1), bench.size(5, 2)
+    turns = contest(bench, copies, rounds)
+    for what in TURNS:
+        yield from judge_cost(what, turns[what])
+    yield from judge_kernels(bench, copies, rounds, turns["step"]["Kineto"])
+
+
+def nvcc(bench: Bench, source: str, name: str, *flags: str) -> Path:
+    built = bench.scratch / name
+    output_of(["nvcc", "-O2", "-arch=native", HERE / f"programs/{source}.cu", "-o", built, *flags])
+    return built
+
+
+def start(bench: Bench, tool: str, copy: int, stack: ExitStack) -> socket.socket:
+    """Starts a worker, and returns the socket that it will connect to."""
+    stem = bench.scratch / f"{TOOLS.index(tool)}-{copy}"
+    listener = stack.enter_context(socket.create_server(f"{stem}.sock", family=socket.AF_UNIX))
+    listener.settimeout(PATIENCE_S)
+    nsys = os.environ.get("NSYS", "nsys")
+    floor = [f"CUDA_INJECTION64_PATH={bench.scratch}/floor.so", f"FLOOR_WITNESS={stem}.floor"]
+    wrappers: dict[str, Command] = {
+        "floor": ["env", *floor],
+        "gprec": [GPREC, "-q", "-o", f"{stem}.gpt", "--"],
+        NO_CALLS: [GPREC, "-q", "--calls", "none", "-o", f"{stem}.gpt", "--"],
+        "nsys": [nsys, "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none", "-o", stem],
+    }
+    worker: Command = ["python3", WORKER, tool, f"{stem}.sock", bench.scratch / "launches.so"]
+    log = stack.enter_context(Path(f"{stem}.log").open("w"))
+    command = words([*wrappers.get(tool, []), *worker])
+    stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
+    return listener
+
+
+def contest(bench: Bench, copies: int, rounds: int) -> dict[str, dict[str, list[Turn]]]:
+    """The turns of each kind of work, by tool."""
+    require(shutil.which(os.environ.get("NSYS", "nsys")) is not None, "no nsys: set NSYS to it")
+    shared = ["-shared", "-Xcompiler=-fPIC"]
+    nvcc(bench, "cuda_launches", "launches.so", *shared)
+    nvcc(bench, "cuda_floor", "floor.so", *shared, "-lcupti")
+    results: dict[str, dict[str, list[Turn]]] = {what: {} for what in TURNS}
+    with ExitStack() as stack:
+        try:
+            workers = [(tool, copy) for tool in TOOLS for copy in range(copies)]
+            listeners = [start(bench, tool, copy, stack) for tool, copy in workers]
+            lines = [stack.enter_context(Connection(it.accept()[0].detach())) for it in listeners]
+            for what in TURNS:
+                runs = {str(index): partial(turn, line, what) for index, line in enumerate(lines)}
+                for (tool, _), turns in zip(workers, interleave(rounds, runs).values(), strict=True):
+                    results[what].setdefault(tool, []).extend(turns)
+            for line in lines:
+                line.send(None)
+        except (EOFError, OSError) as error:
+            logs = "".join(log.read_text()[-500:] for log in bench.scratch.glob("*.log"))
+            raise BenchError(f"a worker failed ({error!r}): {logs}") from error
+    for tool, pattern in ("floor", "*.floor"), ("nsys", f"{TOOLS.index('nsys')}-*.[nq][sd][ys]*"):
+        require(len(list(bench.scratch.glob(pattern))) >= copies, f"{tool} did not see the program")
+    return results
+
+
+def turn(line: Connection, what: str) -> Turn:
+    line.send((what, TURNS[what][0]))
+    return Turn(*line.recv())
+
+
+def judge_cost(what: str, turns: dict[str, list[Turn]]) -> Iterator[Row]:
+    count, unit, unit_ns = TURNS[what]
+    times = {tool: [it.elapsed_ns / count / unit_ns for it in turns[tool]] for tool in TOOLS}
+    for tool, samples in times.items():
+        yield Row(f"{what}: {tool}", spread(samples, unit))
+    ratio, text = compare(lambda ours, floor: ours / floor, times["gprec"], times["floor"])
+    yield Row(f"{what}: gprec / floor", text, "<= 1.05x", ratio <= 1.05)
+    for ours, peer, limit in [*(("gprec", peer, 1.0) for peer in PEERS), (NO_CALLS, "nsys", 0.75)]:
+        ratio, text = compare(added_over_floor, times[ours], times[peer], times["bare"])
+        yield Row(f"{what}: {ours} adds / {peer} adds", text, f"< {limit}x", ratio < limit)
+
+
+def judge_kernels(bench: Bench, copies: int, rounds: int, kineto: list[Turn]) -> Iterator[Row]:
+    """Compares a step's kernels, as gprec's workers and Kineto's saw them."""
+    launches = kernel_ns = 0
+    for trace in bench.scratch.glob("?-*.gpt"):
+        report = report_of(trace)
+        require(report["health"]["complete"], f"a trace is not complete: {report['health']}")
+        [steps] = [row for row in report["ranges"] if row["name"] == "step"]
+        launches += steps["launches"] or 0
+        kernel_ns += steps["kernel_ns"] or 0
+    count = TURNS["step"][0]
+    our_steps, their_steps = copies * (rounds + 1) * count, len(kineto) * (count + count // 8)
+    ours, theirs = launches / our_steps, sum(it.kernels for it in kineto) / their_steps
+    yield Row("kernels a step: gprec, Kineto", f"{ours:g}, {theirs:g}", "equal", ours == theirs)
+    ours, theirs = kernel_ns / our_steps, sum(it.kernel_ns for it in kineto) / their_steps
+    text = f"{ours / 1e6:.3f} ms, {theirs / 1e6:.3f} ms ({ours / theirs - 1:+.2%})"
+    yield Row("kernel time a step: gprec, Kineto", text, "within 2%", abs(ours / theirs - 1) <= 0.02)

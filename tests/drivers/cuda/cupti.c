@@ -1,0 +1,224 @@
+// Stands in for CUPTI over the test driver, with the layouts of NVIDIA's own headers. As on an
+// H100, it takes one subscriber, a record gets its kind only at a flush after its command has
+// ended, and a buffer comes back only once all its records have.
+//
+// TEST_CUPTI_REFUSES is the result of cuptiSubscribe. TEST_CUPTI_DROPS records are dropped first.
+#include <cupti.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tool.h"
+
+#if CUPTI_API_VERSION >= 130000
+typedef CUpti_ActivityKernel10 kernel_record;
+#else
+typedef CUpti_ActivityKernel9 kernel_record;
+#endif
+
+#define DRIVER(name) [CUPTI_DRIVER_TRACE_CBID_##name] = #name
+enum { IDS = 1024 };
+static const char *const names[][IDS] = {
+    [CUPTI_CB_DOMAIN_DRIVER_API] = {
+        "INVALID", DRIVER(cuInit), DRIVER(cuDriverGetVersion), DRIVER(cuDeviceGetName),
+        DRIVER(cuProfilerStart), DRIVER(cuProfilerStop), DRIVER(cuModuleLoadData),
+        DRIVER(cuStreamSynchronize), DRIVER(cuStreamQuery), DRIVER(cuStreamWaitValue32_v2),
+        DRIVER(cuMemAlloc_v2), DRIVER(cuMemcpyHtoD_v2), DRIVER(cuMemcpyDtoH_v2),
+        DRIVER(cuMemcpyDtoD_v2), DRIVER(cuMemsetD8Async), DRIVER(cuLaunchKernel),
+        DRIVER(cuLaunchKernelEx), DRIVER(cuStreamBeginCapture_v2), DRIVER(cuStreamEndCapture),
+        DRIVER(cuStreamIsCapturing), DRIVER(cuGraphLaunch)},
+    [CUPTI_CB_DOMAIN_RUNTIME_API] = {
+        [CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000] = "cudaLaunchKernel_v7000"}};
+
+struct buffer {
+    uint8_t *bytes;
+    size_t size, used;
+    int count, whole;
+    size_t whole_bytes;
+    struct command **commands;
+    struct buffer *next;
+};
+
+static CUpti_CallbackFunc _Atomic subscriber;
+static _Atomic char wanted[CUPTI_CB_DOMAIN_SIZE][IDS], enabled[CUPTI_ACTIVITY_KIND_COUNT];
+static CUpti_BuffersCallbackRequestFunc request;
+static CUpti_BuffersCallbackCompleteFunc complete;
+static uint8_t buffers_come_zeroed;
+static struct buffer *buffers, *filling;
+static _Atomic size_t to_drop, dropped;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, flushing = PTHREAD_MUTEX_INITIALIZER;
+
+static void called(const struct call *call, const int *result) {
+    CUpti_CallbackDomain domain = call->is_runtime ? CUPTI_CB_DOMAIN_RUNTIME_API : CUPTI_CB_DOMAIN_DRIVER_API;
+    CUpti_CallbackData data = {.callbackSite = result ? CUPTI_API_EXIT : CUPTI_API_ENTER,
+                               .functionParams = call->parameters, .functionReturnValue = (void *)result,
+                               .symbolName = call->kernel, .context = call->context,
+                               .correlationId = call->correlation};
+    if (subscriber && wanted[domain][call->id]) subscriber(NULL, domain, call->id, &data);
+}
+
+static void created(CUcontext context, CUstream stream) {
+    CUpti_CallbackId id = stream ? CUPTI_CBID_RESOURCE_STREAM_CREATED : CUPTI_CBID_RESOURCE_CONTEXT_CREATED;
+    CUpti_ResourceData data = {.context = context, .resourceHandle.stream = stream};
+    if (subscriber && wanted[CUPTI_CB_DOMAIN_RESOURCE][id]) subscriber(NULL, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+}
+
+// A copy on the device is reported as one between peers, so that every layout is used.
+static CUpti_ActivityKind kind_of(const struct command *it) {
+    return it->kind == KERNEL      ? CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
+           : it->kind == FILL      ? CUPTI_ACTIVITY_KIND_MEMSET
+           : it->kind == ON_DEVICE ? CUPTI_ACTIVITY_KIND_MEMCPY2
+                                   : CUPTI_ACTIVITY_KIND_MEMCPY;
+}
+
+static size_t size_of(CUpti_ActivityKind kind) {
+    switch (kind) {
+    case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: return sizeof(kernel_record);
+    case CUPTI_ACTIVITY_KIND_MEMSET: return sizeof(CUpti_ActivityMemset4);
+    case CUPTI_ACTIVITY_KIND_MEMCPY2: return sizeof(CUpti_ActivityMemcpyPtoP4);
+    case CUPTI_ACTIVITY_KIND_MEMCPY: return sizeof(CUpti_ActivityMemcpy6);
+    default: return 0;
+    }
+}
+
+static void write_record(void *place, const struct command *it) {
+#define WRITE(type, ...)                                                                      \
+    *(type *)place = (type){.kind = kind_of(it), .start = it->end ? it->start : 0, .end = it->end, \
+                            .deviceId = it->device, .streamId = it->stream, .graphId = it->graph,  \
+                            .correlationId = it->correlation, __VA_ARGS__}
+    if (it->kind == KERNEL)
+        WRITE(kernel_record, .name = it->name, .registersPerThread = 16, .gridX = it->grid[0],
+              .gridY = it->grid[1], .gridZ = it->grid[2], .blockX = it->block[0], .blockY = it->block[1],
+              .blockZ = it->block[2], .staticSharedMemory = it->static_bytes,
+              .dynamicSharedMemory = it->dynamic_bytes);
+    else if (it->kind == FILL)
+        WRITE(CUpti_ActivityMemset4, .bytes = it->bytes);
+    else if (it->kind == ON_DEVICE)
+        WRITE(CUpti_ActivityMemcpyPtoP4, .bytes = it->bytes, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP);
+    else
+        WRITE(CUpti_ActivityMemcpy6, .bytes = it->bytes,
+              .copyKind = it->kind == TO_HOST ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOH : CUPTI_ACTIVITY_MEMCPY_KIND_HTOD);
+}
+
+static void submitted(struct command *command) {
+    if (!enabled[kind_of(command)]) return;
+    pthread_mutex_lock(&lock);
+    size_t size = size_of(kind_of(command)), most;
+    if (!filling || filling->used + size > filling->size) {
+        struct buffer **end = &buffers;
+        while (*end) end = &(*end)->next;
+        *end = filling = calloc(1, sizeof *filling);
+        request(&filling->bytes, &filling->size, &most);
+        filling->commands = calloc(filling->size / 8, sizeof command);
+        if (!buffers_come_zeroed) memset(filling->bytes, 0, filling->size);
+        for (size_t at = 0; at < filling->size; at += 8)
+            if (*(uint64_t *)(filling->bytes + at)) abort();
+    }
+    if (to_drop) {
+        to_drop--;
+        dropped++;
+    } else {
+        filling->commands[filling->count++] = command;
+        filling->used += size;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+// Completes what it can, and unlinks the first buffer that is whole.
+static struct buffer *take_whole(int is_forced) {
+    pthread_mutex_lock(&lock);
+    filling = NULL;
+    struct buffer **link = &buffers, *it;
+    for (; (it = *link); link = &it->next) {
+        for (; it->whole < it->count && (is_forced || it->commands[it->whole]->end); it->whole++) {
+            write_record(it->bytes + it->whole_bytes, it->commands[it->whole]);
+            it->whole_bytes += size_of(kind_of(it->commands[it->whole]));
+        }
+        if (it->whole == it->count) break;
+    }
+    if (it) *link = it->next;
+    pthread_mutex_unlock(&lock);
+    return it;
+}
+
+CUptiResult cuptiActivityFlushAll(uint32_t flags) {
+    if (!complete) return CUPTI_ERROR_INVALID_OPERATION;
+    test_advance();
+    pthread_mutex_lock(&flushing);
+    for (struct buffer *it; (it = take_whole(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)); free(it)) {
+        complete(NULL, 0, it->bytes, it->size, it->used);
+        free(it->commands);
+    }
+    pthread_mutex_unlock(&flushing);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, CUpti_Activity **record) {
+    uint8_t *next = *record ? (uint8_t *)*record + size_of((*record)->kind) : buffer;
+    if (next >= buffer + used) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+    *record = (CUpti_Activity *)next;
+    return size_of((*record)->kind) ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_KIND;
+}
+
+static int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
+
+static void attach(void) {
+    static const struct tool tool = {called, created, submitted};
+    test_tool = &tool;
+}
+
+CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *data) {
+    if (subscriber) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    if (setting("TEST_CUPTI_REFUSES")) return setting("TEST_CUPTI_REFUSES");
+    subscriber = callback;
+    attach();
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+    subscriber = NULL;
+    memset(wanted, 0, sizeof wanted);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiEnableCallback(uint32_t on, CUpti_SubscriberHandle handle, CUpti_CallbackDomain domain,
+                                CUpti_CallbackId id) {
+    wanted[domain][id] = on;
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const char **name) {
+    *name = id < IDS ? names[domain][id] : NULL;
+    return *name ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc on_request,
+                                           CUpti_BuffersCallbackCompleteFunc on_completion) {
+    request = on_request, complete = on_completion;
+    to_drop = setting("TEST_CUPTI_DROPS");
+    attach();
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute which, size_t *size, void *value) {
+    if (which != CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER || *size != 1) abort();
+    return buffers_come_zeroed = *(uint8_t *)value, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream, size_t *count) {
+    *count = atomic_exchange(&dropped, 0);
+    return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t per_thread, uint32_t *id) {
+    return *id = stream ? stream->id : FIRST_DEFAULT_STREAM + context->device, CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetResultString(CUptiResult result, const char **text) { return CUPTI_ERROR_INVALID_PARAMETER; }
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return atomic_store(&enabled[kind], 1), CUPTI_SUCCESS; }
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return atomic_store(&enabled[kind], 0), CUPTI_SUCCESS; }
+CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *id) { return *id = context->device, CUPTI_SUCCESS; }
+CUptiResult cuptiGetTimestamp(uint64_t *time) { return *time = real_time(), CUPTI_SUCCESS; }
+CUptiResult cuptiGetVersion(uint32_t *version) { return *version = CUPTI_API_VERSION, CUPTI_SUCCESS; }
+CUptiResult cuptiFinalize(void) { return test_tool = NULL, CUPTI_SUCCESS; }

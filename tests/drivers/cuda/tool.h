@@ -1,0 +1,48 @@
+// What the test driver tells the test CUPTI.
+#pragma once
+#include <cuda.h>
+#include <stdint.h>
+#include <time.h>
+
+struct CUctx_st { unsigned device; };
+struct CUstream_st { unsigned id; struct CUgraph_st *capture; };
+
+enum command_kind { KERNEL, TO_DEVICE, TO_HOST, ON_DEVICE, FILL, GATE };
+
+struct command {
+    enum command_kind kind;
+    const char *name;
+    unsigned grid[3], block[3], static_bytes, dynamic_bytes;
+    size_t bytes;
+    volatile int *word; // What `bump` adds to, or a gate waits for.
+    unsigned device, stream, graph, correlation;
+    uint64_t start;
+    _Atomic uint64_t end;
+    struct command *next;
+};
+
+struct call {
+    int is_runtime;
+    unsigned id, correlation;
+    const void *parameters;
+    const char *kernel;
+    CUcontext context;
+};
+
+struct tool {
+    void (*call)(const struct call *, const int *result); // No result at the entry.
+    void (*created)(CUcontext, CUstream);
+    void (*submitted)(struct command *);
+};
+
+extern const struct tool *_Atomic test_tool;
+// Lets the device run as far as it can, and says whether it is idle.
+int test_advance(void);
+
+enum { FIRST_DEFAULT_STREAM = 7 };
+
+static inline uint64_t real_time(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * 1000000000ull + now.tv_nsec;
+}

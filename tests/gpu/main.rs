@@ -1,0 +1,3 @@
+//! The tests that need an NVIDIA GPU and its toolkit. `make test-gpu` runs them.
+
+mod timelines;

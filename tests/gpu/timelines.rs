@@ -1,0 +1,99 @@
+//! The runtime and the frameworks record completely.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use gprec_tests::{assert_mentions, cuda};
+use serde_json::Value;
+
+const BUMP: &str = "void demo::bump<int>(int*)";
+
+#[test]
+fn the_runtimes_calls_and_kernels() {
+    let run = cuda::nvcc_program("runtime steps", &[]).record_unchanged();
+    let report = run.trace.report();
+    report.assert_launches(BUMP, 306, 306).assert_complete();
+    let calls = ["cudaLaunchKernel", "cuLaunchKernel", "cudaGraphLaunch"];
+    assert_eq!(calls.map(|name| report.calls(name)), [305, 0, 3]);
+    // The kernel reads the GPU's clock until 2 ms have passed.
+    assert!(report.kernel("wait_for(long long)").min_ns > Some(1_990_000));
+    run.trace.assert_causal(311, "cudaDeviceSynchronize");
+}
+
+#[test]
+fn each_thread_has_its_own_default_stream() {
+    let trace = cuda::nvcc_program("runtime threads", &[]).record().trace;
+    trace.report().assert_launches(BUMP, 4, 4).assert_complete();
+}
+
+#[test]
+fn a_kernel_that_faults_is_named() {
+    let run = cuda::nvcc_program("runtime faults", &[]).record_unchanged();
+    let report = run.trace.report();
+    assert_eq!(
+        (
+            report.kernel(BUMP).calls,
+            report.errors("cudaDeviceSynchronize")
+        ),
+        (1, 1)
+    );
+    assert_mentions(&run.trace.text(&["log"]), &["cudaErrorIllegalAddress"]);
+}
+
+#[test]
+fn pytorch_has_the_kernels_that_its_own_profiler_counts() {
+    let run = cuda::python("transformer.py")
+        .options(&["--paused"])
+        .record();
+    let theirs: BTreeMap<String, i64> = serde_json::from_str(&run.stdout).unwrap();
+    let report = run.trace.report();
+    // The two demangle differently, so the counts are compared without their names.
+    let mut ours = Vec::from_iter(report.kernels.iter().map(|it| it.timed));
+    let mut theirs = Vec::from_iter(theirs.into_values());
+    ours.sort_unstable();
+    theirs.sort_unstable();
+    assert!(ours.len() > 10);
+    assert_eq!(ours, theirs);
+    let mangled = report.kernels.iter().filter(|it| it.name.starts_with("_Z"));
+    assert_eq!(Vec::from_iter(mangled.map(|it| &it.name)), [""; 0]);
+    let ranges: Value = run.trace.json(&["report"]);
+    assert_eq!(ranges["ranges"][0]["launches"], report.launches());
+    report.anomaly("cupti-taken-over");
+}
+
+#[test]
+fn triton_with_a_graph() {
+    let run = cuda::python("uses_triton.py").record();
+    assert_eq!(run.said("counter"), 22);
+    run.trace
+        .report()
+        .assert_launches("triton_bump", 22, 22)
+        .assert_complete();
+}
+
+#[test]
+fn proton_keeps_working_with_a_cupti_of_its_own() {
+    let job = cuda::python("uses_triton.py").arg("proton");
+    job.record()
+        .trace
+        .report()
+        .assert_launches("triton_bump", 22, 22);
+    let profile = fs::read_to_string(job.path("proton.hatchet")).unwrap();
+    assert_mentions(&profile, &["triton_bump"]);
+}
+
+#[test]
+fn cupy() {
+    let run = cuda::python("uses_cupy.py").record();
+    run.trace.report().assert_bumps(run.said("counter"));
+}
+
+#[test]
+fn jax() {
+    let job = cuda::python("uses_jax.py").env("XLA_PYTHON_CLIENT_PREALLOCATE", "false");
+    let run = job.record();
+    assert_eq!(
+        run.trace.report().assert_complete().launches(),
+        run.said("counter")
+    );
+}

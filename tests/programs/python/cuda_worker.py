@@ -1,0 +1,33 @@
+"""One contestant of the CUDA benchmark: it keeps its tool on, and works when it is told to.
+
+Arguments: the tool, the benchmark's socket and the library that holds the launch loop.
+"""
+
+import contextlib
+import ctypes
+import sys
+import time
+from multiprocessing.connection import Client
+
+import torch
+import transformer
+
+tool, address, library = sys.argv[1:]
+work = {"step": transformer.make_step(), "launch": ctypes.CDLL(library).launch}
+if tool == "Proton":
+    import triton.profiler
+
+    triton.profiler.start(address + "-proton")
+with Client(address) as benchmark:
+    while order := benchmark.recv():
+        what, count = order
+        # Kineto keeps all in memory, so it starts and stops around each turn, off the clock.
+        with transformer.profiler() if tool == "Kineto" else contextlib.nullcontext() as profile:
+            work[what](count // 8)
+            whole = torch.cuda.nvtx.range_start(what)
+            began = time.perf_counter_ns()
+            work[what](count)
+            elapsed = time.perf_counter_ns() - began
+            torch.cuda.nvtx.range_end(whole)
+        seen = transformer.kernels_of(profile) if profile and what == "step" else []
+        benchmark.send((elapsed, len(seen), sum(length for _, length in seen)))

@@ -1,0 +1,42 @@
+// The shim of gpu.h, on CUDA's driver API.
+#include <unistd.h>
+
+#include "cuda/common.h"
+#include "shim/gpu.h"
+
+static struct bench b;
+static volatile int *gate;
+
+static CUstream stream(void) {
+    OK(cuCtxSetCurrent(b.context));
+    return b.stream;
+}
+
+void gpu_init(void) {
+    b = open_bench(0);
+    OK(cuMemAllocHost((void **)&gate, sizeof *gate));
+}
+
+void gpu_close(void) { OK(cuDevicePrimaryCtxRelease(0)); }
+void gpu_call(void) { OK(cuDriverGetVersion(&(int){0})); }
+void gpu_launch(void) { launch(&b, b.bump, stream(), 1); }
+
+void gpu_hang(void) {
+    alarm(600); // Should the test be interrupted, this must not hold the GPU for ever.
+    launch(&b, b.spin, stream(), 1);
+    sleep_ms(1000); // CUDA's commands are timed within 200 ms of their end, not at a wait.
+}
+
+void gpu_close_gate(void) {
+    *gate = 0;
+    OK(cuStreamWaitValue32(stream(), (CUdeviceptr)gate, 1, CU_STREAM_WAIT_VALUE_EQ));
+}
+
+void gpu_open_gate(void) { *gate = 1; }
+void gpu_wait(void) { OK(cuStreamSynchronize(stream())); }
+
+void gpu_wait_unseen(void) {
+    while (cuStreamQuery(stream()) == CUDA_ERROR_NOT_READY) usleep(100);
+}
+
+int gpu_read(void) { return read_counter(&b); }
