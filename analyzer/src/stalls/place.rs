@@ -56,13 +56,7 @@ pub(super) fn fill_in(mut kernels: Vec<&mut Kernel>, inputs: &Inputs) -> Result<
         );
     }
     drop(wanted);
-    for kernel in kernels {
-        kernel.order_sites();
-        if kernel.sites.iter().all(|(place, _)| place.line.is_none()) {
-            let cure = kernel.vendor.how_to_get_lines();
-            hints.insert(format!("Some kernels have no source lines; {cure}."));
-        }
-    }
+    kernels.into_iter().for_each(Kernel::order_sites);
     Ok(hints)
 }
 

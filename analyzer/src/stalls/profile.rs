@@ -158,6 +158,10 @@ impl Kernel {
         });
     }
 
+    pub(super) fn has_lines(&self) -> bool {
+        self.sites.iter().any(|(place, _)| place.line.is_some())
+    }
+
     /// Every reason of this kernel, with its part of `counts`.
     pub(super) fn named<'a>(
         &'a self,

@@ -43,7 +43,7 @@ struct Row<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(super) fn document(&self, overflowed: bool, hints: BTreeSet<String>) -> Document<'a> {
+    pub(super) fn document(&self, overflowed: bool, mut hints: BTreeSet<String>) -> Document<'a> {
         let (named, unmatched): (Vec<_>, Vec<_>) =
             self.kernels.iter().partition(|it| it.name.is_some());
         let samples: u128 = self.kernels.iter().map(|it| it.counts.total()).sum();
@@ -69,6 +69,14 @@ impl<'a> View<'a> {
             opening.push(format!(
                 "Details follow for the {shown} with most samples; --kernels REGEX chooses others."
             ));
+        }
+        for kernel in named
+            .iter()
+            .take(self.detailed)
+            .filter(|it| !it.has_lines())
+        {
+            let cure = kernel.vendor.how_to_get_lines();
+            hints.insert(format!("Some kernels have no source lines; {cure}."));
         }
         opening.extend(hints);
 
@@ -96,8 +104,7 @@ impl<'a> View<'a> {
     }
 
     fn lines(&self, kernel: &'a Kernel) -> Part<'a> {
-        let has_lines = kernel.sites.iter().any(|(place, _)| place.line.is_some());
-        let rows = if has_lines { self.rows } else { 0 };
+        let rows = if kernel.has_lines() { self.rows } else { 0 };
         let key = |place: &'a Place| (place.file.as_deref(), place.line);
         let label = |(file, line): (Option<&str>, Option<u32>)| {
             let Some(line) = line else {
