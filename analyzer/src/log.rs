@@ -9,6 +9,7 @@ use gprec_format::{CommandKind, Kind};
 use crate::console::{say, warn};
 use crate::input::records::{self, CallRow, CommandRow};
 use crate::input::{Input, Inputs, Paths};
+use crate::marks;
 use crate::output::OutputOptions;
 use crate::render::units;
 use crate::selection::Selection;
@@ -126,8 +127,10 @@ fn commands<'a>(has_ranks: bool) -> Layout<'a, CommandRow<'a>> {
         .column("duration_ns", "Duration", |it| {
             (it.record.is_timed()).then(|| Value::duration(it.record.duration_ns))
         })
-        .column("outcome", "Outcome", |it| {
-            Value::text(it.record.outcome.name())
+        .data("outcome", |it| Value::text(it.record.outcome.name()))
+        .display("Outcome", |it| {
+            let mark = marks::names(it.operation()).find(|_| it.record.is_timed());
+            Value::text(mark.unwrap_or(it.record.outcome.name()))
         })
         .column("rank", "Rank", |it| it.rank().map(Value::id))
         .shown_if(has_ranks)
@@ -147,6 +150,9 @@ fn commands<'a>(has_ranks: bool) -> Layout<'a, CommandRow<'a>> {
         })
         .data("global_size", move |it| list(it.operation().global_size))
         .data("local_size", move |it| list(it.operation().local_size))
+        .data("marks", |it| {
+            Value::List(marks::names(it.operation()).map(Value::text).collect())
+        })
 }
 
 /// A kernel's global and local size, or else the bytes moved.

@@ -4,6 +4,7 @@
 //! `render` prints in any format.
 
 mod binary;
+mod blocks;
 mod check;
 mod console;
 mod export;
@@ -12,6 +13,7 @@ mod import;
 mod info;
 mod input;
 mod log;
+mod marks;
 mod names;
 mod output;
 mod render;
@@ -51,6 +53,8 @@ enum Command {
     Report(report::Report),
     /// Every call, or every command, in time order
     Log(log::Log),
+    /// How often each basic block ran, with annotated source
+    Blocks(blocks::Blocks),
     /// Why threads waited, by kernel, source line and instruction
     Stalls(stalls::Stalls),
     /// Write a timeline for Perfetto
@@ -89,6 +93,7 @@ fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Report(report) => report.run()?,
         Command::Log(log) => log.run()?,
+        Command::Blocks(blocks) => blocks.run()?,
         Command::Stalls(stalls) => stalls.run()?,
         Command::Export(export) => export.run()?,
         Command::Import(import) => import.run()?,

@@ -35,6 +35,8 @@ pub(crate) enum Value {
     BytesPerSecond(f64),
     /// From 0 to 1.
     Share(f64),
+    /// Such as the trips of a loop for each entry.
+    Mean(f64),
     Text(String),
     /// A kernel's or a command's name, which is shortened for people.
     Name(Arc<Name>),
@@ -62,6 +64,12 @@ impl Value {
 
     pub(crate) fn text(text: impl Into<String>) -> Self {
         Self::Text(text.into())
+    }
+
+    pub(crate) fn mean(total: u128, number: u128) -> Self {
+        (number > 0)
+            .then(|| Self::Mean(total as f64 / number as f64))
+            .into()
     }
 
     pub(crate) fn share(part: u128, whole: u128) -> Self {
@@ -188,6 +196,20 @@ impl<'a, Row: 'a> Layout<'a, Row> {
         self.columns.push(Column { key, heading });
         self.cells.push(Box::new(move |row| cell(row).into()));
         self
+    }
+
+    /// The table as one value, to nest in a row of another.
+    pub(crate) fn list(self, rows: impl IntoIterator<Item = Row>) -> Value {
+        let keyed = self.columns.iter().zip(&self.cells);
+        let keyed = keyed.filter_map(|(column, cell)| Some((column.key?.into(), cell)));
+        let cells: Vec<(Arc<str>, _)> = keyed.collect();
+        let object = |row| {
+            let fields = cells
+                .iter()
+                .map(|(key, cell)| (Arc::clone(key), cell(&row)));
+            Value::Object(fields.collect())
+        };
+        Value::List(rows.into_iter().map(object).collect())
     }
 
     pub(crate) fn rows(self, title: &str, rows: impl IntoIterator<Item = Row> + 'a) -> Part<'a> {

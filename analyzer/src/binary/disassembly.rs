@@ -27,9 +27,30 @@ pub(super) fn nvidia(
     )?;
     let listing = |section: &str| {
         let (name, rest) = section.trim_start().split_once(',')?;
-        Some((name.into(), rest.lines().filter_map(instruction).collect()))
+        Some((name.into(), with_labels_resolved(rest)))
     };
     Ok(text.split("\t.section\t").filter_map(listing).collect())
+}
+
+/// A listing keeps no labels, so ``BRA `(.L_x_2)`` becomes `BRA 0xa0`, as `cuobjdump` prints it.
+fn with_labels_resolved(section: &str) -> Listing {
+    let (mut listing, mut labels, mut waiting) = (Listing::new(), FxHashMap::default(), Vec::new());
+    for line in section.lines() {
+        if let Some((offset, text)) = instruction(line) {
+            labels.extend(waiting.drain(..).map(|label| (label, offset)));
+            listing.insert(offset, text);
+        } else {
+            waiting.extend(line.strip_suffix(':').filter(|it| it.starts_with(".L")));
+        }
+    }
+    for text in listing.values_mut() {
+        if let Some((before, label)) = text.strip_suffix(')').and_then(|it| it.split_once("`("))
+            && let Some(offset) = labels.get(label)
+        {
+            *text = format!("{before}{offset:#x}");
+        }
+    }
+    listing
 }
 
 pub(super) fn intel(code: &[u8], platform: Option<&str>) -> Result<Listing> {

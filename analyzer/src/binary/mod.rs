@@ -7,13 +7,15 @@ mod disassembly;
 mod elf;
 mod intel;
 mod lines;
+mod source;
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
 pub(crate) use lines::LineTable;
+pub(crate) use source::read_source;
 
 /// Instructions by their offset from a symbol.
 pub(crate) type Listing = BTreeMap<u64, String>;
@@ -65,6 +67,12 @@ impl<'a> Binary<'a> {
         let table = |it: &Symbol| LineTable::new(&self.sections[it.section].lines, it.offset);
         let symbol = self.symbols.get(symbol.as_bytes());
         symbol.map(table).unwrap_or_default()
+    }
+
+    /// For Intel's code with no container, which therefore does not say what GPU it is for.
+    pub(crate) fn disassemble_bare(code: &[u8], platform: Option<&str>) -> Result<Listing> {
+        let platform = platform.context("its code came without the name of its platform")?;
+        disassembly::intel(code, Some(platform))
     }
 
     /// Runs the vendor's disassembler. If that is missing, the error says how to get it.

@@ -129,6 +129,7 @@ impl Labels {
             Value::Time(ns) => units::time(*ns),
             Value::BytesPerSecond(rate) => units::bytes(*rate) + "/s",
             Value::Share(share) => format!("{:.1}%", share * 100.0),
+            Value::Mean(mean) => format!("{mean:.1}"),
             Value::Text(text) => ellipsize(&printable(text), self.columns),
             Value::Name(name) => self.label(name),
             Value::List(items) => {

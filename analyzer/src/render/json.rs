@@ -69,7 +69,7 @@ pub(super) fn write_value(value: &Value, out: &mut dyn Write) -> io::Result<()> 
             write!(out, "{number}")
         }
         Value::Time(ns) => write!(out, "{ns}"),
-        Value::BytesPerSecond(number) | Value::Share(number) => {
+        Value::BytesPerSecond(number) | Value::Share(number) | Value::Mean(number) => {
             Ok(serde_json::to_writer(out, number)?)
         }
         Value::Text(text) => write_string(text, out),

@@ -14,6 +14,7 @@ use rustc_hash::FxHashMap;
 use super::busy::{Busy, Interval, unite};
 use crate::histogram::Histogram;
 use crate::input::Input;
+use crate::marks::MARKS;
 use crate::selection::Window;
 
 /// What is known of the calls of one function, or the commands of one kind and name.
@@ -28,6 +29,8 @@ pub(super) struct Tally {
     /// The bytes and the time of the commands of which both are known, which give a bandwidth.
     pub rated_bytes: u128,
     pub rated_ns: u128,
+    /// How many of the commands have each mark.
+    pub marked: [u64; MARKS.len()],
 }
 
 impl Tally {
@@ -40,6 +43,7 @@ impl Tally {
         self.bytes += other.bytes;
         self.rated_bytes += other.rated_bytes;
         self.rated_ns += other.rated_ns;
+        (self.marked.iter_mut().zip(other.marked)).for_each(|(sum, more)| *sum += more);
     }
 }
 
@@ -151,12 +155,32 @@ impl Totals {
         }
     }
 
+    /// A pass of its own, which a chunk with no marks is spared.
+    fn add_marks(&mut self, commands: &Commands, window: Window) {
+        for (index, mark) in MARKS.iter().enumerate() {
+            let slots = commands.operations.iter().map(|operation| {
+                (mark.is_on(operation)).then(|| self.commands.slot(operation.clone().into()))
+            });
+            let slots: Vec<Option<usize>> = slots.collect();
+            if slots.iter().any(Option::is_some) {
+                let rows = commands
+                    .rows
+                    .iter()
+                    .filter(|it| window.contains(it.start_ns));
+                for slot in rows.filter_map(|it| slots[it.operation as usize]) {
+                    self.commands.tallies[slot].marked[index] += 1;
+                }
+            }
+        }
+    }
+
     /// Returns when each device was busy, in sorted order.
     fn add_commands(
         &mut self,
         commands: Commands,
         window: Window,
     ) -> BTreeMap<DeviceId, Vec<Interval>> {
+        self.add_marks(&commands, window);
         let queue = |operation: &Operation| (operation.device, operation.queue);
         let mut queues: Vec<_> = commands.operations.iter().map(queue).collect();
         queues.sort_unstable();

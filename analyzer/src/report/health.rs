@@ -167,6 +167,8 @@ fn commands_in_flight(input: &Input, devices: &[DeviceSummary]) -> Vec<InFlight>
 }
 
 fn anomalies(input: &Input) -> Vec<Anomaly> {
+    // This reads chunks, and so can add to the losses.
+    let uncounted = crate::blocks::anomalies(input);
     let losses = input.losses();
     let frames = input.trace.frames().iter();
     let unknown = frames.filter(|frame| frame.kind.name().is_none()).count() as u64;
@@ -197,7 +199,7 @@ fn anomalies(input: &Input) -> Vec<Anomaly> {
             })
         });
     let recorded = input.status.iter().flat_map(|it| it.anomalies.clone());
-    recorded.chain(found).collect()
+    recorded.chain(found).chain(uncounted).collect()
 }
 
 pub(crate) fn calls_kept_name(calls: CallsKept) -> &'static str {

@@ -6,6 +6,7 @@ use gprec_format::{Anomaly, Api, CallsKept, Exit, Outcome};
 
 use super::health::{Health, InFlight, sum_known};
 use super::summary::Summary;
+use crate::marks::MARKS;
 use crate::render::units::{count, counted, duration};
 use crate::selection::Window;
 
@@ -176,6 +177,17 @@ pub(super) fn scope(summary: &Summary) -> Vec<String> {
     lines.extend(listed(traces, |it| {
         Vec::from_iter(it.windows.as_deref().map(recorded))
     }));
+    for (index, mark) in MARKS.iter().enumerate() {
+        let commands = summary.devices.iter().flat_map(|device| &device.commands);
+        let marked: u64 = commands.map(|it| it.figures.marked[index]).sum();
+        if marked > 0 {
+            let (sign, name, meaning) = (mark.sign, mark.name, mark.meaning);
+            lines.push(format!(
+                "{sign} marks {name} launches ({}): {meaning}",
+                count(marked)
+            ));
+        }
+    }
     lines
 }
 

@@ -12,6 +12,7 @@ use super::health::Health;
 use super::ranges::RangeSummary;
 use crate::histogram::Distribution;
 use crate::input::{Input, Inputs};
+use crate::marks::MARKS;
 use crate::names::Name;
 use crate::selection::Window;
 
@@ -60,6 +61,7 @@ pub(super) struct Figures {
     pub untimed: BTreeMap<Outcome, u128>,
     pub bytes: u128,
     pub bytes_per_second: Option<f64>,
+    pub marked: [u64; MARKS.len()],
 }
 
 impl Figures {
@@ -74,6 +76,7 @@ impl Figures {
             times,
             untimed: tally.untimed,
             bytes: tally.bytes,
+            marked: tally.marked,
             bytes_per_second: (tally.rated_ns > 0)
                 .then(|| tally.rated_bytes as f64 * 1e9 / tally.rated_ns as f64),
         })

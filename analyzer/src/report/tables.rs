@@ -9,6 +9,7 @@ use gprec_format::{CommandKind, Device};
 
 use super::summary::{DeviceSummary, Figures, FunctionSummary, Summary};
 use crate::histogram::Distribution;
+use crate::marks::MARKS;
 use crate::names::ellipsize;
 use crate::selection::Selection;
 use crate::table::{Group, Layout, Part, Value};
@@ -226,7 +227,16 @@ fn counts<'a>(layout: Layout<'a, CommandRow<'a>>) -> Layout<'a, CommandRow<'a>> 
 }
 
 fn launches<'a>(layout: Layout<'a, CommandRow<'a>>) -> Layout<'a, CommandRow<'a>> {
-    counts(layout.identity(|it| &it.figures.name))
+    let mut layout = counts(layout.identity(|it| &it.figures.name));
+    for (index, mark) in MARKS.iter().enumerate() {
+        layout = layout.data(mark.name, move |it| Value::count(it.figures.marked[index]));
+    }
+    layout
+        .display("", |it| {
+            let marks = MARKS.iter().zip(it.figures.marked).filter(|it| it.1 > 0);
+            let signs: String = marks.map(|(mark, _)| mark.sign).collect();
+            (!signs.is_empty()).then_some(Value::Text(signs))
+        })
         .column("total_ns", "Total", total)
         .column("share", "Share", share)
         .column("mean_ns", "Mean", time(|it| it.mean))

@@ -8,6 +8,7 @@ use super::Sort;
 use super::profile::{Counts, Kernel, Place};
 use super::reasons::UNKNOWN;
 use super::sites::keep_top;
+use crate::binary::read_source;
 use crate::names::ellipsize;
 use crate::render::units::{bar, counted};
 use crate::table::{Document, Group, Layout, Part, Value};
@@ -17,13 +18,6 @@ const BAR_COLUMNS: usize = 10;
 const REASON_BAR_COLUMNS: usize = 40;
 const TITLE_NAME_COLUMNS: usize = 70;
 const SOURCE_COLUMNS: usize = 70;
-
-/// A trace can name any file. Only what looks like source is quoted, so that a report made from
-/// someone else's trace does not carry this machine's secrets.
-const SOURCE_EXTENSIONS: [&str; 14] = [
-    "c", "cc", "cl", "cpp", "cu", "cuh", "cxx", "f90", "h", "hip", "hpp", "inl", "jl", "py",
-];
-const MAX_SOURCE_BYTES: u64 = 16 << 20;
 
 pub(super) struct View<'a> {
     /// Those with most samples first.
@@ -245,14 +239,7 @@ fn title(kernel: &Kernel, by: &str) -> String {
 
 /// From the file as it is now, on this machine.
 fn source_line(path: &Path, line: u32) -> Option<String> {
-    let path = path.canonicalize().ok()?;
-    let (file, extension) = (path.metadata().ok()?, path.extension()?.to_str()?);
-    if !(file.is_file() && file.len() <= MAX_SOURCE_BYTES && SOURCE_EXTENSIONS.contains(&extension))
-    {
-        return None;
-    }
-    let bytes = std::fs::read(path).ok()?;
-    let text = String::from_utf8_lossy(&bytes);
+    let text = read_source(path)?;
     let text = text.lines().nth(line.checked_sub(1)? as usize)?;
     let words: Vec<&str> = text.split_whitespace().collect();
     Some(ellipsize(&words.join(" "), SOURCE_COLUMNS))

@@ -1,5 +1,6 @@
 //! Hands block counts to the collector, for every API and level.
 
+mod gtpin;
 mod rewritten;
 mod stack;
 
