@@ -101,7 +101,9 @@ def contest(bench: Bench, copies: int, rounds: int) -> dict[str, dict[str, list[
             lines = [stack.enter_context(Connection(it.accept()[0].detach())) for it in listeners]
             for what in TURNS:
                 runs = {str(index): partial(turn, line, what) for index, line in enumerate(lines)}
-                for (tool, _), turns in zip(workers, interleave(rounds, runs).values(), strict=True):
+                for (tool, _), turns in zip(
+                    workers, interleave(rounds, runs).values(), strict=True
+                ):
                     results[what].setdefault(tool, []).extend(turns)
             for line in lines:
                 line.send(None)
@@ -145,4 +147,6 @@ def judge_kernels(bench: Bench, copies: int, rounds: int, kineto: list[Turn]) ->
     yield Row("kernels a step: gprec, Kineto", f"{ours:g}, {theirs:g}", "equal", ours == theirs)
     ours, theirs = kernel_ns / our_steps, sum(it.kernel_ns for it in kineto) / their_steps
     text = f"{ours / 1e6:.3f} ms, {theirs / 1e6:.3f} ms ({ours / theirs - 1:+.2%})"
-    yield Row("kernel time a step: gprec, Kineto", text, "within 2%", abs(ours / theirs - 1) <= 0.02)
+    yield Row(
+        "kernel time a step: gprec, Kineto", text, "within 2%", abs(ours / theirs - 1) <= 0.02
+    )
