@@ -1,6 +1,6 @@
 //! What is particular to CUDA. `make test-gpu` runs these again on a GPU.
 
-use gprec_tests::{Api, Report, Trace, assert_mentions, cuda};
+use gprec_tests::{Api, Job, Report, Trace, assert_mentions, cuda};
 use serde_json::{Value, json};
 
 fn select(table: &Value, keys: &str) -> Value {
@@ -84,17 +84,12 @@ fn each_device_has_its_own_launches() {
 
 #[test]
 fn by_default_only_calls_that_do_work_are_kept() {
-    let job = cuda::program("../hazards/plain calls 100", &[&shim()]);
-    let trace = job.record().trace;
+    let job = Job::new(Api::CUDA.program("plain", &[])).args(["calls", "100"]);
+    let trace = job.on(Api::CUDA.runtime).record().trace;
     let calls = [Api::CUDA.plain_call, Api::CUDA.launch_call];
     let report = trace.report();
     assert_eq!(calls.map(|name| report.calls(name)), [0, 10]);
     assert_mentions(&trace.text(&["report"]), &["of CUDA's calls, only those"]);
-}
-
-fn shim() -> String {
-    let path = gprec_tests::paths::source("programs/shim/cuda.c");
-    path.to_str().unwrap().into()
 }
 
 #[test]
@@ -102,6 +97,13 @@ fn more_launches_than_a_buffer_holds_keep_to_their_calls() {
     let trace = Api::CUDA.job("plain rounds 3 12000 30").record().trace;
     trace.report().assert_bumps(36_000);
     trace.assert_causal(36_000, Api::CUDA.wait_call);
+}
+
+/// CUPTI tells nothing of the child, in which CUDA does not work.
+#[test]
+fn a_fork_with_work_in_flight_doubles_nothing() {
+    let run = Api::CUDA.job("processes forks_midway").record();
+    run.trace.report().assert_bumps(21);
 }
 
 #[test]

@@ -24,6 +24,14 @@ fn the_drivers_call_inside_the_runtimes_is_not_counted_again() {
 }
 
 #[test]
+fn a_client_that_opens_a_second_cupti_keeps_working() {
+    let job = cuda::program("client midway", &[]);
+    let second = job.path("libcupti.so");
+    fs::copy(cuda::test_cupti(13), &second).unwrap();
+    assert_eq!(job.arg(second).record_unchanged().said("kernels"), 20);
+}
+
+#[test]
 fn cupti_is_found_in_a_toolkit_or_a_wheel() {
     let places = [
         ("CUDA_HOME", "extras/CUPTI/lib64"),

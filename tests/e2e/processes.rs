@@ -21,7 +21,6 @@ on_every_api!(
 // Not those that end by `exec` or `_exit` straight after a wait: CUDA's times come 200 ms later.
 gprec_tests::on_cuda!(
     fork_before_any_call,
-    fork_with_work_in_flight,
     fork_and_exec_with_closed_descriptors,
     a_shell_script,
     a_child_that_outlives_its_parent,

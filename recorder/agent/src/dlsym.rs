@@ -32,7 +32,7 @@ extern "C" fn choose(handle: usize, name: usize, _: u32, _: usize) -> usize {
     let name = || unsafe { CStr::from_ptr(name as *const c_char) };
     let exported = is_opencl && opencl::exports(name())
         || is_level_zero && level_zero::exports(name())
-        || is_cupti && cuda::exports(name());
+        || is_cupti && cuda::watches(handle, name());
     if exported && handle != libc::RTLD_NEXT as usize {
         find_gpu_function as *const () as usize
     } else {

@@ -189,11 +189,10 @@ impl Thread {
             .all(|piece| self.try_push(&piece) || self.push_when_there_is_room(&piece))
     }
 
-    /// Waits, though not for ever, until the collector has read all of the ring and records at
-    /// `level`.
-    pub(crate) fn wait_for_collector(&self, level: Level) {
+    /// Waits, though not for ever, until the collector has read all of the ring.
+    pub(crate) fn wait_for_collector(&self) {
         let began = Instant::now();
-        while !(self.producer().is_empty() && self.records(level))
+        while !self.producer().is_empty()
             && self.records(Level::Paused)
             && began.elapsed() < PATIENCE
         {

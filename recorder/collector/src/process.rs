@@ -16,6 +16,8 @@ const MAX_CALLS_IN_FLIGHT: usize = 4096;
 
 /// In the estimate of what recording costs, a launch counts as this many plain calls.
 const LAUNCH_COST: u64 = 3;
+/// And what a vendor's tracer takes to time a command, about a microsecond, as this many.
+const ACTIVITY_COST: u64 = 25;
 
 pub(crate) struct Process {
     region: Region,
@@ -229,7 +231,10 @@ impl Logs {
                     (self.calls).add(&[origin.call.words()], owner.tid, &self.vocabulary, sink);
                 self.commands.originated(&origin, owner.tid, id, sink);
             }
-            Record::Activity(activity) => self.commands.reported(activity, &self.vocabulary, sink),
+            Record::Activity(activity) => {
+                self.cost += ACTIVITY_COST;
+                self.commands.reported(activity, &self.vocabulary, sink);
+            }
             Record::Completion(completion) => {
                 self.commands.completed(completion, &self.vocabulary, sink);
             }

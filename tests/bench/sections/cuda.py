@@ -54,7 +54,7 @@ def cuda(bench: Bench) -> Iterator[Row]:
     size = recording.trace_bytes / launches
     yield Row("bytes a launch, with its call", number(size), "<= 14", size <= 14)
 
-    copies, rounds = bench.size(4, 1), bench.size(5, 2)
+    copies, rounds = bench.size(6, 1), bench.size(4, 2)
     turns = contest(bench, copies, rounds)
     for what in TURNS:
         yield from judge_cost(what, turns[what])

@@ -163,16 +163,17 @@ CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, CUpti_Activ
 
 static int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
 
-static void attach(void) {
+// The driver keeps to the first copy of CUPTI.
+static int attach(void) {
     static const struct tool tool = {called, created, submitted};
-    test_tool = &tool;
+    if (!test_tool) test_tool = &tool;
+    return test_tool == &tool;
 }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *data) {
-    if (subscriber) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+    if (subscriber || !attach()) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     if (setting("TEST_CUPTI_REFUSES")) return setting("TEST_CUPTI_REFUSES");
     subscriber = callback;
-    attach();
     return CUPTI_SUCCESS;
 }
 
@@ -197,7 +198,6 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc on_r
                                            CUpti_BuffersCallbackCompleteFunc on_completion) {
     request = on_request, complete = on_completion;
     to_drop = setting("TEST_CUPTI_DROPS");
-    attach();
     return CUPTI_SUCCESS;
 }
 
@@ -221,4 +221,3 @@ CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return atomic_store(
 CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *id) { return *id = context->device, CUPTI_SUCCESS; }
 CUptiResult cuptiGetTimestamp(uint64_t *time) { return *time = real_time(), CUPTI_SUCCESS; }
 CUptiResult cuptiGetVersion(uint32_t *version) { return *version = CUPTI_API_VERSION, CUPTI_SUCCESS; }
-CUptiResult cuptiFinalize(void) { return test_tool = NULL, CUPTI_SUCCESS; }

@@ -87,3 +87,62 @@ fn direction(copy_kind: u8) -> WorkKind {
         _ => WorkKind::OtherTransfer,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CAPTURED: [&[u8]; 2] = [
+        include_bytes!("../../../../testdata/cuda/activity-12.bin"),
+        include_bytes!("../../../../testdata/cuda/activity-13.bin"),
+    ];
+
+    /// Ones follow each record, so that a field read past its end would show.
+    fn records(mut file: &[u8]) -> Vec<Decoded> {
+        let mut records = Vec::new();
+        while let Some((length, rest)) = file.split_first_chunk() {
+            let (record, rest) = rest.split_at(u32::from_le_bytes(*length) as usize);
+            let prefix = std::array::from_fn(|at| record.get(at).copied().unwrap_or(0xff));
+            records.push(decode(&prefix).unwrap());
+            file = rest;
+        }
+        records
+    }
+
+    #[test]
+    fn records_from_an_h100_say_what_the_program_did() {
+        use WorkKind::*;
+        for records in CAPTURED.map(records) {
+            let described = records.iter().map(|it| {
+                let used = it.resources;
+                let shared = [used.static_shared_bytes, used.dynamic_shared_bytes];
+                (it.kind, it.bytes, it.grid, it.block, shared, used.in_graph)
+            });
+            let transfer = |kind, bytes, in_graph| (kind, bytes, [0; 3], [0; 3], [0; 2], in_graph);
+            assert_eq!(
+                Vec::from_iter(described),
+                [
+                    transfer(Fill, 8192, false),
+                    transfer(HostToDevice, 4096, false),
+                    transfer(DeviceToDevice, 2048, false),
+                    transfer(DeviceToHost, 1024, false),
+                    (Kernel, 0, [4, 3, 2], [32, 2, 1], [1024, 2048], false),
+                    (Kernel, 0, [5, 1, 1], [8, 4, 2], [1024, 0], false),
+                    transfer(Fill, 512, true),
+                    (Kernel, 0, [1; 3], [1; 3], [0; 2], true),
+                ]
+            );
+            let is_on_own_stream = records.iter().map(|it| it.stream == records[0].stream);
+            assert!(is_on_own_stream.eq([true, false, false, false, true, false, true, true]));
+            // Each waits for the one before, and has a call of its own but for the graph's two.
+            assert!(records.windows(2).all(|it| it[0].end <= it[1].start));
+            assert!(records[..7].is_sorted_by(|a, b| a.correlation < b.correlation));
+            assert_eq!(records[6].correlation, records[7].correlation);
+            for it in records {
+                assert!((100..100_000).contains(&(it.end - it.start)) && it.device == 0);
+                let is_kernel = it.kind == Kernel;
+                assert_eq!([it.name != 0, it.resources.registers != 0], [is_kernel; 2]);
+            }
+        }
+    }
+}

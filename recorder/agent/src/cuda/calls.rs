@@ -100,7 +100,6 @@ impl State {
         data: &CallData,
     ) {
         if self.depth.replace(self.depth.get() + 1) == 0 {
-            tracer.introduce(thread);
             tracer.follow_level(thread);
             if let Role::Profiler(is_on) = function.role {
                 tracer.set_recording(is_on, thread);

@@ -48,7 +48,6 @@ functions!(Functions {
     timestamp = c"cuptiGetTimestamp"(*mut u64);
     device_id = c"cuptiGetDeviceId"(Context, *mut u32);
     stream_id = c"cuptiGetStreamIdEx"(Context, usize, u8, *mut u32);
-    finalize = c"cuptiFinalize"();
     subscribe = c"cuptiSubscribe"(*mut usize, Callback, usize);
     unsubscribe = c"cuptiUnsubscribe"(usize);
     enable_callback = c"cuptiEnableCallback"(u32, usize, u32, u32);

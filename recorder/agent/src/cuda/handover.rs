@@ -2,6 +2,9 @@
 //!
 //! CUPTI serves one client at a time. We export the functions with which a client begins, and our
 //! `dlsym` hands out stand-ins for them. Each ends our tracing and then runs the real one.
+//!
+//! The driver stays bound to the first copy of CUPTI that it met, even after `cuptiFinalize`. So a
+//! program that opens a second copy, as Triton's profiler does, gets the functions of the first.
 
 use std::arch::naked_asm;
 use std::ffi::CStr;
@@ -10,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::tracer;
 use crate::guard::guard;
-use crate::libraries::{self, Library};
+use crate::libraries;
 use crate::loader::Loader;
 use crate::thread::Thread;
 use crate::x86_64::{Chooser, choose_and_jump};
@@ -82,38 +85,45 @@ extern "C" fn choose(_: usize, _: usize, number: u32, caller: usize) -> usize {
             Some(number) => Some(FOUND[number as usize].load(SeqCst)),
             None => CUPTI.find(FUNCTIONS[number as usize].0, caller, true),
         };
-        guard(|| real.map(hand_over));
+        real.and_then(|_| guard(hand_over));
         libraries::clear_error();
         real
     });
     real.flatten().unwrap_or(missing as *const () as usize)
 }
 
-fn hand_over(real: usize) {
+fn hand_over() {
     HAS_HAPPENED.store(true, SeqCst);
     if let Some(tracer) = tracer::current()
         && let Some(thread) = Thread::current()
+        && tracer.leave(thread)
     {
-        let theirs = Library::containing(real);
-        let is_same_library = theirs.is_some_and(|it| it.path() == tracer.cupti.path);
-        if tracer.leave(is_same_library, thread) {
-            let message = format!("CUDA calls and commands stop early: {CAUSE}");
-            thread.report("cupti-taken-over", message, true);
-        }
+        let message = format!("CUDA calls and commands stop early: {CAUSE}");
+        thread.report("cupti-taken-over", message, true);
     }
 }
 
-pub(crate) fn exports(name: &CStr) -> bool {
-    FUNCTIONS.iter().any(|function| function.0 == name)
+fn number_of(name: &CStr) -> Option<usize> {
+    FUNCTIONS.iter().position(|function| function.0 == name)
 }
 
-/// What `dlsym` should give for one of our exported names, when it has `found` this.
+/// Whether [`substitute`] has to see this look-up. What the default scope holds depends on who
+/// asks, so there it sees only the names that we export.
+pub(crate) fn watches(handle: usize, name: &CStr) -> bool {
+    number_of(name).is_some()
+        || handle != libc::RTLD_DEFAULT as usize && name.to_bytes().starts_with(b"cupti")
+}
+
+/// What `dlsym` should give for a name of CUPTI's, when it has `found` this.
 /// `None` if it would have found nothing without us.
 pub(crate) fn substitute(name: &CStr, found: usize) -> Option<usize> {
-    let number = FUNCTIONS.iter().position(|function| function.0 == name)?;
     if libraries::is_ours(found) {
         return libraries::symbol(libc::RTLD_NEXT, name).map(|_| found);
     }
-    FOUND[number].store(found, SeqCst);
-    Some(FUNCTIONS[number].1 as usize)
+    let in_use = tracer::current().filter(|_| CUPTI.holds(found));
+    let found = in_use.and_then(|it| it.cupti.symbol(name)).unwrap_or(found);
+    Some(number_of(name).map_or(found, |number| {
+        FOUND[number].store(found, SeqCst);
+        FUNCTIONS[number].1 as usize
+    }))
 }

@@ -19,7 +19,7 @@ mod tracer;
 
 use gprec_ring::{Api, Session};
 
-pub(crate) use handover::{exports, substitute};
+pub(crate) use handover::{substitute, watches};
 pub(crate) use tracer::{finish, flush, forget_parent};
 
 use crate::guard::guard;

@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gprec_ring::{ActivityNote, CallsTraced, Level, Note, Settings};
@@ -13,7 +13,7 @@ use super::hooks::{self, Context, Hooks};
 use super::{activity, buffers, calls, handover, streams};
 use crate::guard::guard;
 use crate::harvester;
-use crate::process::{Process, generation};
+use crate::process::Process;
 use crate::thread::Thread;
 
 const RESOURCE_DOMAIN: u32 = 3;
@@ -40,8 +40,6 @@ pub(super) struct Tracer {
     hooks: Vec<Box<dyn Hooks>>,
     hooks_are_over: AtomicBool,
     subscriber: AtomicUsize,
-    /// The generation in which the collector was told of the functions.
-    introduced: AtomicU16,
     /// False once CUPTI is another client's, and in a forked child, which lacks CUPTI's thread.
     owns_cupti: AtomicBool,
     is_timing: AtomicBool,
@@ -100,14 +98,17 @@ pub(super) fn start() -> Result<(), String> {
         hooks,
         hooks_are_over: AtomicBool::new(false),
         subscriber: AtomicUsize::new(subscriber),
-        introduced: AtomicU16::new(0),
         owns_cupti: AtomicBool::new(true),
         is_timing: AtomicBool::new(false),
         switching: Mutex::new(()),
         is_flushing: AtomicBool::new(false),
     });
     buffers::read_clocks(cupti, thread);
-    tracer.introduce(thread);
+    // The collector must know the functions before any other thread writes a call of one.
+    for note in tracer.functions.notes(cupti) {
+        thread.note(&Note::Activity(note));
+    }
+    thread.wait_for_collector();
     tracer.promise_zeroed_buffers(true);
     // SAFETY: as for the callback above.
     cupti
@@ -118,18 +119,6 @@ pub(super) fn start() -> Result<(), String> {
 }
 
 impl Tracer {
-    /// Tells the collector of the functions, before any thread can write a call of one.
-    #[inline]
-    pub(super) fn introduce(&self, thread: &Thread) {
-        if self.introduced.load(Acquire) != generation() {
-            for note in calls::unrecorded(|| self.functions.notes(self.cupti)) {
-                thread.note(&Note::Activity(note));
-            }
-            thread.wait_for_collector(Level::Paused);
-            self.introduced.store(generation(), Release);
-        }
-    }
-
     fn promise_zeroed_buffers(&self, is_promised: bool) {
         let (mut size, mut value) = (1, is_promised.into());
         // SAFETY: the value has the size that we give. If this fails, CUPTI does the zeroing.
@@ -199,7 +188,10 @@ impl Tracer {
     pub(super) fn set_recording(&self, is_on: bool, thread: &Thread) {
         if self.settings.paused {
             thread.note(&Note::Activity(ActivityNote::Recording(is_on)));
-            thread.wait_for_collector(if is_on { Level::Work } else { Level::Paused });
+            thread.wait_for_collector();
+            // It has acted on that note by the time that it takes a later one.
+            buffers::read_clocks(self.cupti, thread);
+            thread.wait_for_collector();
             self.follow_level(thread);
         }
     }
@@ -231,9 +223,8 @@ impl Tracer {
         self.is_flushing.store(false, SeqCst);
     }
 
-    /// Leaves CUPTI as another client expects to find it. `is_same_library` says whether that
-    /// client uses our copy of CUPTI. Returns false if we had left already.
-    pub(super) fn leave(&self, is_same_library: bool, thread: &Thread) -> bool {
+    /// Leaves CUPTI as another client expects to find it. Returns false if we had left already.
+    pub(super) fn leave(&self, thread: &Thread) -> bool {
         if !self.owns_cupti.swap(false, SeqCst) {
             return false;
         }
@@ -246,12 +237,7 @@ impl Tracer {
         self.flush(true, thread);
         self.promise_zeroed_buffers(false);
         // SAFETY: the handle is ours, and CUPTI has no buffer of ours any more.
-        unsafe {
-            (self.cupti.call.unsubscribe)(self.subscriber.load(Relaxed));
-            if !is_same_library {
-                (self.cupti.call.finalize)();
-            }
-        }
+        unsafe { (self.cupti.call.unsubscribe)(self.subscriber.load(Relaxed)) };
         true
     }
 
@@ -294,10 +280,7 @@ impl Tracer {
 }
 
 extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_void) {
-    guard(|| {
-        let (Some(tracer), Some(thread)) = (current(), Thread::current()) else {
-            return;
-        };
+    let dispatch = |tracer: &Tracer, thread: &Thread| {
         // SAFETY: each domain has its type of data, which is valid during the callback.
         unsafe {
             match domain {
@@ -309,9 +292,11 @@ extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_void) {
                 _ => {}
             }
         }
-    });
+    };
+    guard(|| if_ours(dispatch));
 }
 
+#[inline]
 fn if_ours(work: impl FnOnce(&Tracer, &Thread)) {
     if let Some(tracer) = current().filter(|tracer| tracer.owns_cupti.load(SeqCst))
         && let Some(thread) = Thread::current()
