@@ -42,6 +42,16 @@ impl Api {
     pub const OPENCL_WITHOUT_LAYERS: Self = Self::OPENCL.on(Runtime::PoclWithoutLayers);
     pub const OPENCL_TEST_DRIVER: Self = Self::OPENCL.on(Runtime::TestDriver);
 
+    pub const LEVEL_ZERO: Self = Self {
+        name: "level-zero",
+        plain_call: "zeKernelGetProperties",
+        launch_call: "zeCommandListAppendLaunchKernel",
+        wait_call: "zeEventHostSynchronize",
+        runtime: Runtime::LevelZero,
+        shim: "programs/shim/level_zero.c",
+        libraries: &["-lze_loader"],
+    };
+
     pub const fn on(self, runtime: Runtime) -> Self {
         Self { runtime, ..self }
     }
@@ -86,6 +96,7 @@ macro_rules! on_every_api {
     ($($case:ident),+ $(,)?) => {
         $crate::on_every_api!(@in opencl, OPENCL: $($case)+);
         $crate::on_every_api!(@in opencl_without_layers, OPENCL_WITHOUT_LAYERS: $($case)+);
+        $crate::on_every_api!(@in level_zero, LEVEL_ZERO: $($case)+);
     };
     (@in $module:ident, $api:ident: $($case:ident)+) => {
         mod $module {

@@ -113,6 +113,15 @@ fn hash_tree(path: &Path, hasher: &mut DefaultHasher) {
     entries.iter().for_each(|entry| hash_tree(entry, hasher));
 }
 
+/// A job from a line such as `"work transfers"`: a program of `programs/level_zero/` and its
+/// arguments.
+pub fn level_zero_program(runtime: Runtime, line: &str) -> Job {
+    let mut words = line.split(' ');
+    let source = format!("programs/level_zero/{}.c", words.next().unwrap());
+    let program = C::program(&source).args(["-Wl,--as-needed", "-lze_loader"]);
+    Job::new(program.build()).args(words).on(runtime)
+}
+
 /// A job from a line such as `"queues failures"`: a program of `programs/opencl/` and its arguments.
 pub fn opencl_program(runtime: Runtime, line: &str) -> Job {
     let mut words = line.split(' ');

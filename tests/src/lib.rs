@@ -16,7 +16,7 @@ mod runtime;
 mod trace;
 
 pub use api::Api;
-pub use c::{C, opencl_program};
+pub use c::{C, level_zero_program, opencl_program};
 pub use job::{Job, ganalyze, gprec};
 pub use outcome::{Outcome, Recording};
 pub use perfetto::Timeline;

@@ -21,10 +21,16 @@ pub enum Runtime {
     TestDriver,
     /// The stand-ins of `drivers/cuda`, or under `make test-gpu` the machine's GPU.
     Cuda,
+    /// The GPU of `drivers/level_zero/`, behind the system's loader.
+    LevelZero,
+    /// The same, behind a loader that has today's entry points.
+    LevelZeroOnCurrentLoader,
+    /// Intel's GPU driver, for both APIs, without a GPU: it builds kernels and runs none.
+    IntelWithoutGpu,
 }
 
 impl Runtime {
-    /// The OpenCL driver's library.
+    /// The driver's library.
     pub fn driver(self) -> PathBuf {
         match self {
             Self::Pocl | Self::PoclWithoutLayers | Self::PoclOnKhronosLoader => {
@@ -36,6 +42,10 @@ impl Runtime {
             Self::Oclgrind => "/usr/lib/oclgrind/liboclgrind-rt-icd.so".into(),
             Self::TestDriver => test_driver(),
             Self::Cuda => panic!("CUDA is no OpenCL runtime"),
+            Self::LevelZero | Self::LevelZeroOnCurrentLoader => {
+                C::library("drivers/level_zero/driver.c", "libtestze.so").build()
+            }
+            Self::IntelWithoutGpu => "/usr/lib/x86_64-linux-gnu/intel-opencl/libigdrcl.so".into(),
         }
     }
 
@@ -43,8 +53,16 @@ impl Runtime {
         if self == Self::Cuda {
             return crate::cuda::configure(job);
         }
+        if let Self::LevelZero | Self::LevelZeroOnCurrentLoader = self {
+            let job = job.env("ZE_ENABLE_ALT_DRIVERS", self.driver());
+            return if self == Self::LevelZero { job } else { job.env("LD_LIBRARY_PATH", current_ze_loader()) };
+        }
         let job = job.with_drivers(&[self]);
         match self {
+            Self::IntelWithoutGpu => job
+                .env("NEOReadDebugKeys", "1")
+                .env("SetCommandStreamReceiver", "1")
+                .env("ProductFamilyOverride", "tgllp"),
             Self::PoclWithoutLayers => job
                 .env("OCL_ICD_VENDORS", self.driver())
                 .env("LD_LIBRARY_PATH", layerless_loader().parent().unwrap()),
@@ -64,6 +82,12 @@ impl Job {
         }
         self.env("OCL_ICD_VENDORS", vendors)
     }
+}
+
+fn current_ze_loader() -> PathBuf {
+    let folder = paths::dev_cache("level-zero/lib");
+    assert!(folder.exists(), "no current Level Zero loader: run `tests/setup test-slow`");
+    folder
 }
 
 fn test_driver() -> PathBuf {
