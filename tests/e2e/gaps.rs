@@ -113,9 +113,11 @@ fn an_empty_trace_blames_setuid() {
 }
 
 fn an_empty_trace_blames_a_cleared_environment(api: &Api) {
-    let script = r#"env -i POCL_CACHE_DIR="$POCL_CACHE_DIR" PATH="$PATH" "$1" launches 1"#;
+    let script = r#"env -i $(env | grep -E "^(POCL|ZE)_") PATH="$PATH" "$1" launches 1"#;
     assert_explained(
-        Job::shell(script).arg(api.program("plain", &[])),
+        Job::shell(script)
+            .arg(api.program("plain", &[]))
+            .on(api.runtime),
         &["environment"],
     );
 }

@@ -19,8 +19,15 @@ fn program(line: &str) -> Job {
 #[track_caller]
 fn assert_exact(job: Job, what: &str) -> Recording {
     let run = job.record_unchanged();
-    let durations: Vec<_> = run.trace.commands().iter().map(|it| it.duration_ns).collect();
-    let expected: Vec<_> = (1..=run.said("counter")).map(|n| Some(n * NAP_NS)).collect();
+    let durations: Vec<_> = run
+        .trace
+        .commands()
+        .iter()
+        .map(|it| it.duration_ns)
+        .collect();
+    let expected: Vec<_> = (1..=run.said("counter"))
+        .map(|n| Some(n * NAP_NS))
+        .collect();
     assert_eq!(durations, expected, "{what}: {}", run.stderr);
     run.trace.report().assert_complete();
     run
@@ -46,7 +53,10 @@ fn an_event_that_the_device_resets_and_reuses() {
 
 #[test]
 fn an_event_that_is_reused_before_it_is_signalled() {
-    assert_each_exact("events never_reset KIND", &[&POOLED, &HIDDEN, &COUNTERS, &["none"]]);
+    assert_each_exact(
+        "events never_reset KIND",
+        &[&POOLED, &HIDDEN, &COUNTERS, &["none"]],
+    );
 }
 
 #[test]
@@ -67,21 +77,32 @@ fn a_list_that_resets_its_own_event() {
 #[test]
 fn a_list_that_is_executed_again_before_it_has_run() {
     assert_each_exact("events executed_at_once KIND queue", &[&POOLED, &["none"]]);
-    assert_each_exact("events executed_at_once KIND immediate", &[&["timed", "none"]]);
+    assert_each_exact(
+        "events executed_at_once KIND immediate",
+        &[&["timed", "none"]],
+    );
 }
 
 #[test]
 fn each_command_of_a_list_belongs_to_the_call_that_executed_it() {
     let trace = program("events executed_at_once none queue").record().trace;
     let calls = trace.calls();
-    let executions = calls.iter().filter(|it| it.name == "zeCommandQueueExecuteCommandLists");
-    let expected: Vec<_> = executions.flat_map(|call| [call.correlation.unwrap(); 4]).collect();
+    let executions = calls
+        .iter()
+        .filter(|it| it.name == "zeCommandQueueExecuteCommandLists");
+    let expected: Vec<_> = executions
+        .flat_map(|call| [call.correlation.unwrap(); 4])
+        .collect();
     let found: Vec<_> = trace.commands().iter().map(|it| it.correlation).collect();
     assert_eq!((found.len(), &found), (48, &expected));
     trace.assert_causal(48, "zeCommandQueueSynchronize");
     // The agent's own calls are not the program's.
     let report = trace.report();
-    let calls = ["zeCommandListCreate", "zeCommandListAppendBarrier", "zeEventQueryStatus"];
+    let calls = [
+        "zeCommandListCreate",
+        "zeCommandListAppendBarrier",
+        "zeEventQueryStatus",
+    ];
     assert_eq!(calls.map(|name| report.calls(name)), [1, 0, 0]);
 }
 
@@ -89,14 +110,19 @@ fn each_command_of_a_list_belongs_to_the_call_that_executed_it() {
 fn the_clock_may_wrap_inside_a_kernel() {
     // The device is busy for 12 ms, from the moment that its clock starts.
     let job = program("events executed_at_once timed queue").env("TEST_ZE_WRAP_MS", "3");
-    assert_exact(job, "wrap").trace.assert_causal(48, "zeCommandQueueSynchronize");
+    assert_exact(job, "wrap")
+        .trace
+        .assert_causal(48, "zeCommandQueueSynchronize");
 }
 
 #[test]
 fn the_loaders_own_layers_keep_working() {
     // With the first, the program's handles are the loader's and not the driver's.
     for layer in ["ZE_ENABLE_LOADER_INTERCEPT", "ZE_ENABLE_TRACING_LAYER"] {
-        assert_exact(program("events reset_in_the_list timed").env(layer, "1"), layer);
+        assert_exact(
+            program("events reset_in_the_list timed").env(layer, "1"),
+            layer,
+        );
     }
 }
 
@@ -118,12 +144,24 @@ fn a_list_recorded_during_a_pause_is_timed_afterwards() {
 #[ignore = "needs a current loader"]
 fn a_current_loaders_entry_points_are_recorded() {
     for (line, function) in [
-        ("events never_reset timed-counter", "zeEventCounterBasedCreate"),
-        ("events reset_by_device plain", "zeCommandListHostSynchronize"),
-        ("events executed_at_once timed immediate", "zeCommandListImmediateAppendCommandListsExp"),
+        (
+            "events never_reset timed-counter",
+            "zeEventCounterBasedCreate",
+        ),
+        (
+            "events reset_by_device plain",
+            "zeCommandListHostSynchronize",
+        ),
+        (
+            "events executed_at_once timed immediate",
+            "zeCommandListImmediateAppendCommandListsExp",
+        ),
     ] {
         let job = level_zero_program(Runtime::LevelZeroOnCurrentLoader, line);
         let report = assert_exact(job, line).trace.report();
-        assert!(report.calls("zeInitDrivers") == 1 && report.calls(function) > 0, "{line}");
+        assert!(
+            report.calls("zeInitDrivers") == 1 && report.calls(function) > 0,
+            "{line}"
+        );
     }
 }

@@ -3,11 +3,15 @@
 
 use std::collections::BTreeMap;
 
-use gprec_tests::{Job, Recording, Runtime, assert_mentions, gprec, level_zero_program, opencl_program, paths};
+use gprec_tests::{
+    Job, Recording, Runtime, assert_mentions, gprec, level_zero_program, opencl_program, paths,
+};
 use serde_json::Value;
 
 fn sampled(line: &str, chip: &str) -> Job {
-    level_zero_program(Runtime::LevelZero, line).options(&["--stalls"]).env("TEST_ZE_STALLS", chip)
+    level_zero_program(Runtime::LevelZero, line)
+        .options(&["--stalls"])
+        .env("TEST_ZE_STALLS", chip)
 }
 
 fn stalls(run: &Recording) -> Value {
@@ -21,15 +25,36 @@ fn assert_runs(run: &Recording, kernels: &[(&str, i64)]) {
     let mut by_id: BTreeMap<String, Vec<_>> = BTreeMap::new();
     for site in stalls["sites"].as_array().unwrap() {
         let count = |reason: &str| site["reasons"][reason].as_i64().unwrap_or(0);
-        let row = (site["kernel"].as_str(), site["offset"].as_i64(), count("active"), count("sbid"));
-        by_id.entry(site["kernel_id"].to_string()).or_default().push(row);
+        let row = (
+            site["kernel"].as_str(),
+            site["offset"].as_i64(),
+            count("active"),
+            count("sbid"),
+        );
+        by_id
+            .entry(site["kernel_id"].to_string())
+            .or_default()
+            .push(row);
     }
     let mut found: Vec<_> = by_id.into_values().collect();
     found.iter_mut().for_each(|rows| rows.sort());
     found.sort();
-    let rows = |&(name, runs)| vec![(Some(name), Some(0), 3 * runs, 0), (Some(name), Some(32), runs, 200 * runs)];
-    assert_eq!(found, kernels.iter().map(rows).collect::<Vec<_>>(), "{}", run.stderr);
-    assert_eq!(stalls["samples"], kernels.iter().map(|(_, runs)| 204 * runs).sum::<i64>());
+    let rows = |&(name, runs)| {
+        vec![
+            (Some(name), Some(0), 3 * runs, 0),
+            (Some(name), Some(32), runs, 200 * runs),
+        ]
+    };
+    assert_eq!(
+        found,
+        kernels.iter().map(rows).collect::<Vec<_>>(),
+        "{}",
+        run.stderr
+    );
+    assert_eq!(
+        stalls["samples"],
+        kernels.iter().map(|(_, runs)| 204 * runs).sum::<i64>()
+    );
 }
 
 const MODULES: [(&str, i64); 4] = [("bump", 1), ("bump", 4), ("nap", 2), ("nap", 3)];
@@ -60,7 +85,10 @@ fn so_it_does_under_a_current_loader() {
 #[test]
 fn a_device_is_sampled_on_all_its_tiles_and_a_tile_alone() {
     let whole = sampled("work modules", "pvc").env("TEST_ZE_TILES", "2");
-    assert_runs(&whole.record(), &MODULES.map(|(name, runs)| (name, 2 * runs)));
+    assert_runs(
+        &whole.record(),
+        &MODULES.map(|(name, runs)| (name, 2 * runs)),
+    );
     let each = sampled("work tiles", "pvc").env("TEST_ZE_TILES", "2");
     assert_runs(&each.record(), &[("bump", 3 + 4)]);
 }
@@ -77,7 +105,9 @@ fn kernels_chooses_the_samples() {
 
 #[test]
 fn a_loss_in_the_driver_is_flagged_and_sampling_goes_on() {
-    let run = sampled("work modules", "xe2").env("TEST_ZE_DROP", "1").record();
+    let run = sampled("work modules", "xe2")
+        .env("TEST_ZE_DROP", "1")
+        .record();
     assert_runs(&run, &MODULES);
     assert_eq!(stalls(&run)["overflowed"], true);
 }
@@ -91,7 +121,10 @@ fn assert_has_lines(run: &Recording) {
 #[test]
 fn the_trace_holds_the_kernels_binary() {
     let binary = paths::root().join("testdata/binaries/chase.pvc.bin");
-    let run = sampled("work from_file", "pvc").arg(binary).arg("chase").record();
+    let run = sampled("work from_file", "pvc")
+        .arg(binary)
+        .arg("chase")
+        .record();
     assert_runs(&run, &[("chase", 5)]);
     assert_has_lines(&run);
 }
@@ -100,7 +133,10 @@ fn the_trace_holds_the_kernels_binary() {
 fn an_opencl_program_is_sampled_through_level_zero() {
     // The kernel's address and binary are those of Intel's own OpenCL driver.
     let job = opencl_program(Runtime::IntelWithoutGpu, "sampled").on(Runtime::LevelZero);
-    let run = job.options(&["--stalls"]).env("TEST_ZE_STALLS", "pvc").record();
+    let run = job
+        .options(&["--stalls"])
+        .env("TEST_ZE_STALLS", "pvc")
+        .record();
     assert_runs(&run, &[("twice", 10)]);
     assert_has_lines(&run);
 }
@@ -119,18 +155,36 @@ fn what_is_missing_is_said_and_the_rest_is_recorded() {
     let permission = "sudo sysctl dev.xe.observation_paranoid=0";
     for (job, phrases) in [
         (old, ["Test Xe has no stall sampling", "Xe2"]),
-        (sampled("work modules", "denied"), ["may not sample Test Xe", permission]),
-        (sampled("work modules", "busy"), ["one process at a time", permission]),
+        (
+            sampled("work modules", "denied"),
+            ["may not sample Test Xe", permission],
+        ),
+        (
+            sampled("work modules", "busy"),
+            ["one process at a time", permission],
+        ),
         // With metrics turned on, this driver would leave the program without a device.
-        (sampled("work modules", "broken"), ["does not start with ZET_ENABLE_METRICS", permission]),
+        (
+            sampled("work modules", "broken"),
+            ["does not start with ZET_ENABLE_METRICS", permission],
+        ),
     ] {
-        assert_eq!(assert_explained(job, &phrases).trace.report().health.commands_timed, 10);
+        assert_eq!(
+            assert_explained(job, &phrases)
+                .trace
+                .report()
+                .health
+                .commands_timed,
+            10
+        );
     }
 }
 
 #[test]
 fn other_opencl_devices_are_said_to_have_none() {
-    let job = gprec_tests::Api::OPENCL.job("plain launches 3").options(&["--stalls"]);
+    let job = gprec_tests::Api::OPENCL
+        .job("plain launches 3")
+        .options(&["--stalls"]);
     assert_explained(job, &["no stall sampling under OpenCL", "Intel"]);
 }
 
@@ -141,7 +195,9 @@ fn check_says_whether_stalls_can_be_sampled() {
         ("denied", "observation_paranoid=0"),
         ("broken", "metrics-discovery"),
     ] {
-        let job = gprec(&["--check"]).on(Runtime::LevelZero).env("TEST_ZE_STALLS", chip);
+        let job = gprec(&["--check"])
+            .on(Runtime::LevelZero)
+            .env("TEST_ZE_STALLS", chip);
         assert_mentions(&job.run().assert_success().stderr, &["  Test Xe", phrase]);
     }
 }

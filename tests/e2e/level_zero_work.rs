@@ -1,7 +1,9 @@
 //! What Level Zero commands are said to do, what the program sees of us, and the stated limits.
 
-use gprec_tests::{Job, Runtime, assert_mentions, gprec, level_zero_program, paths};
+use gprec_tests::{Job, Runtime, assert_mentions, gprec, level_zero_program};
 use serde_json::{Value, json};
+
+use crate::level_zero_blocks::with_spirv;
 
 fn program(line: &str) -> Job {
     level_zero_program(Runtime::LevelZero, line)
@@ -11,7 +13,9 @@ fn program(line: &str) -> Job {
 fn transfers_have_their_direction_and_size() {
     let report = program("work transfers").record().trace.report();
     let transfers = report.assert_complete().transfers.iter();
-    let mut found: Vec<_> = transfers.map(|it| (it.kind.as_str(), it.calls, it.bytes.unwrap())).collect();
+    let mut found: Vec<_> = transfers
+        .map(|it| (it.kind.as_str(), it.calls, it.bytes.unwrap()))
+        .collect();
     found.sort();
     let expected = [
         ("device-to-device", 1, 300),
@@ -21,15 +25,26 @@ fn transfers_have_their_direction_and_size() {
     ];
     assert_eq!(found, expected);
     let device = &report.devices[0];
-    assert_eq!([&device.name, &device.api, &device.r#type], ["Test Xe", "level-zero", "gpu"]);
+    assert_eq!(
+        [&device.name, &device.api, &device.r#type],
+        ["Test Xe", "level-zero", "gpu"]
+    );
 }
 
 fn assert_sizes(runtime: Runtime) {
-    let trace = level_zero_program(runtime, "work sizes").record_unchanged().trace;
+    let trace = level_zero_program(runtime, "work sizes")
+        .record_unchanged()
+        .trace;
     trace.report().assert_bumps(2);
     let commands: Vec<Value> = trace.log(&["--commands"], "commands");
-    let sizes: Vec<_> = commands.iter().map(|it| [&it["global_size"], &it["local_size"]]).collect();
-    assert_eq!(json!(sizes), json!([[[24, 20, 14], [8, 4, 2]], [[22, 39, 85], [2, 3, 5]]]));
+    let sizes: Vec<_> = commands
+        .iter()
+        .map(|it| [&it["global_size"], &it["local_size"]])
+        .collect();
+    assert_eq!(
+        json!(sizes),
+        json!([[[24, 20, 14], [8, 4, 2]], [[22, 39, 85], [2, 3, 5]]])
+    );
 }
 
 #[test]
@@ -55,11 +70,22 @@ fn kernels_of_one_name_are_apart_though_their_handle_is_reused() {
 
 #[test]
 fn each_tile_is_a_device() {
-    let report = program("work tiles").env("TEST_ZE_TILES", "2").record().trace.report();
+    let report = program("work tiles")
+        .env("TEST_ZE_TILES", "2")
+        .record()
+        .trace
+        .report();
     let name = |id| &report.devices.iter().find(|it| it.id == id).unwrap().name[..];
-    let mut found: Vec<_> = report.kernels.iter().map(|it| (name(it.device), it.timed)).collect();
+    let mut found: Vec<_> = report
+        .kernels
+        .iter()
+        .map(|it| (name(it.device), it.timed))
+        .collect();
     found.sort();
-    assert_eq!(found, [("Test Xe (sub-device 0)", 3), ("Test Xe (sub-device 1)", 4)]);
+    assert_eq!(
+        found,
+        [("Test Xe (sub-device 0)", 3), ("Test Xe (sub-device 1)", 4)]
+    );
 }
 
 #[test]
@@ -68,15 +94,25 @@ fn the_program_gets_the_answers_and_errors_that_it_would_have() {
     let report = run.trace.report();
     // The launch that went into a graph is no command; the graph's launch is one.
     assert_eq!(report.assert_bumps(1).health.commands_timed, 2);
-    let functions = ["zeCommandListAppendLaunchKernel", "zeCommandQueueExecuteCommandLists", "zeEventQueryStatus"];
+    let functions = [
+        "zeCommandListAppendLaunchKernel",
+        "zeCommandQueueExecuteCommandLists",
+        "zeEventQueryStatus",
+    ];
     assert_eq!(functions.map(|name| report.errors(name)), [2, 1, 0]);
-    assert_mentions(&run.trace.text(&["log"]), &["ZE_RESULT_ERROR_INVALID_ARGUMENT", "ZE_RESULT_NOT_READY"]);
+    assert_mentions(
+        &run.trace.text(&["log"]),
+        &["ZE_RESULT_ERROR_INVALID_ARGUMENT", "ZE_RESULT_NOT_READY"],
+    );
 }
 
 #[test]
 fn a_program_that_opens_the_loader_is_recorded() {
     let report = program("dlopener").record_unchanged().trace.report();
-    assert_eq!(["zeInit", "zeDriverGet"].map(|name| report.calls(name)), [1, 7]);
+    assert_eq!(
+        ["zeInit", "zeDriverGet"].map(|name| report.calls(name)),
+        [1, 7]
+    );
 }
 
 #[test]
@@ -94,9 +130,16 @@ fn executions_that_cannot_be_timed_are_counted_and_explained() {
         ("0 0 300", 600, 512, "list-executed-again"),
         ("0 16 5", 10, 0, "list-not-timed"),
     ] {
-        let report = program(&format!("work bursts {arguments}")).record().trace.report();
+        let report = program(&format!("work bursts {arguments}"))
+            .record()
+            .trace
+            .report();
         let health = &report.health;
-        assert_eq!((health.commands_submitted, health.commands_timed), (submitted, timed), "{arguments}");
+        assert_eq!(
+            (health.commands_submitted, health.commands_timed),
+            (submitted, timed),
+            "{arguments}"
+        );
         assert!(!health.complete);
         assert_mentions(&report.anomaly(kind).message, &["not timed"]);
     }
@@ -104,25 +147,38 @@ fn executions_that_cannot_be_timed_are_counted_and_explained() {
 
 #[test]
 fn intels_driver_takes_all_that_we_add() {
-    let job = level_zero_program(Runtime::IntelWithoutGpu, "work on_intel chase.spv chase");
-    let source = paths::root().join("testdata/binaries/chase.cl");
-    let compile = ["compile", "-device", "tgllp", "-spv_only", "-output_no_suffix", "-file"];
-    let folder = Job::new("ocloc").args(compile).arg(source).arg("-out_dir").arg(job.path(""));
-    folder.run().assert_success();
-
+    let job = with_spirv(level_zero_program(
+        Runtime::IntelWithoutGpu,
+        "work on_intel halve.spv halve 3",
+    ));
     let report = job.record_unchanged().trace.report();
-    report.assert_launches("chase", 3 * 3 + 1, 0);
+    report.assert_launches("halve", 3 * 3 + 1, 0);
     assert_eq!(report.errors("zeKernelCreate"), 1);
     assert_mentions(&report.devices[0].name, &["Intel"]);
-    // Had it refused an event or a prologue, commands would have ended without timestamps.
-    let unfinished = report.health.commands_in_flight.iter().filter_map(|it| it.count);
-    assert_eq!(unfinished.sum::<i64>(), 3 * 3 + 1 - 2, "{:#?}", report.health);
+    // Had it refused an event or a prologue, more commands would have ended without timestamps
+    // than the two whose event the list resets, and then signals again in its next execution.
+    let unfinished = report
+        .health
+        .commands_in_flight
+        .iter()
+        .filter_map(|it| it.count);
+    assert_eq!(
+        unfinished.sum::<i64>(),
+        3 * 3 + 1 - 2,
+        "{:#?}",
+        report.health
+    );
 }
 
 #[test]
 fn check_names_the_devices_or_what_is_missing() {
     let found = gprec(&["--check"]).on(Runtime::LevelZero).run();
     assert_mentions(&found.assert_success().stderr, &["Level Zero", "  Test Xe"]);
-    let none = gprec(&["--check"]).env("ZE_ENABLE_ALT_DRIVERS", "/no/such/driver.so").run();
-    assert_mentions(&none.assert_success().stderr, &["Level Zero loader finds no device", "apt install"]);
+    let none = gprec(&["--check"])
+        .env("ZE_ENABLE_ALT_DRIVERS", "/no/such/driver.so")
+        .run();
+    assert_mentions(
+        &none.assert_success().stderr,
+        &["Level Zero loader finds no device", "apt install"],
+    );
 }

@@ -11,6 +11,7 @@ mod files;
 mod gaps;
 mod golden;
 mod installing;
+mod level_zero_blocks;
 mod level_zero_events;
 mod level_zero_stalls;
 mod level_zero_work;

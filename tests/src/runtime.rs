@@ -55,7 +55,11 @@ impl Runtime {
         }
         if let Self::LevelZero | Self::LevelZeroOnCurrentLoader = self {
             let job = job.env("ZE_ENABLE_ALT_DRIVERS", self.driver());
-            return if self == Self::LevelZero { job } else { job.env("LD_LIBRARY_PATH", current_ze_loader()) };
+            return if self == Self::LevelZero {
+                job
+            } else {
+                job.env("LD_LIBRARY_PATH", current_ze_loader())
+            };
         }
         let job = job.with_drivers(&[self]);
         match self {
@@ -86,7 +90,10 @@ impl Job {
 
 fn current_ze_loader() -> PathBuf {
     let folder = paths::dev_cache("level-zero/lib");
-    assert!(folder.exists(), "no current Level Zero loader: run `tests/setup test-slow`");
+    assert!(
+        folder.exists(),
+        "no current Level Zero loader: run `tests/setup test-slow`"
+    );
     folder
 }
 

@@ -43,6 +43,7 @@ API device_properties(device_t *device, ze_device_properties_t *it) {
         .subdeviceId = device == root ? 0 : device->tile, .uuid = {{1, device->tile + 1}},
         .timerResolution = in_hertz ? 1000000000 / TICK_NS : TICK_NS,
         .timestampValidBits = 36, .kernelTimestampValidBits = 32};
+    for (int i = 0; getenv("TEST_ZE_UUID") && i < 16; i++) sscanf(getenv("TEST_ZE_UUID") + 2 * i, "%2hhx", &it->uuid.id[i]);
     ip_version_t *version = it->pNext;
     if (version && version->stype == IP_VERSION)
         version->version = !getenv("TEST_ZE_STALLS")            ? 12 << 22 | 55 << 14

@@ -4,6 +4,7 @@
 //   TEST_ZE_TILES    how many sub-devices it has
 //   TEST_ZE_WRAP_MS  how long after the first launch its 32-bit clock wraps
 //   TEST_ZE_STALLS   pvc, xe2 or xe3p; denied, busy or broken; unset for a GPU that cannot sample
+//   TEST_ZE_UUID     its UUID, as 32 hexadecimal digits
 //   TEST_ZE_DROP     its sampler loses reports once
 #include <level_zero/ze_ddi.h>
 #include <level_zero/zet_ddi.h>
@@ -20,6 +21,7 @@
 
 #include "devices.c"
 #include "metrics.c"
+#include "spirv.c"
 #include "modules.c"
 #include "events.c"
 #include "engine.c"

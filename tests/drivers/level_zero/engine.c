@@ -1,4 +1,4 @@
-// Queues, and what their commands do. Every kernel adds one to the counter that is its first
+// Queues, and what their commands do. Every native kernel adds one to the counter that is its
 // argument. `spin` never ends, and `nap` takes exactly NAP_NS times the counter's new value.
 
 static uint64_t ticks(void) {
@@ -13,7 +13,7 @@ static uint64_t ticks(void) {
 // Returns how many ticks the kernel takes, or 0 for as many as have passed.
 static uint64_t run_kernel(queue_t *queue, command_t *command) {
     kernel_t *kernel = &command->kernel;
-    USE(module, kernel->module);
+    if (USE(module, kernel->module)->program) return run_spirv(command), 0;
     while (!strcmp(kernel->name, "spin")) pthread_cond_wait(&changed, &lock);
     sample(queue->device, base_of(kernel));
     int count = ++*(int *)kernel->arguments[0];

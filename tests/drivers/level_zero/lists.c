@@ -126,8 +126,9 @@ API append_launch(list_t *list, kernel_t *kernel, const ze_group_count_t *groups
 
 API append_launch_with_arguments(list_t *list, kernel_t *kernel, ze_group_count_t groups, group_size_t size, void **arguments,
                                  const void *next, EVENTS) {
-    return set_group_size(kernel, size.x, size.y, size.z) ?: set_argument(kernel, 0, sizeof(void *), arguments[0])
-           ?: append_launch(list, kernel, &groups, signal, wait_count, waits);
+    ze_result_t result = set_group_size(kernel, size.x, size.y, size.z);
+    for (uint32_t i = 0; !result && i < kernel->argument_count; i++) result = set_argument(kernel, i, sizeof(void *), arguments[i]);
+    return result ?: append_launch(list, kernel, &groups, signal, wait_count, waits);
 }
 
 API submit_lists(queue_t *queue, uint32_t count, list_t **lists) {

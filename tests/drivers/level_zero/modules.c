@@ -13,6 +13,8 @@ API create_module(context_t *context, device_t *device, const ze_module_desc_t *
     REFUSE(!description->inputSize, INVALID_SIZE);
     module_t *it = *module = NEW(module);
     it->binary = memcpy(malloc(it->size = description->inputSize), description->pInputModule, description->inputSize);
+    if (description->format == ZE_MODULE_FORMAT_IL_SPIRV)
+        REFUSE(!(it->program = build_spirv(it->binary, it->size)), MODULE_BUILD_FAILURE);
     while (slot_is_taken[it->slot]) it->slot++;
     slot_is_taken[it->slot] = true;
     return ZE_RESULT_SUCCESS;
@@ -34,9 +36,13 @@ API native_binary(module_t *module, size_t *size, uint8_t *binary) {
 
 API create_kernel(module_t *module, const ze_kernel_desc_t *description, kernel_t **kernel) {
     LOCKED;
-    kernel_t it = {"kernel", USE(module, module), .group = {1, 1, 1}};
-    while (it.number < 4 && strcmp(kernel_names[it.number], description->pKernelName)) it.number++;
-    REFUSE(it.number == 4, INVALID_KERNEL_NAME);
+    kernel_t it = {"kernel", USE(module, module), .group = {1, 1, 1}, .argument_count = 1};
+    if (module->program) {
+        REFUSE(!(it.argument_count = spirv_arguments(module, description->pKernelName)), INVALID_KERNEL_NAME);
+    } else {
+        while (it.number < 4 && strcmp(kernel_names[it.number], description->pKernelName)) it.number++;
+        REFUSE(it.number == 4, INVALID_KERNEL_NAME);
+    }
     snprintf(it.name, sizeof it.name, "%s", description->pKernelName);
     *(*kernel = last_destroyed ?: NEW(kernel)) = it;
     last_destroyed = NULL;
@@ -58,16 +64,15 @@ API set_group_size(kernel_t *kernel, uint32_t x, uint32_t y, uint32_t z) {
 }
 
 API set_argument(kernel_t *kernel, uint32_t index, size_t size, const void *value) {
-    REFUSE(index >= MAX_ARGUMENTS, INVALID_KERNEL_ARGUMENT_INDEX);
+    REFUSE(index >= USE(kernel, kernel)->argument_count, INVALID_KERNEL_ARGUMENT_INDEX);
     REFUSE(size != sizeof(uint64_t), INVALID_KERNEL_ARGUMENT_SIZE);
-    USE(kernel, kernel)->arguments[index] = *(const uint64_t *)value;
+    kernel->arguments[index] = *(const uint64_t *)value;
     kernel->given |= 1 << index;
     return ZE_RESULT_SUCCESS;
 }
 
 API kernel_properties(kernel_t *kernel, ze_kernel_properties_t *properties) {
-    USE(kernel, kernel);
-    properties->numKernelArgs = MAX_ARGUMENTS;
+    properties->numKernelArgs = USE(kernel, kernel)->argument_count;
     return ZE_RESULT_SUCCESS;
 }
 

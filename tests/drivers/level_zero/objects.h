@@ -77,9 +77,9 @@ typedef struct _ze_kernel_handle_t {
     const char *type;
     module_t *module;
     int number;
-    uint32_t group[3], given;
+    uint32_t group[3], argument_count, given;
     uint64_t arguments[MAX_ARGUMENTS];
-    char name[32];
+    char name[64];
 } kernel_t;
 
 typedef struct _ze_fence_handle_t {

@@ -108,6 +108,8 @@ static void tiles(ARGS) {
         ze_kernel_handle_t bump = new_kernel("bump");
         for (int i = 0; i < 3 + tile; i++) launch(list, bump, NULL);
         finish(list);
+        OK(zeKernelDestroy(bump));
+        OK(zeModuleDestroy(module));
     }
 }
 
@@ -144,7 +146,7 @@ static void observes(ARGS) {
     say("counter", *counter);
 }
 
-// on_intel SPIRV KERNEL: for Intel's driver without a GPU, on which nothing ever finishes.
+// on_intel SPIRV KERNEL EXECUTIONS: for Intel's driver without a GPU, on which nothing ever finishes.
 static void on_intel(ARGS) {
     open_device();
     module = module_from(args[0]);
@@ -159,7 +161,7 @@ static void on_intel(ARGS) {
     launch(list, kernel, timed.handle);
     OK(zeCommandListAppendEventReset(list, timed.handle));
     OK(zeCommandListClose(list));
-    for (int i = 0; i < 3; i++) OK(zeCommandQueueExecuteCommandLists(queue, 1, &list, NULL));
+    for (int i = atoi(args[2]); i > 0; i--) OK(zeCommandQueueExecuteCommandLists(queue, 1, &list, NULL));
     launch(new_immediate(COMPUTE, 0), kernel, new_event(PLAIN).handle);
     say("status", zeEventQueryStatus(plain.handle));
 }

@@ -6,13 +6,19 @@
 
 #include "program.h"
 
-enum { KERNEL_BINARY_GPU_ADDRESS = 0x10010 };
+enum { DEVICE_UUID = 0x106a, KERNEL_BINARY_GPU_ADDRESS = 0x10010 };
 
 int main(void) {
     const char *source = "kernel void twice(global int *x) {\n    x[get_global_id(0)] *= 2;\n}\n";
     cl_platform_id platform;
     cl_device_id device;
     REQUIRE(!clGetPlatformIDs(1, &platform, NULL) && !clGetDeviceIDs(platform, CL_DEVICE_TYPE_GPU, 1, &device, NULL));
+    // On a real machine, both drivers give a device the same UUID.
+    unsigned char uuid[16];
+    char digits[33];
+    REQUIRE(!clGetDeviceInfo(device, DEVICE_UUID, sizeof uuid, uuid, NULL));
+    for (int i = 0; i < 16; i++) sprintf(digits + 2 * i, "%02x", uuid[i]);
+    setenv("TEST_ZE_UUID", digits, 1);
     cl_program program = clCreateProgramWithSource(clCreateContext(NULL, 1, &device, NULL, NULL, NULL), 1, &source, NULL, NULL);
     REQUIRE(!clBuildProgram(program, 1, &device, "-g", NULL, NULL));
     uint64_t base;

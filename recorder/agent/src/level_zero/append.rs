@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use gprec_ring::Launch;
 
+use super::blocks;
 use super::call::Call;
 use super::driver::{self, Callee};
 use super::events::{Event, Stamps};
-use super::execute::Item;
 use super::flights::{Flight, Key, Source};
 use super::objects::Lane;
+use super::recording::Item;
 use super::state::{self, State, explain, is_session_open};
 use super::stock::{Place, Snapshot};
 use super::table::Id;
@@ -205,7 +206,7 @@ pub(super) fn command(call: &mut Call, action: Action) {
     if matches!(plan.method, Method::Own | Method::Relayed) {
         call.arguments[position] = own;
     }
-    call.forward();
+    let counters = blocks::forward(call, action, !matches!(plan.target, Target::Nowhere));
     if !call.succeeded() {
         guard(|| state::with(|state| state.undo(&plan)));
         return;
@@ -220,14 +221,21 @@ pub(super) fn command(call: &mut Call, action: Action) {
         Method::Gated => drop(follow(own)),
         _ => {}
     }
-    guard(|| record(call, action, &plan, signal));
+    guard(|| match plan.target {
+        Target::Nowhere => report_if_unknown(list),
+        _ => record(
+            call,
+            Command::of(call, action).counted_by(counters),
+            &plan,
+            signal,
+        ),
+    });
 }
 
-fn record(call: &mut Call, action: Action, plan: &Plan, signal: usize) {
+fn record(call: &mut Call, command: Command, plan: &Plan, signal: usize) {
     let list = call.arguments[0];
     match plan.target {
         Target::Lane(lane, key) => {
-            let command = Command::of(call, action);
             if command.is_kernel() {
                 inject_fault();
             }
@@ -243,19 +251,23 @@ fn record(call: &mut Call, action: Action, plan: &Plan, signal: usize) {
                 work: command.announced(thread),
             };
             thread.push(launch.words());
-            state::with(|state| state.flights.launched(key, launch.command, call.record.end));
+            state::with(|state| {
+                state.flights.get(key)?.counts = command.expect_counts();
+                state.flights.launched(key, launch.command, call.record.end);
+                Some(())
+            });
             harvester::watch();
         }
         Target::Recording => {
             let item = Item {
-                command: Command::of(call, action),
+                command,
                 source: plan.source(signal),
                 signal,
             };
             let own = plan.own.map(|(_, own)| own);
             state::with(|state| state.recordings.get_mut(&list).map(|it| it.add(item, own)));
         }
-        Target::Nowhere => report_if_unknown(list),
+        Target::Nowhere => {}
     }
 }
 

@@ -4,7 +4,7 @@ use gprec_ring::{Call as CallRecord, NO_RESULT};
 
 use super::function::Hook;
 use super::table::{FUNCTIONS, Id};
-use super::{FIRST_FUNCTION, append, devices, driver};
+use super::{FIRST_FUNCTION, append, blocks, devices, driver};
 use crate::guard::guard;
 use crate::thread::Thread;
 use crate::words::invoke;
@@ -48,12 +48,8 @@ pub(super) fn intercept(number: usize, target: usize, arguments: &[usize]) -> us
             guard(|| hook(&mut call));
             call.forward();
         }
-        Hook::After(hook) => {
-            call.forward();
-            if call.succeeded() {
-                guard(|| hook(&mut call));
-            }
-        }
+        Hook::After(hook) => call.forward_then(hook),
+        Hook::Mirrored => call.forward_then(blocks::mirror),
         Hook::Around(hook) => hook(&mut call),
         Hook::Append(action) => append::command(&mut call, action),
     }
@@ -79,6 +75,30 @@ impl Call {
         self.record.end = now();
     }
 
+    fn forward_then(&mut self, hook: fn(&mut Self)) {
+        self.forward();
+        if self.succeeded() {
+            guard(|| hook(self));
+        }
+    }
+
+    /// The function that the program called, for a call of our own.
+    pub(super) fn target(&self) -> Option<usize> {
+        Some(self.target)
+    }
+
+    /// Makes the same call on another object of its kind.
+    pub(super) fn repeat_on(&self, handle: usize) -> Result<(), i32> {
+        let mut arguments = self.arguments;
+        arguments[0] = handle;
+        // A function ignores the words that it does not take.
+        driver::Callee::call(self.target(), arguments)
+    }
+
+    pub(super) fn is(&self, function: Id) -> bool {
+        usize::from(self.record.function) == FIRST_FUNCTION + function as usize
+    }
+
     pub(super) fn succeeded(&self) -> bool {
         self.record.result == 0
     }
@@ -90,14 +110,8 @@ impl Call {
 
     /// The position of the event that an appended command signals.
     pub(super) fn signal_position(&self) -> usize {
-        const ODD_ONE: usize =
-            FIRST_FUNCTION + Id::zexCommandListAppendMemoryCopyWithParameters as usize;
-        self.count
-            - if usize::from(self.record.function) == ODD_ONE {
-                1
-            } else {
-                3
-            }
+        let has_it_last = self.is(Id::zexCommandListAppendMemoryCopyWithParameters);
+        self.count - if has_it_last { 1 } else { 3 }
     }
 
     /// What an argument points to, unless it is null. `T` must begin what the API has there,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use gprec_ring::{Completion, Ending, Level};
 
+use super::blocks::Counts;
 use super::driver::{self, Callee};
 use super::stock::{Place, Snapshot, Stocks};
 use super::table::Id;
@@ -43,6 +44,7 @@ pub(super) struct Flight {
     pub(super) lent: Option<usize>,
     /// Whether our event stands in for the program's, which a barrier then signals.
     pub(super) is_relayed: bool,
+    pub(super) counts: Option<Box<Counts>>,
     /// Once the call has returned: the command's id, and the tick of that.
     launch: Option<(u64, u64)>,
 }
@@ -66,6 +68,7 @@ impl Flight {
             after: None,
             lent: None,
             is_relayed: false,
+            counts: None,
             launch: None,
         }
     }
@@ -125,6 +128,15 @@ impl Flight {
     pub(super) fn give_up(&mut self) {
         if !self.settle_on_trust() {
             self.source = Source::LOST;
+        }
+    }
+
+    /// Reads its counts now, if it has any and has ended, as their memory is about to go.
+    pub(super) fn secure_counts(&mut self, has_ended: bool) {
+        match &mut self.counts {
+            Some(counts) if has_ended => counts.take(),
+            Some(counts) => counts.lose(),
+            None => {}
         }
     }
 
@@ -203,6 +215,7 @@ impl Flights {
             .filter(|it| it.place.context == context)
         {
             flight.give_up();
+            flight.secure_counts(!flight.is_lost());
             flight.lent = None;
         }
     }
@@ -228,11 +241,15 @@ impl Flights {
                 unfinished += 1;
                 continue;
             };
+            if let Some(mut flight) = self.all.remove(&key) {
+                // The counts go first, while the collector still knows their launch.
+                if let Some(counts) = flight.counts.take() {
+                    counts.send(completion.command, thread);
+                }
+                flight.land(stocks);
+            }
             if thread.records(Level::Paused) {
                 thread.push(completion.words());
-            }
-            if let Some(flight) = self.all.remove(&key) {
-                flight.land(stocks);
             }
             ended += 1;
         }

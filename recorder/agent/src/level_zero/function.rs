@@ -25,6 +25,8 @@ pub(super) enum Hook {
     After(fn(&mut Call)),
     /// Forwards the call itself, and puts its own work inside a guard.
     Around(fn(&mut Call)),
+    /// Sets something on a kernel, which under `--blocks` its shadow must have too.
+    Mirrored,
     /// Appends a command, which may signal an event.
     Append(Action),
 }

@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::call::Call;
 use super::driver::{Callee, Typed};
 use super::table::Id;
-use super::{devices, stalls};
+use super::{blocks, devices, stalls};
 use crate::handles::HandleMap;
 use crate::identity::{Identity, Kernels};
 use crate::words::bytes;
@@ -38,33 +38,39 @@ struct Program {
     sizes: *const usize,
     codes: *const usize,
     options: *const usize,
+    constants: *const usize,
 }
 
-/// The code and the options of each input of a module that the driver has just made.
-pub(super) fn inputs<'a>(description: &Typed<Module>) -> Vec<[&'a [u8]; 2]> {
-    // SAFETY: the driver has read each of them, and each list has an entry for each input.
-    unsafe {
-        let input = |code, size, options| {
-            [
-                if size == 0 { &[] } else { bytes(code, size) },
-                bytes(options, 0),
-            ]
+/// Each input of a module that the driver has just made, as a module of its own and as its code.
+pub(super) fn inputs<'a>(description: &Typed<Module>) -> Vec<(Module, &'a [u8])> {
+    let mut inputs = vec![description.body];
+    if let Some(program) = description.extension::<Program>(MODULE_PROGRAM) {
+        let input = |index| {
+            let entry = |list: *const usize| {
+                if list.is_null() {
+                    0
+                } else {
+                    // SAFETY: each list that is there has an entry for each input.
+                    unsafe { *list.add(index) }
+                }
+            };
+            Module {
+                format: description.body.format,
+                size: entry(program.sizes),
+                code: entry(program.codes),
+                options: entry(program.options),
+                constants: entry(program.constants),
+            }
         };
-        let Some(program) = description.extension::<Program>(MODULE_PROGRAM) else {
-            let module = description.body;
-            return vec![input(module.code, module.size, module.options)];
-        };
-        let entry = |list: *const usize, index| if list.is_null() { 0 } else { *list.add(index) };
-        (0..program.count as usize)
-            .map(|it| {
-                input(
-                    entry(program.codes, it),
-                    entry(program.sizes, it),
-                    entry(program.options, it),
-                )
-            })
-            .collect()
+        inputs = (0..program.count as usize).map(input).collect();
     }
+    // SAFETY: the driver has read the code.
+    let with_code = |it: Module| (it, unsafe { bytes(it.code, it.size) });
+    inputs
+        .into_iter()
+        .filter(|it| it.size != 0)
+        .map(with_code)
+        .collect()
 }
 
 pub(super) fn module_created(call: &mut Call) {
@@ -72,17 +78,20 @@ pub(super) fn module_created(call: &mut Call) {
         return;
     };
     let mut hash = Xxh3::new();
-    inputs(&description)
-        .iter()
-        .flatten()
-        .for_each(|part| hash.update(part));
+    for (input, code) in inputs(&description) {
+        hash.update(code);
+        // SAFETY: the driver has read the options.
+        hash.update(unsafe { bytes(input.options, 0) });
+    }
     BUILDS.insert(module, hash.digest());
     MODULE_DEVICES.insert(module, call.arguments[1] as u64);
     devices::put_to_work(call.arguments[1], call);
+    blocks::module_created(call, description, module);
 }
 
 pub(super) fn destroying_module(call: &mut Call) {
     stalls::unload(call.arguments[0]);
+    blocks::destroying_module(call.arguments[0]);
 }
 
 pub(super) fn created(call: &mut Call) {
@@ -95,6 +104,7 @@ pub(super) fn created(call: &mut Call) {
     let name = unsafe { bytes(name, 0) };
     let identity = KERNELS.identify(kernel, name, BUILDS.get(module).unwrap_or(0));
     set_group_size(kernel, [0; 3]);
+    blocks::kernel_created(module, kernel, identity);
     if let Some(device) = MODULE_DEVICES.get(module) {
         stalls::kernel_created(device as usize, module, kernel, identity);
     }
@@ -118,6 +128,7 @@ pub(super) fn group_size_set(call: &mut Call) {
         call.arguments[0],
         [1, 2, 3].map(|position| call.int(position)),
     );
+    blocks::mirror(call);
 }
 
 pub(super) fn set_group_size(kernel: usize, size: [u32; 3]) {

@@ -3,11 +3,12 @@
 //! Calls arrive at our preloaded exports, which our `dlsym` hands out too. The loader's tracing
 //! layer would cost several times as much.
 //!
-//! A command is timed by the event that it signals. `append` gives it one, `execute` follows
+//! A command is timed by the event that it signals. `append` gives it one, `recording` follows
 //! regular command lists through their executions, and `flights` reads the events. A *lane* is
 //! what runs commands: a queue, or an immediate command list.
 
 mod append;
+mod blocks;
 mod call;
 mod devices;
 mod driver;
@@ -18,6 +19,7 @@ mod function;
 mod kernels;
 mod objects;
 mod preload;
+mod recording;
 mod results;
 pub(crate) mod stalls;
 mod state;

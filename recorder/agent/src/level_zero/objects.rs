@@ -5,7 +5,7 @@ use gprec_ring::{Backend, Note};
 use super::call::Call;
 use super::devices;
 use super::driver::{self, Typed};
-use super::execute::Recording;
+use super::recording::Recording;
 use super::state::{self, State};
 use super::stock::Place;
 use crate::process::new_queue_id;

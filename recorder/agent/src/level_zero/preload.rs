@@ -13,7 +13,7 @@ use super::call::{self, Call};
 use super::function::{Hook, by_name};
 use super::results::UNINITIALIZED;
 use super::table::{COUNT, EXPORTS, FUNCTIONS, THUNKS};
-use super::{FIRST_FUNCTION, devices};
+use super::{FIRST_FUNCTION, blocks, devices};
 use crate::guard::guard;
 use crate::libraries;
 use crate::loader::Loader;
@@ -59,7 +59,10 @@ for_each_arity!(wrappers);
 #[inline(always)]
 fn run<const FUNCTION: usize, const OWNER: usize, const N: usize>(words: [usize; N]) -> usize {
     let target = TARGETS[OWNER][FUNCTION].load(Relaxed);
-    if const { OWNER == OF_LOADER && matches!(FUNCTIONS[FUNCTION].hook, Hook::None) }
+    let is_plain = const { matches!(FUNCTIONS[FUNCTION].hook, Hook::None) }
+        || const { matches!(FUNCTIONS[FUNCTION].hook, Hook::Mirrored) } && !blocks::is_on();
+    if OWNER == OF_LOADER
+        && is_plain
         && let Some(thread) = Thread::if_claimed()
     {
         // SAFETY: these are the program's own arguments to the function that it called.

@@ -1,6 +1,7 @@
 //! What we know of the program's lists and events, behind one lock.
 //!
-//! The lock is never held across a call of the program's, nor while we wait for its work.
+//! The lock is never held across a call of the program's, nor while we wait for its
+//! work: only for commands of ours that follow work which has ended.
 
 use std::cell::Cell;
 use std::ptr;
@@ -11,10 +12,11 @@ use std::sync::{Mutex, MutexGuard};
 use gprec_ring::Level;
 use rustc_hash::FxHashMap;
 
+use super::blocks::Shadows;
 use super::events::{Event, Pool};
-use super::execute::Recording;
 use super::flights::{Flights, Wait};
 use super::objects::Lane;
+use super::recording::Recording;
 use super::stock::Stocks;
 use crate::harvester::lock_briefly;
 use crate::thread::Thread;
@@ -42,6 +44,7 @@ pub(super) struct State {
     pub(super) capturing: Vec<usize>,
     pub(super) flights: Flights,
     pub(super) stocks: Stocks,
+    pub(super) shadows: Shadows,
 }
 
 fn existing() -> Option<&'static Mutex<State>> {

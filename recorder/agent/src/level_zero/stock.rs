@@ -1,7 +1,8 @@
 //! Our own events and memory in the program's contexts. They are reused, and go with the context.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use gprec_ring::Ending;
 use rustc_hash::FxHashMap;
@@ -13,10 +14,13 @@ use super::table::Id;
 const EVENT_POOL_DESCRIPTION: u32 = 0x10;
 const EVENT_DESCRIPTION: u32 = 0x11;
 const HOST_MEMORY_DESCRIPTION: u32 = 0x16;
+const DEVICE_MEMORY_DESCRIPTION: u32 = 0x15;
 const SCOPE_HOST: u32 = 1 << 2;
 
 const POOL_EVENTS: usize = 256;
 const BLOCK_BYTES: usize = 64 << 10;
+/// The most that we take of the host's memory for a device, and of its own.
+const MAX_BYTES: usize = 256 << 20;
 /// How many old snapshots to try before making one.
 const TRIES: usize = 4;
 
@@ -26,12 +30,15 @@ pub(super) struct Place {
     pub(super) device: usize,
 }
 
-/// Host memory to which the device copies timestamps, before it overwrites them.
+/// Host memory to which the device copies timestamps or counts, before it overwrites them.
 pub(super) struct Snapshot {
     /// Signalled once the copy is whole.
     pub(super) done: usize,
-    memory: usize,
+    pub(super) memory: usize,
+    /// In timestamps.
     room: usize,
+    /// As much memory on the device, once counts have needed it.
+    on_device: OnceLock<usize>,
 }
 
 impl Snapshot {
@@ -48,6 +55,11 @@ impl Snapshot {
         let _ = self
             .append(list, &mut [event])
             .and_then(|()| driver::barrier(list, self.done));
+    }
+
+    /// Lets the stock reuse a snapshot that no command will take.
+    pub(super) fn release(&self) {
+        let _ = Id::zeEventHostSignal.call([self.done]);
     }
 
     pub(super) fn ending(&self, index: usize) -> Option<Ending> {
@@ -70,9 +82,16 @@ struct Stock {
     /// Of no more use, but the device has yet to signal them.
     abandoned: VecDeque<usize>,
     snapshots: VecDeque<Arc<Snapshot>>,
+    host: Arena,
+    device: Arena,
+}
+
+#[derive(Default)]
+struct Arena {
     blocks: Vec<usize>,
+    bytes: usize,
     /// What is left of the last block.
-    unused: std::ops::Range<usize>,
+    unused: Range<usize>,
 }
 
 impl Stocks {
@@ -119,11 +138,53 @@ impl Stocks {
         }
         let done = self.event(place)?;
         let stock = self.0.get_mut(&place)?;
-        let memory = stock.allocate(place, room * size_of::<Timestamps>())?;
-        stock
-            .snapshots
-            .push_back(Arc::new(Snapshot { done, memory, room }));
+        let memory = stock.host.take(room * size_of::<Timestamps>(), |bytes| {
+            let mut description = Typed::new(HOST_MEMORY_DESCRIPTION, 0_u32);
+            Id::zeMemAllocHost.create([place.context, at(&mut description), bytes, 64, 0])
+        });
+        let Some(memory) = memory else {
+            stock.free.push(done);
+            return None;
+        };
+        stock.snapshots.push_back(Arc::new(Snapshot {
+            done,
+            memory,
+            room,
+            on_device: OnceLock::new(),
+        }));
         stock.snapshots.back().cloned()
+    }
+
+    /// Memory on the device, and a snapshot to copy it to.
+    pub(super) fn counters(
+        &mut self,
+        place: Place,
+        bytes: usize,
+    ) -> Option<(Arc<Snapshot>, usize)> {
+        let snapshot = self.snapshot(place, bytes.div_ceil(size_of::<Timestamps>()))?;
+        let allocate = |bytes| {
+            let mut description = Typed::new(DEVICE_MEMORY_DESCRIPTION, [0_u32; 2]);
+            Id::zeMemAllocDevice.create([
+                place.context,
+                at(&mut description),
+                bytes,
+                64,
+                place.device,
+                0,
+            ])
+        };
+        let new = || {
+            self.0
+                .get_mut(&place)?
+                .device
+                .take(snapshot.room * size_of::<Timestamps>(), allocate)
+        };
+        let Some(address) = snapshot.on_device.get().copied().or_else(new) else {
+            snapshot.release();
+            return None;
+        };
+        let _ = snapshot.on_device.set(address);
+        Some((snapshot, address))
     }
 
     pub(super) fn destroy(&mut self, context: usize) {
@@ -134,7 +195,7 @@ impl Stocks {
             for pool in stock.pools {
                 let _ = Id::zeEventPoolDestroy.call([pool]);
             }
-            for block in stock.blocks {
+            for block in [stock.host.blocks, stock.device.blocks].concat() {
                 let _ = Id::zeMemFree.call([context, block]);
             }
         }
@@ -174,22 +235,23 @@ impl Stock {
         self.events.push(event);
         Some(event)
     }
+}
 
-    fn allocate(&mut self, place: Place, bytes: usize) -> Option<usize> {
+impl Arena {
+    fn take(
+        &mut self,
+        bytes: usize,
+        allocate: impl FnOnce(usize) -> Result<usize, i32>,
+    ) -> Option<usize> {
         if self.unused.len() < bytes {
-            let size = bytes.max(BLOCK_BYTES);
-            let block = host_memory(place.context, size)?;
+            let size =
+                Some(bytes.max(BLOCK_BYTES)).filter(|size| self.bytes + size <= MAX_BYTES)?;
+            let block = allocate(size).ok()?;
             self.blocks.push(block);
+            self.bytes += size;
             self.unused = block..block + size;
         }
         self.unused.start += bytes;
         Some(self.unused.start - bytes)
     }
-}
-
-fn host_memory(context: usize, bytes: usize) -> Option<usize> {
-    let mut description = Typed::new(HOST_MEMORY_DESCRIPTION, 0_u32);
-    Id::zeMemAllocHost
-        .create([context, at(&mut description), bytes, 64, 0])
-        .ok()
 }

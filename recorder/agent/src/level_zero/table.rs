@@ -7,13 +7,13 @@
 
 use gprec_ring::Level::{All, Work};
 
-use super::function::Hook::{After, Append, Around, Before};
+use super::function::Hook::{After, Append, Around, Before, Mirrored};
 use super::function::functions;
 use super::work::Action::{
     Batch, Copies, CopiesImage, CopiesRegion, Fills, Launches, LaunchesIndirectly,
     LaunchesWithArguments, ReadsImage, WritesImage,
 };
-use super::{append, devices, events, execute, kernels, objects, preload, waits, work};
+use super::{append, blocks, devices, events, execute, kernels, objects, preload, waits, work};
 
 functions! {
     core {
@@ -152,16 +152,16 @@ functions! {
         zeModuleGetKernelNames(3) All;
         zeModuleGetProperties(2) All;
         zeKernelCreate(3) All, After(kernels::created);
-        zeKernelDestroy(1) All;
+        zeKernelDestroy(1) All, Before(blocks::destroying_kernel);
         zeModuleGetFunctionPointer(3) All;
         zeKernelSetGroupSize(4) All, After(kernels::group_size_set);
         zeKernelSuggestGroupSize(7) All;
         zeKernelSuggestMaxCooperativeGroupCount(2) All;
-        zeKernelSetArgumentValue(4) All;
-        zeKernelSetIndirectAccess(2) All;
+        zeKernelSetArgumentValue(4) All, Mirrored;
+        zeKernelSetIndirectAccess(2) All, Mirrored;
         zeKernelGetIndirectAccess(2) All;
         zeKernelGetSourceAttributes(3) All;
-        zeKernelSetCacheConfig(2) All;
+        zeKernelSetCacheConfig(2) All, Mirrored;
         zeKernelGetProperties(2) All;
         zeKernelGetName(3) All;
         zeCommandListAppendLaunchKernel(6) Work, Append(Launches);
@@ -186,14 +186,14 @@ functions! {
         zeVirtualMemUnmap(3) Work, Before(work::freeing);
         zeVirtualMemSetAccessAttribute(4) All;
         zeVirtualMemGetAccessAttribute(5) All;
-        zeKernelSetGlobalOffsetExp(4) All;
+        zeKernelSetGlobalOffsetExp(4) All, Mirrored;
         zeDeviceReserveCacheExt(3) All;
         zeDeviceSetCacheAdviceExt(4) All;
         zeEventQueryTimestampsExp(4) All;
         zeImageGetMemoryPropertiesExp(2) All;
         zeImageViewCreateExt(5) All, After(work::image_created);
         zeImageViewCreateExp(5) All, After(work::image_created);
-        zeKernelSchedulingHintExp(2) All;
+        zeKernelSchedulingHintExp(2) All, Mirrored;
         zeDevicePciGetPropertiesExt(2) All;
         zeCommandListAppendImageCopyToMemoryExt(9) Work, Append(ReadsImage);
         zeCommandListAppendImageCopyFromMemoryExt(9) Work, Append(WritesImage);

@@ -1,7 +1,8 @@
 //! What a command asks the device to do, and what we must know of memory and images to say so.
 
-use gprec_ring::{Work, WorkKind};
+use gprec_ring::{Flags, Work, WorkKind};
 
+use super::blocks::{Counters, Counts};
 use super::call::Call;
 use super::driver::{Callee, Typed, at};
 use super::kernels;
@@ -39,6 +40,7 @@ pub(super) struct Command {
     pub(super) function: u16,
     work: Work,
     kernel: Option<&'static Identity>,
+    counters: Option<Counters>,
 }
 
 impl Command {
@@ -47,6 +49,7 @@ impl Command {
             function,
             work,
             kernel: None,
+            counters: None,
         }
     }
 
@@ -77,6 +80,7 @@ impl Command {
                     ..Work::new(WorkKind::Kernel, 0)
                 },
                 kernel: Some(kernels::identity(words[1])),
+                counters: None,
             }
         };
         match action {
@@ -108,6 +112,23 @@ impl Command {
             Action::LaunchesIndirectly => launch(None, kernels::group_size(words[1])),
             Action::Batch => moves(WorkKind::Batch, 0),
         }
+    }
+
+    pub(super) fn counted_by(mut self, counters: Option<Counters>) -> Self {
+        if counters.is_some() {
+            self.work.flags = Flags::INSTRUMENTED;
+        }
+        Self { counters, ..self }
+    }
+
+    pub(super) fn counters(&self) -> Option<&Counters> {
+        self.counters.as_ref()
+    }
+
+    /// What one run of it is to bring.
+    pub(super) fn expect_counts(&self) -> Option<Box<Counts>> {
+        self.counters()?
+            .expect(self.kernel?.id, self.work.global_size)
     }
 
     pub(super) fn is_kernel(&self) -> bool {
