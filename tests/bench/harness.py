@@ -114,13 +114,13 @@ class Bench:
         return quick if self.quick else full
 
     def program(self, name: str) -> Path:
-        return self._compile(name, "-pthread", "-lOpenCL")
+        return self.compile(name, "-pthread", "-lOpenCL")
 
     def layer(self, name: str) -> Path:
-        return self._compile(name, "-shared", "-fPIC")
+        return self.compile(name, "-shared", "-fPIC")
 
-    def _compile(self, name: str, *flags: str) -> Path:
-        built, source = self.scratch / name, HERE / f"programs/{name}.c"
+    def compile(self, name: str, *flags: str) -> Path:
+        built, source = self.scratch / Path(name).name, HERE / f"programs/{name}.c"
         compiler = shlex.split(os.environ.get("CC", "cc"))
         output_of([*compiler, "-O2", "-Wall", "-o", built, source, *flags])
         return built

@@ -8,6 +8,8 @@ use gprec_tests::{
 };
 use serde_json::Value;
 
+use crate::level_zero_blocks::with_spirv;
+
 fn sampled(line: &str, chip: &str) -> Job {
     level_zero_program(Runtime::LevelZero, line)
         .options(&["--stalls"])
@@ -178,6 +180,16 @@ fn what_is_missing_is_said_and_the_rest_is_recorded() {
             10
         );
     }
+}
+
+#[test]
+fn intels_driver_keeps_its_device_though_its_metrics_fail() {
+    let job = level_zero_program(Runtime::IntelWithoutGpu, "work on_intel halve.spv halve 1");
+    let run = assert_explained(
+        with_spirv(job).options(&["--stalls"]),
+        &["does not start with ZET_ENABLE_METRICS"],
+    );
+    run.trace.report().assert_launches("halve", 4, 0);
 }
 
 #[test]

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterable
 from harness import Bench
 from results import Row
 
-from . import analysis, capacity, cuda, footprint, kills, overhead, stalls
+from . import analysis, capacity, cuda, footprint, kills, level_zero, overhead, stalls
 
 SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "call": overhead.call,
     "launch": overhead.launch,
+    "level-zero": level_zero.level_zero,
     "capacity": capacity.capacity,
     "size": footprint.size,
     "memory": footprint.memory,

@@ -24,14 +24,15 @@ static void transfers(ARGS) {
     finish(list);
 }
 
-// bursts ORDINAL FLAGS COUNT: twice, that many executions at once of a list of one copy.
+// bursts ORDINAL FLAGS COUNT: twice, that many executions at once of a list of one copy, whose
+// event is never reset.
 static void bursts(ARGS) {
     static char host[8];
     open_device();
     ze_command_queue_handle_t queue = new_queue(atoi(args[0]));
     ze_command_list_handle_t list = new_list(atoi(args[0]), atoi(args[1]));
     struct event gate = close_gate(list);
-    OK(zeCommandListAppendMemoryCopy(list, host, counter, sizeof *counter, NULL, 0, NULL));
+    OK(zeCommandListAppendMemoryCopy(list, host, counter, sizeof *counter, new_event(TIMED).handle, 0, NULL));
     OK(zeCommandListClose(list));
     for (int burst = 0; burst < 2; burst++) {
         for (int i = atoi(args[2]); i > 0; i--) OK(zeCommandQueueExecuteCommandLists(queue, 1, &list, NULL));

@@ -29,6 +29,7 @@ pub(super) struct Pool {
     stamps: Stamps,
     is_counter_based: bool,
     added_flags: u32,
+    events: u32,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -54,11 +55,23 @@ impl State {
         self.flights.get(key).filter(|flight| flight.reads(event))
     }
 
+    pub(super) fn is_counter_based(&self, event: usize) -> bool {
+        self.events
+            .get(&event)
+            .is_some_and(|it| it.is_counter_based)
+    }
+
     fn forget_event(&mut self, event: usize) {
         if let Some(flight) = self.reader(event) {
-            flight.give_up();
+            flight.orphan();
         }
-        self.events.remove(&event);
+        if let Some(pool) = self
+            .events
+            .remove(&event)
+            .and_then(|it| self.pools.get_mut(&it.pool))
+        {
+            pool.events = pool.events.saturating_sub(1);
+        }
     }
 }
 
@@ -76,7 +89,7 @@ pub(super) fn create_pool(call: &mut Call) {
             Stamps::None
         },
         is_counter_based: asked.extension::<()>(COUNTER_BASED_POOL).is_some(),
-        added_flags: 0,
+        ..Pool::default()
     };
     // A pool cannot have timestamps and be shared, and counter-based events are reused too soon.
     let wanted = if has_stamps {
@@ -128,7 +141,9 @@ pub(super) fn hide_pool_flags(call: &mut Call) {
 pub(super) fn destroying_pool(call: &mut Call) {
     let pool = call.arguments[0];
     state::with(|state| {
-        state.pools.remove(&pool);
+        if state.pools.remove(&pool).is_none_or(|it| it.events == 0) {
+            return;
+        }
         let left = state.events.iter().filter(|(_, event)| event.pool == pool);
         for event in left.map(|(&handle, _)| handle).collect::<Vec<_>>() {
             state.forget_event(event);
@@ -140,11 +155,13 @@ pub(super) fn destroying_pool(call: &mut Call) {
 pub(super) fn created(call: &mut Call) {
     let pool = call.arguments[0];
     state::with(|state| {
-        let &Pool {
+        let known = state.pools.get_mut(&pool)?;
+        known.events += 1;
+        let Pool {
             stamps,
             is_counter_based,
             ..
-        } = state.pools.get(&pool)?;
+        } = *known;
         let event = Event {
             pool,
             stamps,

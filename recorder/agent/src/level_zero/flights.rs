@@ -124,11 +124,17 @@ impl Flight {
         ending.is_some()
     }
 
-    /// Its event or memory is about to go.
+    /// Its event is about to be used again.
     pub(super) fn give_up(&mut self) {
-        if !self.settle_on_trust() {
+        if !self.settle() {
             self.source = Source::LOST;
         }
+    }
+
+    /// The program destroys its event, list or context, and so takes it for ended.
+    pub(super) fn orphan(&mut self) {
+        self.settle_on_trust();
+        self.give_up();
     }
 
     /// Reads its counts now, if it has any and has ended, as their memory is about to go.
@@ -214,7 +220,7 @@ impl Flights {
             .values_mut()
             .filter(|it| it.place.context == context)
         {
-            flight.give_up();
+            flight.orphan();
             flight.secure_counts(!flight.is_lost());
             flight.lent = None;
         }

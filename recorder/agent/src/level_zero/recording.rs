@@ -146,7 +146,7 @@ impl Recording {
         }
         for &key in self.last.iter().flat_map(|run| &run.flights) {
             if let Some(flight) = state.flights.get(key) {
-                flight.give_up();
+                flight.orphan();
                 flight.secure_counts(!flight.is_lost());
             }
         }
@@ -173,15 +173,9 @@ impl Recording {
     /// Where a prologue puts each item's timestamps. A list with a counter-based event may not
     /// run twice at once, so the host can read those.
     fn slots(&self, state: &State) -> Vec<Option<(usize, usize)>> {
-        let is_counter = |event| {
-            state
-                .events
-                .get(&event)
-                .is_some_and(|it| it.is_counter_based)
-        };
         let mut places = 0..;
         let slot = |item: &Item| match item.source {
-            Source::Event(event) if self.engine.computes && !is_counter(event) => {
+            Source::Event(event) if self.engine.computes && !state.is_counter_based(event) => {
                 Some((places.next()?, event))
             }
             _ => None,
@@ -310,7 +304,9 @@ impl Recording {
                 item.source.clone()
             };
             let mut flight = Flight::new(self.place, source);
-            flight.gate = self.end.filter(|_| item.shares_its_event());
+            // An execution starts its counter-based events afresh.
+            let may_be_stale = item.shares_its_event() && !state.is_counter_based(item.signal);
+            flight.gate = self.end.filter(|_| may_be_stale);
             flight.after = run.prologue.clone();
             if batch.is_recorded {
                 flight.counts = item.command.expect_counts();

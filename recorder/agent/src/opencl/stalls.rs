@@ -50,6 +50,7 @@ pub(super) fn kernel_created(kernel: usize, identity: &'static Identity) {
     stalls::load(Device::Elsewhere(uuid), identity, |_| {
         Some(Code {
             owner: program,
+            is_watched: false,
             address: KERNEL_ADDRESS.of(kernel)?,
             bytes: KERNEL_CODE.list_of::<u8>(kernel)?.len() as u64,
             is_exact: true,

@@ -16,6 +16,8 @@ const ELF_DWARF: usize = 0;
 pub(crate) struct Code {
     /// Its module or program.
     pub(crate) owner: usize,
+    /// Whether we will see its owner go, and so can tell it from the next with that handle.
+    pub(crate) is_watched: bool,
     pub(crate) address: u64,
     pub(crate) bytes: u64,
     /// Old drivers give no kernel's size, so `bytes` is that of the whole module.
@@ -47,6 +49,7 @@ impl Code {
         let exact = size_from(Id::zeKernelGetBinaryExp, kernel);
         Some(Self {
             owner: module,
+            is_watched: true,
             address: address as u64,
             bytes: exact.or_else(|| size_from(Id::zeModuleGetNativeBinary, module))?,
             is_exact: exact.is_some(),

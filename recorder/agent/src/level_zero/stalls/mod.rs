@@ -196,7 +196,11 @@ impl Sampler {
         let cut = new.fit_among(&self.ranges);
         // We do not see an OpenCL program go, only its addresses being reused.
         self.remove(|old| old.overlaps(&new), thread);
-        new.module = code.store(thread);
+        let sibling = self
+            .ranges
+            .iter()
+            .find(|it| code.is_watched && it.owner == code.owner);
+        new.module = sibling.map_or_else(|| code.store(thread), |it| it.module);
         for range in cut.into_iter().chain([new]) {
             thread.note(&Note::Stalls(StallNote::Loaded {
                 space,
