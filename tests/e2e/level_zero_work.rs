@@ -1,6 +1,6 @@
 //! What Level Zero commands are said to do, what the program sees of us, and the stated limits.
 
-use gprec_tests::{Job, Runtime, assert_mentions, gprec, level_zero_program};
+use gprec_tests::{Job, Runtime, assert_mentions, gprec, level_zero_program, paths};
 use serde_json::{Value, json};
 
 use crate::level_zero_blocks::with_spirv;
@@ -168,6 +168,18 @@ fn intels_driver_takes_all_that_we_add() {
         "{:#?}",
         report.health
     );
+}
+
+#[test]
+#[ignore = "needs dpctl and a current loader"]
+fn intels_sycl_runtime_is_recorded() {
+    let libraries = [paths::dev_cache("level-zero/lib"), paths::venv("lib")];
+    let job = Job::python("uses_sycl_on_level_zero.py").on(Runtime::IntelWithoutGpu);
+    let job = job.env("LD_LIBRARY_PATH", std::env::join_paths(libraries).unwrap());
+    let run = with_spirv(job).record_unchanged();
+    run.trace
+        .report()
+        .assert_launches("halve", run.said("launches"), 0);
 }
 
 #[test]
