@@ -7,6 +7,7 @@ mod binary;
 mod blocks;
 mod check;
 mod console;
+mod counters;
 mod export;
 mod histogram;
 mod import;
@@ -57,6 +58,8 @@ enum Command {
     Blocks(blocks::Blocks),
     /// Why threads waited, by kernel, source line and instruction
     Stalls(stalls::Stalls),
+    /// Hardware counters per kernel
+    Counters(counters::Counters),
     /// Write a timeline for Perfetto
     Export(export::Export),
     /// Make a trace from another tool's files
@@ -95,6 +98,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Log(log) => log.run()?,
         Command::Blocks(blocks) => blocks.run()?,
         Command::Stalls(stalls) => stalls.run()?,
+        Command::Counters(counters) => counters.run()?,
         Command::Export(export) => export.run()?,
         Command::Import(import) => import.run()?,
         Command::Info(info) => info.run()?,

@@ -33,6 +33,8 @@ pub(crate) enum Value {
     /// Nanoseconds since the start of the earliest trace.
     Time(u64),
     BytesPerSecond(f64),
+    /// One that need not be whole, in a unit that another column gives.
+    Number(f64),
     /// From 0 to 1.
     Share(f64),
     /// Such as the trips of a loop for each entry.

@@ -3,6 +3,7 @@
 //! Perfetto sorts events by time as it loads them, and keeps the order of the file for equal
 //! times. So a slice's end is written straight after its start, and nothing is held back.
 
+mod counters;
 mod lanes;
 
 use std::io::{self, Write};
@@ -20,6 +21,7 @@ use perfetto_protos::track_event::{EventCategory, EventName, TrackEvent};
 use protobuf::{CodedOutputStream, Message};
 use rustc_hash::FxHashMap;
 
+pub use counters::CounterTrack;
 use lanes::Lanes;
 
 /// The field of Perfetto's `Trace` message that holds the packets.

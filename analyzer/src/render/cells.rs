@@ -128,6 +128,7 @@ impl Labels {
             Value::Duration(ns) => units::duration(*ns),
             Value::Time(ns) => units::time(*ns),
             Value::BytesPerSecond(rate) => units::bytes(*rate) + "/s",
+            Value::Number(number) => units::number(*number),
             Value::Share(share) => format!("{:.1}%", share * 100.0),
             Value::Mean(mean) => format!("{mean:.1}"),
             Value::Text(text) => ellipsize(&printable(text), self.columns),

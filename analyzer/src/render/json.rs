@@ -69,9 +69,10 @@ pub(super) fn write_value(value: &Value, out: &mut dyn Write) -> io::Result<()> 
             write!(out, "{number}")
         }
         Value::Time(ns) => write!(out, "{ns}"),
-        Value::BytesPerSecond(number) | Value::Share(number) | Value::Mean(number) => {
-            Ok(serde_json::to_writer(out, number)?)
-        }
+        Value::BytesPerSecond(number)
+        | Value::Share(number)
+        | Value::Mean(number)
+        | Value::Number(number) => Ok(serde_json::to_writer(out, number)?),
         Value::Text(text) => write_string(text, out),
         Value::Name(name) => write_string(name.text(), out),
         Value::Object(fields) => {

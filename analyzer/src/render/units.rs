@@ -9,6 +9,16 @@ pub(crate) fn count(number: impl Into<u128>) -> String {
     digits
 }
 
+/// With decimals only where they matter: `20,002`, `12.35`, `0.00412`.
+pub(crate) fn number(number: f64) -> String {
+    match number {
+        0.0..1e20 if number >= 1e3 || number.fract() == 0.0 => count(number.round() as u128),
+        1.0..1e3 => format!("{number:.2}"),
+        1e-3..1.0 => format!("{number:.0$}", (2.0 - number.log10().floor()) as usize),
+        _ => format!("{number:.2e}"),
+    }
+}
+
 /// `1 call`, `2 calls`.
 pub(crate) fn counted(number: impl Into<u128>, noun: &str) -> String {
     match number.into() {

@@ -1,5 +1,6 @@
 //! The Perfetto timeline: a track for each thread and each queue, and an arrow for each launch.
 
+mod counters;
 mod flows;
 mod size;
 mod slices;
@@ -34,7 +35,8 @@ pub(super) fn export(paths: &Paths, selection: &Selection, path: &Path) -> Resul
         let mut numbering = Numbering::default();
         for source in inputs.sources() {
             let input = [inputs.open(source)?];
-            let tracks = Tracks::new(&mut timeline, &mut numbering, &input[0]);
+            let mut tracks = Tracks::new(&mut timeline, &mut numbering, &input[0]);
+            counters::draw(&mut tracks, &input, window, selection)?;
             slices += draw(Painter::new(tracks), &input, window, selection)?;
             warnings.extend(input[0].warning());
         }

@@ -1,0 +1,71 @@
+//! A counter track for each hardware counter of each device. It has a launch's value while that
+//! kernel runs, and 0 between kernels.
+
+use std::collections::VecDeque;
+use std::io;
+
+use gprec_format::{CounterSamples, Kind, ProcessId};
+use rustc_hash::FxHashMap;
+
+use super::tracks::Tracks;
+use crate::input::{Input, records};
+use crate::selection::{Selection, Window};
+
+/// A process, a correlation id and a kernel. The kernels of a graph can share all three.
+type Launch = (ProcessId, u64, Option<u64>);
+
+pub(super) fn draw<'a>(
+    tracks: &mut Tracks,
+    inputs: &'a [Input<'a>; 1],
+    window: Window,
+    selection: &'a Selection,
+) -> io::Result<()> {
+    let input = &inputs[0];
+    // A kernel in the window may have been launched before it.
+    let since_start = Window {
+        start_ns: 0,
+        ..window
+    };
+    let frames = input.frames_in(Kind::COUNTERS, since_start).into_iter();
+    let chunks: Vec<CounterSamples> = frames.filter_map(|frame| input.read(frame)).collect();
+    if chunks.is_empty() {
+        return Ok(());
+    }
+    let mut measured = FxHashMap::<Launch, VecDeque<_>>::default();
+    for chunk in &chunks {
+        for row in &chunk.rows {
+            let kernel_id = chunk.kernels[row.kernel as usize].kernel_id;
+            let launches = measured.entry((chunk.process, row.correlation, kernel_id));
+            launches
+                .or_default()
+                .push_back((&chunk.counters, &row.values));
+        }
+    }
+
+    let mut known_tracks = FxHashMap::default();
+    for row in records::commands(inputs, window, selection, |it| it.start_ns) {
+        let (process, command, operation) = (row.shared.process, &row.record, row.operation());
+        let launches = measured.get_mut(&(process, command.correlation, operation.kernel_id));
+        let launch = launches.and_then(VecDeque::pop_front);
+        let Some((counters, values)) = launch.filter(|_| command.is_timed()) else {
+            continue;
+        };
+        for (counter, value) in counters.iter().zip(values) {
+            let Some(value) = *value else { continue };
+            let key = (process, operation.device, counter);
+            let track = match known_tracks.get(&key) {
+                Some(&track) => track,
+                None => {
+                    let name = format!("{} on device {}", counter.name, operation.device.0);
+                    let (parent, _) = tracks.process(process)?;
+                    let track =
+                        (tracks.timeline).counter(parent, &name, counter.unit.as_deref())?;
+                    *known_tracks.entry(key).or_insert(track)
+                }
+            };
+            (tracks.timeline).value(track, row.common(command.start_ns), value)?;
+            (tracks.timeline).value(track, row.common(command.end_ns()), 0.0)?;
+        }
+    }
+    Ok(())
+}
