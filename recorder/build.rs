@@ -8,6 +8,7 @@ use std::process::Command;
 fn main() -> Result<(), Box<dyn Error>> {
     for source in [
         "agent",
+        "amd",
         "instrument",
         "ring",
         "../format/blockmap",

@@ -1,7 +1,7 @@
 //! `gprec --check`: what can be recorded on this machine, and how to enable the rest.
 
 mod cuda;
-mod opencl;
+pub(crate) mod opencl;
 
 use gprec_ring::Clock;
 

@@ -58,9 +58,9 @@ pub(crate) struct Options {
     stalls: bool,
 
     /// Read hardware counters around each kernel, by name or as AMD's block:counter:event;
-    /// `--counters list` prints what there is. See `ganalyze counters`
+    /// `default` is a useful set, and `list` prints what there is. See `ganalyze counters`
     #[arg(long, value_name = "LIST", value_delimiter = ',', group = "inside")]
-    counters: Vec<String>,
+    pub(crate) counters: Vec<String>,
 
     /// Limit the three above to the kernels whose names match
     #[arg(long, value_name = "REGEX", requires = "inside")]
@@ -102,7 +102,7 @@ pub(crate) struct Options {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", trailing_var_arg = true)]
     #[arg(value_hint = ValueHint::CommandWithArguments)]
-    #[arg(required_unless_present_any = ["check", "completions"])]
+    #[arg(required_unless_present_any = ["check", "completions", "counters"])]
     pub(crate) command: Vec<OsString>,
 }
 

@@ -4,6 +4,7 @@ mod agent;
 mod check;
 mod cli;
 mod closing;
+mod counters;
 mod descendants;
 mod host;
 mod level_zero;
@@ -53,7 +54,11 @@ fn main() -> ExitCode {
         check::run();
         return ExitCode::SUCCESS;
     }
-    match recording::record(&options) {
+    if counters::wants_list(&options) {
+        counters::list();
+        return ExitCode::SUCCESS;
+    }
+    match counters::check(&options).and_then(|()| recording::record(&options)) {
         Ok(exit) => signals::end_as(exit),
         Err(error) => {
             say!("{error:#}");

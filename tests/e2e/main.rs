@@ -1,5 +1,6 @@
 //! End-to-end tests, a module for each topic. `docs/testing.md` maps the hazards to them.
 
+mod amd_counters;
 mod bad_input;
 mod clocks;
 mod command_line;

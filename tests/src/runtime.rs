@@ -27,6 +27,8 @@ pub enum Runtime {
     LevelZeroOnCurrentLoader,
     /// Intel's GPU driver, for both APIs, without a GPU: it builds kernels and runs none.
     IntelWithoutGpu,
+    /// The AMD GPU of `drivers/opencl/amd.c`, which has hardware counters.
+    AmdTestDriver,
 }
 
 impl Runtime {
@@ -46,6 +48,7 @@ impl Runtime {
                 C::library("drivers/level_zero/driver.c", "libtestze.so").build()
             }
             Self::IntelWithoutGpu => "/usr/lib/x86_64-linux-gnu/intel-opencl/libigdrcl.so".into(),
+            Self::AmdTestDriver => C::library("drivers/opencl/amd.c", "libamdtest.so").build(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! Gathers one process's hardware counter values into chunks.
 
-use gprec_format::{Counter, CounterSamples, MeasuredKernel, MeasuredLaunch};
+use gprec_format::{Anomaly, Counter, CounterSamples, MeasuredKernel, MeasuredLaunch};
 use gprec_ring::{CounterNote, CounterValue};
 use rustc_hash::FxHashMap;
 
@@ -51,6 +51,7 @@ impl CounterLog {
             self.flush(sink);
             self.chunk.counters = counters;
         }
+        sink.awaits_counters = false;
         self.chunk.process = commands.process();
         let kernel = self.index_of(MeasuredKernel {
             name: commands.kernel_name(cause.kernel).into(),
@@ -80,6 +81,18 @@ impl CounterLog {
             sink.write(&self.chunk);
             *self = Self::default();
         }
+    }
+}
+
+/// At the end: says that no counters came, unless something has already said why.
+pub(crate) fn explain_absence(sink: &mut Sink) {
+    let says_why = |it: &Anomaly| it.kind.starts_with("counters") || it.kind == "nothing-recorded";
+    if sink.awaits_counters && !sink.totals.anomalies.iter().any(says_why) {
+        sink.report("counters-none", false, || {
+            "no counters were read: that takes a kernel that --kernels and --launches choose, \
+             in OpenCL on an AMD GPU or in CUDA"
+                .into()
+        });
     }
 }
 

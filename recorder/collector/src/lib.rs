@@ -189,6 +189,7 @@ impl Collector {
         for process in std::mem::take(&mut self.processes) {
             process.abandon(&mut self.scratch, &mut self.sink);
         }
+        counters::explain_absence(&mut self.sink);
         let status = Status {
             finished: true,
             exit,

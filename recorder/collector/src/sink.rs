@@ -30,6 +30,8 @@ pub(crate) struct Sink {
     /// The totals so far, and what is left of processes that have ended.
     pub(crate) totals: Status,
     pub(crate) commands_untimed: u64,
+    /// Whether hardware counters were asked for, and none have come.
+    pub(crate) awaits_counters: bool,
     /// Entries that go before the next chunk.
     unwritten: Catalog,
     /// The run and its devices, which close the trace again in case damage takes its start.
@@ -44,6 +46,7 @@ pub(crate) struct Sink {
 impl Sink {
     pub(crate) fn new(writer: Writer, run: Run, timebase: Timebase, windows: Windows) -> Self {
         let calls_kept = run.calls_kept;
+        let awaits_counters = run.properties.iter().any(|(key, _)| key == "counters");
         let essentials = Catalog {
             run: Some(run),
             ..Catalog::default()
@@ -58,6 +61,7 @@ impl Sink {
                 ..Status::default()
             },
             commands_untimed: 0,
+            awaits_counters,
             unwritten: essentials.clone(),
             essentials,
             calls_kept,

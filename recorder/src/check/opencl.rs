@@ -12,7 +12,7 @@ const PLATFORM_NAME: u32 = 0x0902;
 const DEVICE_NAME: u32 = 0x102b;
 const ALL_DEVICES: u64 = 0xffff_ffff;
 
-pub(super) fn describe() -> Vec<String> {
+pub(crate) fn describe() -> Vec<String> {
     match devices() {
         Err(error) => vec![
             format!("no loader: {error}"),

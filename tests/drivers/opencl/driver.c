@@ -20,7 +20,7 @@ typedef struct object {
     int is_nonsense;
 } object;
 
-static const cl_icd_dispatch dispatch;
+static cl_icd_dispatch dispatch;
 static object platform = {&dispatch}, device = {&dispatch};
 
 static cl_int retain(object *self) {
@@ -247,7 +247,7 @@ static cl_int refuse(void) { return CL_INVALID_OPERATION; }
 // A call to any other function crashes, which is the cue to write it.
 #define SLOT(name, function) .name = (void *)function
 #define COUNTED(kind) SLOT(clRetain##kind, retain), SLOT(clRelease##kind, release)
-static const cl_icd_dispatch dispatch = {
+static cl_icd_dispatch dispatch = {
     SLOT(clGetPlatformInfo, platform_info),
     SLOT(clGetDeviceIDs, get_devices),
     SLOT(clGetDeviceInfo, device_info),

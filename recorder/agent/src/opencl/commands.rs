@@ -46,6 +46,10 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
     let Some(thread) = call.thread else {
         return call.forward();
     };
+    let is_kernel = matches!(action, Action::Range | Action::Task);
+    let mut turn = is_kernel
+        .then(|| super::counters::take_turn(call, thread))
+        .flatten();
     let (position, mut own_event) = (call.event_position(), 0_usize);
     let is_ours = call.arguments[position] == 0;
     if is_ours {
@@ -69,6 +73,9 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
         let command = thread.new_command_id();
         if counters.is_some() {
             work.flags.0 |= Flags::INSTRUMENTED.0;
+        }
+        if let Some(turn) = &mut turn {
+            work.flags.0 |= turn.launched(command, event).0;
         }
         // The launch is this call's record.
         call.thread = None;

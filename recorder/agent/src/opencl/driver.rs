@@ -25,8 +25,10 @@ pub(super) const DEVICE_EXTENSIONS: Property = Property(Id::clGetDeviceInfo, 0x1
 pub(super) const DEVICE_PLATFORM: Property = Property(Id::clGetDeviceInfo, 0x1031);
 pub(super) const DEVICE_PARENT: Property = Property(Id::clGetDeviceInfo, 0x1042);
 pub(super) const DEVICE_UUID: Property = Property(Id::clGetDeviceInfo, 0x106a);
+pub(super) const DEVICE_GENERATION_AMD: Property = Property(Id::clGetDeviceInfo, 0x404a);
 pub(super) const CONTEXT_REFERENCES: Property = Property(Id::clGetContextInfo, 0x1080);
 pub(super) const CONTEXT_DEVICES: Property = Property(Id::clGetContextInfo, 0x1081);
+pub(super) const QUEUE_CONTEXT: Property = Property(Id::clGetCommandQueueInfo, 0x1090);
 pub(super) const QUEUE_DEVICE: Property = Property(Id::clGetCommandQueueInfo, 0x1091);
 pub(super) const QUEUE_REFERENCES: Property = Property(Id::clGetCommandQueueInfo, 0x1092);
 pub(super) const QUEUE_PROPERTIES: Property = Property(Id::clGetCommandQueueInfo, 0x1093);
@@ -176,6 +178,25 @@ pub(super) fn release_event(event: usize) {
 pub(super) fn flush(queue: usize) {
     // SAFETY: it takes one queue.
     unsafe { status_of(Id::clFlush, &[queue]) };
+}
+
+/// An in-order queue of our own.
+pub(super) fn new_queue(context: usize, device: usize) -> Option<usize> {
+    let create = thunks::real(Id::clCreateCommandQueue as usize)?;
+    // SAFETY: it takes those two, a bit field, and a place for a status or null.
+    Some(unsafe { invoke(create, &[context, device, 0, 0]) }).filter(|&queue| queue != 0)
+}
+
+pub(super) fn release_queue(queue: usize) {
+    // SAFETY: it takes one queue.
+    unsafe { status_of(Id::clReleaseCommandQueue, &[queue]) };
+}
+
+/// The address of one of a platform's extension functions.
+pub(super) fn extension(platform: usize, name: &std::ffi::CStr) -> Option<usize> {
+    let find = thunks::real(Id::clGetExtensionFunctionAddressForPlatform as usize)?;
+    // SAFETY: it takes a platform and a C string.
+    Some(unsafe { invoke(find, &[platform, name.as_ptr() as usize]) }).filter(|&it| it != 0)
 }
 
 pub(super) fn devices(platform: usize) -> Vec<usize> {

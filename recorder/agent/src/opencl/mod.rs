@@ -10,6 +10,7 @@
 mod blocks;
 mod call;
 mod commands;
+mod counters;
 mod devices;
 mod driver;
 mod function;

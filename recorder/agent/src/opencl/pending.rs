@@ -196,6 +196,7 @@ fn completion(pending: &Pending, wait: Wait, thread: &Thread) -> Option<Completi
 /// Harvests on a thread of the program's, whose time that takes.
 pub(super) fn harvest_after(queue: Queue, wait: Wait, thread: &Thread) -> bool {
     let began = thread.now();
+    super::counters::harvest(thread);
     let left = existing(slot_of(queue)).is_some_and(|lane| lane.harvest(Some(queue), wait, thread));
     thread
         .producer()
@@ -214,7 +215,10 @@ pub(super) fn harvest_queue(handle: usize) -> bool {
 
 pub(crate) fn harvest_everything() {
     for lane in LANES.iter().filter_map(existing) {
-        Thread::current().map(|thread| lane.harvest(None, Wait::Nothing, thread));
+        if let Some(thread) = Thread::current() {
+            super::counters::harvest(thread);
+            lane.harvest(None, Wait::Nothing, thread);
+        }
     }
 }
 
