@@ -6,6 +6,7 @@
 mod eustall;
 mod instcount;
 mod output;
+mod rocprofv3;
 mod source;
 
 use std::fs::File;
@@ -23,6 +24,8 @@ pub enum Format {
     Instcount,
     /// Raw reports of Intel's EU stall sampler; needs --layout
     Eustall,
+    /// Traces, counters and PC samples from AMD's rocprofv3, as CSV or JSON
+    Rocprofv3,
 }
 
 #[derive(Args, Default)]
@@ -51,6 +54,7 @@ pub fn import(sources: &[Source], options: &Options, trace: File) -> Result<Summ
     };
     let mut output = Output::new(trace, format.name())?;
     let imported = match format {
+        Format::Rocprofv3 => rocprofv3::import(sources, &mut output)?,
         Format::Instcount => instcount::import(sources, &mut output)?,
         Format::Eustall => eustall::import(sources, options.layout, &mut output)?,
     };
@@ -71,6 +75,9 @@ impl Format {
             !head.starts_with(b"\x89GPREC"),
             "{source} is a gprec trace already; read it with `ganalyze report`"
         );
+        if rocprofv3::recognises(source, &head) {
+            return Ok(Self::Rocprofv3);
+        }
         // Its listing can follow any amount of the program's own output, so it is asked last.
         if instcount::recognises(source)? {
             return Ok(Self::Instcount);

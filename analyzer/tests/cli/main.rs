@@ -10,3 +10,4 @@ mod perfetto;
 mod ranges;
 mod report;
 mod stalls;
+mod rocprofv3;

@@ -11,8 +11,8 @@ use super::tracks::Tracks;
 use crate::input::{Input, records};
 use crate::selection::{Selection, Window};
 
-/// A process, a correlation id and a kernel. The kernels of a graph can share all three.
-type Launch = (ProcessId, u64, Option<u64>);
+/// A process, its call's correlation id and time, and a kernel. Those of a graph can share them.
+type Launch = (ProcessId, u64, u64, Option<u64>);
 
 pub(super) fn draw<'a>(
     tracks: &mut Tracks,
@@ -35,7 +35,8 @@ pub(super) fn draw<'a>(
     for chunk in &chunks {
         for row in &chunk.rows {
             let kernel_id = chunk.kernels[row.kernel as usize].kernel_id;
-            let launches = measured.entry((chunk.process, row.correlation, kernel_id));
+            let launches =
+                measured.entry((chunk.process, row.correlation, row.launch_ns, kernel_id));
             launches
                 .or_default()
                 .push_back((&chunk.counters, &row.values));
@@ -45,7 +46,12 @@ pub(super) fn draw<'a>(
     let mut known_tracks = FxHashMap::default();
     for row in records::commands(inputs, window, selection, |it| it.start_ns) {
         let (process, command, operation) = (row.shared.process, &row.record, row.operation());
-        let launches = measured.get_mut(&(process, command.correlation, operation.kernel_id));
+        let launches = measured.get_mut(&(
+            process,
+            command.correlation,
+            command.launch_ns,
+            operation.kernel_id,
+        ));
         let launch = launches.and_then(VecDeque::pop_front);
         let Some((counters, values)) = launch.filter(|_| command.is_timed()) else {
             continue;
