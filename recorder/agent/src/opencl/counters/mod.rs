@@ -91,8 +91,7 @@ impl Turn {
         let gpu = held.0.get_or_insert_with(open).as_mut()?;
 
         let kernel = kernels::identity(kernel);
-        // `--blocks` counts the same launches, under the id itself.
-        let is_chosen = selection::has_kernel(&kernel.name) && selection::has_launch(!kernel.id);
+        let is_chosen = selection::has_kernel(&kernel.name) && selection::has_launch(kernel.id);
         let waits = call.event_position() - 2;
         let wait_list = [call.int(waits) as usize, call.arguments[waits + 1]];
         let reading = gpu.prepare(queue, is_chosen, wait_list, thread);

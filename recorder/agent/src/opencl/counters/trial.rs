@@ -4,6 +4,7 @@
 //! an End after a Begin that failed sends the GPU a packet that was never filled in.
 
 use gprec_amd::{Chip, Event, Plan};
+use gprec_ring::Settings;
 
 use super::extension::{Extension, poll};
 use super::gpu::{Gpu, PATIENCE};
@@ -28,21 +29,37 @@ pub(super) fn open(device: usize, queue: usize, thread: &Thread) -> Option<Gpu> 
         thread.report("counters-unavailable", message, false);
         return None;
     };
-    let name = &name;
-    let plan = Plan::new(&selection::settings()?.counters, Chip { generation, name })
-        .map_err(|cause| format!("{cause}. See `gprec --counters list`"))
-        .and_then(|plan| {
-            let context = driver::QUEUE_CONTEXT.of(queue).unwrap_or(0);
-            let queue = driver::new_queue(context, device).ok_or("no queue could be made")?;
-            let verdict = diagnose(&plan, |events| counts(extension, queue, events));
-            driver::release_queue(queue);
-            verdict.map(|()| plan)
-        });
+    let chip = Chip {
+        generation,
+        name: &name,
+    };
+    let plan = try_out(selection::settings()?, chip, extension, queue);
     let refuse = |cause| {
         let message = format!("no counters were read on {name}: {cause}");
         thread.report("counters-refused", message, false);
     };
     Some(Gpu::new(extension, plan.map_err(refuse).ok()?))
+}
+
+fn try_out(
+    settings: &Settings,
+    chip: Chip,
+    extension: Extension,
+    queue: usize,
+) -> Result<Plan, String> {
+    if settings.blocks {
+        return Err("they would measure the code that --blocks adds; record one at a time".into());
+    }
+    let plan = Plan::new(&settings.counters, chip)
+        .map_err(|cause| format!("{cause}. See `gprec --counters list`"))?;
+    let place = driver::QUEUE_CONTEXT
+        .of(queue)
+        .zip(driver::QUEUE_DEVICE.of(queue));
+    let queue = place.and_then(|(context, device)| driver::new_queue(context, device));
+    let queue = queue.ok_or("the driver gave no queue to try them on")?;
+    let verdict = diagnose(&plan, |events| counts(extension, queue, events));
+    driver::release_queue(queue);
+    verdict.map(|()| plan)
 }
 
 fn counts(extension: Extension, queue: usize, events: &[Event]) -> bool {
