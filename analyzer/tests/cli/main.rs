@@ -9,5 +9,5 @@ mod names;
 mod perfetto;
 mod ranges;
 mod report;
-mod stalls;
 mod rocprofv3;
+mod stalls;

@@ -147,7 +147,7 @@ impl Dispatches {
         for (value, &column) in properties.iter_mut().zip(&self.properties) {
             *value = row.known(column)?;
         }
-        let name = capture.intern(row.text(self.name));
+        let name = capture.intern(row.name(self.name)?);
         Ok(Work {
             shape: capture.shape(Shape {
                 kind: CommandKind::Kernel,
@@ -197,7 +197,7 @@ fn counters(table: &Table) -> Result<Reader> {
             dispatch: Some(row.whole(id)?),
             ..dispatches.work(row, cause(row)?, span, capture)?
         };
-        let (counter, read) = (capture.intern(row.text(name)), row.real(value)?);
+        let (counter, read) = (capture.intern(row.name(name)?), row.real(value)?);
         let measured = capture.measurement(row.known(pid)?.unwrap_or(0), work);
         // A counter that several passes collected is not to be added to itself.
         measured.values.entry(counter).or_insert(read);
@@ -213,7 +213,7 @@ fn copies(table: &Table, output: &mut Output) -> Result<Reader> {
     );
     let cause = cause(None, table.wanted("Correlation_Id", output));
     Ok(Box::new(move |row, capture| {
-        let direction = row.text(direction).to_ascii_uppercase();
+        let direction = row.name(direction)?.to_ascii_uppercase();
         let shape = capture.copy(&direction, [agent(row, from)?, agent(row, to)?]);
         capture.work.push(Work {
             shape,
@@ -231,8 +231,12 @@ fn calls(table: &Table, output: &mut Output) -> Result<Reader> {
     let (tid, span) = (table.required("Thread_Id")?, span(table)?);
     let cause = cause(Some(tid), table.wanted("Correlation_Id", output));
     Ok(Box::new(move |row, capture| {
-        let domain = row.text(domain).to_ascii_uppercase();
-        capture.add_host_event(&domain, row.text(name), cause(row)?, span(row)?);
+        let domain = row.name(domain)?.to_ascii_uppercase();
+        let name = match domain.starts_with("MARKER") {
+            true => row.text(name),
+            false => row.name(name)?,
+        };
+        capture.add_host_event(&domain, name, cause(row)?, span(row)?);
         Ok(())
     }))
 }
@@ -262,7 +266,7 @@ fn samples(table: &Table, output: &mut Output) -> Result<Reader> {
             instruction: capture.intern(row.text(instruction)),
         };
         let stall = match stall {
-            Some((issued, reason)) => Some((row.whole::<u8>(issued)? != 0, row.text(reason))),
+            Some((issued, reason)) => Some((row.whole::<u8>(issued)? != 0, row.name(reason)?)),
             None => None,
         };
         capture.add_sample(row.whole(dispatch)?, row.time(time)?, site, stall);

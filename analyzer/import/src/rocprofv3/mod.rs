@@ -23,7 +23,7 @@ use capture::Capture;
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 
 /// What follows the prefix in the names of rocprofv3's files.
-const SUFFIXES: [&str; 12] = [
+const SUFFIXES: [&str; 13] = [
     "results",
     "agent_info",
     "kernel_trace",
@@ -34,6 +34,7 @@ const SUFFIXES: [&str; 12] = [
     "hsa_api_trace",
     "rccl_api_trace",
     "marker_api_trace",
+    "regions_trace",
     "rocdecode_api_trace",
     "rocjpeg_api_trace",
 ];
@@ -79,7 +80,7 @@ struct Stem {
 fn identify(source: &Source) -> (Stem, String) {
     let path = std::fs::canonicalize(&source.path).unwrap_or_else(|_| source.path.clone());
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let suffix = SUFFIXES.iter().find_map(|suffix| name.rfind(suffix));
+    let suffix = SUFFIXES.iter().filter_map(|it| name.rfind(it)).max();
     let stem = Stem {
         folder: path.parent().map(Into::into).unwrap_or_default(),
         prefix: name[..suffix.unwrap_or(0)].trim_end_matches('_').into(),

@@ -64,8 +64,9 @@ impl Header {
     }
 
     fn find(&self, name: &str) -> Option<usize> {
+        let letters = |name: &'_ str| name.replace(['_', ' '], "").to_ascii_lowercase();
         let mut names = self.names.iter();
-        names.position(|it| it.eq_ignore_ascii_case(name))
+        names.position(|it| letters(it) == letters(name))
     }
 
     /// The cells of a row, if it has one for each column.
@@ -313,6 +314,12 @@ impl Row<'_> {
         &self.cells[column.at]
     }
 
+    /// A row without one is no event: it may be a spreadsheet's totals.
+    pub(super) fn name(&self, column: Column) -> Result<&str> {
+        let name = Some(self.text(column).trim()).filter(|name| !name.is_empty());
+        name.ok_or_else(|| self.refuse(column, "where a name should be"))
+    }
+
     pub(super) fn refuse(&self, column: Column, fault: &str) -> anyhow::Error {
         let text: String = self.text(column).chars().take(40).collect();
         anyhow!("{} is {text:?}, {fault}; {ORIGINAL}", column.name)
@@ -320,11 +327,8 @@ impl Row<'_> {
 
     pub(super) fn whole<T: FromStr>(&self, column: Column) -> Result<T> {
         let text = self.text(column).trim();
-        // In `1.000` the mark may set thousands apart.
-        let is_zero = |fraction: &str| fraction.len() != 3 && fraction.bytes().all(|it| it == b'0');
-        let parts = text.split_once(['.', ',']).filter(|(_, it)| is_zero(it));
-        let digits = parts.map_or(text, |(digits, _)| digits);
-        digits.parse().map_err(|_| match is_abridged(text) {
+        let parsed = text.parse().ok().or_else(|| spelt_out(text)?.parse().ok());
+        parsed.ok_or_else(|| match is_abridged(text) {
             true => self.refuse(column, ABRIDGED),
             false => self.refuse(column, "which is not a plain whole number"),
         })
@@ -367,6 +371,16 @@ impl Row<'_> {
         };
         parsed.map_err(|_| self.refuse(column, "which is not a plain number"))
     }
+}
+
+/// The digits of a whole number such as `64.00` or `1.024E+03`, if it has them all.
+fn spelt_out(number: &str) -> Option<String> {
+    let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
+    let (whole, fraction) = mantissa.split_once(['.', ','])?;
+    // In `1.000` the mark may set thousands apart.
+    let is_ambiguous = mantissa == number && fraction.len() == 3;
+    let (shifted, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
+    (!is_ambiguous && rest.bytes().all(|it| it == b'0')).then(|| format!("{whole}{shifted}"))
 }
 
 const ABRIDGED: &str = "a form in which a spreadsheet drops digits";

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use gprec_format::{
-    Api, Call, Calls, CallsKept, Catalog, ClockMap, Command, CommandKind, Commands, Device,
-    DeviceId, DeviceType, Function, Operation, Outcome, Process, ProcessId, Queue, QueueId, Range,
-    Ranges, Ticks,
+    Api, Call, Calls, Catalog, ClockMap, Command, CommandKind, Commands, Device, DeviceId,
+    DeviceType, Function, Operation, Outcome, Process, ProcessId, Queue, QueueId, Range, Ranges,
+    Ticks,
 };
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
@@ -63,9 +63,6 @@ impl<'a> Writer<'a> {
         if let Some(first) = captures.first() {
             output.run.host.clone_from(&first.host);
             output.run.command_line.clone_from(&first.command_line);
-        }
-        if captures.iter().all(|capture| capture.calls.is_empty()) {
-            output.run.calls_kept = CallsKept::None;
         }
         Self {
             output,

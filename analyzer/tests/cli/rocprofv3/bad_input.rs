@@ -17,6 +17,10 @@ fn a_spreadsheets_dialect_reads_the_same() {
     for bytes in [
         format!("\u{feff}{}", resaved(&text, ",")).into_bytes(),
         format!("sep=;\r\nRun 3;;\r\n\r\n{};;;\r\n", resaved(&text, ";")).into_bytes(),
+        (text
+            .replace("2600000000000203", "2.600000000000203E+15")
+            .replace("_Time", " time"))
+        .into_bytes(),
         utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ] {
         let report = imported(&[("k.csv", bytes)]).json("report t.gpt");

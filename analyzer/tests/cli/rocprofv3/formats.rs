@@ -139,7 +139,7 @@ fn assert_is_the_run(folder: &Folder) {
     );
 
     let commands = folder.json("log t.gpt --commands --top 1");
-    let first = columns(&commands["commands"], "pid queued_ns start_ns");
+    let first = columns(&commands["commands"], "pid launch_ns start_ns");
     assert_eq!(first, json!([[70, 100, 202]]));
 
     let counters = folder.json("counters t.gpt");
