@@ -151,6 +151,7 @@ fn a_set_that_this_gpu_cannot_count_is_refused_with_the_reason() {
         // The driver would read 0 for the third.
         ("23:0:1,23:0:2,23:0:3", pal, "counts 2 at once"),
         ("130:0:1", pal, "end at 122"),
+        ("SQ_WAVES --blocks", rocm, "record one at a time"),
         ("SQ_WAVS", rocm, "SQ_WAVS"),
         ("TCC_HIT_sum", rocm, "has no TCC_HIT_sum"),
         ("SQ_WAVES,0:0:1", rocm, "no such block or event as 0:0:1"),

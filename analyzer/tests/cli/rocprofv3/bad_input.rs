@@ -97,6 +97,10 @@ fn a_file_without_usable_events_says_why() {
             "rocpd convert -i run/file --output-format csv",
         ),
         (json, "holds no events"),
+        (
+            "Domain,Function,Thread_Id,Start_Timestamp,End_Timestamp\nTotal,,8,50,90",
+            "Function is",
+        ),
         (&json[..30], "cut short"),
         (&json.replace("[]", "7"), "line 1 column"),
     ] {

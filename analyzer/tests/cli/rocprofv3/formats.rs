@@ -193,7 +193,14 @@ fn a_run_in_every_format_counts_once() {
         ("70_results.db", "SQLite format 3\0".into()),
         ("70_results.pftrace", "\n\0".into()),
     ];
-    assert_is_the_run(&imported(&[csv_files(), others].concat()));
+    let files = [csv_files(), others].concat();
+    assert_is_the_run(&imported(&files));
+    let names: Vec<_> = files
+        .iter()
+        .map(|it| it.0.replace("70", "results"))
+        .collect();
+    let renamed = names.iter().zip(&files).map(|(name, it)| (&**name, &it.1));
+    assert_is_the_run(&imported(&renamed.collect::<Vec<_>>()));
 }
 
 #[test]
