@@ -76,7 +76,17 @@ fn is_wanted() -> bool {
 /// Call before a kernel launch is forwarded.
 #[inline]
 pub(super) fn take_turn(call: &Call, thread: &Thread) -> Option<Box<Turn>> {
-    is_wanted().then(|| guard(|| Turn::take(call, thread)))??
+    is_wanted().then(|| as_overhead(|| Turn::take(call, thread)))?
+}
+
+/// Runs guarded, and adds to the estimate of what recording has cost.
+fn as_overhead<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    let thread = Thread::if_claimed()?;
+    let began = thread.now();
+    let done = guard(work).flatten();
+    let ticks = thread.now().wrapping_sub(began);
+    thread.producer().count_overhead(ticks);
+    done
 }
 
 impl Turn {
@@ -116,7 +126,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        guard(|| {
+        as_overhead(|| {
             let launch = Launch {
                 kernel: self.launched,
                 reading: self.reading.take(),
