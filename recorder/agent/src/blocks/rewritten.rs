@@ -126,6 +126,10 @@ pub(crate) struct Invocation {
 }
 
 impl Counting {
+    pub(crate) fn sites(&self) -> u32 {
+        self.counted.map().sites
+    }
+
     /// `counts` is the buffer as the launch left it.
     pub(crate) fn send(&self, invocation: Invocation, mut counts: Vec<u64>, thread: &Thread) {
         let map = self.counted.map();

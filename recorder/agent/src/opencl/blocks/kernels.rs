@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::limits::Limits;
 use super::owned::Owned;
 use super::programs::{PROGRAMS, Program};
 use super::registry::Registry;
@@ -12,7 +13,7 @@ use crate::cold::Cold;
 use crate::identity::Identity;
 use crate::opencl::call::Call;
 use crate::opencl::table::Id;
-use crate::opencl::{driver, kernels, results};
+use crate::opencl::{kernels, results};
 use crate::selection;
 use crate::thread::Thread;
 
@@ -35,8 +36,7 @@ pub(super) struct Shadow {
     pub(super) kernel: Owned,
     pub(super) twin: Arc<Twin>,
     pub(super) counting: Arc<Counting>,
-    /// Its largest work-group, if that is smaller than the original's.
-    pub(super) group_limit: Option<u64>,
+    pub(super) limits: Limits,
     /// The serial of the latest setting that it has.
     applied: u64,
 }
@@ -102,14 +102,11 @@ impl Kernel {
         // SAFETY: these are a program and a name.
         let kernel = unsafe { Owned::create(Id::clCreateKernel, &arguments, Id::clReleaseKernel) }
             .map_err(|status| refused("create its counting version", status))?;
-        // A limit that both share says nothing: NVIDIA's driver states one, and allows more.
-        let [ours, original] =
-            [kernel.handle, self.handle].map(|it| driver::KERNEL_GROUP_SIZE.of(it, twin.device));
         Ok(Shadow {
+            limits: Limits::of(kernel.handle, self.handle, twin.device, &counting),
             kernel,
             twin,
             counting,
-            group_limit: ours.filter(|_| ours < original),
             applied: 0,
         })
     }

@@ -9,7 +9,7 @@ use super::twin::Variant;
 use crate::blocks::uncounted;
 use crate::guard::guard;
 use crate::opencl::call::Call;
-use crate::opencl::commands::{Action, extents};
+use crate::opencl::commands::Action;
 use crate::opencl::{driver, kernels};
 use crate::selection::{self, Launches};
 use crate::thread::Thread;
@@ -77,23 +77,9 @@ fn prepare(call: &Call, action: Action, thread: &Thread) -> Result<Option<Prepar
     let Some(launch) = chosen.flatten() else {
         return Ok(None);
     };
-    let group = match (action, call.int(2) as usize) {
-        (Action::Range | Action::Groups, dimensions @ 1..=3) => extents(call, 5, dimensions),
-        _ => [1; 3],
-    };
-    let group = group.into_iter().fold(1, u64::saturating_mul);
-    if group == 0 && matches!(action, Action::Groups) {
-        return Err("it was launched by a number of groups of no stated size; give one".into());
-    }
     let shadow = shadow_that_fits(&kernel, call.arguments[0], thread)?;
-    let counters = match shadow.group_limit {
-        Some(limit) if group > limit => Err(format!(
-            "its counting version allows work-groups of {limit}, and the launch has {group}; use \
-             smaller work-groups"
-        )),
-        _ => Counters::attach(&shadow, launch),
-    };
-    match counters {
+    let allowed = shadow.limits.check(call, action);
+    match allowed.and_then(|()| Counters::attach(&shadow, launch)) {
         Ok(counters) => Ok(Some(Prepared {
             kernel,
             shadow,

@@ -8,6 +8,7 @@
 
 mod kernels;
 mod launch;
+mod limits;
 mod owned;
 mod programs;
 mod readback;
