@@ -113,8 +113,8 @@ class Bench:
     def size(self, full: int, quick: int) -> int:
         return quick if self.quick else full
 
-    def program(self, name: str) -> Path:
-        return self.compile(name, "-pthread", "-lOpenCL")
+    def program(self, name: str, *libraries: str) -> Path:
+        return self.compile(name, "-pthread", *libraries, "-lOpenCL")
 
     def layer(self, name: str) -> Path:
         return self.compile(name, "-shared", "-fPIC")
@@ -125,10 +125,10 @@ class Bench:
         output_of([*compiler, "-O2", "-Wall", "-o", built, source, *flags])
         return built
 
-    def under_gprec(self, command: Command) -> Command:
+    def under_gprec(self, command: Command, *options: str) -> Command:
         """The command that records `command` into a new `self.trace`."""
         self.trace.unlink(missing_ok=True)
-        return [GPREC, "--quiet", "--output", self.trace, "--", *command]
+        return [GPREC, "--quiet", "--output", self.trace, *options, "--", *command]
 
     def record(self, command: Command) -> Recording:
         return self.recording(output_of(self.under_gprec(command)))

@@ -4,6 +4,7 @@ mod amd_counters;
 mod bad_input;
 mod clocks;
 mod command_line;
+mod counting;
 mod coverage;
 mod cuda;
 mod cupti;

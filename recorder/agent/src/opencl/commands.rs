@@ -95,7 +95,7 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
         }
         if event != 0 && (is_ours || driver::retain_event(event)) {
             if let Some(counters) = counters {
-                counters.expect(command, &work);
+                counters.read_after(handle, event, command, &work, thread);
             }
             pending::add(
                 queue,

@@ -23,7 +23,7 @@ struct Prepared {
     counters: Counters,
 }
 
-/// Forwards an enqueue call that has a place for its event. Gives counters if a shadow was launched.
+/// Forwards an enqueue call. Gives counters if a shadow was launched.
 #[inline]
 pub(in crate::opencl) fn forward(
     call: &mut Call,
@@ -46,13 +46,17 @@ fn forward_kernel(call: &mut Call, action: Action, thread: &Thread) -> Option<Co
     let reason = match prepared {
         Ok(None) => None,
         Err(reason) => Some(reason),
-        Ok(Some(prepared)) => {
-            call.arguments[1] = prepared.shadow.kernel.handle;
+        Ok(Some(Prepared {
+            kernel,
+            shadow,
+            counters,
+        })) => {
+            call.arguments[1] = shadow.kernel.handle;
             call.forward();
             call.arguments[1] = original;
-            let counters = guard(|| prepared.conclude(call, thread));
+            guard(move || kernel.put_back(shadow));
             if call.succeeded() {
-                return counters;
+                return Some(counters);
             }
             guard(|| {
                 drop(counters);
@@ -107,18 +111,6 @@ fn shadow_that_fits(kernel: &Kernel, queue: usize, thread: &Thread) -> Result<Sh
     }
     kernel.put_back(shadow);
     kernel.take_shadow(build.twin(context, Variant::Lean)?, thread)
-}
-
-impl Prepared {
-    fn conclude(mut self, call: &Call, thread: &Thread) -> Counters {
-        self.kernel.put_back(self.shadow);
-        if call.succeeded() {
-            // SAFETY: the driver has just written the event there.
-            let event = unsafe { call.array::<usize>(call.event_position(), 1) }[0];
-            self.counters.read_after(call.arguments[0], event, thread);
-        }
-        self.counters
-    }
 }
 
 /// Hooks `clCommandNDRangeKernelKHR`.

@@ -1,6 +1,6 @@
 //! A launch's counters: a buffer of its own, read by a command that follows it.
 //!
-//! Nothing here waits for a kernel, which a user event may hold up for ever. The counts go to the
+//! We never ask to wait for a kernel, which a user event may hold up for ever. The counts go to the
 //! trace when the launch is seen to have ended, together with its times.
 
 use std::collections::BTreeMap;
@@ -83,7 +83,7 @@ impl Counters {
         })
     }
 
-    pub(super) fn read_after(&mut self, queue: usize, kernel_event: usize, thread: &Thread) {
+    fn enqueue_read(&mut self, queue: usize, kernel_event: usize, thread: &Thread) {
         let Some(buffer) = self.buffer.take() else {
             return;
         };
@@ -104,8 +104,20 @@ impl Counters {
         driver::flush(queue);
     }
 
-    /// Call once the launch is recorded, and before it can be harvested.
-    pub(in crate::opencl) fn expect(self, command: u64, work: &Work) {
+    /// Call before the launch can be harvested, but once it is recorded: NVIDIA's driver waits for
+    /// the kernel in here, and one that hangs must be in the trace.
+    pub(in crate::opencl) fn read_after(
+        mut self,
+        queue: usize,
+        event: usize,
+        command: u64,
+        work: &Work,
+        thread: &Thread,
+    ) {
+        let began = thread.now();
+        self.enqueue_read(queue, event, thread);
+        let producer = thread.producer();
+        producer.count_overhead(thread.now().wrapping_sub(began));
         let invocation = Invocation {
             command,
             launch: self.launch,

@@ -1,0 +1,432 @@
+//! `--blocks` on OpenCL: the counts are those of the same code run on the host, and the program
+//! cannot tell.
+
+use std::collections::BTreeMap;
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+
+use gprec_tests::{C, Job, Outcome, Recording, Runtime, Trace};
+use gprec_tests::{assert_mentions, opencl_program, paths};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+#[derive(Debug, Deserialize)]
+struct Counts {
+    kernels: Vec<Kernel>,
+    uncounted: Vec<Uncounted>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Kernel {
+    name: String,
+    launches: i64,
+    level: String,
+    lines: Vec<Line>,
+}
+
+#[derive(Debug, Deserialize)]
+struct Line {
+    line: usize,
+    count: i64,
+}
+
+#[derive(Debug, Deserialize)]
+struct Uncounted {
+    name: String,
+    reason: String,
+}
+
+impl Counts {
+    fn of(trace: &Trace) -> Self {
+        trace.json(&["blocks"])
+    }
+
+    /// The count of a line, over all kernels.
+    fn line(&self, line: usize) -> i64 {
+        let lines = self.kernels.iter().flat_map(|kernel| &kernel.lines);
+        lines.filter(|it| it.line == line).map(|it| it.count).sum()
+    }
+
+    /// Those of each kernel that has counts.
+    fn launches(&self) -> BTreeMap<&str, i64> {
+        let mut launches = BTreeMap::new();
+        for kernel in &self.kernels {
+            *launches.entry(&*kernel.name).or_default() += kernel.launches;
+        }
+        launches
+    }
+
+    #[track_caller]
+    fn assert_uncounted(&self, name: &str, phrases: &[&str]) {
+        let found = self.uncounted.iter().find(|kernel| kernel.name == name);
+        let found = found.unwrap_or_else(|| panic!("no {name} in {:#?}", self.uncounted));
+        assert_mentions(&found.reason, phrases);
+    }
+
+    /// Compares each line that the host tallies with what `expected` makes of the values said for it.
+    #[track_caller]
+    fn assert_tallies(&self, host: &Outcome, expected: impl Fn(Vec<i64>) -> i64) {
+        let text = std::fs::read_to_string(kernels("counted")).unwrap();
+        let lines = (1..).zip(text.lines());
+        let lines = lines.filter(|(_, text)| text.trim_start().starts_with("TALLY "));
+        let (found, expected): (BTreeMap<_, _>, BTreeMap<_, _>) = lines
+            .map(|(line, _)| {
+                let said = host.each(&format!("line_{line}"));
+                ((line, self.line(line)), (line, expected(said)))
+            })
+            .unzip();
+        assert!(expected.values().any(|&count| count > 0), "{host:#?}");
+        assert_eq!(found, expected, "{:#?}", self.uncounted);
+    }
+}
+
+fn kernels(name: &str) -> PathBuf {
+    paths::source("programs/opencl").join(format!("{name}.cl"))
+}
+
+fn counting(runtime: Runtime, line: &str) -> Job {
+    opencl_program(runtime, line).options(&["--blocks"])
+}
+
+/// A case of `counted.c`, on source.
+fn case(runtime: Runtime, name: &str) -> Job {
+    counting(runtime, &format!("counted {name}")).arg(kernels("counted"))
+}
+
+/// Gives the job a SPIR-V module of these kernels as its next argument.
+fn with_module(job: Job, name: &str, options: &str) -> Job {
+    let script = "clang-15 -c -target spir64 -cl-std=CL2.0 -emit-llvm -gline-tables-only $1 \
+        -o module.bc \"$2\" && llvm-spirv-15 module.bc -o \"$3\"";
+    let module = job.path("module.spv");
+    let compiler = Job::shell(script).arg(options).arg(kernels(name));
+    compiler.arg(&module).run().assert_success();
+    job.arg(module)
+}
+
+/// Without optimisation, a module's lines are those of its source.
+const UNOPTIMISED: &str = "-O0 -Xclang -disable-O0-optnone";
+
+#[track_caller]
+fn assert_exact(run: &Recording) -> Counts {
+    let counts = Counts::of(&run.trace);
+    counts.assert_tallies(run, |said| said.iter().sum());
+    counts
+}
+
+/// Asserts that every launch is counted, and marked as such.
+#[track_caller]
+fn assert_all_counted(run: &Recording) -> Counts {
+    let counts = Counts::of(&run.trace);
+    assert!(counts.uncounted.is_empty(), "{:#?}", counts.uncounted);
+    let launches = run.trace.report().launches();
+    assert_eq!(counts.launches().values().sum::<i64>(), launches);
+    assert_eq!(marked(&run.trace), vec![true; launches as usize]);
+    counts
+}
+
+/// For each launch, whether its times are marked as those of an instrumented kernel.
+fn marked(trace: &Trace) -> Vec<bool> {
+    let commands: Vec<Value> = trace.log(&["--commands"], "commands");
+    let launches = commands.iter().filter(|it| it["kind"] == "kernel");
+    launches
+        .map(|it| it["marks"] == json!(["instrumented"]))
+        .collect()
+}
+
+/// Runs a case that must print the same as without us, and whose every launch must be exact.
+#[track_caller]
+fn check(job: Job) -> (Recording, Counts) {
+    let run = job.record_unchanged();
+    assert_all_counted(&run);
+    let counts = assert_exact(&run);
+    (run, counts)
+}
+
+fn exact(runtime: Runtime) {
+    let (_, counts) = check(case(runtime, "exact"));
+    let expected = [("branches", 2), ("collatz", 2), ("nests", 2)];
+    assert_eq!(counts.launches(), expected.into());
+    assert!(counts.kernels.iter().all(|it| it.level == "source"));
+}
+
+fn assert_past_32_bits(counts: &Counts) {
+    // One work-item makes 2^32 + 7 trips, and the others 2 to 1024.
+    let trips = (1 << 32) + 7 + (2..=1024).sum::<i64>();
+    assert!(counts.kernels[0].lines.iter().any(|it| it.count == trips));
+}
+
+fn counts_pass_32_bits(runtime: Runtime) {
+    assert_past_32_bits(&check(case(runtime, "past_32_bits")).1);
+}
+
+fn clones_and_kernels_made_all_at_once(runtime: Runtime) {
+    let (run, _) = check(case(runtime, "clones"));
+    assert_eq!((run.said("kernels"), run.said("arguments")), (4, 2));
+    assert!(run.said("third_argument") < 0);
+}
+
+fn shared_virtual_memory(runtime: Runtime) {
+    check(case(runtime, "svm"));
+}
+
+fn unified_shared_memory(runtime: Runtime) {
+    check(case(runtime, "usm"));
+}
+
+fn compiled_apart_and_linked_through_a_library(runtime: Runtime) {
+    check(case(runtime, "linked"));
+}
+
+fn launched_from_build_callbacks(runtime: Runtime) {
+    check(case(runtime, "callbacks"));
+}
+
+fn an_include_that_is_gone_and_a_small_stack(runtime: Runtime) {
+    let job = case(runtime, "fleeting_include");
+    assert_mentions(&check(job).0.trace.text(&["blocks"]), &["successor(n)"]);
+}
+
+fn several_devices(runtime: Runtime) {
+    let job = case(runtime, "devices").env("POCL_DEVICES", "pthread basic");
+    assert_eq!(check(job).0.said("devices"), 2);
+}
+
+fn several_queues_at_once(runtime: Runtime) {
+    let (run, counts) = check(case(runtime, "queues"));
+    assert_eq!(counts.launches()["nests"], run.said("launches"));
+}
+
+fn user_events_hold_nothing_up(runtime: Runtime) {
+    let run = case(runtime, "user_events").record_unchanged();
+    let counts = assert_exact(&run);
+    assert_eq!(counts.launches(), [("collatz", 1), ("nests", 1)].into());
+    run.trace.report().assert_launches("nests", 2, 1);
+}
+
+fn counts_survive_a_kill(runtime: Runtime) {
+    let run = case(runtime, "killed").start().finish();
+    assert_eq!(run.status.signal(), Some(9), "{:#?}", run.outcome);
+    assert_eq!(assert_exact(&run).launches()["collatz"], 2);
+}
+
+fn a_binary_is_counted_only_in_the_run_that_made_it(runtime: Runtime) {
+    let job = case(runtime, "cached");
+    let first = job.record();
+    assert_eq!(first.said("binary_is_ours"), 0);
+    assert_exact(&first);
+
+    let second = job.record();
+    let counts = Counts::of(&second.trace);
+    assert!(counts.kernels.is_empty());
+    counts.assert_uncounted("collatz", &["binary", "PYOPENCL_NO_CACHE=1"]);
+    assert_eq!(marked(&second.trace), [false]);
+    let report = second.trace.text(&["report"]);
+    assert_mentions(&report, &["collatz", "PYOPENCL_NO_CACHE=1"]);
+}
+
+fn a_kernel_that_does_not_compile(runtime: Runtime) {
+    let run = counting(runtime, "awkward does_not_compile").record_unchanged();
+    assert_eq!((run.said("status"), run.said("counter")), (-11, 5));
+    assert_mentions(&run.stdout, &["undeclared identifier"]);
+    assert_all_counted(&run);
+}
+
+fn bad_launches_get_their_own_errors(runtime: Runtime) {
+    let run = counting(runtime, "awkward bad_launches").record_unchanged();
+    assert_eq!(run.said("no_arguments"), -52);
+    assert_eq!(assert_all_counted(&run).line(1), run.said("counter"));
+}
+
+fn reference_counts_are_the_programs(runtime: Runtime) {
+    let run = counting(runtime, "awkward references").record_unchanged();
+    assert_eq!(run.said("added_to_context"), 0);
+    assert_all_counted(&run);
+}
+
+fn a_kernel_may_take_all_local_memory(runtime: Runtime) {
+    let run = counting(runtime, "awkward all_local_memory").record_unchanged();
+    assert_eq!(run.said("counter"), 3 * 1024);
+    // Each of 16 groups adds 64 numbers up, in each of three launches.
+    assert_eq!(assert_all_counted(&run).line(7), 3 * 16 * 63);
+}
+
+fn a_kernel_knows_its_own_name(runtime: Runtime) {
+    let run = counting(runtime, "awkward own_name").record_unchanged();
+    assert_mentions(&run.stdout, &["I am named\n"]);
+    assert_all_counted(&run);
+}
+
+fn assert_lasting(job: Job) {
+    let run = job.record_unchanged();
+    assert_eq!(run.said("counter"), 100 + 1 + 8);
+    let counts = Counts::of(&run.trace);
+    assert_eq!(counts.launches(), [("advance", 1)].into());
+    assert_eq!(counts.line(17), 7);
+    for kernel in ["remember", "recall"] {
+        counts.assert_uncounted(kernel, &["`remembered`", "buffer"]);
+    }
+}
+
+fn lasting_variables_stay_shared(runtime: Runtime) {
+    assert_lasting(counting(runtime, "awkward lasting").arg(kernels("lasting")));
+}
+
+fn spirv_is_exact(runtime: Runtime) {
+    let job = with_module(counting(runtime, "counted exact"), "counted", UNOPTIMISED);
+    let (_, counts) = check(job);
+    assert!(counts.kernels.iter().all(|it| it.level == "spirv"));
+}
+
+fn spirv_counts_pass_32_bits(runtime: Runtime) {
+    let job = counting(runtime, "counted past_32_bits");
+    assert_past_32_bits(&check(with_module(job, "counted", UNOPTIMISED)).1);
+}
+
+fn spirv_keeps_its_constants_and_variables(runtime: Runtime) {
+    let options = format!("{UNOPTIMISED} -DSPECIALISED");
+    let job = with_module(counting(runtime, "awkward lasting"), "lasting", &options);
+    assert_lasting(job.arg("3"));
+}
+
+fn pyopencl(runtime: Runtime) {
+    let job = Job::python("pyopencl_algorithms.py").args(["10000", "1"]);
+    let job = job.env("PYOPENCL_NO_CACHE", "1").on(runtime);
+    let counts = assert_all_counted(&job.options(&["--blocks"]).record_unchanged());
+    let keep = counts.kernels.iter().find(|it| it.name == "keep").unwrap();
+    assert!(keep.lines.iter().any(|it| it.count == 10_000), "{keep:#?}");
+}
+
+fn clpeak(runtime: Runtime) {
+    let job = Job::new("clpeak").arg("--kernel-latency").on(runtime);
+    let run = job.options(&["--blocks"]).record();
+    assert_mentions(&run.stdout, &["Kernel launch latency"]);
+    assert_all_counted(&run);
+}
+
+/// Each test compares CLBlast's results with a reference BLAS, and fails if they differ.
+fn clblast(runtime: Runtime, routines: &str) {
+    for routine in routines.split_whitespace() {
+        let job = Job::new(format!("clblast_test_x{routine}")).on(runtime);
+        let run = job.options(&["--blocks"]).record();
+        assert_mentions(&run.stdout, &["test(s) passed", " 0 test(s) failed"]);
+        assert_all_counted(&run);
+    }
+}
+
+fn clblast_quick(runtime: Runtime) {
+    clblast(runtime, "axpy nrm2");
+}
+
+fn clblast_level_1(runtime: Runtime) {
+    clblast(runtime, "swap scal copy dot dotu dotc asum amax");
+}
+
+fn clblast_level_2(runtime: Runtime) {
+    clblast(runtime, "gemv gbmv symv trmv trsv ger her2 spr");
+}
+
+fn clblast_level_3(runtime: Runtime) {
+    clblast(runtime, "gemm symm syrk trmm trsm omatcopy im2col");
+}
+
+macro_rules! on {
+    ($module:ident, $runtime:ident: $($quick:ident)*; slow: $($slow:ident)*) => {
+        mod $module {
+            $(#[test]
+            fn $quick() {
+                super::$quick(super::Runtime::$runtime)
+            })*
+            $(#[test]
+            #[ignore = "slow"]
+            fn $slow() {
+                super::$slow(super::Runtime::$runtime)
+            })*
+        }
+    };
+}
+
+on!(pocl, Pocl:
+    exact counts_pass_32_bits clones_and_kernels_made_all_at_once shared_virtual_memory
+    compiled_apart_and_linked_through_a_library launched_from_build_callbacks
+    an_include_that_is_gone_and_a_small_stack several_devices several_queues_at_once
+    user_events_hold_nothing_up counts_survive_a_kill
+    a_binary_is_counted_only_in_the_run_that_made_it a_kernel_that_does_not_compile
+    bad_launches_get_their_own_errors reference_counts_are_the_programs
+    a_kernel_may_take_all_local_memory a_kernel_knows_its_own_name pyopencl clpeak clblast_quick;
+    slow: clblast_level_1 clblast_level_2 clblast_level_3
+);
+on!(pocl_without_layers, PoclWithoutLayers: exact clones_and_kernels_made_all_at_once; slow:);
+on!(intel_cpu, IntelCpu:
+    exact counts_pass_32_bits clones_and_kernels_made_all_at_once unified_shared_memory
+    compiled_apart_and_linked_through_a_library launched_from_build_callbacks
+    several_queues_at_once user_events_hold_nothing_up counts_survive_a_kill
+    a_kernel_that_does_not_compile reference_counts_are_the_programs
+    a_kernel_may_take_all_local_memory lasting_variables_stay_shared
+    spirv_is_exact spirv_counts_pass_32_bits spirv_keeps_its_constants_and_variables;
+    slow: shared_virtual_memory a_binary_is_counted_only_in_the_run_that_made_it pyopencl clblast_quick
+);
+
+#[test]
+fn kernels_and_launches_choose_what_is_counted() {
+    let options = ["--kernels", "^coll", "--launches", "2:3"];
+    let run = case(Runtime::Pocl, "series").options(&options).record();
+    let counts = Counts::of(&run.trace);
+    assert_eq!(counts.launches(), [("collatz", 3)].into());
+    assert!(counts.uncounted.is_empty());
+    // The host says its totals after each launch.
+    counts.assert_tallies(&run, |said| said.get(4).map_or(0, |last| last - said[1]));
+    // The other kernel follows each of these.
+    let chosen = (0..12).map(|launch| [4, 6, 8].contains(&launch));
+    assert_eq!(marked(&run.trace), chosen.collect::<Vec<_>>());
+}
+
+#[test]
+fn a_refused_launch_runs_unchanged() {
+    let stingy = C::library("drivers/opencl/stingy.c", "libstingy.so").build();
+    let program = C::program("programs/opencl/counted.c").args(["-lOpenCL"]);
+    // The first layer is the nearest to the driver.
+    let job = Job::shell("OPENCL_LAYERS=$1:$OPENCL_LAYERS exec \"$2\" exact \"$3\"");
+    let job = job.args([stingy, program.build(), kernels("counted")]);
+    let run = job.on(Runtime::Pocl).options(&["--blocks"]).record();
+    let counts = Counts::of(&run.trace);
+    // The second launch of each leaves the size of its groups to the driver.
+    assert_eq!(counts.launches(), [("collatz", 1), ("nests", 2)].into());
+    counts.assert_uncounted("collatz", &["of 32", "has 64", "smaller work-groups"]);
+    counts.assert_uncounted("branches", &["CL_OUT_OF_RESOURCES", "smaller work-groups"]);
+    assert_eq!(marked(&run.trace), [false, true, false, false, true, true]);
+    assert_eq!(run.trace.report().errors("clEnqueueNDRangeKernel"), 0);
+}
+
+#[test]
+fn counters_never_overflow_pocls_stack() {
+    // Twenty counters for each of 4096 work-items would take 640 KiB.
+    let job = counting(Runtime::Pocl, "awkward many_loops");
+    job.record(); // PoCL's compiler needs more stack than this, so fill its cache first.
+    job.run();
+    let job = job.inside(&["prlimit", "--stack=524288"]);
+    let run = job.record_unchanged();
+    assert_eq!(run.said("counter"), 64 + 4096);
+    let counts = Counts::of(&run.trace);
+    assert_eq!(counts.line(2), 64);
+    counts.assert_uncounted("loopy", &["stack", "up to 1638", "ulimit -s"]);
+}
+
+#[test]
+fn a_command_buffer_runs_unchanged() {
+    let run = counting(Runtime::Pocl, "transfers command_buffer").record_unchanged();
+    Counts::of(&run.trace).assert_uncounted("bump", &["command buffer", "directly"]);
+}
+
+#[test]
+fn programs_keep_their_source_binary_and_options() {
+    let job = counting(Runtime::Pocl, "observer program_details");
+    job.run(); // PoCL's binary holds whatever is in its kernel cache, so fill that first.
+    assert_all_counted(&job.record_unchanged());
+}
+
+#[test]
+fn released_objects_are_destroyed() {
+    let run = counting(Runtime::Pocl, "observer destructors").record_unchanged();
+    assert_eq!(run.said("destroyed"), 2);
+    assert_eq!(assert_all_counted(&run).line(1), 100);
+}
