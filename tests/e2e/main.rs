@@ -12,6 +12,7 @@ mod endings;
 mod files;
 mod gaps;
 mod golden;
+mod gtpin;
 mod installing;
 mod level_zero_blocks;
 mod level_zero_events;

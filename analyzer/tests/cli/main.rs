@@ -1,6 +1,7 @@
 //! Runs `ganalyze` on traces that are written here, so that every figure is known beforehand.
 
 mod bad_input;
+mod blocks;
 mod fixture;
 mod health;
 mod log;

@@ -1,5 +1,6 @@
 //! The reader takes any bytes, and gives back what the writer was given.
 
+mod blocks;
 mod counters;
 mod damage;
 mod forge;

@@ -63,7 +63,7 @@ pub(super) fn start(content: &str) -> Option<usize> {
     let kernels = content[..name].rfind("\"kernels\"")?;
     let brace = content[..kernels].rfind('{')?;
     let is_ours = content[brace..kernels].contains("\"app_name\"")
-        || content[name..].contains("\"invocations\"");
+        || (name < content.len() && content[kernels..].contains("\"invocations\""));
     is_ours.then_some(brace)
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Error, Result, ensure};
 use gprec_format::blockmap::{Buffer, File, Instruction, KernelMap, Level, Uncounted};
-use gprec_format::{BlockCounts, BlockMap, Invocation, ProcessId};
+use gprec_format::{BlockCounts, BlockMap, CallsKept, Invocation, ProcessId};
 
 use crate::{Output, Source};
 
@@ -55,6 +55,7 @@ pub(crate) fn recognises(source: &Source) -> Result<bool> {
 }
 
 pub(crate) fn import(sources: &[Source], output: &mut Output) -> Result<String> {
+    output.run.calls_kept = CallsKept::None;
     let mut maps = BTreeSet::new();
     for source in sources {
         let bytes = source.read(MAX_FILE_BYTES)?;

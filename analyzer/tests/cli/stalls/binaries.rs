@@ -11,7 +11,7 @@ use super::*;
 use crate::fixture::*;
 
 /// `PATH`, with the folder into which `tests/setup` puts `nvdisasm`.
-fn tools() -> OsString {
+pub(crate) fn tools() -> OsString {
     let cache = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty());
     let cache = cache.map_or_else(
         || std::env::home_dir().unwrap().join(".cache"),

@@ -1,6 +1,6 @@
 //! `ganalyze stalls`, and the import of Intel's dumps.
 
-mod binaries;
+pub(crate) mod binaries;
 mod dumps;
 mod kernels;
 mod view;
@@ -119,13 +119,13 @@ fn sums(stalls: &Value) -> Sums {
     sums
 }
 
-fn testdata(name: &str) -> Vec<u8> {
+pub(crate) fn testdata(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/../testdata/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
 /// What `ganalyze` says on standard error, when it ends with `status`.
 #[track_caller]
-fn complaint(folder: &crate::fixture::Folder, arguments: &str, status: i32) -> String {
+pub(crate) fn complaint(folder: &crate::fixture::Folder, arguments: &str, status: i32) -> String {
     let output = folder.run(arguments);
     assert_eq!(output.status.code(), Some(status), "{output:?}");
     String::from_utf8(output.stderr).unwrap()

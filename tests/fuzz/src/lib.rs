@@ -1,0 +1,53 @@
+//! What several fuzz targets share: seeding a corpus, and checking a rewriter's map.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use gprec_instrument::{BlockMap, Flush};
+
+pub fn in_checkout(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .join(path)
+}
+
+/// Does nothing while one input is being replayed.
+pub fn seed(name: &str, bytes: &[u8]) {
+    if let Some(corpus) = std::env::var_os("GPREC_FUZZ_CORPUS") {
+        fs::write(Path::new(&corpus).join(name), bytes).unwrap();
+    }
+}
+
+pub fn seed_with_files(folder: &str, ending: &str) {
+    for entry in fs::read_dir(in_checkout(folder)).unwrap().flatten() {
+        let name = entry.file_name().into_string().unwrap();
+        if name.ends_with(ending) {
+            seed(&name, &fs::read(entry.path()).unwrap());
+        }
+    }
+}
+
+/// Either way of flushing, chosen by the input so that a failure replays.
+pub fn flush_for(input: &[u8]) -> Flush {
+    match crc32fast::hash(input) % 2 {
+        0 => Flush::PerItem,
+        _ => Flush::PerGroup { local_bytes: 4096 },
+    }
+}
+
+/// Panics if a map points past its sites, functions or blocks.
+pub fn evaluate(map: &BlockMap) {
+    for kernel in &map.kernels {
+        let totals = vec![1; kernel.sites as usize];
+        for block in &kernel.blocks {
+            block.count.evaluate(1, &totals);
+            assert!((block.function as usize) < kernel.functions.len());
+        }
+        assert!(
+            kernel
+                .lines
+                .iter()
+                .all(|line| (line.block as usize) < kernel.blocks.len())
+        );
+    }
+}
