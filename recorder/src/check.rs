@@ -1,6 +1,6 @@
 //! `gprec --check`: what can be recorded on this machine, and how to enable the rest.
 
-mod cuda;
+pub(crate) mod cuda;
 pub(crate) mod opencl;
 
 use gprec_ring::Clock;

@@ -7,6 +7,7 @@ mod command_line;
 mod counting;
 mod coverage;
 mod cuda;
+mod cuda_kernels;
 mod cupti;
 mod endings;
 mod files;

@@ -1,3 +1,4 @@
 //! The tests that need an NVIDIA GPU and its toolkit. `make test-gpu` runs them.
 
+mod kernels;
 mod timelines;

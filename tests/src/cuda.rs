@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::{C, Job, Runtime, paths};
 
 /// Whether the tests that run on either are to use the machine's GPU.
-fn is_real() -> bool {
+pub(crate) fn is_real() -> bool {
     env::var_os("GPREC_TEST_GPU").is_some()
 }
 
@@ -19,13 +19,18 @@ fn toolkit() -> PathBuf {
     nvcc.ancestors().nth(2).unwrap().into()
 }
 
-/// The compiler's options for NVIDIA's headers of a major release, from its wheels.
-fn wheel_headers(major: u32) -> Vec<OsString> {
+/// The folder into which `tests/setup` puts NVIDIA's wheels.
+pub fn wheels() -> PathBuf {
     let python = paths::venv("lib").read_dir().unwrap().flatten();
     let mut wheels = python.map(|it| it.path().join("site-packages/nvidia"));
-    let wheels = wheels
+    wheels
         .find(|it| it.exists())
-        .expect("no CUDA headers: run `tests/setup test`");
+        .expect("no CUDA headers: run `tests/setup test`")
+}
+
+/// The compiler's options for NVIDIA's headers of a major release, from its wheels.
+fn wheel_headers(major: u32) -> Vec<OsString> {
+    let wheels = wheels();
     let names = if major == 12 {
         &["cuda_cupti", "cuda_runtime"][..]
     } else {
@@ -55,6 +60,14 @@ pub fn test_cupti(major: u32) -> PathBuf {
     )
     .args(["-Wl,-Bsymbolic".into(), test_driver(major)])
     .build()
+}
+
+/// A CUPTI of this `cuptiGetVersion` that fails with `result` when asked to look inside kernels.
+pub fn refusing_cupti(version: u32, result: &str) -> PathBuf {
+    stand_in("drivers/cuda/refusing.c", "libcupti.so.13", 13)
+        .args([format!("-DVERSION={version}"), format!("-DRESULT={result}")])
+        .args(["-Wl,-Bsymbolic".into(), test_driver(13)])
+        .build()
 }
 
 /// The CUPTI that goes with [`Runtime::Cuda`].
@@ -107,7 +120,7 @@ pub fn python(script: &str) -> Job {
     on_the_gpu(Job::new("python3").arg(script))
 }
 
-fn on_the_gpu(job: Job) -> Job {
+pub fn on_the_gpu(job: Job) -> Job {
     let needed = env::vars().filter(|it| it.0.starts_with("CUDA_") || it.0 == "LD_LIBRARY_PATH");
     needed.fold(job, |job, (name, value)| job.env(&name, value))
 }

@@ -6,6 +6,7 @@
 mod api;
 mod c;
 pub mod cuda;
+pub mod inside;
 mod job;
 mod outcome;
 pub mod paths;

@@ -2,6 +2,7 @@
 
 use std::ffi::CStr;
 use std::fs;
+use std::path::PathBuf;
 
 use gprec_ring::{cupti_advice, cupti_candidates};
 use libloading::Library;
@@ -12,28 +13,39 @@ type Name = unsafe extern "C" fn(*mut u8, i32, u32) -> i32;
 
 const NO_DEVICE: i32 = 100;
 
-pub(super) fn describe() -> Vec<String> {
+/// CUPTI's path and the devices' names, or lines that say what is missing. Both libraries stay
+/// loaded.
+pub(crate) fn find() -> Result<(PathBuf, Vec<String>), Vec<String>> {
     let (version, devices) = match ask_driver() {
         Err(error) => {
             let advice = "install NVIDIA's driver; in a container, pass `--gpus all`";
-            return vec![format!("no driver: {error}"), advice.into()];
+            return Err(vec![format!("no driver: {error}"), advice.into()]);
         }
         Ok((_, Err(NO_DEVICE))) => {
-            return vec!["the driver finds no device; check CUDA_VISIBLE_DEVICES".into()];
+            return Err(vec![
+                "the driver finds no device; check CUDA_VISIBLE_DEVICES".into(),
+            ]);
         }
         Ok((_, Err(status))) => {
-            return vec![format!(
+            return Err(vec![format!(
                 "the driver does not start (error {status}); try nvidia-smi"
-            )];
+            )]);
         }
         Ok((version, Ok(devices))) => (version, devices),
     };
     // SAFETY: each candidate is CUPTI, which starts nothing when it is loaded.
-    let loads =
-        |path: &std::path::PathBuf| unsafe { Library::new(path) }.map(std::mem::forget).is_ok();
+    let loads = |path: &PathBuf| unsafe { Library::new(path) }.map(std::mem::forget).is_ok();
     let Some(cupti) = cupti_candidates(version, &[]).into_iter().find(loads) else {
         let exception = "a program that brings its own, as PyTorch does, is recorded all the same";
-        return vec![cupti_advice(version), exception.into()];
+        return Err(vec![cupti_advice(version), exception.into()]);
+    };
+    Ok((cupti, devices))
+}
+
+pub(super) fn describe() -> Vec<String> {
+    let (cupti, devices) = match find() {
+        Ok(found) => found,
+        Err(missing) => return missing,
     };
     let heading = format!("can be recorded, with {}, on", cupti.display());
     let restriction = is_restricted().then(|| {

@@ -1,6 +1,7 @@
 //! `gprec --counters`: the list of what there is, and what can be refused before the program runs.
 
 mod amd;
+mod nvidia;
 
 use std::io::Write;
 
@@ -13,7 +14,10 @@ pub(crate) fn wants_list(options: &Options) -> bool {
 }
 
 pub(crate) fn list() {
-    let sections = [("AMD GPUs, in OpenCL programs", amd::describe())];
+    let sections = [
+        ("AMD GPUs, in OpenCL programs", amd::describe()),
+        ("NVIDIA GPUs, in CUDA programs", nvidia::describe()),
+    ];
     let sections = sections.map(|(title, lines)| {
         let indented = lines.iter().map(|line| format!("  {line}"));
         let lines = indented.map(|line| format!("{}\n", line.trim_end()));

@@ -66,6 +66,7 @@ static void created(CUcontext context, CUstream stream) {
 
 // A copy on the device is reported as one between peers, so that every layout is used.
 static CUpti_ActivityKind kind_of(const struct command *it) {
+    if (it->kind == KERNEL && enabled[CUPTI_ACTIVITY_KIND_KERNEL]) return CUPTI_ACTIVITY_KIND_KERNEL;
     return it->kind == KERNEL      ? CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
            : it->kind == FILL      ? CUPTI_ACTIVITY_KIND_MEMSET
            : it->kind == ON_DEVICE ? CUPTI_ACTIVITY_KIND_MEMCPY2
@@ -74,6 +75,7 @@ static CUpti_ActivityKind kind_of(const struct command *it) {
 
 static size_t size_of(CUpti_ActivityKind kind) {
     switch (kind) {
+    case CUPTI_ACTIVITY_KIND_KERNEL:
     case CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL: return sizeof(kernel_record);
     case CUPTI_ACTIVITY_KIND_MEMSET: return sizeof(CUpti_ActivityMemset4);
     case CUPTI_ACTIVITY_KIND_MEMCPY2: return sizeof(CUpti_ActivityMemcpyPtoP4);

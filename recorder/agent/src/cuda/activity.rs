@@ -7,10 +7,15 @@ use gprec_ring::{Resources, WorkKind};
 
 const MEMCPY: u32 = 1;
 const MEMSET: u32 = 2;
+const SERIAL_KERNEL: u32 = 3;
 const CONCURRENT_KERNEL: u32 = 10;
 const PEER_MEMCPY: u32 = 22;
 
-pub(super) const KINDS: [u32; 4] = [CONCURRENT_KERNEL, MEMCPY, MEMSET, PEER_MEMCPY];
+/// CUPTI times concurrent kernels by patching them, which leaves a patch's instruction counts at 0.
+pub(super) fn kinds(counts_blocks: bool) -> [u32; 4] {
+    let kernel = [CONCURRENT_KERNEL, SERIAL_KERNEL][usize::from(counts_blocks)];
+    [kernel, MEMCPY, MEMSET, PEER_MEMCPY]
+}
 
 /// No field that we read ends later in its record than this.
 pub(super) const PREFIX_BYTES: usize = 160;
@@ -55,7 +60,7 @@ pub(super) fn decode(record: &[u8; PREFIX_BYTES]) -> Option<Decoded> {
         MEMCPY => transfer(direction(record[4]), 44, 72),
         MEMSET => transfer(WorkKind::Fill, 44, 72),
         PEER_MEMCPY => transfer(WorkKind::DeviceToDevice, 60, 80),
-        CONCURRENT_KERNEL => Decoded {
+        CONCURRENT_KERNEL | SERIAL_KERNEL => Decoded {
             kind: WorkKind::Kernel,
             correlation: int(92),
             device: int(40),

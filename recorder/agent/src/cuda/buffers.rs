@@ -15,7 +15,7 @@ use super::cupti::{Cupti, ask};
 use super::functions::{SOME_COPY, SOME_FILL};
 use super::hooks::Context;
 use super::tracer::{self, Tracer};
-use super::{kernels, streams};
+use super::{inside, kernels, streams};
 use crate::cold::Cold;
 use crate::guard::guard;
 use crate::harvester;
@@ -152,14 +152,12 @@ pub(super) fn read_held(tracer: &Tracer, thread: &Thread) {
 fn send(tracer: &Tracer, thread: &Thread, records: impl Iterator<Item = Option<Decoded>>) {
     read_clocks(tracer.cupti, thread);
     for record in records.flatten() {
-        let kernel = (record.kind == WorkKind::Kernel).then(|| {
-            let name = match record.name {
-                0 => c"unnamed kernel",
-                // SAFETY: it is a C string that CUPTI keeps.
-                address => unsafe { CStr::from_ptr(address as *const c_char) },
-            };
-            kernels::announced(name.to_bytes(), thread)
+        let name = (record.kind == WorkKind::Kernel).then(|| match record.name {
+            0 => c"unnamed kernel",
+            // SAFETY: it is a C string that CUPTI keeps.
+            address => unsafe { CStr::from_ptr(address as *const c_char) },
         });
+        let kernel = name.map(|name| kernels::announced(name.to_bytes(), thread));
         let has_call = tracer.traces_calls && record.correlation != 0;
         let command = has_call.then_some(ACTIVITY_COMMAND | u64::from(record.correlation));
         let activity = Activity {
@@ -175,7 +173,10 @@ fn send(tracer: &Tracer, thread: &Thread, records: impl Iterator<Item = Option<D
             start: record.start,
             end: record.end,
         };
-        thread.push(activity.words());
+        let review = |name: &CStr| inside::review(activity, name.to_bytes(), thread);
+        if let Some(activity) = name.map_or(Some(activity), review) {
+            thread.push(activity.words());
+        }
     }
 }
 

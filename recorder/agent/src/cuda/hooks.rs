@@ -14,8 +14,6 @@ pub(super) type Context = usize;
 pub(super) struct KernelLaunch<'a> {
     /// It is current on this thread.
     pub(super) context: Context,
-    /// The `CUstream`. The thread's default stream has its special handle.
-    pub(super) stream: usize,
     /// The ids by which the collector knows the launch and its kernel.
     pub(super) command: u64,
     pub(super) kernel: u64,
@@ -52,9 +50,9 @@ pub(super) trait Hooks: Send + Sync {
 /// Starts the modes that the user asked for, before the first context exists. One that cannot
 /// start says why through `thread`.
 pub(super) fn start(
-    _cupti: &'static Cupti,
-    _settings: &'static Settings,
-    _thread: &Thread,
+    cupti: &'static Cupti,
+    settings: &'static Settings,
+    thread: &Thread,
 ) -> Vec<Box<dyn Hooks>> {
-    Vec::new()
+    Vec::from_iter(super::inside::start(cupti, settings, thread))
 }

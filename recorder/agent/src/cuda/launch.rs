@@ -43,6 +43,11 @@ pub(super) struct Started {
 }
 
 #[inline]
+pub(super) fn a_capture_is_open() -> bool {
+    CAPTURES.load(Relaxed) != 0
+}
+
+#[inline]
 pub(super) fn follow_captures(role: Role, result: i32) {
     match role {
         Role::BeginCapture if result == 0 => _ = CAPTURES.fetch_add(1, Relaxed),
@@ -89,7 +94,7 @@ pub(super) unsafe fn start(
     }
     // SAFETY: the driver is about to use the same stream.
     let ask_driver = |it| unsafe { (tracer.cupti.driver.is_capturing)(shape.stream, it) };
-    if CAPTURES.load(Relaxed) != 0 && calls::unrecorded(|| ask(ask_driver)) != Some(0) {
+    if a_capture_is_open() && calls::unrecorded(|| ask(ask_driver)) != Some(0) {
         return None;
     }
     // SAFETY: it is a C string.
@@ -111,7 +116,6 @@ impl Started {
     fn view(&self) -> KernelLaunch<'static> {
         KernelLaunch {
             context: self.context,
-            stream: self.shape.stream,
             command: self.command,
             kernel: self.kernel.id,
             name: &self.kernel.name,

@@ -11,6 +11,7 @@ mod cupti;
 mod functions;
 mod handover;
 mod hooks;
+mod inside;
 mod kernels;
 mod launch;
 mod nvtx;

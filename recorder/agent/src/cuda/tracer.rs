@@ -10,7 +10,7 @@ use gprec_ring::{ActivityNote, CallsTraced, Level, Note, Settings};
 use super::cupti::Cupti;
 use super::functions::{DRIVER_DOMAIN, Functions, RUNTIME_DOMAIN, Role};
 use super::hooks::{self, Context, Hooks};
-use super::{activity, buffers, calls, handover, streams};
+use super::{activity, buffers, calls, handover, inside, streams};
 use crate::guard::guard;
 use crate::harvester;
 use crate::process::Process;
@@ -181,7 +181,8 @@ impl Tracer {
         let switch = if is_on { call.enable } else { call.disable };
         // SAFETY: it takes any kind of activity.
         let switch = |kind| self.cupti.check(unsafe { switch(kind) });
-        calls::unrecorded(|| activity::KINDS.into_iter().try_for_each(switch))
+        let kinds = activity::kinds(self.settings.blocks);
+        calls::unrecorded(|| kinds.into_iter().try_for_each(switch))
     }
 
     /// Obeys `cudaProfilerStart` or `Stop`, and returns once the collector has.
@@ -217,7 +218,8 @@ impl Tracer {
         let flags = if is_last { FORCED_FLUSH } else { 0 };
         buffers::read_held(self, thread);
         // SAFETY: our buffer callbacks are registered.
-        calls::unrecorded(|| unsafe { (self.cupti.call.flush)(flags) });
+        let flush = || unsafe { (self.cupti.call.flush)(flags) };
+        inside::between_measurements(|| calls::unrecorded(flush));
         buffers::look_into_held(self);
         self.each_hook(|hook| hook.flush(thread));
         self.is_flushing.store(false, SeqCst);

@@ -1,0 +1,302 @@
+//! `--blocks`, `--stalls` and `--counters`: which launches are measured, and in which context.
+//!
+//! A measured launch runs alone. It waits for its context's earlier work, no other thread launches
+//! meanwhile, and the call returns when the kernel has ended.
+
+mod blocks;
+mod counters;
+mod cubins;
+mod gate;
+mod mode;
+mod stalls;
+mod times;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use gprec_cupti::Profiler;
+use gprec_ring::{Activity, Flags, Settings};
+
+use self::gate::{Gate, Turn};
+use self::mode::{Meter, Mode};
+use super::cupti::{Cupti, ask};
+use super::hooks::{Context, Hooks, KernelLaunch};
+use super::launch;
+use crate::cold::Cold;
+use crate::thread::Thread;
+use crate::{harvester, selection};
+
+/// NCCL's kernels wait for their peers, so one that ran alone or twice would never end.
+const COLLECTIVES: [&str; 2] = ["ncclDevKernel", "ncclKernel"];
+
+const IN_A_GRAPH: &str = "it ran in a CUDA graph; have the program launch it directly";
+const A_COLLECTIVE: &str = "it waits for other GPUs, so it cannot run alone";
+const DURING_A_CAPTURE: &str =
+    "it was launched while a graph was being captured, and waiting for it would end the capture";
+const IN_AN_UNKNOWN_CONTEXT: &str = "CUPTI did not tell of its context; use the primary context";
+
+static INSIDE: OnceLock<Inside> = OnceLock::new();
+
+struct Inside {
+    mode: Mode,
+    cupti: &'static Cupti,
+    profiler: Profiler,
+    settings: &'static Settings,
+    synchronize: unsafe extern "C" fn() -> u32,
+    contexts: Cold<BTreeMap<Context, Arc<Measured>>>,
+    /// A flush enters alone, and measured launches in company.
+    flushes: Gate,
+    /// Whether `--kernels` chooses each kernel: its names are long, and its launches many.
+    chosen: Cold<BTreeMap<u64, bool>>,
+}
+
+#[derive(Default)]
+struct Measured {
+    /// `None` if measuring could not start.
+    device: Option<u32>,
+    gate: Gate,
+    /// `None` once it has ended or failed.
+    meter: Mutex<Option<Box<dyn Meter>>>,
+}
+
+pub(super) fn start(
+    cupti: &'static Cupti,
+    settings: &'static Settings,
+    thread: &Thread,
+) -> Option<Box<dyn Hooks>> {
+    let mode = Mode::choose(settings, thread)?;
+    if let Err(cause) = mode.check_version(cupti) {
+        mode.fail(&cause, thread);
+        return None;
+    }
+    let synchronize = cupti.driver_symbol(c"cuCtxSynchronize")?;
+    Some(Box::new(INSIDE.get_or_init(|| Inside {
+        mode,
+        cupti,
+        // SAFETY: the library is pinned, and recent enough.
+        profiler: unsafe { Profiler::new(&cupti.path, Box::new(|name| cupti.symbol(name))) },
+        settings,
+        // SAFETY: that is the function's type.
+        synchronize: unsafe {
+            std::mem::transmute::<usize, unsafe extern "C" fn() -> u32>(synchronize)
+        },
+        contexts: Cold::new(BTreeMap::new()),
+        flushes: Gate::default(),
+        chosen: Cold::new(BTreeMap::new()),
+    })))
+}
+
+/// Sees each kernel's record on its way to the collector. One that is not returned follows later.
+#[inline]
+pub(super) fn review(activity: Activity, name: &[u8], thread: &Thread) -> Option<Activity> {
+    let Some(inside) = INSIDE.get().filter(|it| it.isolates_launches()) else {
+        return Some(activity);
+    };
+    if activity.resources.in_graph {
+        let name = String::from_utf8_lossy(name);
+        if inside.has_kernel(activity.kernel, &name) {
+            inside.pass_over(activity.kernel, &name, IN_A_GRAPH, thread);
+        }
+    }
+    times::complete(activity)
+}
+
+/// Runs a flush of CUPTI's buffers. One during a measured launch can deadlock with it.
+pub(super) fn between_measurements<T>(flush: impl FnOnce() -> T) -> T {
+    let _turn = INSIDE
+        .get()
+        .filter(|_| std::env::var_os("NOGATE").is_none())
+        .map(|inside| inside.flushes.enter(true));
+    flush()
+}
+
+impl Inside {
+    fn isolates_launches(&self) -> bool {
+        self.mode != Mode::Stalls || self.settings.launches.is_some()
+    }
+
+    fn has_kernel(&self, kernel: u64, name: &str) -> bool {
+        let known = self.chosen.with(|chosen| chosen.get(&kernel).copied());
+        known.unwrap_or_else(|| {
+            let is_chosen = selection::has_kernel(name);
+            self.chosen.with(|chosen| chosen.insert(kernel, is_chosen));
+            is_chosen
+        })
+    }
+
+    /// Whether to measure a launch. If the user chose it in vain, says why.
+    fn takes(&self, launch: &KernelLaunch, knows_context: bool, thread: &Thread) -> bool {
+        if !(self.has_kernel(launch.kernel, launch.name) && selection::has_launch(launch.kernel)) {
+            return false;
+        }
+        let reason = match () {
+            () if !knows_context => IN_AN_UNKNOWN_CONTEXT,
+            () if COLLECTIVES.iter().any(|it| launch.name.contains(it)) => A_COLLECTIVE,
+            () if launch::a_capture_is_open() => DURING_A_CAPTURE,
+            () => return true,
+        };
+        self.pass_over(launch.kernel, launch.name, reason, thread);
+        false
+    }
+
+    fn pass_over(&self, kernel: u64, name: &str, reason: &'static str, thread: &Thread) {
+        static SAID: Cold<BTreeSet<&str>> = Cold::new(BTreeSet::new());
+        if self.mode == Mode::Blocks {
+            crate::blocks::uncounted(Some(kernel), name, reason, thread);
+        } else if SAID.with(|said| said.insert(reason)) {
+            let (mode, name) = (self.mode.name(), &name[..name.floor_char_boundary(200)]);
+            let message = format!("--{mode} left out {name} and any kernel like it: {reason}");
+            thread.report(&format!("{mode}-left-out"), message, false);
+        }
+    }
+
+    fn open(&'static self, handle: Context, thread: &Thread) -> Result<Measured, String> {
+        // SAFETY: CUPTI gave us the context.
+        let device = ask(|it| unsafe { (self.cupti.call.device_id)(handle, it) })
+            .ok_or("CUPTI does not know the device of a context")?;
+        if (self.contexts).with(|contexts| contexts.values().any(|it| it.device == Some(device))) {
+            return Err(
+                "the program has several contexts on one GPU at once, and CUPTI \
+                        measures only the first"
+                    .into(),
+            );
+        }
+        // SAFETY: the meter is dropped before the context ends.
+        let context = unsafe { gprec_cupti::Context::new(handle) };
+        let (profiler, settings) = (&self.profiler, self.settings);
+        let meter = match self.mode {
+            Mode::Blocks => blocks::open(profiler, context, device),
+            Mode::Stalls => stalls::open(profiler, context, !self.isolates_launches(), thread),
+            Mode::Counters => {
+                counters::open(self.cupti, profiler, context, device, settings, thread)
+            }
+        };
+        Ok(Measured {
+            device: Some(device),
+            gate: Gate::default(),
+            meter: Mutex::new(meter.map_err(|error| mode::explain(self.cupti, error))?),
+        })
+    }
+
+    fn finish(&self, meter: Option<Box<dyn Meter>>, thread: &Thread) {
+        if let Some(mut meter) = meter {
+            self.check(meter.finish(thread), thread);
+        }
+    }
+
+    fn measured(&self, context: Context) -> Option<Arc<Measured>> {
+        self.contexts
+            .with(|contexts| contexts.get(&context).cloned())
+    }
+
+    /// A kernel's fault stays with its context, so the program still learns of it.
+    fn wait_for_context(&self) {
+        // SAFETY: it has no precondition.
+        unsafe { (self.synchronize)() };
+    }
+
+    fn check(&self, outcome: gprec_cupti::Result<()>, thread: &Thread) -> bool {
+        if let Err(error) = outcome {
+            self.mode.fail(&mode::explain(self.cupti, error), thread);
+        }
+        outcome.is_ok()
+    }
+}
+
+impl Measured {
+    fn meter(&self) -> MutexGuard<'_, Option<Box<dyn Meter>>> {
+        self.meter.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Hooks for &'static Inside {
+    fn context_created(&self, thread: &Thread, context: Context) {
+        let opened = self
+            .open(context, thread)
+            .inspect_err(|cause| self.mode.fail(cause, thread));
+        let measured = Arc::new(opened.unwrap_or_default());
+        self.contexts.with(|all| all.insert(context, measured));
+    }
+
+    fn context_ending(&self, thread: &Thread, context: Context) {
+        if let Some(measured) = self.contexts.with(|all| all.remove(&context)) {
+            measured.gate.remove();
+            self.finish(measured.meter().take(), thread);
+        }
+    }
+
+    fn module_loaded(&self, _: &Thread, _: Context, _: u32, cubin: &[u8]) {
+        if self.mode != Mode::Counters
+            && let Ok(checksum) = self.profiler.checksum(cubin)
+        {
+            cubins::keep(checksum, cubin);
+        }
+    }
+
+    fn before_launch(&self, thread: &Thread, launch: &KernelLaunch) -> Flags {
+        if !self.isolates_launches() {
+            return Flags::default();
+        }
+        let Some(measured) = self.measured(launch.context) else {
+            self.takes(launch, false, thread);
+            return Flags::default();
+        };
+        let has_meter = measured.meter().is_some();
+        if has_meter && self.takes(launch, true, thread) {
+            let turn = measured.gate.enter(true);
+            self.wait_for_context();
+            let turns = [turn, self.flushes.enter(false)];
+            let mut meter = measured.meter();
+            match meter.as_mut().map(|it| it.begin(launch, thread)) {
+                Some(outcome) if self.check(outcome, thread) => {
+                    turns.into_iter().for_each(Turn::keep);
+                    return self.mode.flags();
+                }
+                _ => *meter = None,
+            }
+        }
+        measured.gate.enter(false).keep();
+        Flags::default()
+    }
+
+    fn after_launch(&self, thread: &Thread, launch: &KernelLaunch, flags: Flags, succeeded: bool) {
+        if self.isolates_launches()
+            && let Some(measured) = self.measured(launch.context)
+        {
+            let is_measured = flags != Flags::default();
+            let _turn = measured.gate.resume(is_measured);
+            if is_measured {
+                let _turn = self.flushes.resume(false);
+                self.wait_for_context();
+                if let Some(meter) = measured.meter().as_mut() {
+                    self.check(meter.end(launch, succeeded, thread), thread);
+                }
+            }
+        }
+    }
+
+    fn flush(&self, thread: &Thread) {
+        for measured in self
+            .contexts
+            .with(|all| Vec::from_iter(all.values().cloned()))
+        {
+            if let Ok(mut meter) = measured.meter.try_lock()
+                && meter
+                    .as_mut()
+                    .is_some_and(|it| !self.check(it.flush(thread), thread))
+            {
+                *meter = None;
+            }
+        }
+    }
+
+    fn exit(&self, thread: &Thread) {
+        self.flushes.remove();
+        for measured in self.contexts.with(std::mem::take).values() {
+            measured.gate.remove();
+            // Its holder may be waiting for a kernel that never ends.
+            let meter = harvester::lock_briefly(&measured.meter);
+            self.finish(meter.and_then(|mut it| it.take()), thread);
+        }
+    }
+}
