@@ -9,6 +9,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     for source in [
         "agent",
         "amd",
+        "cupti",
         "instrument",
         "ring",
         "../format/blockmap",
