@@ -8,6 +8,7 @@ mod blocks;
 mod check;
 mod console;
 mod counters;
+mod diff;
 mod export;
 mod histogram;
 mod import;
@@ -47,7 +48,7 @@ Examples:
   ganalyze log trace.gpt | less   see every call
   ganalyze export trace.gpt --to perfetto -o trace.pftrace
 
-Exit status: 0; 1 when `check` finds a fault; 2 for bad usage or input."
+Exit status: 0; 1 when `check` or `diff --fail-above` finds a fault; 2 for bad usage or input."
 )]
 enum Command {
     /// Health, time per device, hot kernels, hot API functions and transfers
@@ -60,6 +61,8 @@ enum Command {
     Stalls(stalls::Stalls),
     /// Hardware counters per kernel
     Counters(counters::Counters),
+    /// What got slower or faster between two runs
+    Diff(diff::Diff),
     /// Write a timeline for Perfetto
     Export(export::Export),
     /// Make a trace from another tool's files
@@ -102,6 +105,11 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Export(export) => export.run()?,
         Command::Import(import) => import.run()?,
         Command::Info(info) => info.run()?,
+        Command::Diff(diff) => {
+            if !diff.run()? {
+                return Ok(ExitCode::from(FAULT_FOUND));
+            }
+        }
         Command::Check(check) => {
             if !check.run()? {
                 return Ok(ExitCode::from(FAULT_FOUND));

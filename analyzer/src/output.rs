@@ -28,8 +28,12 @@ impl OutputOptions {
 
     /// Call this before the work, so that an output that cannot be written is refused early.
     pub(crate) fn open(&self, inputs: &Inputs) -> Result<Output> {
+        self.open_unless(|path| inputs.include(path))
+    }
+
+    pub(crate) fn open_unless(&self, is_input: impl Fn(&Path) -> bool) -> Result<Output> {
         match &self.output {
-            Some(path) => Output::create(path, inputs),
+            Some(path) => Output::create_unless(path, is_input(path)),
             None => Ok(Output::stdout()),
         }
     }
@@ -46,9 +50,13 @@ impl Output {
     }
 
     pub(crate) fn create(path: &Path, inputs: &Inputs) -> Result<Self> {
+        Self::create_unless(path, inputs.include(path))
+    }
+
+    fn create_unless(path: &Path, is_input: bool) -> Result<Self> {
         let name = path.display().to_string();
         ensure!(
-            !inputs.include(path),
+            !is_input,
             "{name} is one of the traces to read; give -o another name"
         );
         let file = File::create(path).with_context(|| format!("cannot write {name}"))?;

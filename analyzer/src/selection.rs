@@ -7,7 +7,7 @@ use regex_lite::Regex;
 
 use crate::names::Name;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Selection {
     /// Leave out the kernels whose name does not match
     #[arg(long, value_name = "REGEX")]

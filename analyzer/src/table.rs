@@ -37,6 +37,8 @@ pub(crate) enum Value {
     Number(f64),
     /// From 0 to 1.
     Share(f64),
+    /// A share that was gained or lost.
+    Change(f64),
     /// Such as the trips of a loop for each entry.
     Mean(f64),
     Text(String),

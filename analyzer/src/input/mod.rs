@@ -27,6 +27,12 @@ pub(crate) struct Paths {
     traces: Vec<PathBuf>,
 }
 
+impl From<PathBuf> for Paths {
+    fn from(path: PathBuf) -> Self {
+        Self { traces: vec![path] }
+    }
+}
+
 pub(crate) struct Inputs {
     sources: Vec<Source>,
     identities: FxHashSet<(u64, u64)>,

@@ -130,6 +130,7 @@ impl Labels {
             Value::BytesPerSecond(rate) => units::bytes(*rate) + "/s",
             Value::Number(number) => units::number(*number),
             Value::Share(share) => format!("{:.1}%", share * 100.0),
+            Value::Change(change) => format!("{:+.1}%", change * 100.0),
             Value::Mean(mean) => format!("{mean:.1}"),
             Value::Text(text) => ellipsize(&printable(text), self.columns),
             Value::Name(name) => self.label(name),

@@ -71,6 +71,7 @@ pub(super) fn write_value(value: &Value, out: &mut dyn Write) -> io::Result<()> 
         Value::Time(ns) => write!(out, "{ns}"),
         Value::BytesPerSecond(number)
         | Value::Share(number)
+        | Value::Change(number)
         | Value::Mean(number)
         | Value::Number(number) => Ok(serde_json::to_writer(out, number)?),
         Value::Text(text) => write_string(text, out),

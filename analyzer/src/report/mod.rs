@@ -19,14 +19,14 @@ pub(crate) use narrative::describe_exit;
 use crate::console::warn;
 use crate::input::{Inputs, Paths};
 use crate::output::OutputOptions;
-use crate::render::Format;
-use crate::selection::Selection;
+use crate::render::{self, Format};
+use crate::selection::{Selection, Window};
 use crate::table::{Part, Value};
 use summary::Summary;
 use tables::{Sort, View};
 
 /// How many rows of a table, and how many devices, people see unless they ask for more.
-const DEFAULT_TOP: usize = 15;
+pub(crate) const DEFAULT_TOP: usize = 15;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -87,4 +87,24 @@ impl Report {
         document.push(Part::Field("findings", Value::List(Vec::new())));
         output.print(document, format)
     }
+}
+
+/// The health and every row of every table, as `--format json` gives them.
+pub(crate) fn whole_json(inputs: &Inputs, window: Window) -> Result<Vec<u8>> {
+    let summary = Summary::gather(inputs, window)?;
+    let view = View {
+        summary: &summary,
+        selection: &Selection::default(),
+        sort: Sort::Total,
+        top: usize::MAX,
+        max_devices: usize::MAX,
+    };
+    let mut document = vec![
+        Part::Field("wall_ns", summary.wall_ns.map(Value::duration).into()),
+        health::object(&summary.health),
+    ];
+    document.extend(view.tables());
+    let mut json = Vec::new();
+    render::document(document, Format::Json, &mut json)?;
+    Ok(json)
 }

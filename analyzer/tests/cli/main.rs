@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod blocks;
+mod diff;
 mod fixture;
 mod health;
 mod log;

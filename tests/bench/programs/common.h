@@ -35,8 +35,7 @@ static inline cl_platform_id find_pocl(void) {
     exit(1);
 }
 
-static inline struct setup set_up(void) {
-    const char *source = "kernel void nothing(int unused) {}";
+static inline struct setup set_up_with(const char *source) {
     cl_device_id device;
     cl_int error;
     struct setup setup;
@@ -50,6 +49,8 @@ static inline struct setup set_up(void) {
     CHECK(clBuildProgram(setup.program, 1, &device, NULL, NULL, NULL));
     return setup;
 }
+
+static inline struct setup set_up(void) { return set_up_with("kernel void nothing(int unused) {}"); }
 
 static inline cl_kernel new_kernel(struct setup setup) {
     cl_int error;

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from harness import Bench
 from results import Row
 
-from . import analysis, capacity, counting, cuda, footprint, kills, level_zero, overhead, stalls
+from . import analysis, capacity, counting, cuda, diff, footprint, kills, level_zero, overhead, stalls
 
 SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "call": overhead.call,
@@ -17,6 +17,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "kills": kills.kills,
     "report": analysis.report,
     "blocks": counting.blocks,
+    "diff": diff.diff,
     "stalls": stalls.stalls,
     "cuda": cuda.cuda,
 }
