@@ -23,6 +23,7 @@ mod loaders;
 mod names;
 mod processes;
 mod queues;
+mod ranks;
 mod reports;
 mod third_party;
 mod timeline;

@@ -46,6 +46,11 @@ impl C {
         self
     }
 
+    pub fn with_mpicc(mut self) -> Self {
+        self.compiler = &["mpicc.openmpi", "-O1", "-Wall"];
+        self
+    }
+
     pub(crate) fn with_nvcc(mut self) -> Self {
         self.compiler = &["nvcc", "-arch=native"];
         self

@@ -5,6 +5,8 @@ mod fold;
 mod health;
 mod narrative;
 mod ranges;
+mod ranks;
+mod ranks_view;
 mod summary;
 mod tables;
 
@@ -82,7 +84,12 @@ impl Report {
             Part::Field("wall_ns", summary.wall_ns.map(Value::duration).into()),
             health::object(&summary.health),
         ];
-        document.extend(view.tables());
+        // People need it before the tables of many devices, and CSV keeps their columns first.
+        if format.is_for_people() {
+            document.extend(view.imbalance().into_iter().chain(view.tables()));
+        } else {
+            document.extend(view.tables().into_iter().chain(view.imbalance()));
+        }
         document.push(summary.ranges.table(top));
         document.push(Part::Field("findings", Value::List(Vec::new())));
         output.print(document, format)

@@ -10,6 +10,7 @@ use super::busy::Busy;
 use super::fold::{FunctionKey, Tallies, Tally, fold};
 use super::health::Health;
 use super::ranges::RangeSummary;
+use super::ranks::{Imbalance, Rank};
 use crate::histogram::Distribution;
 use crate::input::{Input, Inputs};
 use crate::marks::MARKS;
@@ -23,6 +24,7 @@ pub(super) struct Summary {
     pub devices: Vec<DeviceSummary>,
     pub functions: Vec<FunctionSummary>,
     pub ranges: RangeSummary,
+    pub imbalance: Imbalance,
     /// One for each trace.
     pub health: Vec<Health>,
 }
@@ -129,10 +131,12 @@ impl Summary {
         let mut functions = Tallies::default();
         let mut health = Vec::<Health>::new();
         let mut ranges = RangeSummary::default();
+        let mut ranks = Vec::new();
         inputs.analyze(
             |input| (RangeSummary::of(input, window), summarize(input, window)),
             |(own_ranges, (own_devices, own_functions, own_health))| {
                 ranges = own_ranges.merge(std::mem::take(&mut ranges));
+                ranks.extend(rank_of(&own_devices));
                 let first_id = devices.last().map_or(0, |last| last.id + 1);
                 devices.extend(own_devices.into_iter().map(|device| DeviceSummary {
                     id: first_id + device.id,
@@ -155,6 +159,7 @@ impl Summary {
             devices,
             functions: functions.collect(),
             ranges,
+            imbalance: Imbalance::of(ranks),
             health,
         })
     }
@@ -164,6 +169,14 @@ impl Summary {
         let (start, end) = self.window.clip(0, self.wall_ns.unwrap_or(0));
         end.saturating_sub(start)
     }
+}
+
+fn rank_of(devices: &[DeviceSummary]) -> Option<Rank> {
+    let first = devices.first()?;
+    let mut rank = Rank::new(first.rank?, first.host.clone());
+    let commands = devices.iter().flat_map(|device| &device.commands);
+    commands.for_each(|it| rank.add(it.kind, &it.figures));
+    Some(rank)
 }
 
 /// A trace's histograms of commands end here, so that many traces take little more than one.

@@ -10,6 +10,7 @@ mod names;
 #[cfg(feature = "perfetto")]
 mod perfetto;
 mod ranges;
+mod ranks;
 mod report;
 mod rocprofv3;
 mod stalls;

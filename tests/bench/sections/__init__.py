@@ -16,6 +16,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "memory": footprint.memory,
     "kills": kills.kills,
     "report": analysis.report,
+    "ranks": analysis.ranks,
     "blocks": counting.blocks,
     "diff": diff.diff,
     "stalls": stalls.stalls,

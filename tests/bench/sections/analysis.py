@@ -1,4 +1,4 @@
-"""The speed and memory of `ganalyze report`, against DuckDB on Parquet of the same events."""
+"""The speed and memory of `ganalyze report`: against DuckDB, and on many ranks."""
 
 import operator
 import os
@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from harness import GANALYZE, ROOT, TARGET, Bench, interleave, output_of, report_of, require
+from harness import GANALYZE, ROOT, TARGET, Bench, Command, Report, interleave, output_of, report_of, require
 from results import MB, Row, compare, memory_rows, millions, spread
 
 GENERATOR = TARGET / "release/gprec-bench"
@@ -19,8 +19,7 @@ def report(bench: Bench) -> Iterator[Row]:
     # Here, so that the other sections run without DuckDB.
     from .duck import QUANTILES, Duck
 
-    manifest = ROOT / "Cargo.toml"
-    output_of(["cargo", "build", "--release", "--manifest-path", manifest, "-p", "gprec-bench"])
+    build_generator()
     events = bench.size(50_000_000, 1_000_000)
     trace = generate(bench, events)
     duck = Duck(bench.scratch, [GENERATOR, events])
@@ -37,7 +36,7 @@ def report(bench: Bench) -> Iterator[Row]:
         yield Row(f"{millions(events)} events: {name}", spread(samples, "s"))
     ours = times.pop("ganalyze report")
     ratio, text = compare(operator.truediv, min(times.values(), key=median), ours)
-    yield Row(f"speed over the quicker of DuckDB {duck.version}", text, ">= 2x", ratio >= 2)
+    yield Row(f"speed over the quicker of DuckDB {duck.version}", text, ">= 4x", ratio >= 4)
     yield Row("trace; Parquet", f"{trace.stat().st_size / MB:.0f} MB; {duck.bytes / MB:.0f} MB")
 
     peaks = {}
@@ -46,11 +45,50 @@ def report(bench: Bench) -> Iterator[Row]:
     yield from memory_rows("memory", peaks, 256)
 
 
+def ranks(bench: Bench) -> Iterator[Row]:
+    """report on 1,000 ranks of 100,000 events, against one trace of as many"""
+    build_generator()
+    count, each = bench.size(1000, 50), 100_000
+    folder = bench.scratch / "ranks"
+    folder.mkdir()
+    output_of([GENERATOR, each, "ranks", count, folder])
+    whole = report_of(folder)
+    require(events_in(whole) >= count * each, "the report lacks some of the ranks' events")
+    require(len(whole["ranks"]) == count, f"the report has {len(whole['ranks'])} ranks")
+    straggler = whole["straggler"]
+    require(straggler and straggler["rank"] == count // 2, f"the straggler is {straggler}")
+    trace = generate(bench, count * each)
+    os.sync()
+
+    commands: dict[str, Command] = {
+        "one trace": [GANALYZE, "report", trace],
+        f"{count:,} ranks": [GANALYZE, "report", folder],
+        f"{count:,} ranks as JSON": [GANALYZE, "report", folder, "--format=json", "-o", os.devnull],
+    }
+    runs = {name: partial(seconds, partial(output_of, line)) for name, line in commands.items()}
+    times = interleave(bench.size(11, 3), runs)
+    for name, samples in times.items():
+        yield Row(f"{millions(count * each)} events: {name}", spread(samples, "s"))
+    one, many, _ = times.values()
+    ratio, text = compare(operator.truediv, many, one)
+    yield Row("cost an event over one trace's", text, "<= 1.25x", ratio <= 1.25)
+    _, peak = bench.watch_memory([GANALYZE, "report", folder, "--format=json"])
+    yield Row("memory", f"{peak / MB:.1f} MB", "< 512 MB", peak < 512 * MB)
+
+
+def build_generator() -> None:
+    manifest = ROOT / "Cargo.toml"
+    output_of(["cargo", "build", "--release", "--manifest-path", manifest, "-p", "gprec-bench"])
+
+
+def events_in(report: Report) -> int:
+    return int(sum(row["calls"] for row in report["api"]) + report["health"]["commands_timed"])
+
+
 def generate(bench: Bench, events: int) -> Path:
     trace = bench.scratch / f"{events}.gpt"
     output_of([GENERATOR, events, "trace", trace])
-    whole = report_of(trace)
-    found = sum(row["calls"] for row in whole["api"]) + whole["health"]["commands_timed"]
+    found = events_in(report_of(trace))
     require(found >= events, f"the report has {found} of {events} events")
     return trace
 

@@ -11,7 +11,8 @@ use std::process::ExitCode;
 use gprec_format::{Exit, Status, Writer};
 use workload::Workload;
 
-const USAGE: &str = "usage: gprec-bench EVENTS trace FILE | EVENTS calls | EVENTS commands";
+const USAGE: &str = "usage: gprec-bench EVENTS trace FILE | EVENTS ranks COUNT FOLDER | \
+    EVENTS calls | EVENTS commands";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = env::args().skip(1).collect();
@@ -19,7 +20,8 @@ fn main() -> ExitCode {
     let events = arguments.first().and_then(|events| events.parse().ok());
     let out = BufWriter::with_capacity(1 << 20, io::stdout().lock());
     let result = match (events.map(Workload::new), &arguments[..]) {
-        (Some(workload), [_, "trace", path]) => write_trace(workload, path),
+        (Some(workload), [_, "trace", path]) => write_trace(workload, None, path),
+        (Some(_), [_, "ranks", count, folder]) => write_ranks(events.unwrap_or(0), count, folder),
         (Some(workload), [_, "calls"]) => print_calls(workload, out),
         (Some(workload), [_, "commands"]) => print_commands(workload, out),
         _ => Err(io::Error::other(USAGE)),
@@ -33,9 +35,19 @@ fn main() -> ExitCode {
     )
 }
 
-fn write_trace(workload: Workload, path: &str) -> io::Result<()> {
+/// The middle rank takes half as long again as the others.
+fn write_ranks(events: u64, count: &str, folder: &str) -> io::Result<()> {
+    let count: u32 = count.parse().map_err(|_| io::Error::other(USAGE))?;
+    (0..count).try_for_each(|rank| {
+        let pace = if rank == count / 2 { 1.5 } else { 1.0 };
+        let path = format!("{folder}/trace.{rank}.gpt");
+        write_trace(Workload::of_rank(events, rank, pace), Some(rank), &path)
+    })
+}
+
+fn write_trace(workload: Workload, rank: Option<u32>, path: &str) -> io::Result<()> {
     let mut writer = Writer::new(File::create_new(path)?)?;
-    writer.write(&workload::catalog())?;
+    writer.write(&workload::catalog(rank))?;
     let mut status = Status {
         finished: true,
         exit: Some(Exit::Code(0)),

@@ -13,6 +13,8 @@ const MAX_LAUNCHES_A_STEP: u32 = 64;
 const MAX_ARGUMENTS: u32 = 5;
 const MAX_CALLS_A_STEP: u32 = MAX_LAUNCHES_A_STEP * (MAX_ARGUMENTS + 1) + 4;
 
+const START_UNIX_NS: u64 = 1_700_000_000_000_000_000;
+
 const CLOCK: ClockMap = ClockMap {
     tick: 1_700_000_000_000,
     ..ClockMap::IDENTITY
@@ -49,7 +51,7 @@ fn device_of(thread: u32) -> DeviceId {
     DeviceId(thread % DEVICES.len() as u32)
 }
 
-pub(crate) fn catalog() -> Catalog {
+pub(crate) fn catalog(rank: Option<u32>) -> Catalog {
     let devices = (0..).zip(DEVICES).map(|(id, device_type)| Device {
         id: DeviceId(id),
         api: Api::OpenCl,
@@ -69,8 +71,8 @@ pub(crate) fn catalog() -> Catalog {
             producer: "gprec-bench".into(),
             host: "model".into(),
             command_line: vec!["solver".into()],
-            rank: None,
-            start_unix_ns: None,
+            rank,
+            start_unix_ns: rank.map(|rank| START_UNIX_NS + u64::from(rank) * 1_000),
             calls_kept: CallsKept::All,
             properties: Vec::new(),
         }),
@@ -78,7 +80,7 @@ pub(crate) fn catalog() -> Catalog {
             id: ProcessId(0),
             pid: FIRST_TID,
             parent_pid: None,
-            rank: None,
+            rank,
             name: "solver".into(),
             command_line: vec!["solver".into()],
             start_ns: 0,
@@ -173,6 +175,14 @@ impl Workload {
             calls: Vec::new(),
             commands: Vec::new(),
         }
+    }
+
+    /// The same model with other draws, and every time `pace` times as long.
+    pub(crate) fn of_rank(events: u64, rank: u32, pace: f32) -> Self {
+        let mut workload = Self::new(events);
+        workload.rng.seed(rank.into());
+        workload.noise.iter_mut().for_each(|factor| *factor *= pace);
+        workload
     }
 
     fn about(&mut self, typical_ns: u64) -> u64 {
