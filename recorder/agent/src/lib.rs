@@ -4,6 +4,7 @@
 //! program's streams. Until the program makes its first GPU call, it does nothing at all.
 
 mod allocations;
+mod api;
 mod blocks;
 mod cold;
 mod cuda;
@@ -17,6 +18,8 @@ mod libraries;
 mod loader;
 mod modules;
 mod opencl;
+mod overhead;
+mod per_process;
 mod process;
 mod selection;
 mod thread;

@@ -62,6 +62,18 @@ pub(crate) const fn c_name(with_nul: &'static str) -> &'static CStr {
     }
 }
 
+/// The items at `address`. Null is empty.
+///
+/// # Safety
+/// The driver must have read or written that many there, or be about to.
+pub(crate) unsafe fn array<'a, T>(address: usize, length: usize) -> &'a [T] {
+    match address {
+        0 => &[],
+        // SAFETY: the caller vouches for them.
+        _ => unsafe { std::slice::from_raw_parts(address as *const T, length) },
+    }
+}
+
 /// The bytes at `address`: `length` of them, or for a length of 0 a C string. Null is empty.
 ///
 /// # Safety
@@ -70,9 +82,8 @@ pub(crate) unsafe fn bytes<'a>(address: usize, length: usize) -> &'a [u8] {
     // SAFETY: the caller vouches for them.
     unsafe {
         match (address, length) {
-            (0, _) => &[],
-            (_, 0) => CStr::from_ptr(address as *const c_char).to_bytes(),
-            _ => std::slice::from_raw_parts(address as *const u8, length),
+            (1.., 0) => CStr::from_ptr(address as *const c_char).to_bytes(),
+            _ => array(address, length),
         }
     }
 }

@@ -7,7 +7,7 @@ mod stack;
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use gprec_ring::Note;
 use gprec_ring::blockmap::{Buffer, KernelMap, Uncounted};
@@ -17,7 +17,23 @@ pub(crate) use rewritten::{Counting, Invocation, Rewritten, build_failed};
 pub(crate) use stack::with_stack;
 
 use crate::cold::Cold;
+use crate::selection;
 use crate::thread::Thread;
+
+static REWRITING: AtomicBool = AtomicBool::new(false);
+
+/// Call ahead of an API's first program or module. Says whether its kernels are to be rewritten.
+pub(crate) fn start() -> bool {
+    let is_wanted = selection::settings().is_some_and(|settings| settings.blocks);
+    REWRITING.store(is_wanted, Relaxed);
+    is_wanted
+}
+
+/// What [`start`] said, at a cost that every call can pay.
+#[inline(always)]
+pub(crate) fn is_on() -> bool {
+    REWRITING.load(Relaxed)
+}
 
 /// A kernel's map, which goes to the collector ahead of the kernel's first counts.
 pub(crate) struct Counted {

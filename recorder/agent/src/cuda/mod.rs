@@ -18,7 +18,7 @@ mod nvtx;
 mod streams;
 mod tracer;
 
-use gprec_ring::{Api, Session};
+use gprec_ring::Api;
 
 pub(crate) use handover::{substitute, watches};
 pub(crate) use tracer::{finish, flush, forget_parent};
@@ -27,7 +27,7 @@ use crate::guard::guard;
 use crate::{libraries, process};
 
 fn is_skipped() -> bool {
-    Session::from_environment().is_none_or(|it| it.settings.skipped.contains(&Api::Cuda))
+    crate::api::is_skipped(Api::Cuda)
 }
 
 /// The driver finds it through `CUDA_INJECTION64_PATH`. It reports success whatever happens, so

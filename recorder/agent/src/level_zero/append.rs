@@ -12,10 +12,11 @@ use super::events::{Event, Stamps};
 use super::flights::{Flight, Key, Source};
 use super::objects::Lane;
 use super::recording::Item;
-use super::state::{self, State, explain, is_session_open};
+use super::state::{self, State, explain};
 use super::stock::{Place, Snapshot};
 use super::table::Id;
 use super::work::{Action, Command};
+use crate::api::is_session_open;
 use crate::guard::{guard, inject_fault};
 use crate::harvester;
 use crate::thread::Thread;
@@ -57,7 +58,7 @@ impl Method {
 
 /// What a list does to one of the program's events.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Change {
+enum Change {
     Signal,
     /// A signal that waits for all that is before it in the list.
     Barrier,
@@ -281,7 +282,7 @@ pub(super) fn report_if_unknown(list: usize) {
     }
 }
 
-pub(super) fn before_overwriting(list: usize, event: usize, change: Change) {
+fn before_overwriting(list: usize, event: usize, change: Change) {
     if event != 0
         && let Some(Some(snapshot)) = state::with(|state| state.overwrite(list, event, change))
     {

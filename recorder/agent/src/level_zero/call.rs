@@ -7,7 +7,7 @@ use super::table::{FUNCTIONS, Id};
 use super::{FIRST_FUNCTION, append, blocks, devices, driver};
 use crate::guard::guard;
 use crate::thread::Thread;
-use crate::words::invoke;
+use crate::words::{array, invoke};
 
 const MAX_WORDS: usize = 14;
 
@@ -134,10 +134,7 @@ impl Call {
 
     /// The handles that an argument points to, which the driver has or is about to read.
     pub(super) fn handles(&self, position: usize, count: u32) -> &[usize] {
-        match self.arguments[position] {
-            0 => &[],
-            // SAFETY: the list is as valid as the program's call.
-            list => unsafe { std::slice::from_raw_parts(list as *const usize, count as usize) },
-        }
+        // SAFETY: the list is as valid as the program's call.
+        unsafe { array(self.arguments[position], count as usize) }
     }
 }

@@ -4,7 +4,8 @@
 use super::call::Call;
 use super::driver::{Typed, at};
 use super::flights::{Flight, Key};
-use super::state::{self, State, is_session_open};
+use super::state::{self, State};
+use crate::api::is_session_open;
 use crate::guard::guard;
 
 pub(super) const HOST_VISIBLE: u32 = 1 << 0;

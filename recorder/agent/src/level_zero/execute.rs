@@ -3,7 +3,7 @@
 
 use gprec_ring::{Call as CallRecord, Launch};
 
-use super::append::{Change, before_overwriting, report_if_unknown};
+use super::append::{report_if_unknown, signalling};
 use super::blocks;
 use super::call::Call;
 use super::driver::{Callee, at};
@@ -118,13 +118,7 @@ pub(super) fn on_queue(call: &mut Call) {
 
 /// Hooks the functions that append regular lists to an immediate one.
 pub(super) fn on_list(call: &mut Call) {
-    guard(|| {
-        before_overwriting(
-            call.arguments[0],
-            call.arguments[call.signal_position()],
-            Change::Signal,
-        )
-    });
+    guard(|| signalling(call));
     submit(call, 0);
 }
 

@@ -28,7 +28,7 @@ mod table;
 mod waits;
 mod work;
 
-use gprec_ring::{Api, ApiTable, FunctionNote, Level};
+use gprec_ring::{Api, ApiTable};
 
 pub(crate) use preload::{exports, substitute};
 pub(crate) use state::{forget_commands, harvest_everything};
@@ -37,13 +37,6 @@ pub(crate) use state::{forget_commands, harvest_everything};
 const FIRST_FUNCTION: usize = crate::opencl::FUNCTION_COUNT;
 
 pub(crate) fn api_table() -> ApiTable {
-    let functions = table::FUNCTIONS.iter().map(|function| FunctionNote {
-        name: function.name.to_string_lossy().into(),
-        is_work: function.level == Level::Work,
-    });
-    ApiTable {
-        api: Api::LevelZero,
-        functions: functions.collect(),
-        results: results::notes(),
-    }
+    let functions = table::FUNCTIONS.iter().map(|it| (it.name, it.level));
+    crate::api::table(Api::LevelZero, functions, results::notes())
 }

@@ -7,13 +7,14 @@ use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use gprec_ring::{Api, Session};
+use gprec_ring::Api;
 
 use super::call::{self, Call};
 use super::function::{Hook, by_name};
 use super::results::UNINITIALIZED;
 use super::table::{COUNT, EXPORTS, FUNCTIONS, THUNKS};
 use super::{FIRST_FUNCTION, blocks, devices};
+use crate::api::is_skipped;
 use crate::guard::guard;
 use crate::libraries;
 use crate::loader::Loader;
@@ -83,12 +84,10 @@ pub(super) extern "C" fn choose(_: usize, _: usize, function: u32, caller: usize
     let function = function as usize;
     let route = guard(|| {
         let real = find(function, caller)?;
-        let is_recorded = Session::from_environment()
-            .is_some_and(|session| !session.settings.skipped.contains(&Api::LevelZero));
-        let route = if is_recorded {
-            THUNKS[function].0[OF_LOADER] as usize
-        } else {
+        let route = if is_skipped(Api::LevelZero) {
             real
+        } else {
+            THUNKS[function].0[OF_LOADER] as usize
         };
         ROUTES[function].store(route, Release);
         Some(route)

@@ -4,9 +4,6 @@
 //! work: only for commands of ours that follow work which has ended.
 
 use std::cell::Cell;
-use std::ptr;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
 use gprec_ring::Level;
@@ -19,12 +16,13 @@ use super::objects::Lane;
 use super::recording::Recording;
 use super::stock::Stocks;
 use crate::harvester::lock_briefly;
+use crate::per_process::PerProcess;
 use crate::thread::Thread;
 
 /// The background thread lets go of the lock after this many commands.
 const BATCH: usize = 256;
 
-static STATE: AtomicPtr<Mutex<State>> = AtomicPtr::new(ptr::null_mut());
+static STATE: PerProcess<State> = PerProcess::new();
 
 thread_local! {
     /// A tool in the loader's tracing layer may answer our calls with calls of its own.
@@ -47,36 +45,22 @@ pub(super) struct State {
     pub(super) shadows: Shadows,
 }
 
-fn existing() -> Option<&'static Mutex<State>> {
-    // SAFETY: the pointer is null or leaked by `with`.
-    unsafe { STATE.load(Acquire).as_ref() }
-}
-
 /// `None` once we have failed, and for a call from inside one of our own.
 pub(super) fn with<R>(work: impl FnOnce(&mut State) -> R) -> Option<R> {
-    if existing().is_none() {
-        let new = Box::into_raw(Box::default());
-        let _ = STATE.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire);
-    }
-    locked(|state| state.lock().ok(), work)
+    locked(STATE.get(), |state| state.lock().ok(), work)
 }
 
 fn locked<R>(
+    state: &Mutex<State>,
     lock: impl FnOnce(&Mutex<State>) -> Option<MutexGuard<State>>,
     work: impl FnOnce(&mut State) -> R,
 ) -> Option<R> {
-    let state = existing()?;
     if IS_INSIDE.replace(true) {
         return None;
     }
     let outcome = lock(state).map(|mut state| work(&mut state));
     IS_INSIDE.set(false);
     outcome
-}
-
-/// Whether commands are being recorded, or may be later.
-pub(super) fn is_session_open() -> bool {
-    Thread::current().is_some_and(|thread| thread.records(Level::Paused))
 }
 
 /// Says why commands will have no times, or be missing.
@@ -87,18 +71,22 @@ pub(super) fn explain(kind: &str, message: &str, loss: bool) {
 }
 
 pub(crate) fn harvest_everything() {
-    for lane in locked(lock_briefly, |state| state.flights.busy_lanes()).unwrap_or_default() {
+    let Some(state) = STATE.existing() else {
+        return;
+    };
+    let lanes = locked(state, lock_briefly, |state| state.flights.busy_lanes());
+    for lane in lanes.unwrap_or_default() {
         let batch = |state: &mut State| {
             state
                 .flights
                 .harvest(lane, Wait::Nothing, BATCH, &mut state.stocks)
         };
-        while locked(lock_briefly, batch) == Some(BATCH) {}
+        while locked(state, lock_briefly, batch) == Some(BATCH) {}
     }
 }
 
 /// For a forked child, in which another thread may have held the lock.
 pub(crate) fn forget_commands() {
-    STATE.store(ptr::null_mut(), Relaxed);
+    STATE.forget();
     super::stalls::forget_sampler();
 }

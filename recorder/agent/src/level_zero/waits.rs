@@ -4,6 +4,7 @@
 use super::call::Call;
 use super::flights::Wait;
 use super::state::{self, State};
+use crate::overhead;
 use crate::thread::Thread;
 
 /// Harvests on a thread of the program's, whose time that takes.
@@ -18,9 +19,7 @@ fn harvest(call: &Call, lanes: impl FnOnce(&mut State) -> Option<(Vec<u32>, Wait
         Some(())
     });
     if let Some(thread) = Thread::if_claimed() {
-        thread
-            .producer()
-            .count_overhead(thread.now().wrapping_sub(call.record.end));
+        overhead::count_since(call.record.end, thread);
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::cell::Cell;
 
-use gprec_ring::{Backend, Call as CallRecord, Level, NO_RESULT};
+use gprec_ring::{Backend, Call as CallRecord, NO_RESULT};
 
 use super::function::{Function, Hook, Object, Returns};
 use super::table::FUNCTIONS;
 use super::{blocks, commands, objects, preload, results, thunks};
 use crate::guard::guard;
 use crate::thread::Thread;
-use crate::words::invoke;
+use crate::words::{array, invoke};
 
 const MAX_ARGUMENTS: usize = 16;
 
@@ -210,17 +210,9 @@ impl Call {
     /// # Safety
     /// The driver must have read or written that many elements there, or be about to.
     pub(super) unsafe fn array<'a, T>(&self, position: usize, length: usize) -> &'a [T] {
-        match self.arguments[position] {
-            0 => &[],
-            // SAFETY: the caller vouches for the length.
-            address => unsafe { std::slice::from_raw_parts(address as *const T, length) },
-        }
+        // SAFETY: the caller vouches for the length.
+        unsafe { array(self.arguments[position], length) }
     }
-}
-
-/// Whether commands are being recorded, or may be later.
-pub(super) fn is_session_open() -> bool {
-    Thread::current().is_some_and(|thread| thread.records(Level::Paused))
 }
 
 /// Answers a query the way every `clGet*Info` does.

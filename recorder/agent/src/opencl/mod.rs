@@ -26,26 +26,13 @@ mod stalls;
 mod table;
 mod thunks;
 
-use gprec_ring::{Api, ApiTable, FunctionNote, Level, Session};
+use gprec_ring::{Api, ApiTable};
 
 pub(crate) use pending::{forget_commands, harvest_everything};
 pub(crate) use preload::{exports, substitute};
 pub(crate) use table::COUNT as FUNCTION_COUNT;
 
-/// With `--api` leaving OpenCL out, `gprec` does not name us as a layer, and the exports only
-/// pass calls on.
-fn is_skipped() -> bool {
-    Session::from_environment().is_none_or(|it| it.settings.skipped.contains(&Api::OpenCl))
-}
-
 pub(crate) fn api_table() -> ApiTable {
-    let functions = table::FUNCTIONS.iter().map(|function| FunctionNote {
-        name: function.name.to_string_lossy().into(),
-        is_work: function.level == Level::Work,
-    });
-    ApiTable {
-        api: Api::OpenCl,
-        functions: functions.collect(),
-        results: results::notes(),
-    }
+    let functions = table::FUNCTIONS.iter().map(|it| (it.name, it.level));
+    crate::api::table(Api::OpenCl, functions, results::notes())
 }

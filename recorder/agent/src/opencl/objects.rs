@@ -63,7 +63,7 @@ fn ask_driver(object: Object, arguments: &[usize]) -> Option<Backend> {
 }
 
 pub(super) fn context_created(call: &mut Call) {
-    super::blocks::start();
+    crate::blocks::start();
     let devices = driver::CONTEXT_DEVICES
         .list_of::<usize>(call.returned)
         .unwrap_or_default();

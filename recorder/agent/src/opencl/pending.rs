@@ -19,6 +19,7 @@ use super::call::Call;
 use super::queues::Queue;
 use super::{blocks, driver};
 use crate::harvester::lock_briefly;
+use crate::overhead::as_overhead;
 use crate::thread::Thread;
 
 const INBOX_ENTRIES: usize = 1024;
@@ -195,13 +196,10 @@ fn completion(pending: &Pending, wait: Wait, thread: &Thread) -> Option<Completi
 
 /// Harvests on a thread of the program's, whose time that takes.
 pub(super) fn harvest_after(queue: Queue, wait: Wait, thread: &Thread) -> bool {
-    let began = thread.now();
-    super::counters::harvest(thread);
-    let left = existing(slot_of(queue)).is_some_and(|lane| lane.harvest(Some(queue), wait, thread));
-    thread
-        .producer()
-        .count_overhead(thread.now().wrapping_sub(began));
-    left
+    as_overhead(thread, || {
+        super::counters::harvest(thread);
+        existing(slot_of(queue)).is_some_and(|lane| lane.harvest(Some(queue), wait, thread))
+    })
 }
 
 fn harvest_handle(handle: usize, wait: Wait) -> bool {

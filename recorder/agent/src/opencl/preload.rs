@@ -8,10 +8,13 @@ use std::ffi::CStr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use gprec_ring::Api;
+
 use super::function::{Object, Returns, by_name};
 use super::results::{INVALID_OPERATION, PLATFORM_NOT_FOUND};
 use super::table::{COUNT, EXPORTS, FUNCTIONS, Id};
 use super::{layer, thunks};
+use crate::api::is_skipped;
 use crate::guard::guard;
 use crate::libraries;
 use crate::loader::Loader;
@@ -39,7 +42,8 @@ pub(super) extern "C" fn choose(_: usize, _: usize, function: u32, caller: usize
 fn route(function: usize, caller: usize) -> Option<usize> {
     let real = find_real(function, caller)?;
     LOADER.adopt(real);
-    if super::is_skipped() {
+    // Nor has `gprec` named us as a layer then.
+    if is_skipped(Api::OpenCl) {
         ROUTES[function].store(real, Release);
         return Some(real);
     }

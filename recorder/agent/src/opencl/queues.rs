@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gprec_ring::Note;
 
-use super::call::{Call, answer_query, is_session_open};
+use super::call::{Call, answer_query};
 use super::results::PROFILING_INFO_NOT_AVAILABLE;
 use super::{devices, driver, pending};
+use crate::api::is_session_open;
 use crate::cold::Cold;
 use crate::guard::guard;
 use crate::handles::HandleMap;

@@ -1,6 +1,6 @@
 //! `--stalls` for OpenCL: Intel's driver says where a kernel lies, and Level Zero samples it.
 
-use super::driver::{self, Property};
+use super::driver::{self, PROGRAM_BINARIES, PROGRAM_BINARY_SIZES, PROGRAM_DEVICES, Property};
 use super::table::Id;
 use crate::identity::Identity;
 use crate::level_zero::stalls::{self, Code, Device};
@@ -9,9 +9,6 @@ const INTEL: u32 = 0x8086;
 const GPU: u64 = 1 << 2;
 
 const DEVICE_VENDOR_ID: Property = Property(Id::clGetDeviceInfo, 0x1001);
-const PROGRAM_DEVICES: Property = Property(Id::clGetProgramInfo, 0x1163);
-const BINARY_SIZES: Property = Property(Id::clGetProgramInfo, 0x1165);
-const BINARIES: Property = Property(Id::clGetProgramInfo, 0x1166);
 const DEBUG_DATA: Property = Property(Id::clGetProgramInfo, 0x4100);
 const DEBUG_DATA_SIZES: Property = Property(Id::clGetProgramInfo, 0x4101);
 const KERNEL_CODE: Property = Property(Id::clGetKernelInfo, 0x407d);
@@ -55,8 +52,11 @@ pub(super) fn kernel_created(kernel: usize, identity: &'static Identity) {
             bytes: KERNEL_CODE.list_of::<u8>(kernel)?.len() as u64,
             is_exact: true,
             binaries: |program| {
-                [(BINARY_SIZES, BINARIES), (DEBUG_DATA_SIZES, DEBUG_DATA)]
-                    .map(|(sizes, data)| first_of(program, sizes, data).unwrap_or_default())
+                [
+                    (PROGRAM_BINARY_SIZES, PROGRAM_BINARIES),
+                    (DEBUG_DATA_SIZES, DEBUG_DATA),
+                ]
+                .map(|(sizes, data)| first_of(program, sizes, data).unwrap_or_default())
             },
         })
     });

@@ -6,9 +6,6 @@ mod counts;
 mod launch;
 mod shadows;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
 pub(super) use counts::{Counters, Counts};
 pub(super) use launch::forward;
 pub(super) use shadows::{
@@ -16,14 +13,7 @@ pub(super) use shadows::{
 };
 
 use super::results;
-
-/// From the first module on, under `--blocks`.
-static ON: AtomicBool = AtomicBool::new(false);
-
-#[inline(always)]
-pub(super) fn is_on() -> bool {
-    ON.load(Relaxed)
-}
+pub(super) use crate::blocks::is_on;
 
 /// The reason for a kernel that is not counted because the driver would not do `what`.
 fn refused(what: &str, result: i32) -> String {

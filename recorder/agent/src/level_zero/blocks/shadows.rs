@@ -1,19 +1,19 @@
 //! Makes twins and shadows, and keeps each shadow's settings in step with its kernel's.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use gprec_instrument::Flush;
 use rustc_hash::FxHashMap;
 
-use super::{ON, is_on, refused};
-use crate::blocks::{Counting, Rewritten, build_failed, with_stack};
+use super::{is_on, refused};
+use crate::blocks::{Counting, Rewritten, build_failed, start, with_stack};
 use crate::identity::Identity;
 use crate::level_zero::call::Call;
 use crate::level_zero::driver::{Callee, Typed, at};
 use crate::level_zero::kernels::{Module, inputs};
 use crate::level_zero::state;
 use crate::level_zero::table::Id;
+use crate::overhead::as_overhead;
 use crate::selection;
 use crate::thread::Thread;
 use crate::words::bytes;
@@ -56,17 +56,19 @@ pub(in crate::level_zero) fn module_created(
     description: Typed<Module>,
     module: usize,
 ) {
-    if !selection::settings().is_some_and(|settings| settings.blocks) {
+    if !start() {
         return;
     }
-    ON.store(true, Relaxed);
     let names = Id::zeModuleGetKernelNames.list([module, 0, 0], 0_usize);
     // SAFETY: the driver's names last as long as their module.
     let is_chosen =
         |&name: &usize| selection::has_kernel(&String::from_utf8_lossy(unsafe { bytes(name, 0) }));
-    if names.is_empty() || names.iter().any(is_chosen) {
+    if (names.is_empty() || names.iter().any(is_chosen))
+        && let Some(thread) = Thread::current()
+    {
         let [context, device, ..] = call.arguments;
-        let twin = with_stack(|| build(context, device, description).map(Arc::new));
+        let build = || build(context, device, description).map(Arc::new);
+        let twin = as_overhead(thread, || with_stack(build));
         state::with(|state| state.shadows.twins.insert(module, twin));
     }
 }

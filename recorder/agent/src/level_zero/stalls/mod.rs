@@ -7,10 +7,6 @@ mod code;
 mod probe;
 mod streamer;
 
-use std::ptr;
-use std::sync::Mutex;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 use std::time::Duration;
 
 use gprec_ring::{CodeNote, Level, Note, StallNote};
@@ -19,6 +15,7 @@ use super::devices::{Properties, Root};
 use crate::guard::guard;
 use crate::harvester::{lock_briefly, spawn_without_signals};
 use crate::identity::Identity;
+use crate::per_process::PerProcess;
 use crate::selection;
 use crate::thread::{Thread, nap};
 pub(crate) use code::Code;
@@ -31,7 +28,7 @@ const READ_BYTES: usize = 8 << 20;
 /// A read stops at the end of the driver's ring, or of our buffer.
 const READS_A_PASS: usize = 8;
 
-static SAMPLER: AtomicPtr<Mutex<Sampler>> = AtomicPtr::new(ptr::null_mut());
+static SAMPLER: PerProcess<Sampler> = PerProcess::new();
 
 /// A device of the program's.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,23 +59,13 @@ pub(crate) fn refuse(reason: &str) {
     }
 }
 
-fn existing() -> Option<&'static Mutex<Sampler>> {
-    // SAFETY: the pointer is null or leaked by `load`.
-    unsafe { SAMPLER.load(Acquire).as_ref() }
-}
-
 /// Samples a device, and notes a kernel that is on it. `locate` gets the Level Zero driver.
 pub(crate) fn load(
     device: Device,
     kernel: &'static Identity,
     locate: impl FnOnce(usize) -> Option<Code>,
 ) {
-    if existing().is_none() {
-        let new = Box::into_raw(Box::default());
-        let _ = SAMPLER.compare_exchange(ptr::null_mut(), new, AcqRel, Acquire);
-    }
-    let (Some(Ok(mut sampler)), Some(thread)) = (existing().map(Mutex::lock), Thread::current())
-    else {
+    let (Ok(mut sampler), Some(thread)) = (SAMPLER.get().lock(), Thread::current()) else {
         return;
     };
     let Some((driver, space)) = sampler.sample(device, thread) else {
@@ -109,7 +96,8 @@ pub(super) fn kernel_created(
 
 /// A module is about to go, and its addresses may be reused.
 pub(super) fn unload(module: usize) {
-    if let (Some(Ok(mut sampler)), Some(thread)) = (existing().map(Mutex::lock), Thread::current())
+    if let Some(Ok(mut sampler)) = SAMPLER.existing().map(|it| it.lock())
+        && let Some(thread) = Thread::current()
     {
         sampler.remove(|range| range.owner == module, thread);
     }
@@ -117,7 +105,7 @@ pub(super) fn unload(module: usize) {
 
 /// For a forked child: the streamers are its parent's.
 pub(super) fn forget_sampler() {
-    SAMPLER.store(ptr::null_mut(), Relaxed);
+    SAMPLER.forget();
 }
 
 impl Sampler {
@@ -258,7 +246,7 @@ fn find(device: Device) -> Result<(Root, Option<usize>), String> {
 
 fn run() {
     let pass = || {
-        let (mut sampler, thread) = (existing()?.lock().ok()?, Thread::current()?);
+        let (mut sampler, thread) = (SAMPLER.existing()?.lock().ok()?, Thread::current()?);
         if !thread.records(Level::Paused) {
             sampler.streamers.drain(..).for_each(Streamer::close);
         }
@@ -272,7 +260,7 @@ fn run() {
 
 extern "C" fn at_exit() {
     guard(|| {
-        let mut sampler = lock_briefly(existing()?)?;
+        let mut sampler = lock_briefly(SAMPLER.existing()?)?;
         sampler.is_closed = true;
         if let Some(thread) = Thread::current() {
             sampler.drain(thread);

@@ -11,6 +11,7 @@ use crate::guard::guard;
 use crate::opencl::call::Call;
 use crate::opencl::commands::Action;
 use crate::opencl::{driver, kernels};
+use crate::overhead::as_overhead;
 use crate::selection::{self, Launches};
 use crate::thread::Thread;
 
@@ -39,11 +40,9 @@ pub(in crate::opencl) fn forward(
 
 #[inline(never)]
 fn forward_kernel(call: &mut Call, action: Action, thread: &Thread) -> Option<Counters> {
-    let (original, began) = (call.arguments[1], thread.now());
-    let prepared = guard(|| prepare(call, action, thread)).unwrap_or(Ok(None));
-    let producer = thread.producer();
-    producer.count_overhead(thread.now().wrapping_sub(began));
-    let reason = match prepared {
+    let original = call.arguments[1];
+    let prepared = as_overhead(thread, || guard(|| prepare(call, action, thread)));
+    let reason = match prepared.unwrap_or(Ok(None)) {
         Ok(None) => None,
         Err(reason) => Some(reason),
         Ok(Some(Prepared {

@@ -6,6 +6,7 @@
 //! the enqueue call (`launch`). A read of the counters follows in the same queue (`readback`).
 //! Whatever fails before the shadow is enqueued, the original runs and the trace says why.
 
+mod compiler;
 mod kernels;
 mod launch;
 mod limits;
@@ -17,29 +18,14 @@ mod registry;
 mod setting;
 mod twin;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-
 pub(super) use kernels::created as kernel_created;
 pub(super) use launch::forward;
 pub(super) use readback::{collect, forget_readbacks};
 
 use super::call::Call;
 use super::table::Id;
+pub(super) use crate::blocks::is_on;
 use crate::guard::guard;
-use crate::selection;
-
-static ON: AtomicBool = AtomicBool::new(false);
-
-/// Call when a context is made, which is before anything that we have to see.
-pub(super) fn start() {
-    ON.store(selection::settings().is_some_and(|it| it.blocks), Relaxed);
-}
-
-#[inline(always)]
-pub(super) fn is_on() -> bool {
-    ON.load(Relaxed)
-}
 
 /// Runs a call, with what counting has to do around it. Launches come through [`forward`].
 pub(super) fn intercept(call: &mut Call) {

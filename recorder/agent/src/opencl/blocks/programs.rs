@@ -5,10 +5,11 @@ use std::sync::{Arc, Once, OnceLock};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::compiler::keep_files;
 use super::recipe::{Code, Part, Recipe};
 use super::registry::Registry;
 use super::setting::{Setting, Settings};
-use super::twin::{self, Build};
+use super::twin::Build;
 use crate::cold::Cold;
 use crate::guard::guard;
 use crate::opencl::call::Call;
@@ -174,7 +175,7 @@ impl Building {
         match call.record.result {
             0 => {
                 let devices: Vec<_> = self.replaced.iter().map(|&(device, _)| device).collect();
-                twin::keep_files(&self.part, self.context, &devices);
+                keep_files(&self.part, self.context, &devices);
             }
             // Some of the devices may have succeeded.
             BUILD_PROGRAM_FAILURE | COMPILE_PROGRAM_FAILURE => {}

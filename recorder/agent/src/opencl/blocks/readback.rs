@@ -19,6 +19,7 @@ use crate::opencl::driver::{self, status_of};
 use crate::opencl::pending;
 use crate::opencl::queues::Queue;
 use crate::opencl::table::Id;
+use crate::overhead::as_overhead;
 use crate::thread::{Thread, nap};
 
 /// The most that the counters of unfinished launches may take, on the host and on the devices.
@@ -114,10 +115,7 @@ impl Counters {
         work: &Work,
         thread: &Thread,
     ) {
-        let began = thread.now();
-        self.enqueue_read(queue, event, thread);
-        let producer = thread.producer();
-        producer.count_overhead(thread.now().wrapping_sub(began));
+        as_overhead(thread, || self.enqueue_read(queue, event, thread));
         let invocation = Invocation {
             command,
             launch: self.launch,

@@ -1,23 +1,20 @@
 //! Builds the rewritten twin of a program, for one device.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use gprec_instrument::{Flush, Host, rewrite_source};
+use gprec_instrument::Flush;
 use gprec_ring::Backend;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::compiler::{Compiler, load_source, quiet, terminated};
 use super::owned::Owned;
 use super::programs::UNSEEN;
-use super::recipe::{Code, Files, Part, Recipe, files_of, with_units};
+use super::recipe::{Code, Recipe, files_of, with_units};
 use crate::blocks::{Counting, Rewritten, build_failed, with_stack};
 use crate::cold::Cold;
 use crate::identity::Identity;
 use crate::opencl::call::Call;
-use crate::opencl::driver::{self, status_of};
-use crate::opencl::table::Id;
-use crate::opencl::{devices, results};
+use crate::opencl::{devices, driver};
 use crate::thread::Thread;
 
 /// The context of each twin.
@@ -171,125 +168,5 @@ pub(super) fn hide_references(call: &mut Call) {
     if sample.is_ok() && references() > Some(before) {
         // SAFETY: the driver has just written the count there.
         unsafe { (value as *mut u32).write_unaligned(before - twins) };
-    }
-}
-
-/// Reads the files that a part includes, which only preprocessing it can name.
-pub(super) fn keep_files(part: &Arc<Part>, context: usize, devices: &[usize]) {
-    if !part.may_include_files() {
-        return;
-    }
-    let read = with_stack(|| {
-        Ok(devices.iter().fold(Files::new(), |files, &device| {
-            let mut compiler = Compiler {
-                context,
-                device,
-                files,
-            };
-            // What fails here fails again at the first launch, and is reported then.
-            with_units(std::slice::from_ref(part), |units| {
-                drop(rewrite_source(units, Flush::PerItem, &mut compiler));
-            });
-            compiler.files
-        }))
-    });
-    part.files.get_or_init(|| read.unwrap_or_default());
-}
-
-/// A device's compiler. Its errors are build logs, or the names of statuses.
-struct Compiler {
-    context: usize,
-    device: usize,
-    files: Files,
-}
-
-fn terminated(options: &[u8]) -> Vec<u8> {
-    [options, b"\0"].concat()
-}
-
-/// Expanded macros draw warnings, which `-Werror` makes fatal and some drivers print.
-fn quiet(options: &[u8]) -> Vec<u8> {
-    [b"-w ", options, b"\0"].concat()
-}
-
-fn load_source(context: usize, source: &str) -> Result<Owned, String> {
-    let (text, length) = (source.as_ptr(), source.len());
-    let (texts, lengths) = (&raw const text as usize, &raw const length as usize);
-    let create = Id::clCreateProgramWithSource;
-    // SAFETY: there is one string, with its length.
-    unsafe { Owned::create(create, &[context, 1, texts, lengths], Id::clReleaseProgram) }
-        .map_err(results::name)
-}
-
-impl Compiler {
-    fn load_spirv(&self, module: &[u8], load: usize, part: &Part) -> Result<Owned, String> {
-        let arguments = [self.context, module.as_ptr() as usize, module.len()];
-        // SAFETY: `load` took the program's module in the same way.
-        let program = unsafe { Owned::create_at(load, &arguments, Id::clReleaseProgram) };
-        let program = program.map_err(results::name)?;
-        for constant in part.constants.after(0) {
-            constant.apply(program.handle).map_err(results::name)?;
-        }
-        Ok(program)
-    }
-
-    /// `options` end with a 0.
-    fn compile(&self, program: Owned, options: &[u8], is_whole: bool) -> Result<Owned, String> {
-        let (devices, options) = (&raw const self.device as usize, options.as_ptr() as usize);
-        let arguments = [program.handle, 1, devices, options, 0, 0, 0, 0, 0];
-        // SAFETY: there is one device, and neither a header nor a callback.
-        let status = unsafe {
-            if is_whole {
-                status_of(Id::clBuildProgram, &arguments[..6])
-            } else {
-                status_of(Id::clCompileProgram, &arguments)
-            }
-        };
-        if status == 0 {
-            return Ok(program);
-        }
-        let log = driver::BUILD_LOG.text_of(program.handle, self.device);
-        Err(format!(
-            "{}\n{}",
-            log.unwrap_or_default(),
-            results::name(status)
-        ))
-    }
-
-    fn link(&self, objects: &[Owned], options: &[u8]) -> Result<Owned, String> {
-        let inputs: Vec<_> = objects.iter().map(|object| object.handle).collect();
-        let text = terminated(options);
-        let (devices, options) = (&raw const self.device as usize, text.as_ptr() as usize);
-        let (count, list) = (inputs.len(), inputs.as_ptr() as usize);
-        let arguments = [self.context, 1, devices, options, count, list, 0, 0];
-        // SAFETY: the lists are as long as we say, and there is no callback.
-        unsafe { Owned::create(Id::clLinkProgram, &arguments, Id::clReleaseProgram) }
-            .map_err(results::name)
-    }
-}
-
-impl Host for Compiler {
-    fn read(&mut self, path: &Path) -> Option<Vec<u8>> {
-        // Reading a pipe or a device might never end.
-        let read = || path.is_file().then(|| std::fs::read(path).ok()).flatten();
-        self.files.entry(path.into()).or_insert_with(read).clone()
-    }
-
-    fn probe(&mut self, source: &str, options: &str) -> Result<Vec<String>, String> {
-        static ANSWERS: Cold<BTreeMap<(usize, u64), String>> = Cold::new(BTreeMap::new());
-        let question = xxh3_64_with_seed(source.as_bytes(), xxh3_64(options.as_bytes()));
-        let key = (self.device, question);
-        let names = match ANSWERS.with(|answers| answers.get(&key).cloned()) {
-            Some(names) => names,
-            None => {
-                let program = load_source(self.context, source)?;
-                let program = self.compile(program, &quiet(options.as_bytes()), true)?;
-                let names = driver::PROGRAM_KERNEL_NAMES.text_of(program.handle);
-                let names = names.unwrap_or_default();
-                ANSWERS.with(|answers| answers.insert(key, names.clone()));
-                names
-            }
-        };
-        Ok(names.split(';').map(Into::into).collect())
     }
 }

@@ -18,6 +18,7 @@ use super::{driver, kernels};
 use crate::cold::Cold;
 use crate::guard::guard;
 use crate::harvester::lock_briefly;
+use crate::overhead::as_overhead;
 use crate::process::generation;
 use crate::selection;
 use crate::thread::Thread;
@@ -76,17 +77,11 @@ fn is_wanted() -> bool {
 /// Call before a kernel launch is forwarded.
 #[inline]
 pub(super) fn take_turn(call: &Call, thread: &Thread) -> Option<Box<Turn>> {
-    is_wanted().then(|| as_overhead(|| Turn::take(call, thread)))?
+    is_wanted().then(|| guarded(|| Turn::take(call, thread)))?
 }
 
-/// Runs guarded, and adds to the estimate of what recording has cost.
-fn as_overhead<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
-    let thread = Thread::if_claimed()?;
-    let began = thread.now();
-    let done = guard(work).flatten();
-    let ticks = thread.now().wrapping_sub(began);
-    thread.producer().count_overhead(ticks);
-    done
+fn guarded<T>(work: impl FnOnce() -> Option<T>) -> Option<T> {
+    as_overhead(Thread::if_claimed()?, || guard(work).flatten())
 }
 
 impl Turn {
@@ -126,7 +121,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        as_overhead(|| {
+        guarded(|| {
             let launch = Launch {
                 kernel: self.launched,
                 reading: self.reading.take(),
