@@ -106,7 +106,7 @@ impl<'a> Program<'a> {
     }
 
     /// The likely reasons why nothing that it ran reached the collector.
-    pub(crate) fn why_silent(&self) -> String {
+    pub(crate) fn why_silent(&self, skips_an_api: bool) -> String {
         let name = self.path.file_name().unwrap_or(OsStr::new("it")).display();
         if changes_user(&self.path) {
             format!(
@@ -115,6 +115,8 @@ impl<'a> Program<'a> {
             )
         } else if is_static(&self.path) == Some(true) {
             format!("{name} is statically linked, so it loads no profiler; link it dynamically")
+        } else if skips_an_api {
+            "no API that --api names was called; leave that option out to record them all".into()
         } else {
             "no GPU API was loaded and called. If the program does use one, it may have been \
              started with a cleared environment (env -i, sudo, ssh, a container): put gprec after \

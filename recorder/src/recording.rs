@@ -86,7 +86,7 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
     } else if !collector.has_seen_a_process() {
         let message = collector
             .first_message()
-            .unwrap_or_else(|| program.why_silent());
+            .unwrap_or_else(|| program.why_silent(!options.settings().skipped.is_empty()));
         collector.report("nothing-recorded", message, false);
     }
     closing::conclude(options, &output.path, collector.finish(Some(exit)));

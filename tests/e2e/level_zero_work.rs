@@ -116,13 +116,6 @@ fn a_program_that_opens_the_loader_is_recorded() {
 }
 
 #[test]
-fn api_can_leave_level_zero_out() {
-    let job = program("work modules").options(&["--api", "opencl"]);
-    let report = job.record().trace.report();
-    assert!(report.api.is_empty() && report.kernels.is_empty());
-}
-
-#[test]
 fn executions_that_cannot_be_timed_are_counted_and_explained() {
     // Two bursts each: on a copy engine, past the limit of 256 prologues, and of a cloneable list.
     for (arguments, submitted, timed, kind) in [

@@ -127,6 +127,23 @@ fn an_api_that_is_listed_is_recorded() {
 }
 
 #[test]
+fn an_api_that_is_left_out_runs_unrecorded_and_the_trace_says_so() {
+    for (api, others) in [
+        (Api::OPENCL, "level-zero,cuda"),
+        (Api::OPENCL_WITHOUT_LAYERS, "level-zero,cuda"),
+        (Api::LEVEL_ZERO, "opencl,cuda"),
+        (Api::CUDA, "opencl,level-zero"),
+    ] {
+        let job = api.job("plain launches 10").options(&["--api", others]);
+        let run = job.record_unchanged();
+        assert_eq!(run.said("counter"), 10);
+        let report = run.trace.report();
+        assert!(report.api.is_empty() && report.kernels.is_empty());
+        assert_mentions(&report.anomaly("nothing-recorded").message, &["--api"]);
+    }
+}
+
+#[test]
 fn start_and_end_cut_the_report_the_log_and_the_timeline() {
     let trace = Api::OPENCL_TEST_DRIVER
         .job("plain rounds 3 40 700")
