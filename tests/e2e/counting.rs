@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 
 use gprec_tests::{C, Job, Outcome, Recording, Runtime, Trace};
-use gprec_tests::{assert_mentions, opencl_program, paths};
+use gprec_tests::{assert_mentions, on_runtime, opencl_program, paths};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -329,23 +329,7 @@ fn clblast_level_3(runtime: Runtime) {
     clblast(runtime, "gemm symm syrk trmm trsm omatcopy im2col");
 }
 
-macro_rules! on {
-    ($module:ident, $runtime:ident: $($quick:ident)*; slow: $($slow:ident)*) => {
-        mod $module {
-            $(#[test]
-            fn $quick() {
-                super::$quick(super::Runtime::$runtime)
-            })*
-            $(#[test]
-            #[ignore = "slow"]
-            fn $slow() {
-                super::$slow(super::Runtime::$runtime)
-            })*
-        }
-    };
-}
-
-on!(pocl, Pocl:
+on_runtime!(pocl, Pocl:
     exact counts_pass_32_bits clones_and_kernels_made_all_at_once shared_virtual_memory
     compiled_apart_and_linked_through_a_library launched_from_build_callbacks
     an_include_that_is_gone_and_a_small_stack several_devices several_queues_at_once
@@ -355,8 +339,8 @@ on!(pocl, Pocl:
     a_kernel_may_take_all_local_memory a_kernel_knows_its_own_name pyopencl clpeak clblast_quick;
     slow: clblast_level_1 clblast_level_2 clblast_level_3
 );
-on!(pocl_without_layers, PoclWithoutLayers: exact clones_and_kernels_made_all_at_once; slow:);
-on!(intel_cpu, IntelCpu:
+on_runtime!(pocl_without_layers, PoclWithoutLayers: exact clones_and_kernels_made_all_at_once; slow:);
+on_runtime!(intel_cpu, IntelCpu:
     exact counts_pass_32_bits clones_and_kernels_made_all_at_once unified_shared_memory
     compiled_apart_and_linked_through_a_library launched_from_build_callbacks
     several_queues_at_once user_events_hold_nothing_up counts_survive_a_kill
@@ -378,6 +362,26 @@ fn kernels_and_launches_choose_what_is_counted() {
     // The other kernel follows each of these.
     let chosen = (0..12).map(|launch| [4, 6, 8].contains(&launch));
     assert_eq!(marked(&run.trace), chosen.collect::<Vec<_>>());
+}
+
+#[test]
+fn every_output_marks_the_times_of_counted_launches() {
+    let options = ["--kernels", "^coll", "--launches", "2:3"];
+    let trace = case(Runtime::Pocl, "series")
+        .options(&options)
+        .record()
+        .trace;
+    let report: Value = trace.json(&["report"]);
+    for kernel in report["kernels"].as_array().unwrap() {
+        let counted = if kernel["name"] == "collatz" { 3 } else { 0 };
+        assert_eq!([&kernel["calls"], &kernel["instrumented"]], [6, counted]);
+    }
+    let text = trace.text(&["report"]);
+    assert_mentions(&text, &["* marks instrumented launches (3)"]);
+    let log = trace.text(&["log", "--commands"]);
+    assert_eq!(log.matches("instrumented").count(), 3, "{log}");
+    let slices = "select name from slice where extract_arg(arg_set_id, 'debug.instrumented')";
+    assert_eq!(trace.timeline(&[]).rows([slices]), [["collatz"; 3]]);
 }
 
 #[test]

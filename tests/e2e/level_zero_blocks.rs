@@ -61,7 +61,6 @@ fn assert_counted(run: &Recording, sizes: &[u32]) {
 }
 
 #[test]
-#[ignore = "needs Intel's CPU runtime"]
 fn every_way_to_launch_is_counted_exactly() {
     let (run, sizes) = (counted(&[]), [8, 16, 32, 32, 32, 64, 64]);
     assert_eq!(run.said("steps"), steps(&sizes));
@@ -69,7 +68,6 @@ fn every_way_to_launch_is_counted_exactly() {
 }
 
 #[test]
-#[ignore = "needs Intel's CPU runtime"]
 fn launches_chooses_among_them() {
     assert_counted(&counted(&["--launches", "1:2"]), &[16, 32]);
     // The launch after these runs the program's own kernel, which must have got its arguments.

@@ -2,7 +2,7 @@
 //!
 //! Where a program has no count of its own, a layer of ours counts its launches in a bare run.
 
-use gprec_tests::{Job, Recording, Runtime, assert_mentions};
+use gprec_tests::{Job, Recording, Runtime, assert_mentions, on_runtime};
 
 use crate::loaders::witness_layer;
 use crate::timeline::LAUNCH_FLOWS;
@@ -166,23 +166,18 @@ fn hashcat(runtime: Runtime) {
     );
 }
 
-macro_rules! on {
-    ($module:ident, $runtime:ident, quick: [$($quick:ident),*], slow: [$($slow:ident),*]) => {
-        mod $module {
-            $(#[test]
-            fn $quick() {
-                super::$quick(super::Runtime::$runtime)
-            })*
-            $(#[test]
-            #[ignore = "slow, or needs a large package"]
-            fn $slow() {
-                super::$slow(super::Runtime::$runtime)
-            })*
-        }
-    };
-}
-
-on!(pocl, Pocl, quick: [clinfo, clpeak, clblast, pyopencl, tinygrad], slow: [ffmpeg, openmm, opencv, hashcat]);
-on!(pocl_without_layers, PoclWithoutLayers, quick: [clpeak, clblast, tinygrad], slow: [ffmpeg, openmm, opencv]);
-on!(intel_cpu, IntelCpu, quick: [clinfo, pyopencl], slow: [clpeak, clblast, tinygrad, ffmpeg, openmm, opencv, dpctl, hashcat]);
-on!(oclgrind, Oclgrind, quick: [], slow: [clinfo, clblast, pyopencl, tinygrad, ffmpeg, openmm, opencv]);
+on_runtime!(pocl, Pocl:
+    clinfo clpeak clblast pyopencl tinygrad;
+    slow: ffmpeg openmm opencv hashcat
+);
+on_runtime!(pocl_without_layers, PoclWithoutLayers:
+    clpeak clblast tinygrad;
+    slow: ffmpeg openmm opencv
+);
+on_runtime!(intel_cpu, IntelCpu:
+    clinfo pyopencl;
+    slow: clpeak clblast tinygrad ffmpeg openmm opencv dpctl hashcat
+);
+on_runtime!(oclgrind, Oclgrind:;
+    slow: clinfo clblast pyopencl tinygrad ffmpeg openmm opencv
+);

@@ -79,6 +79,24 @@ impl Runtime {
     }
 }
 
+/// Makes a test on this runtime of each of these functions of a [`Runtime`].
+#[macro_export]
+macro_rules! on_runtime {
+    ($module:ident, $runtime:ident: $($quick:ident)*; slow: $($slow:ident)*) => {
+        mod $module {
+            $(#[test]
+            fn $quick() {
+                super::$quick($crate::Runtime::$runtime)
+            })*
+            $(#[test]
+            #[ignore = "slow, or needs a large package"]
+            fn $slow() {
+                super::$slow($crate::Runtime::$runtime)
+            })*
+        }
+    };
+}
+
 impl Job {
     /// Makes these runtimes the only OpenCL platforms.
     pub fn with_drivers(self, runtimes: &[Runtime]) -> Self {
