@@ -1,6 +1,6 @@
 """The time that recording adds to a Level Zero call, against a preloaded floor."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from harness import ROOT, Bench, Figures, figures_of, interleave, output_of, require
@@ -30,5 +30,9 @@ def level_zero(bench: Bench) -> Iterator[Row]:
         recording.require_whole(FUNCTION, recording.figures["calls"])
         return recording.figures
 
-    runs = {"bare": partial(figures_of, command, env), "floor": floor, "gprec": gprec}
+    runs: dict[str, Callable[[], Figures]] = {
+        "bare": partial(figures_of, command, env),
+        "floor": floor,
+        "gprec": gprec,
+    }
     yield from judge(FUNCTION, interleave(bench.size(21, 3), runs), "loop_ns", 1.5)
