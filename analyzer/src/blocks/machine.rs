@@ -39,7 +39,8 @@ pub(super) fn fold(profile: &mut Profile) {
                     decoded[before].flow == Flow::Onward && !targets.contains(&instruction.offset)
                 }
             };
-            is_straight && index != padding_start && profile.code[before].count == count
+            let is_straight = index > padding_start || is_straight && index != padding_start;
+            is_straight && profile.code[before].count == count
         });
         if !continues {
             profile.blocks.push(Block {

@@ -40,16 +40,24 @@ fn every_form_with_totals_gives_the_same_counts() {
         let kernel = &kernels[0];
         let blocks = json!([[0, 16], [0x20, 120], [0x50, 16], [0x70, 0]]);
         assert_eq!(select(&kernel["blocks"], "offset count"), blocks);
-        assert_eq!(
-            select(&kernel["loops"], "entries iterations"),
-            json!([[12, 120]])
-        );
-        assert_eq!(
-            select(&kernel["branches"], "taken not_taken"),
-            json!([[4, 12]])
-        );
+        // Any number of the 16 threads may have skipped the loop.
+        assert_eq!([&kernel["loops"], &kernel["branches"]], [&json!([]); 2]);
         assert_eq!(kernel["mix"][0], json!({"opcode": "add", "count": 240}));
     }
+}
+
+#[test]
+fn a_block_ahead_of_a_loop_decides_its_entries_and_the_branch() {
+    let ahead = listing("totals.txt").replace("[ 120| 1440] 0x000020", "[  12|  144] 0x000020");
+    let kernel = &imported(ahead.replace("-32", "-16"), "")[0];
+    assert_eq!(
+        select(&kernel["loops"], "entries iterations"),
+        json!([[12, 120]])
+    );
+    assert_eq!(
+        select(&kernel["branches"], "taken not_taken"),
+        json!([[4, 12]])
+    );
 }
 
 #[test]
