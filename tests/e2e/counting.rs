@@ -303,6 +303,15 @@ fn clpeak(runtime: Runtime) {
     assert_all_counted(&run);
 }
 
+fn clpeak_in_full(runtime: Runtime) {
+    let run = Job::new("clpeak")
+        .on(runtime)
+        .options(&["--blocks"])
+        .record();
+    assert_mentions(&run.stdout, &["Global memory bandwidth", "Integer compute"]);
+    assert!(assert_all_counted(&run).kernels.len() >= 25);
+}
+
 /// Each test compares CLBlast's results with a reference BLAS, and fails if they differ.
 fn clblast(runtime: Runtime, routines: &str) {
     for routine in routines.split_whitespace() {
@@ -318,15 +327,22 @@ fn clblast_quick(runtime: Runtime) {
 }
 
 fn clblast_level_1(runtime: Runtime) {
-    clblast(runtime, "swap scal copy dot dotu dotc asum amax");
+    clblast(
+        runtime,
+        "swap scal copy dot dotu dotc asum amax had axpybatched",
+    );
 }
 
 fn clblast_level_2(runtime: Runtime) {
-    clblast(runtime, "gemv gbmv symv trmv trsv ger her2 spr");
+    clblast(runtime, "gemv gbmv hemv hbmv hpmv symv sbmv spmv");
+    clblast(runtime, "trmv tbmv tpmv trsv ger geru gerc");
+    clblast(runtime, "her hpr her2 hpr2 syr spr syr2 spr2");
 }
 
 fn clblast_level_3(runtime: Runtime) {
-    clblast(runtime, "gemm symm syrk trmm trsm omatcopy im2col");
+    clblast(runtime, "gemm symm hemm syrk herk syr2k her2k trmm trsm");
+    clblast(runtime, "gemmbatched gemmstridedbatched");
+    clblast(runtime, "omatcopy im2col col2im convgemm");
 }
 
 on_runtime!(pocl, Pocl:
@@ -337,7 +353,7 @@ on_runtime!(pocl, Pocl:
     a_binary_is_counted_only_in_the_run_that_made_it a_kernel_that_does_not_compile
     bad_launches_get_their_own_errors reference_counts_are_the_programs
     a_kernel_may_take_all_local_memory a_kernel_knows_its_own_name pyopencl clpeak clblast_quick;
-    slow: clblast_level_1 clblast_level_2 clblast_level_3
+    slow: clpeak_in_full clblast_level_1 clblast_level_2 clblast_level_3
 );
 on_runtime!(pocl_without_layers, PoclWithoutLayers: exact clones_and_kernels_made_all_at_once; slow:);
 on_runtime!(intel_cpu, IntelCpu:
@@ -413,6 +429,13 @@ fn counters_never_overflow_pocls_stack() {
     let counts = Counts::of(&run.trace);
     assert_eq!(counts.line(2), 64);
     counts.assert_uncounted("loopy", &["stack", "up to 1638", "ulimit -s"]);
+}
+
+/// With barriers in each of these loops, PoCL would compile for hours.
+#[test]
+fn our_barrier_does_not_spread_into_loops() {
+    let run = counting(Runtime::Pocl, "awkward uniform_loops").record_unchanged();
+    assert_eq!(assert_all_counted(&run).line(2), 64 + 4096);
 }
 
 #[test]

@@ -91,17 +91,22 @@ static void all_local_memory(ARGS) {
 }
 
 // Each loop has a counter that lives across a barrier, in a group of 64 and in one of 4096.
-static void many_loops(ARGS) {
+// Twenty loops, whose tests look at `value`.
+static void run_loops(const char *value, const char *ending) {
     b = open_best_device();
     char text[4096], *end = text;
     end += sprintf(end, "kernel void loopy(volatile global int *total) {\nint n = 1;\n");
-    for (int i = 0; i < 20; i++) end += sprintf(end, "while (*total < -%d)\nn++;\n", i);
-    sprintf(end, "barrier(CLK_LOCAL_MEM_FENCE);\natomic_add(total, n);\n}\n");
+    for (int i = 0; i < 20; i++) end += sprintf(end, "while (%s < -%d)\nn++;\n", value, i);
+    sprintf(end, "%s\natomic_add(total, n);\n}\n", ending);
     cl_kernel kernel = new_kernel(&b, built(from_text(&b, text), NULL), "loopy");
     for (size_t group = 64; group <= 4096; group *= 64)
         OK(clEnqueueNDRangeKernel(b.queue, kernel, 1, NULL, &group, &group, NO_EVENTS));
     say_counter();
 }
+
+static void many_loops(ARGS) { run_loops("*total + (int)get_local_id(0)", "barrier(CLK_LOCAL_MEM_FENCE);"); }
+
+static void uniform_loops(ARGS) { run_loops("*total", ""); }
 
 static void own_name(ARGS) {
     b = open_best_device();
@@ -123,4 +128,4 @@ static void lasting(char **args) {
 }
 
 CASES(CASE(does_not_compile), CASE(bad_launches), CASE(references), CASE(all_local_memory),
-      CASE(many_loops), CASE(own_name), CASE(lasting))
+      CASE(many_loops), CASE(uniform_loops), CASE(own_name), CASE(lasting))

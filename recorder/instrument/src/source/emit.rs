@@ -15,6 +15,10 @@ use std::ops::Range;
 
 const COUNTERS_PARAMETER: &str = "__private ulong *gprec_n";
 
+/// In a kernel with a barrier, PoCL gives each loop that all work-items run alike barriers too, and
+/// its compile time can double with each. Behind this jump, it takes no loop for such a one.
+const NEVER_TAKEN: &str = " if (get_local_id(0) >= get_local_size(0)) goto gprec_end;";
+
 pub(super) fn entry_name(kernel: &str) -> String {
     format!("gprec_k_{kernel}")
 }
@@ -204,7 +208,7 @@ impl Writer<'_> {
             let returns: Vec<_> = (body..end)
                 .filter(|&at| unit.text(at) == "return")
                 .collect();
-            if !returns.is_empty() {
+            if !returns.is_empty() || kernel.gains_a_barrier {
                 patch.insert(end, "gprec_end:;");
             }
             patch
@@ -271,6 +275,9 @@ fn prologue(kernel: &Counted) -> String {
             .iter()
             .map(|slot| format!(" gprec_n[{slot}] = 0;")),
     );
+    if kernel.gains_a_barrier {
+        text += NEVER_TAKEN;
+    }
     text
 }
 

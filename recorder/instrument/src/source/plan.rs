@@ -20,6 +20,8 @@ pub(super) struct Counted {
     /// The private slot of each site.
     pub slots: Vec<u32>,
     pub scratch: Option<u32>,
+    /// Whether the flush brings the only barrier that it has.
+    pub gains_a_barrier: bool,
     pub keeps_original: bool,
 }
 
@@ -60,10 +62,8 @@ pub(super) fn plan(program: &Program, flush: Flush, map: &mut BlockMap) -> Resul
     let describe = |reached: Vec<usize>| {
         let index = reached[0];
         let slots = slots.of_kernel(functions, &reached);
-        let may_skip_barrier = program.edits[index].returns_early
-            && reached
-                .iter()
-                .any(|&function| functions[function].synchronises);
+        let synchronises = reached.iter().any(|&it| functions[it].synchronises);
+        let may_skip_barrier = program.edits[index].returns_early && synchronises;
         let scratch = flush.scratch(slots.len() as u32, may_skip_barrier);
         // Compiling an original that nothing can use would only cost time.
         let keeps_original = called[functions[index].name.as_str()];
@@ -73,6 +73,7 @@ pub(super) fn plan(program: &Program, flush: Flush, map: &mut BlockMap) -> Resul
                 reached,
                 slots,
                 scratch,
+                gains_a_barrier: scratch.is_some() && !synchronises,
                 keeps_original,
             },
         )
