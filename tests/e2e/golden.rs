@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use gprec_format::{Kind, Trace};
 use gprec_tests::{Report, ganalyze, paths};
 use serde_json::Value;
 
@@ -16,7 +17,9 @@ fn files(extension: &str) -> Vec<PathBuf> {
 }
 
 fn json(command: &str, trace: &Path) -> Value {
-    let outcome = ganalyze(&[command, "--format", "json"]).arg(trace).run();
+    // Without disassemblers, whose text differs from one version to the next.
+    let job = ganalyze(&[command, "--format", "json"]).env("PATH", "");
+    let outcome = job.env("CUDA_HOME", "none").arg(trace).run();
     serde_json::from_str(&outcome.assert_success().stdout).unwrap()
 }
 
@@ -41,6 +44,20 @@ fn every_golden_trace_is_whole() {
     for trace in files("gpt") {
         assert_eq!(json("check", &trace)["whole"], true, "{trace:?}");
     }
+}
+
+#[test]
+fn together_they_hold_every_kind_of_chunk() {
+    let mut missing: Vec<_> = (0..1000).filter_map(|it| Kind(it).name()).collect();
+    assert!(missing.contains(&"ranges"));
+    for path in files("gpt") {
+        let trace = Trace::open(&path).unwrap();
+        let frames = trace.frames();
+        missing.retain(|&name| frames.iter().all(|it| it.kind.name() != Some(name)));
+        // Opening a closed trace reads its index.
+        missing.retain(|&name| name != "index" || !trace.is_closed());
+    }
+    assert!(missing.is_empty(), "no golden trace holds {missing:?}");
 }
 
 #[test]
