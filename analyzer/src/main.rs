@@ -10,6 +10,7 @@ mod console;
 mod counters;
 mod diff;
 mod export;
+mod findings;
 mod histogram;
 mod import;
 mod info;
@@ -51,7 +52,7 @@ Examples:
 Exit status: 0; 1 when `check` or `diff --fail-above` finds a fault; 2 for bad usage or input."
 )]
 enum Command {
-    /// Health, time per device, hot kernels, hot API functions and transfers
+    /// Health, time per device, hot kernels, hot API functions, transfers, and what to fix
     Report(report::Report),
     /// Every call, or every command, in time order
     Log(log::Log),

@@ -11,6 +11,7 @@ mod cuda_kernels;
 mod cupti;
 mod endings;
 mod files;
+mod findings;
 mod gaps;
 mod golden;
 mod gtpin;

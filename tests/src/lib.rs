@@ -21,7 +21,7 @@ pub use c::{C, level_zero_program, opencl_program};
 pub use job::{Job, ganalyze, gprec};
 pub use outcome::{Outcome, Recording};
 pub use perfetto::Timeline;
-pub use report::Report;
+pub use report::{Finding, Report};
 pub use running::{Running, eventually};
 pub use runtime::Runtime;
 pub use trace::{Call, Command, Trace};

@@ -12,6 +12,16 @@ pub struct Report {
     pub api: Vec<Function>,
     pub transfers: Vec<Transfer>,
     pub health: Health,
+    pub findings: Vec<Finding>,
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Finding {
+    pub id: String,
+    pub title: String,
+    pub evidence: String,
+    pub advice: String,
+    pub saving_ns: Option<i64>,
 }
 
 #[derive(Debug, Deserialize)]

@@ -1,6 +1,7 @@
 //! `ganalyze blocks`: how often each basic block ran, at any level from source to machine code.
 
 mod assembly;
+mod divergence;
 mod flow;
 mod gather;
 mod listing;
@@ -16,6 +17,7 @@ use std::num::NonZeroUsize;
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
+pub(crate) use divergence::{Divergence, Sign, divergences};
 pub(crate) use uncounted::anomalies;
 
 use crate::console::warn;

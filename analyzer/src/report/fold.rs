@@ -23,6 +23,7 @@ pub(super) struct Tally {
     pub durations: Histogram,
     /// Calls that returned an error.
     pub errors: u64,
+    pub failures: Failures,
     /// Commands that are not among the durations, by the reason.
     pub untimed: BTreeMap<Outcome, u128>,
     pub bytes: u128,
@@ -33,10 +34,19 @@ pub(super) struct Tally {
     pub marked: [u64; MARKS.len()],
 }
 
+/// What the calls that returned an error took, and the names of their results.
+#[derive(Default)]
+pub(crate) struct Failures {
+    pub total_ns: u128,
+    pub results: BTreeSet<String>,
+}
+
 impl Tally {
     fn merge(&mut self, other: Self) {
         self.durations.merge(other.durations);
         self.errors += other.errors;
+        self.failures.total_ns += other.failures.total_ns;
+        self.failures.results.extend(other.failures.results);
         for (outcome, count) in other.untimed {
             *self.untimed.entry(outcome).or_default() += count;
         }
@@ -142,15 +152,17 @@ impl Totals {
                 api: function.api,
                 backend: function.backend,
             });
-            (slot, function.failed)
+            (slot, function.failed, function.result_name)
         });
-        let slots: Vec<(usize, bool)> = slots.collect();
+        let mut slots: Vec<(usize, bool, Option<String>)> = slots.collect();
         for call in calls.rows.iter().filter(|it| window.contains(it.start_ns)) {
-            let (slot, failed) = slots[call.function as usize];
-            let tally = &mut self.functions.tallies[slot];
+            let (slot, failed, result) = &mut slots[call.function as usize];
+            let tally = &mut self.functions.tallies[*slot];
             tally.durations.add(call.duration_ns);
-            if failed {
+            if *failed {
                 tally.errors += 1;
+                tally.failures.total_ns += u128::from(call.duration_ns);
+                tally.failures.results.extend(result.take());
             }
         }
     }

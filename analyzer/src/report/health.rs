@@ -13,7 +13,7 @@ use crate::selection::Window;
 use crate::table::{Layout, Part, Value};
 
 /// The health of one trace. Its times are on the common time base.
-pub(super) struct Health {
+pub(crate) struct Health {
     pub trace: String,
     pub end_ns: Option<u64>,
     pub live: bool,
@@ -35,7 +35,7 @@ pub(super) struct Health {
 }
 
 /// A call, or some commands, that had not ended when the trace or their process did.
-pub(super) struct InFlight {
+pub(crate) struct InFlight {
     pub name: Arc<Name>,
     /// `None` for a call.
     pub kind: Option<CommandKind>,
@@ -44,7 +44,7 @@ pub(super) struct InFlight {
 }
 
 /// Who began something, when, and how long it has been going.
-pub(super) struct Origin {
+pub(crate) struct Origin {
     pub rank: Option<u32>,
     pub pid: Option<u32>,
     pub tid: u32,

@@ -1,4 +1,4 @@
-//! `ganalyze report`: health, and where the time went.
+//! `ganalyze report`: health, where the time went, and what to fix.
 
 mod busy;
 mod fold;
@@ -15,16 +15,17 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 use clap::Args;
 
-pub(crate) use health::calls_kept_name;
+pub(crate) use health::{Health, calls_kept_name};
 pub(crate) use narrative::describe_exit;
+pub(crate) use summary::{FunctionSummary, Summary};
 
 use crate::console::warn;
+use crate::findings::Findings;
 use crate::input::{Inputs, Paths};
 use crate::output::OutputOptions;
 use crate::render::{self, Format};
 use crate::selection::{Selection, Window};
 use crate::table::{Part, Value};
-use summary::Summary;
 use tables::{Sort, View};
 
 /// How many rows of a table, and how many devices, people see unless they ask for more.
@@ -58,6 +59,7 @@ impl Report {
         let inputs = Inputs::find(&self.paths)?;
         let output = self.output.open(&inputs)?;
         let summary = Summary::gather(&inputs, window)?;
+        let findings = Findings::of(&inputs, &summary, &self.selection)?;
 
         let health = narrative::health(&summary);
         (summary.health.iter().flat_map(|trace| &trace.warning)).for_each(warn);
@@ -91,7 +93,7 @@ impl Report {
             document.extend(view.tables().into_iter().chain(view.imbalance()));
         }
         document.push(summary.ranges.table(top));
-        document.push(Part::Field("findings", Value::List(Vec::new())));
+        document.extend(findings.parts());
         output.print(document, format)
     }
 }

@@ -42,7 +42,7 @@ impl Work {
 }
 
 #[derive(Default)]
-pub(super) struct RangeSummary {
+pub(crate) struct RangeSummary {
     by_name: FxHashMap<String, Totals>,
     /// Whether any command has a known caller, and whether any has none.
     has_callers: bool,

@@ -19,7 +19,7 @@ const COLLECTIVE_PREFIXES: [&str; 3] = ["nccl", "rccl", "msccl"];
 
 /// Empty, unless the traces hold at least two ranks.
 #[derive(Default)]
-pub(super) struct Imbalance {
+pub(crate) struct Imbalance {
     /// In the order of their numbers.
     pub ranks: Vec<Rank>,
     /// Of `Rank::kernel_ns`, if at least two ranks have timed kernels.
@@ -29,7 +29,7 @@ pub(super) struct Imbalance {
 }
 
 #[derive(Default)]
-pub(super) struct Rank {
+pub(crate) struct Rank {
     pub rank: u32,
     pub host: Option<String>,
     /// Of kernels, collectives included.
@@ -42,7 +42,7 @@ pub(super) struct Rank {
     kernels: Vec<(Arc<Name>, Option<u128>)>,
 }
 
-pub(super) struct KernelSpread {
+pub(crate) struct KernelSpread {
     /// It has no id if the ranks built the kernel differently.
     pub name: Arc<Name>,
     pub is_collective: bool,
@@ -53,7 +53,7 @@ pub(super) struct KernelSpread {
 
 /// One time for each of at least two ranks.
 #[derive(Clone, Copy)]
-pub(super) struct Spread {
+pub(crate) struct Spread {
     pub min_ns: u128,
     pub mean_ns: u128,
     pub max_ns: u128,
@@ -79,7 +79,7 @@ impl Spread {
     }
 
     /// What the slowest rank would save if all had the same share.
-    pub(super) fn excess_ns(&self) -> u128 {
+    pub(crate) fn excess_ns(&self) -> u128 {
         self.max_ns - self.mean_ns
     }
 }
@@ -174,7 +174,7 @@ impl Imbalance {
     }
 
     /// The slowest rank, if it stands out, and the spread of all kernels' time that shows it.
-    pub(super) fn straggler(&self) -> Option<(&Rank, Spread)> {
+    pub(crate) fn straggler(&self) -> Option<(&Rank, Spread)> {
         let stands_out =
             |it: &Spread| it.max_ns as f64 > it.others_ns as f64 * (1.0 + STRAGGLER_MARGIN);
         let spread = self.overall.filter(stands_out)?;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
 
 use super::busy::Busy;
-use super::fold::{FunctionKey, Tallies, Tally, fold};
+use super::fold::{Failures, FunctionKey, Tallies, Tally, fold};
 use super::health::Health;
 use super::ranges::RangeSummary;
 use super::ranks::{Imbalance, Rank};
@@ -17,7 +17,7 @@ use crate::marks::MARKS;
 use crate::names::Name;
 use crate::selection::Window;
 
-pub(super) struct Summary {
+pub(crate) struct Summary {
     /// From the start of the earliest trace to the end of the latest.
     pub wall_ns: Option<u64>,
     pub window: Window,
@@ -30,7 +30,7 @@ pub(super) struct Summary {
 }
 
 /// A device as one trace saw it. Nothing says whether two traces saw the same one.
-pub(super) struct DeviceSummary {
+pub(crate) struct DeviceSummary {
     /// Its id in its trace, plus the ids that the traces before it took.
     pub id: u64,
     /// `None` if its catalog entry is lost.
@@ -43,21 +43,22 @@ pub(super) struct DeviceSummary {
 }
 
 /// One kernel or batch, or all the commands of another kind.
-pub(super) struct CommandSummary {
+pub(crate) struct CommandSummary {
     pub kind: CommandKind,
     pub figures: Figures,
 }
 
-pub(super) struct FunctionSummary {
+pub(crate) struct FunctionSummary {
     pub api: Api,
     pub backend: Option<DeviceType>,
     pub figures: Figures,
 }
 
-pub(super) struct Figures {
+pub(crate) struct Figures {
     pub name: Arc<Name>,
     pub calls: u128,
     pub errors: u64,
+    pub failures: Failures,
     /// Of the calls that are timed, if any is.
     pub times: Option<Distribution>,
     pub untimed: BTreeMap<Outcome, u128>,
@@ -75,6 +76,7 @@ impl Figures {
             name: Name::new(name, kernel_id),
             calls,
             errors: tally.errors,
+            failures: tally.failures,
             times,
             untimed: tally.untimed,
             bytes: tally.bytes,
@@ -84,11 +86,11 @@ impl Figures {
         })
     }
 
-    pub(super) fn timed(&self) -> u64 {
+    pub(crate) fn timed(&self) -> u64 {
         self.times.map_or(0, |times| times.count)
     }
 
-    pub(super) fn total_ns(&self) -> u128 {
+    pub(crate) fn total_ns(&self) -> u128 {
         self.times.map_or(0, |times| times.total)
     }
 }
@@ -107,13 +109,13 @@ impl DeviceSummary {
         }
     }
 
-    pub(super) fn figures(&self, kind: CommandKind) -> impl Iterator<Item = &Figures> {
+    pub(crate) fn figures(&self, kind: CommandKind) -> impl Iterator<Item = &Figures> {
         let commands = self.commands.iter().filter(move |it| it.kind == kind);
         commands.map(|command| &command.figures)
     }
 
     /// `None` if kernels were launched and none was timed.
-    pub(super) fn kernel_ns(&self) -> Option<u128> {
+    pub(crate) fn kernel_ns(&self) -> Option<u128> {
         let kernels = || self.figures(CommandKind::Kernel);
         let is_known = kernels().next().is_none() || kernels().any(|it| it.times.is_some());
         is_known.then(|| kernels().map(Figures::total_ns).sum())
@@ -165,7 +167,7 @@ impl Summary {
     }
 
     /// How much of the run the window covers.
-    pub(super) fn covered_ns(&self) -> u64 {
+    pub(crate) fn covered_ns(&self) -> u64 {
         let (start, end) = self.window.clip(0, self.wall_ns.unwrap_or(0));
         end.saturating_sub(start)
     }

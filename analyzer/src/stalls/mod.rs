@@ -2,6 +2,7 @@
 
 mod absence;
 mod gather;
+mod hotspots;
 mod intel;
 mod place;
 mod profile;
@@ -15,6 +16,8 @@ use std::num::NonZeroUsize;
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
+
+pub(crate) use hotspots::{Hotspot, hotspots};
 
 use crate::console::warn;
 use crate::input::{Inputs, Paths};

@@ -3,6 +3,7 @@
 mod bad_input;
 mod blocks;
 mod diff;
+mod findings;
 mod fixture;
 mod health;
 mod log;

@@ -5,7 +5,19 @@ from collections.abc import Callable, Iterable
 from harness import Bench
 from results import Row
 
-from . import analysis, capacity, counting, cuda, diff, footprint, kills, level_zero, overhead, stalls
+from . import (
+    analysis,
+    capacity,
+    counting,
+    cuda,
+    diff,
+    findings,
+    footprint,
+    kills,
+    level_zero,
+    overhead,
+    stalls,
+)
 
 SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "call": overhead.call,
@@ -20,6 +32,8 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "blocks": counting.blocks,
     "diff": diff.diff,
     "stalls": stalls.stalls,
+    "findings": findings.findings,
+    "tutorial": findings.tutorial,
     "cuda": cuda.cuda,
 }
 

@@ -1,0 +1,83 @@
+//! The device is idle while the host works. It has the time that no other finding explains.
+
+use gprec_format::CommandKind;
+
+use super::sums::{Sum, Sums};
+use super::timeline::{Cause, Gap, Timeline, Work};
+use super::words::{Terms, moment, percent, short};
+use super::{Finding, allocations, rebuilds};
+use crate::render::units::{count, duration};
+
+const ADVICE: &str = "Take that work out of the loop, make it quicker, or do it while the device \
+    runs: queue one step's kernels before you prepare the next. A CPU profiler such as perf shows \
+    what the program's own code does.";
+const TERMS: Terms = Terms {
+    opencl: "clFlush starts the queued work without waiting for it.",
+    level_zero: "An asynchronous immediate list starts each command as it is appended.",
+    cuda: "In PyTorch, give the DataLoader workers and pin_memory=True.",
+    hip: "In PyTorch, give the DataLoader workers and pin_memory=True.",
+};
+
+pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
+    let has = |id: &str| found.iter().any(|finding| finding.id == id);
+    let (has_rebuilds, has_allocations) = (has(rebuilds::ID), has(allocations::ID));
+    let role = |function| timeline.function(function).role;
+    // By function, and under `None` the time outside calls.
+    let mut places = Sums::new();
+    let (mut gaps, mut longest) = (Sum::default(), (0, 0, None));
+    for stretch in &timeline.stretches {
+        // What comes before the first kernel is start-up, which no device could share.
+        let is_kernel = |work: &&Work| timeline.shape(work).kind == CommandKind::Kernel;
+        let first = stretch.works.iter().find(is_kernel);
+        let from_ns = first.filter(|it| it.is_first).map_or(0, |it| it.start_ns);
+        let is_own =
+            |gap: &&Gap| gap.start_ns >= from_ns && (gap.cause == Cause::Other || !gap.is_brief());
+        for gap in stretch.gaps.iter().filter(is_own) {
+            let (mut outside_ns, mut own_ns) = (gap.host_ns, gap.host_ns);
+            for (function, ns, _) in stretch.calls_in(gap, role).filter(|call| !call.2) {
+                outside_ns -= ns;
+                if has_rebuilds && role(function).builds()
+                    || has_allocations && role(function).manages_memory()
+                {
+                    own_ns -= ns;
+                } else {
+                    places.add(Some(function), stretch.weight, ns);
+                }
+            }
+            if own_ns > 0 {
+                places.add(None, stretch.weight, outside_ns);
+                gaps.add(stretch.weight, own_ns);
+                let next = timeline.shape(stretch.sides(gap)[1]).label;
+                longest = longest.max((own_ns, gap.start_ns, Some(next)));
+            }
+        }
+    }
+    let (longest_ns, at_ns, next) = (longest.0, longest.1, longest.2?);
+    let whereabouts = if timeline.has_calls {
+        let places = places.describe(|function, sum| match function {
+            Some(it) => {
+                let name = short(&timeline.function(it).name);
+                format!("{} in {name}", duration(sum.total()))
+            }
+            None => format!("{} outside the recorded calls", duration(sum.total())),
+        });
+        format!(" The launching thread spent {places}.")
+    } else {
+        String::new()
+    };
+    Some(Finding {
+        id: "device-idle",
+        title: "The device is idle while the host works".into(),
+        evidence: format!(
+            "Nothing was queued {} times, for {} of the time from the first command to the \
+             last.{whereabouts} The longest was {}, at {}, before {}.",
+            count(gaps.count()),
+            percent(gaps.total() as f64 / timeline.span_ns().max(1) as f64),
+            duration(longest_ns),
+            moment(at_ns + timeline.offset_ns),
+            timeline.name_of(next),
+        ),
+        advice: TERMS.advice(ADVICE, timeline.api),
+        saving_ns: Some(gaps.total()),
+    })
+}

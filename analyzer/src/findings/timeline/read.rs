@@ -1,0 +1,195 @@
+//! Reads the records of the chosen cells, and gives their names one numbering in each time line.
+
+use std::collections::BTreeMap;
+use std::hash::Hash;
+
+use gprec_format::{
+    Calls, Command, CommandKind, Commands, Frame, Kind, Operation, Outcome, ProcessId,
+};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
+
+use super::sample::Cell;
+use super::stretch::{Call, Stretch, Thread, Work};
+use super::{Function, Label, Role, Shape};
+use crate::input::Input;
+use crate::selection::Window;
+
+/// What the numbers in a time line's records stand for.
+#[derive(Default)]
+pub(super) struct Tables {
+    pub functions: Vec<Function>,
+    pub shapes: Vec<Shape>,
+    /// A symbol and a kernel's id.
+    pub labels: Vec<(String, Option<u64>)>,
+    function_numbers: FxHashMap<String, u32>,
+    shape_numbers: FxHashMap<Shape, u32>,
+    label_numbers: FxHashMap<(String, Option<u64>), u32>,
+}
+
+fn intern<Key: Hash + Eq, Entry>(
+    numbers: &mut FxHashMap<Key, u32>,
+    entries: &mut Vec<Entry>,
+    key: Key,
+    entry: impl FnOnce(&Key) -> Entry,
+) -> u32 {
+    *numbers.entry(key).or_insert_with_key(|key| {
+        entries.push(entry(key));
+        entries.len() as u32 - 1
+    })
+}
+
+impl Tables {
+    fn function(&mut self, name: String) -> u32 {
+        let new = |name: &String| Function {
+            role: Role::of(name),
+            name: name.clone(),
+        };
+        intern(&mut self.function_numbers, &mut self.functions, name, new)
+    }
+
+    fn shape(&mut self, process: ProcessId, operation: Operation) -> u32 {
+        let name = (operation.name, operation.kernel_id);
+        let label = intern(
+            &mut self.label_numbers,
+            &mut self.labels,
+            name,
+            Clone::clone,
+        );
+        let shape = Shape {
+            process,
+            device: operation.device,
+            kind: operation.kind,
+            label: Label(label),
+            global_size: operation.global_size,
+            local_size: operation.local_size,
+        };
+        intern(&mut self.shape_numbers, &mut self.shapes, shape, |it| *it)
+    }
+}
+
+/// What a chunk has for a cell, still in the chunk's own numbering.
+enum Piece {
+    Calls(Vec<String>, Vec<(u32, Call)>),
+    Commands(Vec<Operation>, Vec<Work>),
+}
+
+/// The stretches of each team of processes.
+pub(super) fn read(
+    input: &Input,
+    cells: &[Cell],
+    team_of: impl Fn(ProcessId) -> ProcessId,
+) -> BTreeMap<ProcessId, (Tables, Vec<Stretch>)> {
+    let mut teams = BTreeMap::<ProcessId, (Tables, Vec<Stretch>)>::new();
+    for cell in cells {
+        let frames = frames_of(input, cell.window).into_par_iter();
+        let pieces = frames.filter_map(|frame| match frame.kind {
+            Kind::CALLS => input.read(frame).map(|it| calls(it, cell.window)),
+            _ => input.read(frame).map(|it| commands(it, cell.window)),
+        });
+        for (process, piece) in pieces.collect::<Vec<_>>() {
+            let (tables, stretches) = teams.entry(team_of(process)).or_default();
+            if stretches.last().is_none_or(|it| it.window != cell.window) {
+                stretches.push(Stretch::new(cell.window, cell.weight));
+            }
+            let stretch = stretches.last_mut().expect("one was just added");
+            add(piece, process, tables, stretch);
+        }
+    }
+    teams
+}
+
+/// Those that touch the cell, and the nearest commands if a gap between chunks crosses its edge.
+fn frames_of<'a>(input: &'a Input, cell: Window) -> Vec<&'a Frame> {
+    let commands = || input.frames(Kind::COMMANDS);
+    let all = input.frames(Kind::CALLS).chain(commands());
+    let mut frames: Vec<_> = all.filter(|frame| cell.touches(frame)).collect();
+    let is_covered = |ns| commands().any(|it| (it.start_ns..=it.end_ns).contains(&ns));
+    if !is_covered(cell.start_ns) {
+        let before = commands().filter(|it| it.end_ns < cell.start_ns);
+        frames.extend(before.max_by_key(|it| it.end_ns));
+    }
+    if !is_covered(cell.end_ns) {
+        let after = commands().filter(|it| it.start_ns >= cell.end_ns);
+        frames.extend(after.min_by_key(|it| it.start_ns));
+    }
+    frames
+}
+
+fn add(piece: Piece, process: ProcessId, tables: &mut Tables, stretch: &mut Stretch) {
+    match piece {
+        Piece::Calls(names, calls) => {
+            let numbers: Vec<u32> = names.into_iter().map(|it| tables.function(it)).collect();
+            for run in calls.chunk_by(|a, b| a.0 == b.0) {
+                let thread = stretch.threads.entry(Thread(process, run[0].0));
+                thread
+                    .or_default()
+                    .extend(run.iter().map(|&(_, call)| Call {
+                        function: numbers[call.function as usize],
+                        ..call
+                    }));
+            }
+        }
+        Piece::Commands(operations, commands) => {
+            let numbers = operations.into_iter().map(|it| tables.shape(process, it));
+            let numbers: Vec<u32> = numbers.collect();
+            stretch.works.extend(commands.into_iter().map(|work| Work {
+                shape: numbers[work.shape as usize],
+                ..work
+            }));
+        }
+    }
+}
+
+fn calls(chunk: Calls, cell: Window) -> (ProcessId, Piece) {
+    let inside = chunk.rows.iter();
+    let inside = inside.filter(|call| cell.overlaps(call.start_ns, call.end_ns()));
+    let calls = inside.map(|call| {
+        let compact = Call {
+            function: call.function,
+            start_ns: call.start_ns,
+            end_ns: call.end_ns(),
+        };
+        (call.tid, compact)
+    });
+    let names = chunk.functions.into_iter().map(|function| function.name);
+    (
+        chunk.process,
+        Piece::Calls(names.collect(), calls.collect()),
+    )
+}
+
+/// With the nearest command on either side, between which and the cell's own a gap may lie.
+fn commands(chunk: Commands, cell: Window) -> (ProcessId, Piece) {
+    let (mut inside, mut before, mut after) = (Vec::new(), None::<Work>, None::<Work>);
+    let is_work =
+        |it: &&Command| chunk.operations[it.operation as usize].kind != CommandKind::Marker;
+    for command in chunk.rows.iter().filter(is_work) {
+        let work = Work {
+            shape: command.operation,
+            thread: Thread(chunk.process, command.tid),
+            correlation: command.correlation,
+            launch_ns: command.launch_ns,
+            start_ns: command.start_ns,
+            end_ns: match command.outcome {
+                Outcome::Unfinished => u64::MAX,
+                _ => command.end_ns(),
+            },
+            bytes: command.bytes,
+            is_timed: command.is_timed(),
+            is_first: false,
+            is_blocking: false,
+        };
+        if work.start_ns >= cell.end_ns {
+            after = after
+                .filter(|it| it.start_ns <= work.start_ns)
+                .or(Some(work));
+        } else if cell.overlaps(work.start_ns, work.end_ns) {
+            inside.push(work);
+        } else {
+            before = before.filter(|it| it.end_ns > work.end_ns).or(Some(work));
+        }
+    }
+    inside.extend(before.into_iter().chain(after));
+    (chunk.process, Piece::Commands(chunk.operations, inside))
+}
