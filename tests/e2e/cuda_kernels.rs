@@ -22,7 +22,7 @@ fn refused(version: u32, result: &str, options: &[&str]) -> Recording {
         .job("plain launches 10")
         .with_libraries(&libraries);
     let run = job.options(options).record_unchanged();
-    run.trace.report().assert_bumps(10);
+    run.trace.report().assert_launches("bump", 10, 10);
     run
 }
 
