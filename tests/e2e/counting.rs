@@ -118,7 +118,10 @@ fn assert_exact(run: &Recording) -> Counts {
 fn assert_all_counted(run: &Recording) -> Counts {
     let counts = Counts::of(&run.trace);
     assert!(counts.uncounted.is_empty(), "{:#?}", counts.uncounted);
-    let launches = run.trace.report().launches();
+    let report = run.trace.report();
+    let is_nvidia = report.devices.iter().all(|it| it.name.contains("NVIDIA"));
+    assert!(is_nvidia || !gprec_tests::cuda::is_real(), "{report:#?}");
+    let launches = report.launches();
     assert_eq!(counts.launches().values().sum::<i64>(), launches);
     assert_eq!(marked(&run.trace), vec![true; launches as usize]);
     counts
@@ -355,7 +358,14 @@ on_runtime!(pocl, Pocl:
     a_kernel_may_take_all_local_memory a_kernel_knows_its_own_name pyopencl clpeak clblast_quick;
     slow: clpeak_in_full clblast_level_1 clblast_level_2 clblast_level_3
 );
-on_runtime!(pocl_without_layers, PoclWithoutLayers: exact clones_and_kernels_made_all_at_once; slow:);
+// `make test-gpu` runs them all on NVIDIA's driver.
+on_runtime!(cuda, OpenClOfCuda:
+    exact clones_and_kernels_made_all_at_once;
+    slow: shared_virtual_memory compiled_apart_and_linked_through_a_library
+    launched_from_build_callbacks several_queues_at_once user_events_hold_nothing_up
+    counts_survive_a_kill a_kernel_that_does_not_compile bad_launches_get_their_own_errors
+    reference_counts_are_the_programs a_kernel_may_take_all_local_memory a_kernel_knows_its_own_name
+);
 on_runtime!(intel_cpu, IntelCpu:
     exact counts_pass_32_bits clones_and_kernels_made_all_at_once unified_shared_memory
     compiled_apart_and_linked_through_a_library launched_from_build_callbacks

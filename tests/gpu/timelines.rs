@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use gprec_tests::{assert_mentions, cuda};
+use gprec_tests::{Job, assert_mentions, cuda};
 use serde_json::Value;
 
 const BUMP: &str = "void demo::bump<int>(int*)";
@@ -80,6 +80,17 @@ fn proton_keeps_working_with_a_cupti_of_its_own() {
         .assert_launches("triton_bump", 22, 22);
     let profile = fs::read_to_string(job.path("proton.hatchet")).unwrap();
     assert_mentions(&profile, &["triton_bump"]);
+}
+
+/// Triton 3.6 brings that of CUDA 12.8, whose records are shorter than those of 13.
+#[test]
+fn a_cupti_that_is_loaded_already_is_used() {
+    let script = "import triton; print(triton.__path__[0], end='')";
+    let triton = Job::new("python3").args(["-c", script]).run().stdout;
+    let cupti = format!("{triton}/backends/nvidia/lib/cupti/libcupti.so");
+    assert!(fs::exists(&cupti).unwrap(), "no {cupti}");
+    let job = cuda::program("features graph", &[]).env("LD_PRELOAD", &cupti);
+    job.record_unchanged().trace.report().assert_bumps(17);
 }
 
 #[test]

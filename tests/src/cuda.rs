@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::{C, Job, Runtime, paths};
 
 /// Whether the tests that run on either are to use the machine's GPU.
-pub(crate) fn is_real() -> bool {
+pub fn is_real() -> bool {
     env::var_os("GPREC_TEST_GPU").is_some()
 }
 

@@ -21,6 +21,8 @@ pub enum Runtime {
     TestDriver,
     /// The stand-ins of `drivers/cuda`, or under `make test-gpu` the machine's GPU.
     Cuda,
+    /// [`Self::PoclWithoutLayers`], or under `make test-gpu` NVIDIA's OpenCL.
+    OpenClOfCuda,
     /// The GPU of `drivers/level_zero/`, behind the system's loader.
     LevelZero,
     /// The same, behind a loader that has today's entry points.
@@ -43,6 +45,7 @@ impl Runtime {
             Self::IntelCpu => paths::venv("lib/libintelocl.so"),
             Self::Oclgrind => "/usr/lib/oclgrind/liboclgrind-rt-icd.so".into(),
             Self::TestDriver => test_driver(),
+            Self::OpenClOfCuda => "libnvidia-opencl.so.1".into(),
             Self::Cuda => panic!("CUDA is no OpenCL runtime"),
             Self::LevelZero | Self::LevelZeroOnCurrentLoader => {
                 C::library("drivers/level_zero/driver.c", "libtestze.so").build()
@@ -55,6 +58,9 @@ impl Runtime {
     pub(crate) fn configure(self, job: Job) -> Job {
         if self == Self::Cuda {
             return crate::cuda::configure(job);
+        }
+        if self == Self::OpenClOfCuda && !crate::cuda::is_real() {
+            return Self::PoclWithoutLayers.configure(job);
         }
         if let Self::LevelZero | Self::LevelZeroOnCurrentLoader = self {
             let job = job.env("ZE_ENABLE_ALT_DRIVERS", self.driver());
@@ -73,6 +79,9 @@ impl Runtime {
             Self::PoclWithoutLayers => job
                 .env("OCL_ICD_VENDORS", self.driver())
                 .env("LD_LIBRARY_PATH", layerless_loader().parent().unwrap()),
+            Self::OpenClOfCuda => {
+                crate::cuda::on_the_gpu(job).env("OCL_ICD_FILENAMES", self.driver())
+            }
             Self::PoclOnKhronosLoader => job.env("LD_LIBRARY_PATH", paths::venv("lib")),
             _ => job,
         }
