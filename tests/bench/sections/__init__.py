@@ -35,7 +35,8 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "findings": findings.findings,
     "tutorial": findings.tutorial,
     "cuda": cuda.cuda,
+    "cuda-inside": cuda.inside,
 }
 
-NEED_A_GPU = {"cuda"}
+NEED_A_GPU = {"cuda", "cuda-inside"}
 """These run only when they are named."""

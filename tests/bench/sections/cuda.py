@@ -13,13 +13,17 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
+from statistics import median
 
 from harness import (
+    GANALYZE,
     GPREC,
     HERE,
     Bench,
     BenchError,
     Command,
+    Figures,
+    figures_of,
     interleave,
     output_of,
     report_of,
@@ -35,6 +39,12 @@ TOOLS = ["bare", "floor", "gprec", NO_CALLS, *PEERS]
 # The work in a turn, and the unit of the time that one piece of it takes.
 TURNS = {"launch": (24_000, "us", 1e3), "step": (8, "ms", 1e6)}
 PATIENCE_S = 180
+NSYS = os.environ.get("NSYS", "nsys")
+# Without its sampling of the CPU, which gprec does not do either.
+UNDER_NSYS = [NSYS, "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none", "-o"]
+# It cannot finish its report where it is part of Nsight Compute, and then leaves the second.
+NSYS_FILES = (".nsys-rep", ".qdstrm")
+MODES = ["--stalls", "--blocks", "--counters smsp__inst_executed.sum", "--counters default"]
 
 
 @dataclass(frozen=True)
@@ -47,18 +57,60 @@ class Turn:
 
 def cuda(bench: Bench) -> Iterator[Row]:
     """CUDA's cost, exactness and size; needs a GPU, nvcc, PyTorch and nsys (or NSYS)"""
-    yield Row("GPU", output_of(["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]).strip())
-    launches = bench.size(1_000_000, 100_000)
-    recording = bench.record([nvcc(bench, "cuda_launches", "launches"), launches])
-    recording.require_whole("cudaLaunchKernel", launches)
-    size = recording.trace_bytes / launches
-    yield Row("bytes a launch, with its call", number(size), "<= 14", size <= 14)
-
-    copies, rounds = bench.size(6, 1), bench.size(4, 2)
+    require(shutil.which(NSYS) is not None, "no nsys: set NSYS to it")
+    yield name_the_gpu()
+    yield from judge_size(bench)
+    copies, rounds = bench.size(3, 1), bench.size(12, 2)
     turns = contest(bench, copies, rounds)
     for what in TURNS:
         yield from judge_cost(what, turns[what])
     yield from judge_kernels(bench, copies, rounds, turns["step"]["Kineto"])
+
+
+def inside(bench: Bench) -> Iterator[Row]:
+    """what --stalls, --blocks and --counters cost a CUDA launch; needs a GPU and nvcc"""
+    yield name_the_gpu()
+    program = nvcc(bench, "cuda_inside", "inside")
+
+    def measure(mode: str) -> Figures:
+        if mode == "bare":
+            return figures_of([program])
+        figures = figures_of(bench.under_gprec([program], *mode.split()))
+        # It fails if the trace has nothing of that kind.
+        output_of([GANALYZE, mode.split()[0].removeprefix("--"), bench.trace])
+        return figures
+
+    results = interleave(2, {mode: partial(measure, mode) for mode in ["bare", *MODES]})
+    for kernel in "empty", "busy":
+        bare = [it[kernel] / 1e3 for it in results["bare"]]
+        for mode, figures in results.items():
+            time = median(it[kernel] / 1e3 for it in figures)
+            yield Row(
+                f"{kernel} kernel: {mode}", f"{number(time)} us, {number(time / median(bare))}x"
+            )
+
+
+def name_the_gpu() -> Row:
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    return Row("GPU, driver", output_of(query).splitlines()[0])
+
+
+def judge_size(bench: Bench) -> Iterator[Row]:
+    launches = bench.size(500_000, 100_000)
+    command: Command = [nvcc(bench, "cuda_launches", "launches"), launches]
+    recording = bench.record(command)
+    recording.require_whole("cudaLaunchKernel", launches)
+    size = recording.trace_bytes / launches
+    yield Row("bytes a launch: gprec", number(size), "<= 14", size <= 14)
+    subprocess.run(words([*UNDER_NSYS, bench.scratch / "size", *command]), capture_output=True)
+    for file in nsys_files(bench, "size"):
+        yield Row(f"bytes a launch: nsys ({file.suffix})", number(file.stat().st_size / launches))
+
+
+def nsys_files(bench: Bench, stem: str) -> list[Path]:
+    files = [it for suffix in NSYS_FILES for it in bench.scratch.glob(stem + suffix)]
+    require(bool(files), "nsys did not see the program")
+    return files
 
 
 def nvcc(bench: Bench, source: str, name: str, *flags: str) -> Path:
@@ -70,26 +122,25 @@ def nvcc(bench: Bench, source: str, name: str, *flags: str) -> Path:
 def start(bench: Bench, tool: str, copy: int, stack: ExitStack) -> socket.socket:
     """Starts a worker, and returns the socket that it will connect to."""
     stem = bench.scratch / f"{TOOLS.index(tool)}-{copy}"
-    listener = stack.enter_context(socket.create_server(f"{stem}.sock", family=socket.AF_UNIX))
+    listener = socket.create_server(f"{stem}.sock", family=socket.AF_UNIX)
     listener.settimeout(PATIENCE_S)
-    nsys = os.environ.get("NSYS", "nsys")
     floor = [f"CUDA_INJECTION64_PATH={bench.scratch}/floor.so", f"FLOOR_WITNESS={stem}.floor"]
     wrappers: dict[str, Command] = {
         "floor": ["env", *floor],
         "gprec": [GPREC, "-q", "-o", f"{stem}.gpt", "--"],
         NO_CALLS: [GPREC, "-q", "--calls", "none", "-o", f"{stem}.gpt", "--"],
-        "nsys": [nsys, "profile", "-t", "cuda,nvtx", "-s", "none", "--cpuctxsw=none", "-o", stem],
+        "nsys": [*UNDER_NSYS, stem],
     }
     worker: Command = ["python3", WORKER, tool, f"{stem}.sock", bench.scratch / "launches.so"]
     log = stack.enter_context(Path(f"{stem}.log").open("w"))
     command = words([*wrappers.get(tool, []), *worker])
     stack.enter_context(subprocess.Popen(command, stdout=log, stderr=log))
-    return listener
+    # It closes before the worker is waited for, so that one which was never accepted ends.
+    return stack.enter_context(listener)
 
 
 def contest(bench: Bench, copies: int, rounds: int) -> dict[str, dict[str, list[Turn]]]:
     """The turns of each kind of work, by tool."""
-    require(shutil.which(os.environ.get("NSYS", "nsys")) is not None, "no nsys: set NSYS to it")
     shared = ["-shared", "-Xcompiler=-fPIC"]
     nvcc(bench, "cuda_launches", "launches.so", *shared)
     nvcc(bench, "cuda_floor", "floor.so", *shared, "-lcupti")
@@ -110,9 +161,17 @@ def contest(bench: Bench, copies: int, rounds: int) -> dict[str, dict[str, list[
         except (EOFError, OSError) as error:
             logs = "".join(log.read_text()[-500:] for log in bench.scratch.glob("*.log"))
             raise BenchError(f"a worker failed ({error!r}): {logs}") from error
-    for tool, pattern in ("floor", "*.floor"), ("nsys", f"{TOOLS.index('nsys')}-*.[nq][sd][ys]*"):
-        require(len(list(bench.scratch.glob(pattern))) >= copies, f"{tool} did not see the program")
+    require_witnesses(bench, copies)
     return results
+
+
+def require_witnesses(bench: Bench, copies: int) -> None:
+    """A tool that failed to attach would look cheap."""
+    for copy in range(copies):
+        nsys_files(bench, f"{TOOLS.index('nsys')}-{copy}")
+    require(len(list(bench.scratch.glob("*.floor"))) == copies, "the floor did not see the program")
+    profiles = [it for it in bench.scratch.glob("*.hatchet") if "bump" in it.read_text()]
+    require(len(profiles) == copies, "Proton did not see the program")
 
 
 def turn(line: Connection, what: str) -> Turn:

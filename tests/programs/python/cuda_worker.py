@@ -19,7 +19,7 @@ work = {"step": transformer.make_step(), "launch": ctypes.CDLL(library).launch}
 if tool == "Proton":
     import triton.profiler
 
-    triton.profiler.start(address + "-proton")
+    triton.profiler.start(address.removesuffix(".sock"))
 with Client(address) as benchmark:
     while order := benchmark.recv():
         what, count = order
@@ -36,3 +36,5 @@ with Client(address) as benchmark:
             os.sched_setaffinity(0, cores)
         seen = transformer.kernels_of(profile) if profile and what == "step" else []
         benchmark.send((elapsed, len(seen), sum(length for _, length in seen)))
+if tool == "Proton":
+    triton.profiler.finalize()
