@@ -123,3 +123,24 @@ fn reversed_timestamps_are_an_anomaly() {
 fn absurd_timestamps_are_an_anomaly() {
     assert_disbelieved("absurd");
 }
+
+#[test]
+fn level_zeros_nonsense_is_not_taken_for_a_wrap() {
+    for nonsense in ["zero", "reversed", "absurd"] {
+        let job = Api::LEVEL_ZERO.job("plain rounds 20 5 0");
+        let trace = job.env("TEST_CLOCK_NONSENSE", nonsense).record().trace;
+        let report = trace.report();
+        report.assert_launches("bump", 100, 90);
+        assert_eq!(report.anomaly(&format!("{nonsense}-timestamps")).count, 10);
+        trace.assert_causal(90, Api::LEVEL_ZERO.wait_call);
+    }
+}
+
+#[test]
+fn level_zeros_drift_is_followed() {
+    for ppm in ["500", "-500"] {
+        let job = Api::LEVEL_ZERO.job("plain rounds 200 5 5");
+        let trace = job.env("TEST_CLOCK_DRIFT_PPM", ppm).record().trace;
+        trace.assert_causal(1000, Api::LEVEL_ZERO.wait_call);
+    }
+}

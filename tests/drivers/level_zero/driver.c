@@ -3,6 +3,7 @@
 //
 //   TEST_ZE_TILES    how many sub-devices it has
 //   TEST_ZE_WRAP_MS  how long after the first launch its 32-bit clock wraps
+//   TEST_CLOCK_DRIFT_PPM, TEST_CLOCK_NONSENSE  as for opencl/clock.h
 //   TEST_ZE_STALLS   pvc, xe2 or xe3p; denied, busy or broken; unset for a GPU that cannot sample
 //   TEST_ZE_UUID     its UUID, as 32 hexadecimal digits
 //   TEST_ZE_DROP     its sampler loses reports once

@@ -6,6 +6,7 @@ static uint64_t ticks(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_RAW, &now);
     uint64_t count = (now.tv_sec * 1000000000ull + now.tv_nsec) / TICK_NS;
+    count += (int64_t)count * setting("TEST_CLOCK_DRIFT_PPM") / 1000000;
     if (!origin) origin = count - (setting("TEST_ZE_WRAP_MS") ? (1ull << 32) - setting("TEST_ZE_WRAP_MS") * 1000000 / TICK_NS : 1000);
     return count - origin;
 }
@@ -26,6 +27,16 @@ static signal_t *signal_of(link_t link) {
     return link.signal;
 }
 
+// Spoils the times of every tenth kernel. With 32 valid bits, an end before the start looks like a wrap.
+static void garble(uint64_t *start, uint64_t *end) {
+    static int kernels;
+    if (++kernels % 10) return;
+    uint64_t length = *end - *start;
+    if (is_set_to("TEST_CLOCK_NONSENSE", "zero")) *start = *end = 0;
+    if (is_set_to("TEST_CLOCK_NONSENSE", "reversed")) *start += length, *end -= length;
+    if (is_set_to("TEST_CLOCK_NONSENSE", "absurd")) *end += 1u << 31;
+}
+
 static void run(queue_t *queue, command_t *command) {
     for (uint32_t i = 0; i < command->wait_count; i++) await(signal_of(command->waits[i]), UINT64_MAX);
     uint64_t start = ticks(), length = 0;
@@ -43,6 +54,7 @@ static void run(queue_t *queue, command_t *command) {
     while (ticks() <= end)
         if (length) nanosleep(&(struct timespec){.tv_nsec = NAP_NS}, NULL);
     pthread_mutex_lock(&lock);
+    if (command->kind == LAUNCH) garble(&start, &end);
     // A context's own clock stands still while others run, so it is of no use for a timeline.
     if (command->signal.signal)
         *signal_of(command->signal) = (signal_t){true, {{(uint32_t)start, (uint32_t)end}, {7, 7 + end - start}}};
