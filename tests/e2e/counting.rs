@@ -299,6 +299,16 @@ fn pyopencl(runtime: Runtime) {
     assert!(keep.lines.iter().any(|it| it.count == 10_000), "{keep:#?}");
 }
 
+/// These generate their kernels, or build them from macros and includes.
+fn tinygrad_opencv_and_openmm(runtime: Runtime) {
+    for script in ["uses_tinygrad.py", "uses_opencv.py", "uses_openmm.py"] {
+        let job = Job::python(script).env("DEV", "CL").env("CACHELEVEL", "0");
+        let job = job.env("OPENCV_OPENCL_DEVICE", ":CPU:");
+        let job = job.env("OPENCV_OPENCL_CACHE_ENABLE", "0").on(runtime);
+        assert_all_counted(&job.options(&["--blocks"]).record_unchanged());
+    }
+}
+
 fn clpeak(runtime: Runtime) {
     let job = Job::new("clpeak").arg("--kernel-latency").on(runtime);
     let run = job.options(&["--blocks"]).record();
@@ -356,7 +366,8 @@ on_runtime!(pocl, Pocl:
     a_binary_is_counted_only_in_the_run_that_made_it a_kernel_that_does_not_compile
     bad_launches_get_their_own_errors reference_counts_are_the_programs
     a_kernel_may_take_all_local_memory a_kernel_knows_its_own_name pyopencl clpeak clblast_quick;
-    slow: clpeak_in_full clblast_level_1 clblast_level_2 clblast_level_3
+    slow: clpeak_in_full tinygrad_opencv_and_openmm
+    clblast_level_1 clblast_level_2 clblast_level_3
 );
 // `make test-gpu` runs them all on NVIDIA's driver.
 on_runtime!(cuda, OpenClOfCuda:
