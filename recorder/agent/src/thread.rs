@@ -55,6 +55,12 @@ impl Thread {
         unsafe { (thread_word() as *const Self).as_ref() }
     }
 
+    /// The thread, if it can take the hot path: it has a ring, and its clock is one instruction.
+    #[inline(always)]
+    pub(crate) fn if_quick() -> Option<&'static Self> {
+        Self::if_claimed().filter(|thread| thread.clock == Clock::Tsc)
+    }
+
     /// `None` if the process is not recorded, or has no ring left.
     #[inline]
     pub(crate) fn current() -> Option<&'static Self> {
@@ -88,11 +94,10 @@ impl Thread {
 
     #[inline(always)]
     pub(crate) fn producer(&self) -> &Producer<'static> {
-        // SAFETY: the one mutable borrow, in `try_push`, ends before anything else runs.
+        // SAFETY: each mutable borrow, for a push, ends before anything else runs.
         unsafe { &*self.producer.get() }
     }
 
-    #[inline(always)]
     fn try_push(&self, record: &[u64]) -> bool {
         // SAFETY: only this thread has `self`, and no borrow from `producer` outlives a statement.
         unsafe { (*self.producer.get()).try_push(record) }
@@ -119,10 +124,13 @@ impl Thread {
     /// Returns false if the record was dropped.
     #[inline(always)]
     pub(crate) fn push<const WORDS: usize>(&self, record: [u64; WORDS]) -> bool {
-        self.try_push(&record) || self.push_when_there_is_room(&{ record })
+        // SAFETY: as in `try_push`.
+        let pushed = unsafe { (*self.producer.get()).try_push_quickly(record) };
+        pushed || self.push_slowly(&{ record })
     }
 
     /// The hot path: two clock readings around a call that returns a status, and one record.
+    /// Only for a thread from [`Self::if_quick`].
     #[inline(always)]
     pub(crate) fn time_call(
         &self,
@@ -134,7 +142,7 @@ impl Thread {
         if !self.records(level) {
             return forward();
         }
-        let start = self.now();
+        let start = Clock::Tsc.now();
         let outer = self.producer().enter(function, start);
         let returned = forward();
         let call = Call {
@@ -142,7 +150,7 @@ impl Thread {
             backend,
             result: returned as i32,
             start,
-            end: self.now(),
+            end: Clock::Tsc.now(),
         };
         self.push(call.words());
         self.producer().leave(outer);
@@ -151,7 +159,10 @@ impl Thread {
 
     #[cold]
     #[inline(never)]
-    fn push_when_there_is_room(&self, record: &[u64]) -> bool {
+    fn push_slowly(&self, record: &[u64]) -> bool {
+        if self.try_push(record) {
+            return true;
+        }
         let began = self.now();
         let pushed = guard(|| self.wait_for_room(record)).unwrap_or(false);
         self.producer()
@@ -185,8 +196,7 @@ impl Thread {
 
     /// Returns false if the note was dropped.
     pub(crate) fn note(&self, note: &Note) -> bool {
-        note_pieces(note, self.producer().capacity() / 4)
-            .all(|piece| self.try_push(&piece) || self.push_when_there_is_room(&piece))
+        note_pieces(note, self.producer().capacity() / 4).all(|piece| self.push_slowly(&piece))
     }
 
     /// Waits, though not for ever, until the collector has read all of the ring.

@@ -39,41 +39,54 @@ impl CallLog {
         vocabulary: &Vocabulary,
         sink: &mut Sink,
     ) -> Option<u64> {
-        let (timebase, mut correlation, mut last) = (sink.timebase, self.last_correlation, None);
-        // The first word of the call before, and its entry. No call's first word is 0.
-        let mut known = (0, None);
-        for &[what, start, end] in run {
-            let start_ns = timebase.time_ns(start);
-            if !sink.windows.contain(start_ns) {
-                last = None;
+        let (timebase, mut last) = (sink.timebase, None);
+        for repeats in run.chunk_by(|one, next| one[0] == next[0]) {
+            if sink.windows.is_always_on() {
+                last = Some(self.add_repeats(repeats, tid, vocabulary, sink));
                 continue;
             }
-            correlation += 1;
-            last = Some(correlation);
-            if self.chunk.rows.len() == CHUNK_ROWS {
-                self.flush(sink);
-                known.0 = 0;
-            }
-            if what != known.0 {
-                let entry = self.entries.get(&what).copied();
-                known = (
-                    what,
-                    entry.unwrap_or_else(|| self.new_entry(what, vocabulary, sink)),
-                );
-            }
-            if let Some(function) = known.1 {
-                let duration_ns = timebase.time_ns(end).saturating_sub(start_ns);
-                self.chunk.rows.push(Call {
-                    function,
-                    tid,
-                    start_ns,
-                    duration_ns,
-                    correlation,
-                });
+            for call @ [_, start, _] in repeats {
+                let is_on = sink.windows.contain(timebase.time_ns(*start));
+                last = is_on.then(|| self.add_repeats(&[*call], tid, vocabulary, sink));
             }
         }
-        self.last_correlation = correlation;
         last
+    }
+
+    /// Takes calls that differ only in their times. Returns the correlation of the last.
+    #[inline(always)]
+    fn add_repeats(
+        &mut self,
+        mut calls: &[[u64; 3]],
+        tid: u32,
+        vocabulary: &Vocabulary,
+        sink: &mut Sink,
+    ) -> u64 {
+        while let Some(&[what, ..]) = calls.first() {
+            if self.chunk.rows.len() == CHUNK_ROWS {
+                self.flush(sink);
+            }
+            let known = self.entries.get(&what).copied();
+            let entry = known.unwrap_or_else(|| self.new_entry(what, vocabulary, sink));
+            let fitting;
+            (fitting, calls) = calls.split_at(calls.len().min(CHUNK_ROWS - self.chunk.rows.len()));
+            if let Some(function) = entry {
+                let (timebase, first) = (sink.timebase, self.last_correlation + 1);
+                let row = |(index, &[_, start, end]): (usize, &[u64; 3])| {
+                    let start_ns = timebase.time_ns(start);
+                    Call {
+                        function,
+                        tid,
+                        start_ns,
+                        duration_ns: timebase.time_ns(end).saturating_sub(start_ns),
+                        correlation: first + index as u64,
+                    }
+                };
+                self.chunk.rows.extend(fitting.iter().enumerate().map(row));
+            }
+            self.last_correlation += fitting.len() as u64;
+        }
+        self.last_correlation
     }
 
     #[cold]

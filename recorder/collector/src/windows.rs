@@ -38,6 +38,11 @@ impl Windows {
     }
 
     #[inline]
+    pub(crate) fn is_always_on(&self) -> bool {
+        self.planned.is_none()
+    }
+
+    #[inline]
     pub(crate) fn contain(&self, time_ns: u64) -> bool {
         self.planned.as_ref().is_none_or(|windows| {
             let latest = windows

@@ -196,6 +196,7 @@ impl Launch {
         words
     }
 
+    #[inline]
     fn from_words(words: [u64; 13]) -> Result<Self, Malformed> {
         let [
             header,
@@ -268,6 +269,7 @@ impl Completion {
         ]
     }
 
+    #[inline]
     fn from_words([header, command, seen, ticks @ ..]: [u64; 7]) -> Result<Self, Malformed> {
         let ending = match (header >> 8) as u8 {
             0 => Ending::Timed(ticks),

@@ -147,6 +147,7 @@ impl Region {
         (self.map.as_mut_ptr(), self.map.len())
     }
 
+    #[inline(always)]
     fn header(&self) -> &Header {
         // SAFETY: the mapping is page-aligned and begins with the header, which is all atomics,
         // so any bytes are valid and the other process may write them at any time.

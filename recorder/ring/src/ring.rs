@@ -4,6 +4,7 @@
 //! publishes whole records by a release store of `head`; the consumer hands their room back by a
 //! release store of `tail`.
 
+use std::arch::asm;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::Malformed;
@@ -12,6 +13,10 @@ use crate::Malformed;
 pub(crate) type Word = std::sync::atomic::AtomicU64;
 #[cfg(all(loom, test))]
 pub(crate) type Word = loom::sync::atomic::AtomicU64;
+
+const LINE_WORDS: usize = 8;
+/// How far ahead of `head` the producer claims cache lines: a microsecond of the quickest calls.
+const LEAD_WORDS: usize = 128;
 
 /// A ring's shared state. All zeros is an empty ring.
 #[derive(Default)]
@@ -37,7 +42,7 @@ pub struct Producer<'a> {
     control: &'a Control,
     words: &'a [Word],
     head: u64,
-    /// `head` may grow to here without a look at the consumer's cache line.
+    /// `head` may grow to here without wrapping, and without a look at the consumer's cache line.
     limit: u64,
 }
 
@@ -68,29 +73,50 @@ impl<'a> Producer<'a> {
     }
 
     /// Appends a record whole, or returns false if the ring has no room for it.
-    #[inline(always)]
     pub fn try_push(&mut self, record: &[u64]) -> bool {
-        let end = self.head + record.len() as u64;
-        if end > self.limit {
-            self.limit = self
-                .control
-                .tail
-                .0
-                .load(Acquire)
-                .wrapping_add(self.words.len() as u64);
-            if end > self.limit {
-                return false;
-            }
+        let (length, end) = (self.words.len() as u64, self.head + record.len() as u64);
+        let room_ends = self.control.tail.0.load(Acquire).wrapping_add(length);
+        if end > room_ends {
+            return false;
         }
-        let (words, head) = (self.words, self.head as usize);
-        for (offset, &word) in record.iter().enumerate() {
-            // SAFETY: the length is a power of two, so the masked index is below it.
-            unsafe { words.get_unchecked((head + offset) & (words.len() - 1)) }
-                .store(word, Relaxed);
+        for (position, &word) in (self.head..).zip(record) {
+            self.words[(position % length) as usize].store(word, Relaxed);
         }
-        self.head = end;
-        self.control.head.store(end, Release);
+        self.limit = room_ends.min((end / length + 1) * length);
+        self.publish(end);
         true
+    }
+
+    /// The hot path of [`Self::try_push`]. It also declines where the record would wrap, or where
+    /// it would have to ask how far the consumer has come.
+    #[inline(always)]
+    pub fn try_push_quickly<const WORDS: usize>(&mut self, record: [u64; WORDS]) -> bool {
+        let end = self.head + WORDS as u64;
+        if end > self.limit {
+            return false;
+        }
+        let (words, mask) = (self.words, self.words.len() - 1);
+        let first = self.head as usize & mask;
+        for (offset, word) in record.into_iter().enumerate() {
+            // SAFETY: `limit` is at most the end of the lap that `head` is in, so the record lies
+            // before the end of `words`.
+            unsafe { words.get_unchecked(first + offset) }.store(word, Relaxed);
+        }
+        for line in (0..WORDS).step_by(LINE_WORDS) {
+            claim_line(
+                words
+                    .as_ptr()
+                    .wrapping_add((first + line + LEAD_WORDS) & mask),
+            );
+        }
+        self.publish(end);
+        true
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, head: u64) {
+        self.head = head;
+        self.control.head.store(head, Release);
     }
 
     /// Publishes that the thread is in a call. Returns what [`Self::leave`] has to put back,
@@ -126,6 +152,14 @@ impl<'a> Producer<'a> {
     pub fn count_overhead(&self, ticks: u64) {
         add(&self.control.overhead_ticks, ticks);
     }
+}
+
+/// The consumer's core has had the ring's lines since the last lap. Taking one back only when it is
+/// written would cost more than all the rest of recording a call.
+#[inline(always)]
+fn claim_line(word: *const Word) {
+    // SAFETY: a prefetch changes no memory, and never faults.
+    unsafe { asm!("prefetchw [{}]", in(reg) word, options(nostack, preserves_flags, readonly)) };
 }
 
 /// With a single writer, a counter needs no locked instruction.

@@ -64,7 +64,7 @@ fn run<const FUNCTION: usize, const OWNER: usize, const N: usize>(words: [usize;
         || const { matches!(FUNCTIONS[FUNCTION].hook, Hook::Mirrored) } && !blocks::is_on();
     if OWNER == OF_LOADER
         && is_plain
-        && let Some(thread) = Thread::if_claimed()
+        && let Some(thread) = Thread::if_quick()
     {
         // SAFETY: these are the program's own arguments to the function that it called.
         let forward = || unsafe { invoke(target, &words) };

@@ -64,7 +64,7 @@ fn run<const FUNCTION: usize, const BINDING: usize, const N: usize>(
     let target = TARGETS[FUNCTION][BINDING].load(Relaxed);
     if const { BINDING == 0 && FUNCTIONS[FUNCTION].is_plain() }
         && !super::blocks::is_on()
-        && let Some(thread) = Thread::if_claimed()
+        && let Some(thread) = Thread::if_quick()
         && let Some(backend) = objects::sole_backend()
     {
         // SAFETY: these are the program's own arguments to the function that it called.

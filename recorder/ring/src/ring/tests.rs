@@ -20,10 +20,14 @@ mod plain {
         );
         let mut random = fastrand::Rng::with_seed(1);
         let (mut tail, mut drained, mut waiting) = (0, Vec::new(), Vec::new());
+        let mut quick_pushes = 0;
         for _ in 0..10_000 {
             let record: Vec<u64> = (0..random.usize(1..8)).map(|_| random.u64(..)).collect();
             let fits = waiting.len() + record.len() <= 16;
-            assert_eq!(producer.try_push(&record), fits);
+            let quickly =
+                <[u64; 3]>::try_from(&record[..]).is_ok_and(|it| producer.try_push_quickly(it));
+            quick_pushes += usize::from(quickly);
+            assert_eq!(quickly || producer.try_push(&record), fits);
             if fits {
                 waiting.extend(record);
             }
@@ -32,6 +36,7 @@ mod plain {
                 assert_eq!(drained, std::mem::take(&mut waiting));
             }
         }
+        assert!(quick_pushes > 100);
     }
 
     #[test]
@@ -79,11 +84,15 @@ mod every_interleaving {
             let shared = ring.clone();
             let writer = thread::spawn(move || {
                 let mut producer = Producer::new(&shared.0, &shared.1);
-                let records: [&[u64]; 3] = [&[1, 2, 3], &[4, 5], &[6]];
-                let pushed = records
-                    .into_iter()
-                    .filter(|record| producer.try_push(record));
-                pushed.flatten().copied().collect::<Vec<u64>>()
+                let mut pushed = vec![1, 2, 3];
+                assert!(producer.try_push_quickly([1, 2, 3]));
+                if producer.try_push_quickly([4, 5]) || producer.try_push(&[4, 5]) {
+                    pushed.extend([4, 5]);
+                }
+                if producer.try_push_quickly([6]) {
+                    pushed.push(6);
+                }
+                pushed
             });
             let consumer = Consumer::new(&ring.0, &ring.1);
             let (mut tail, mut drained, mut seen) = (0, Vec::new(), Vec::new());
