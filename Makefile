@@ -29,6 +29,7 @@ test-slow:
 	@tests/setup test-slow
 	cargo build --release
 	cargo test --release -p gprec-tests -- --ignored
+	cargo test --release --workspace --test cli -- --ignored spark
 
 # On a machine with no Rust, PREBUILT names a folder from `tests/gpu/run --build FOLDER`.
 test-gpu:

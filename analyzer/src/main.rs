@@ -8,6 +8,8 @@ mod blocks;
 mod check;
 mod console;
 mod counters;
+#[cfg(feature = "frames")]
+mod data;
 mod diff;
 mod export;
 mod findings;
@@ -19,6 +21,7 @@ mod log;
 mod marks;
 mod names;
 mod output;
+mod query;
 mod render;
 mod report;
 mod selection;
@@ -64,7 +67,9 @@ enum Command {
     Counters(counters::Counters),
     /// What got slower or faster between two runs
     Diff(diff::Diff),
-    /// Write a timeline for Perfetto
+    /// Answer a question in SQL
+    Query(query::Query),
+    /// Write a timeline for Perfetto, or tables as Parquet, Arrow or CSV
     Export(export::Export),
     /// Make a trace from another tool's files
     Import(import::Import),
@@ -88,6 +93,15 @@ fn keep_freed_memory() {
     }
 }
 
+/// The error of a command that this build leaves out.
+#[cfg(not(all(feature = "frames", feature = "perfetto")))]
+fn built_without(feature: &str) -> anyhow::Error {
+    anyhow::anyhow!(
+        "this ganalyze was built without the feature `{feature}`; \
+         `cargo build --release` or `make install` in gprec's source gives one with it"
+    )
+}
+
 fn main() -> ExitCode {
     keep_freed_memory();
     run(Command::parse()).unwrap_or_else(|error| {
@@ -103,6 +117,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Blocks(blocks) => blocks.run()?,
         Command::Stalls(stalls) => stalls.run()?,
         Command::Counters(counters) => counters.run()?,
+        Command::Query(query) => query.run()?,
         Command::Export(export) => export.run()?,
         Command::Import(import) => import.run()?,
         Command::Info(info) => info.run()?,

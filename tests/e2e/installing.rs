@@ -24,9 +24,9 @@ fn assert_works(root: &Path) {
 }
 
 /// Installs from a clone of the last commit, and deletes the clone and the build before using the
-/// result. It is one test so that the dependencies are built once.
+/// result. It is one test so that the dependencies are copied once.
 #[test]
-#[ignore = "builds everything afresh"]
+#[ignore = "builds the programs again"]
 fn from_a_path_and_from_a_git_url() {
     let [scratch, from_path, from_git] = [(); 3].map(|()| tempfile::tempdir().unwrap());
     let clone = format!("{}/clone", scratch.path().display());
@@ -36,6 +36,7 @@ fn from_a_path_and_from_a_git_url() {
             .arg(paths::root())
             .arg(&clone),
     );
+    paths::copy_target(&scratch.path().join("target"));
     let install = |root: &Path, source: &[&str]| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo

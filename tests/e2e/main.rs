@@ -30,4 +30,5 @@ mod third_party;
 mod timeline;
 mod transfers;
 mod unchanged;
+mod wheel;
 mod windows;

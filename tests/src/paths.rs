@@ -23,6 +23,22 @@ pub fn target(name: &str) -> PathBuf {
     root().join(folder).join(name)
 }
 
+/// Starts another target folder with what the release build has compiled, so that a test which
+/// builds the product spends no time on its dependencies, and changes nothing under other tests.
+pub fn copy_target(to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    let mut copy = std::process::Command::new("cp");
+    copy.args(["--archive", "--reflink=auto", "--parents", "embedded"]);
+    copy.args(["release/.fingerprint", "release/build", "release/deps"]);
+    assert!(
+        copy.arg(to)
+            .current_dir(target(""))
+            .status()
+            .unwrap()
+            .success()
+    );
+}
+
 /// One of the product's release binaries.
 pub fn binary(name: &str) -> PathBuf {
     let path = target("release").join(name);

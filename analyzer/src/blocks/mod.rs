@@ -122,3 +122,18 @@ impl Blocks {
         output.print(document, format)
     }
 }
+
+/// Hands `take` a row for each block, and returns the warnings.
+#[cfg(feature = "frames")]
+pub(crate) fn flat(
+    inputs: &Inputs,
+    selection: &Selection,
+    take: &mut crate::data::TakeDocument,
+) -> Result<Vec<String>> {
+    let mut counts = gather::gather(inputs, selection, false)?;
+    modules::fill_in(&mut counts.kernels, inputs, false)?;
+    take(vec![rows::flat(&counts, usize::MAX, Sort::Address)])?;
+    let hints = counts.hints().into_iter().chain(&counts.warnings).cloned();
+    let uncounted = uncounted::sentences(&counts.uncounted, usize::MAX);
+    Ok(hints.chain(uncounted).collect())
+}

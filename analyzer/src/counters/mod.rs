@@ -86,6 +86,26 @@ impl Counters {
     }
 }
 
+/// Hands `take` a row for each kernel and counter, and returns the warnings.
+#[cfg(feature = "frames")]
+pub(crate) fn flat(
+    inputs: &Inputs,
+    selection: &Selection,
+    take: &mut crate::data::TakeDocument,
+) -> Result<Vec<String>> {
+    let (window, mut tally, mut warnings) = (selection.window()?, Tally::default(), Vec::new());
+    let analysis = |input: &Input| (Tally::of(input, window), input.warning());
+    inputs.analyze(analysis, |(its_tally, warning)| {
+        tally.merge(its_tally);
+        warnings.extend(warning);
+    })?;
+    let mut kernels = tally.into_kernels();
+    kernels.retain(|kernel| selection.keeps_kernel(&kernel.name));
+    kernels.sort_by(|a, b| a.name.cmp(&b.name));
+    take(view::document(&kernels, usize::MAX))?;
+    Ok(warnings)
+}
+
 /// What the recorder said about counters that it did not read.
 fn complaints(input: &Input) -> impl Iterator<Item = String> {
     let anomalies = input.status.iter().flat_map(|status| &status.anomalies);

@@ -2,10 +2,12 @@
 
 #[cfg(feature = "perfetto")]
 mod perfetto;
+#[cfg(feature = "frames")]
+mod tables;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
 use crate::input::Paths;
@@ -15,16 +17,21 @@ use crate::selection::Selection;
 #[command(after_help = "\
 Examples:
   ganalyze export trace.gpt --to perfetto -o trace.pftrace
-  ganalyze export ranks/ --to perfetto --start 2h --end 2h30s -o window.pftrace")]
+  ganalyze export ranks/ --to perfetto --start 2h --end 2h30s -o window.pftrace
+  ganalyze export ranks/ --to parquet -o tables
+  ganalyze export trace.gpt --to csv --tables kernels,devices -o tables")]
 pub(crate) struct Export {
     #[command(flatten)]
     paths: Paths,
     /// The format to write
     #[arg(long, value_enum, value_name = "FORMAT")]
     to: Target,
-    /// Where to write it
+    /// The file of a timeline, or the folder of tables
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
+    /// Write only these tables [default: all]
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    tables: Vec<String>,
     #[command(flatten)]
     selection: Selection,
 }
@@ -33,18 +40,28 @@ pub(crate) struct Export {
 enum Target {
     /// A timeline for https://ui.perfetto.dev
     Perfetto,
+    /// A folder for each table, partitioned by rank
+    Parquet,
+    /// An Arrow IPC file for each table
+    Arrow,
+    /// A file for each table, safe to open in a spreadsheet
+    Csv,
 }
 
 impl Export {
     pub(crate) fn run(&self) -> Result<()> {
         match self.to {
+            Target::Perfetto if !self.tables.is_empty() => {
+                bail!("a timeline has no tables; --tables is for parquet, arrow and csv")
+            }
             #[cfg(feature = "perfetto")]
             Target::Perfetto => perfetto::export(&self.paths, &self.selection, &self.output),
             #[cfg(not(feature = "perfetto"))]
-            Target::Perfetto => anyhow::bail!(
-                "this ganalyze was built without the feature `perfetto`; \
-                 `cargo build --release` or `make install` in gprec's source gives one with it"
-            ),
+            Target::Perfetto => Err(crate::built_without("perfetto")),
+            #[cfg(feature = "frames")]
+            Target::Parquet | Target::Arrow | Target::Csv => tables::export(self),
+            #[cfg(not(feature = "frames"))]
+            Target::Parquet | Target::Arrow | Target::Csv => Err(crate::built_without("frames")),
         }
     }
 }

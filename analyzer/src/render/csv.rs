@@ -57,7 +57,7 @@ fn write_tables(tables: Vec<Table>, out: &mut dyn Write) -> csv::Result<()> {
 }
 
 /// Text that is neither a formula to a spreadsheet nor a command to a terminal.
-fn push_inert(text: &str, field: &mut Vec<u8>) {
+pub(crate) fn push_inert(text: &str, field: &mut Vec<u8>) {
     if text.trim_start().starts_with(['=', '+', '-', '@']) {
         field.push(b'\'');
     }

@@ -47,13 +47,21 @@ fn write_table(table: Table, indent: &str, out: &mut dyn Write) -> io::Result<()
     if rows.peek().is_none() {
         return write!(out, "[]");
     }
+    // A query chooses its own keys.
+    let mut keys = Vec::new();
+    for (at, column) in table.columns.iter().enumerate() {
+        if let Some(key) = column.key {
+            let mut text = Vec::from(if keys.is_empty() { "{" } else { ", " });
+            write_string(key, &mut text)?;
+            text.extend(b": ");
+            keys.push((at, text));
+        }
+    }
     for (index, row) in rows.enumerate() {
         write!(out, "{}\n{indent}  ", if index == 0 { "[" } else { "," })?;
-        let fields = table.columns.iter().zip(&row);
-        let fields = fields.filter_map(|(column, value)| Some((column.key?, value)));
-        for (index, (key, value)) in fields.enumerate() {
-            write!(out, "{}\"{key}\": ", if index == 0 { "{" } else { ", " })?;
-            write_value(value, out)?;
+        for (at, key) in &keys {
+            out.write_all(key)?;
+            write_value(&row[*at], out)?;
         }
         write!(out, "}}")?;
     }

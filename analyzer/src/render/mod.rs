@@ -1,7 +1,7 @@
 //! Prints a document in each format. Text and Markdown are for people; JSON and CSV for programs.
 
 mod cells;
-mod csv;
+pub(crate) mod csv;
 mod json;
 mod markdown;
 mod text;

@@ -166,7 +166,7 @@ fn commands_in_flight(input: &Input, devices: &[DeviceSummary]) -> Vec<InFlight>
     commands
 }
 
-fn anomalies(input: &Input) -> Vec<Anomaly> {
+pub(crate) fn anomalies(input: &Input) -> Vec<Anomaly> {
     // This reads chunks, and so can add to the losses.
     let uncounted = crate::blocks::anomalies(input);
     let losses = input.losses();

@@ -15,6 +15,8 @@ use std::num::NonZeroUsize;
 use anyhow::Result;
 use clap::Args;
 
+#[cfg(feature = "frames")]
+pub(crate) use health::anomalies;
 pub(crate) use health::{Health, calls_kept_name};
 pub(crate) use narrative::describe_exit;
 pub(crate) use summary::{FunctionSummary, Summary};

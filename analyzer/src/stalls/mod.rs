@@ -106,3 +106,25 @@ impl Stalls {
         output.print(document, format)
     }
 }
+
+/// Hands `take` a row for each sampled instruction and reason, and returns the warnings.
+#[cfg(feature = "frames")]
+pub(crate) fn flat(
+    inputs: &Inputs,
+    selection: &Selection,
+    take: &mut crate::data::TakeDocument,
+) -> Result<Vec<String>> {
+    let mut profile = gather::gather(inputs, selection.window()?)?;
+    let mut kernels = profile.take_kernels(selection);
+    let named = kernels.iter_mut().filter(|it| it.name.is_some());
+    let hints = place::fill_in(named.collect(), inputs)?;
+    let (overflowed, sort) = (profile.overflowed, Sort::Address);
+    take(sites::document(
+        &kernels,
+        overflowed,
+        usize::MAX,
+        sort,
+        true,
+    ))?;
+    Ok(profile.warnings().into_iter().chain(hints).collect())
+}

@@ -79,3 +79,12 @@ fn a_build_without_perfetto_says_how_to_get_it() {
         &["feature `perfetto`", "cargo build"],
     );
 }
+
+#[cfg(not(feature = "frames"))]
+#[test]
+fn a_build_without_polars_says_how_to_get_one_with_it() {
+    let folder = Folder::with(|_| {});
+    for command in ["query t.gpt SQL", "export t.gpt --to csv -o out"] {
+        assert_refused(&folder, command, &["feature `frames`", "make install"]);
+    }
+}

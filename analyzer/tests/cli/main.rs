@@ -2,6 +2,8 @@
 
 mod bad_input;
 mod blocks;
+#[cfg(feature = "frames")]
+mod data;
 mod diff;
 mod findings;
 mod fixture;

@@ -17,6 +17,7 @@ from . import (
     level_zero,
     overhead,
     stalls,
+    tables,
 )
 
 SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
@@ -29,6 +30,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "kills": kills.kills,
     "report": analysis.report,
     "ranks": analysis.ranks,
+    "tables": tables.tables,
     "blocks": counting.blocks,
     "diff": diff.diff,
     "stalls": stalls.stalls,

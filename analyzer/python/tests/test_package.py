@@ -1,0 +1,83 @@
+"""Run by analyzer/tests/cli/data/python.rs, in a folder of traces that it writes."""
+
+import os
+import re
+import shutil
+import unittest
+import warnings
+from pathlib import Path
+
+import gprec
+import polars as pl
+
+HOSTILE = '=cmd|"a,b"\n\'; DROP TABLE kernels; --'
+DOCS = Path(__file__).parents[3] / "docs"
+
+
+class Package(unittest.TestCase):
+    def setUp(self):
+        warnings.simplefilter("error", gprec.TraceWarning)
+        self.trace = gprec.load("ranks")
+
+    def test_frames_sum_to_the_report(self):
+        report = self.trace.report()
+        for table, rows in (("kernels", "kernels"), ("calls", "api")):
+            frame = getattr(self.trace, table)
+            self.assertIsInstance(frame, pl.DataFrame)
+            self.assertEqual(frame.height, sum(row["calls"] for row in report[rows]))
+            total_ns = sum(row["total_ns"] or 0 for row in report[rows])
+            self.assertEqual(frame["duration_ns"].sum(), total_ns)
+
+    def test_each_table_is_the_same_as_in_sql(self):
+        tables = self.trace.sql("SHOW TABLES")["name"]
+        self.assertEqual(len(tables), 10)
+        for table in tables:
+            frame, answer = getattr(self.trace, table), self.trace.sql(f"SELECT * FROM {table}")
+            self.assertEqual(frame.schema, answer.schema)
+            self.assertTrue(frame.equals(answer), table)
+            for name, of in frame.schema.items():
+                if of.is_integer():
+                    self.assertEqual(of, pl.UInt64 if name == "ip" else pl.Int64, name)
+
+    def test_names_stay_as_they_are(self):
+        self.assertIn(HOSTILE, self.trace.kernels["name"])
+        self.assertIn(HOSTILE, self.trace.kernels.to_pandas()["name"].tolist())
+        quoted = HOSTILE.replace("'", "''")
+        answer = self.trace.sql(
+            f"-- one\nSELECT DISTINCT name FROM kernels WHERE name = '{quoted}'"
+        )
+        self.assertEqual(answer.rows(), [(HOSTILE,)])
+
+    def test_paths_may_be_many_and_odd_and_outlast_a_chdir(self):
+        shutil.copy("ranks/1.gpt", "-a b.gpt")
+        trace = gprec.load(Path("ranks/0.gpt"), "-a b.gpt")
+        self.addCleanup(os.chdir, os.getcwd())
+        os.chdir("ranks")
+        self.assertEqual(trace.processes["rank"].to_list(), [0, 1])
+
+    def test_bad_input_raises(self):
+        with self.assertRaisesRegex(gprec.Error, "missing.gpt"):
+            gprec.load("missing.gpt")
+        with self.assertRaisesRegex(gprec.Error, "not a gprec trace"):
+            gprec.load(__file__)
+        with self.assertRaisesRegex(gprec.Error, "kernels has .*duration_ns"):
+            self.trace.sql("SELECT duration FROM kernels")
+
+    def test_a_cut_trace_warns_and_gives_the_rest(self):
+        whole = Path("ranks/0.gpt").read_bytes()
+        Path("cut.gpt").write_bytes(whole[: len(whole) // 2])
+        with self.assertWarnsRegex(gprec.TraceWarning, "unfinished"):
+            height = gprec.load("cut.gpt").kernels.height
+        self.assertTrue(0 < height < gprec.load("ranks/0.gpt").kernels.height)
+
+    def test_the_examples_of_the_manual_run(self):
+        shutil.copy("ranks/0.gpt", "trace.gpt")
+        names = {}
+        for example in re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(), re.S):
+            exec(example, names)
+        hottest = max(names["trace"].report()["kernels"], key=lambda row: row["total_ns"] or 0)
+        self.assertEqual(names["hot"]["name"][0], hottest["name"])
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,123 @@
+//! A folder of tables, streamed: memory holds a few chunks and one group of rows.
+
+mod csv;
+mod folder;
+mod parquet;
+
+use std::fs::File;
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use gprec_frames::{Batch, Cell, Column, FileFormat, Request, Schema, Source, TableFile};
+use rayon::prelude::*;
+
+use super::{Export, Target};
+use crate::data::{self, Dataset};
+use crate::input::Inputs;
+use folder::Folder;
+
+/// A group is written once it has about so many rows, or takes as much memory as they would.
+const GROUP_ROWS: usize = 120_000;
+const ROW_BYTES: usize = 128;
+const BATCH_BYTES: usize = 4 << 10;
+
+/// Takes a table's rows, a group at a time.
+trait Writer {
+    fn write(&mut self, group: Vec<Batch>) -> Result<()>;
+    fn finish(self: Box<Self>) -> Result<()>;
+}
+
+impl Writer for TableFile {
+    fn write(&mut self, group: Vec<Batch>) -> Result<()> {
+        TableFile::write(self, group)
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        TableFile::finish(*self)
+    }
+}
+
+pub(super) fn export(options: &Export) -> Result<()> {
+    let schemas = data::schemas();
+    let tables = choose(&schemas, &options.tables)?;
+    let inputs = Inputs::find(&options.paths)?;
+    let data = Dataset::new(&inputs, &options.selection)?;
+    let name = |&table: &usize| match (options.to, schemas[table].name) {
+        (Target::Arrow, name) => format!("{name}.arrow"),
+        (Target::Csv, name) => format!("{name}.csv"),
+        (_, name) => name.into(),
+    };
+    let names: Vec<String> = tables.iter().map(name).collect();
+    let folder = Folder::prepare(&options.output, &names, &inputs)?;
+    // Some readers refuse a table whose one partition is that of nulls.
+    let has_ranks = matches!(options.to, Target::Parquet) && data.has_ranks()?;
+    for (&table, name) in tables.iter().zip(&names) {
+        let schema = &schemas[table];
+        let by_rank = has_ranks && data::is_of_events(table);
+        let writer = writer(options.to, schema, by_rank, &folder.draft(name));
+        (writer.and_then(|writer| copy(&data, table, schema, writer)))
+            .with_context(|| format!("cannot write {}", options.output.join(name).display()))?;
+    }
+    data.finish();
+    folder.publish(&names)
+}
+
+fn choose(schemas: &[Schema], wanted: &[String]) -> Result<Vec<usize>> {
+    let names: Vec<&str> = schemas.iter().map(|schema| schema.name).collect();
+    if let Some(name) = wanted.iter().find(|it| !names.contains(&it.as_str())) {
+        anyhow::bail!("there is no table {name}; there are {}", names.join(", "));
+    }
+    let is_wanted = |&at: &usize| wanted.is_empty() || wanted.iter().any(|it| it == names[at]);
+    Ok((0..names.len()).filter(is_wanted).collect())
+}
+
+fn writer(target: Target, schema: &Schema, by_rank: bool, path: &Path) -> Result<Box<dyn Writer>> {
+    let fields = schema.fields.clone();
+    Ok(match target {
+        Target::Csv => Box::new(csv::CsvFile::new(File::create(path)?, &fields)?),
+        Target::Arrow => Box::new(TableFile::new(
+            File::create(path)?,
+            FileFormat::Arrow,
+            fields,
+        )?),
+        _ => Box::new(parquet::Parts::new(path, fields, by_rank)),
+    })
+}
+
+fn copy(data: &Dataset, table: usize, schema: &Schema, mut writer: Box<dyn Writer>) -> Result<()> {
+    let request = Request {
+        table,
+        columns: (0..schema.fields.len()).collect(),
+        bounds: Vec::new(),
+    };
+    let (mut group, mut bytes) = (Vec::new(), 0);
+    data.scan(&request, &mut |pieces| {
+        let batches: Vec<Batch> = pieces.into_par_iter().flat_map_iter(|it| it()).collect();
+        for batch in batches {
+            bytes += weight(&batch);
+            group.push(batch);
+            if bytes >= GROUP_ROWS * ROW_BYTES {
+                writer.write(std::mem::take(&mut group))?;
+                bytes = 0;
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    })?;
+    if !group.is_empty() {
+        writer.write(group)?;
+    }
+    writer.finish()
+}
+
+fn weight(batch: &Batch) -> usize {
+    let cells = batch.columns.iter().flat_map(|column| match column {
+        Column::Picked(cells) => &cells[..],
+        _ => &[],
+    });
+    let texts = cells.map(|cell| match cell {
+        Cell::Text(text) => text.len(),
+        _ => 0,
+    });
+    BATCH_BYTES + batch.picks.len() * ROW_BYTES + texts.sum::<usize>()
+}
