@@ -6,9 +6,10 @@
 use polars_core::prelude::*;
 use polars_lazy::prelude::{Expr, IntoLazy, LazyFrame, NULL, col, len, lit, when};
 use polars_plan::plans::{
-    AExpr, ExprIR, IR, IRAggExpr, IRFunctionExpr, IRPlan, OutputName, all_elementwise,
+    AExpr, IR, IRAggExpr, IRFunctionExpr, IRPlan, is_scalar_ae, all_elementwise,
     is_elementwise, is_elementwise_rec, is_row_separable_rec, node_to_expr,
 };
+use polars_plan::plans::expr_ir::{ExprIR, OutputName};
 use polars_plan::prelude::ProjectionOptions;
 use polars_utils::arena::{Arena, Node};
 
@@ -161,7 +162,7 @@ impl States<'_> {
 
     /// An aggregate's argument, if it is the same whether it sees all rows at once or not.
     fn rows(&self, node: Node) -> Option<Expr> {
-        let is_constant = self.arena.get(node).is_scalar(self.arena);
+        let is_constant = is_scalar_ae(node, self.arena);
         (is_row_separable_rec(node, self.arena) && !is_constant)
             .then(|| node_to_expr(node, self.arena))
     }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use polars_core::prelude::{DataFrame, DataType};
 use polars_lazy::prelude::{IntoLazy, Operator};
-use polars_plan::plans::{AExpr, node_to_expr};
+use polars_plan::plans::{AExpr, is_scalar_ae, node_to_expr};
 use polars_utils::arena::{Arena, Node};
 
 use crate::{Field, Type, step};
@@ -91,7 +91,7 @@ fn is_column(node: Node, column: &str, arena: &Arena<AExpr>) -> bool {
 
 /// Filters here treat each row alone, so what is scalar in them refers to no column.
 fn constant(node: Node, arena: &Arena<AExpr>) -> Option<f64> {
-    if !arena.get(node).is_scalar(arena) {
+    if !is_scalar_ae(node, arena) {
         return None;
     }
     let value = node_to_expr(node, arena).cast(DataType::Float64);
