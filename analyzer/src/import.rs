@@ -12,7 +12,9 @@ use crate::console::{say, warn};
 
 #[derive(Args)]
 #[command(after_help = "\
-Example:
+Examples:
+  ganalyze import rank0.pt.trace.json.gz -o trace.gpt && ganalyze report trace.gpt
+  ganalyze import rocprofv3-folder -o trace.gpt
   instcount ./app 2> counts.txt
   ganalyze import counts.txt -o trace.gpt && ganalyze blocks trace.gpt")]
 pub(crate) struct Import {

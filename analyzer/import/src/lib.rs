@@ -3,11 +3,14 @@
 //! Each format is a module with two functions: `recognises`, which looks at the start of a file,
 //! and `import`, which reads its files and writes chunks to an [`Output`].
 
+mod chunks;
 mod eustall;
 mod instcount;
+mod kineto;
 mod output;
 mod rocprofv3;
 mod source;
+mod timeline;
 
 use std::fs::File;
 
@@ -20,6 +23,8 @@ pub use source::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub enum Format {
+    /// Traces from PyTorch's profiler, as JSON
+    Kineto,
     /// Instruction counts from pti-gpu's instcount, as text or JSON
     Instcount,
     /// Raw reports of Intel's EU stall sampler; needs --layout
@@ -36,6 +41,9 @@ pub struct Options {
     /// The GPU that wrote an eustall dump
     #[arg(long, value_enum)]
     pub layout: Option<Layout>,
+    /// Keep the Python frames of a PyTorch trace as ranges, beside its operators and annotations
+    #[arg(long)]
+    pub python_frames: bool,
 }
 
 /// What the user should hear of an import that has succeeded.
@@ -54,6 +62,7 @@ pub fn import(sources: &[Source], options: &Options, trace: File) -> Result<Summ
     };
     let mut output = Output::new(trace, format.name())?;
     let imported = match format {
+        Format::Kineto => kineto::import(sources, options.python_frames, &mut output)?,
         Format::Rocprofv3 => rocprofv3::import(sources, &mut output)?,
         Format::Instcount => instcount::import(sources, &mut output)?,
         Format::Eustall => eustall::import(sources, options.layout, &mut output)?,
@@ -78,6 +87,9 @@ impl Format {
         if rocprofv3::recognises(source, &head) {
             return Ok(Self::Rocprofv3);
         }
+        if kineto::recognises(source, &head)? {
+            return Ok(Self::Kineto);
+        }
         // Its listing can follow any amount of the program's own output, so it is asked last.
         if instcount::recognises(source)? {
             return Ok(Self::Instcount);
@@ -87,6 +99,14 @@ impl Format {
             "{source} is in no format that ganalyze recognises; name its format with --from ({})",
             names.join(", ")
         )
+    }
+}
+
+/// Text from a file, short enough for a message.
+fn shortened(text: &str) -> String {
+    match text.char_indices().nth(80) {
+        Some((end, _)) => format!("{}...", &text[..end]),
+        None => text.into(),
     }
 }
 

@@ -13,6 +13,7 @@ pub(crate) struct Output {
     /// the calls and commands that it writes to the status.
     pub run: Run,
     pub status: Status,
+    pub ranges_written: u64,
 }
 
 impl Output {
@@ -32,11 +33,17 @@ impl Output {
                 finished: true,
                 ..Status::default()
             },
+            ranges_written: 0,
         })
     }
 
     pub(crate) fn write(&mut self, chunk: &impl Chunk) -> Result<()> {
         self.writer.write(chunk).context(UNWRITABLE)
+    }
+
+    /// Sends the chunks from now on to another writer, and returns the one that had them.
+    pub(crate) fn divert(&mut self, writer: Writer) -> Writer {
+        std::mem::replace(&mut self.writer, writer)
     }
 
     /// Counts an anomaly, which is also shown as a warning. The first of a kind gives the message.
@@ -51,6 +58,23 @@ impl Output {
                 loss,
             }),
         }
+    }
+
+    /// Says what has been written. Each of `others` is a count, its noun, and the command for it.
+    pub(crate) fn describe(&self, others: &[(u64, &str, &str)]) -> String {
+        let own = [
+            (self.status.commands_written, "command", "report"),
+            (self.status.calls_written, "call", "report"),
+            (self.ranges_written, "range", "report"),
+        ];
+        let (mut found, mut next) = (Vec::new(), "");
+        for &(count, noun, command) in own.iter().chain(others).filter(|it| it.0 > 0) {
+            let plural = if noun.ends_with('h') { "es" } else { "s" };
+            let ending = if count == 1 { "" } else { plural };
+            found.push(format!("{count} {noun}{ending}"));
+            next = command;
+        }
+        format!("{}. Next: ganalyze {next}", found.join(", "))
     }
 
     /// Returns the warnings.

@@ -1,15 +1,20 @@
 //! A file to import. It may be compressed with gzip, and may be a pipe.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, ErrorKind, Read};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
 /// How much of a file's start an importer gets to recognise it by.
 const HEAD_BYTES: u64 = 64 << 10;
+
+/// A file whose data begin later than this needs `--from`.
+pub(crate) const SEARCHED_BYTES: u64 = 64 << 20;
 
 /// A pipe can be read only once, so it is held in memory.
 const MAX_PIPE_BYTES: u64 = 1 << 30;
@@ -82,15 +87,29 @@ impl Source {
         Ok(raw)
     }
 
+    /// Its content as UTF-8, which is not checked.
+    pub(crate) fn text(&self) -> Result<impl BufRead> {
+        let reader = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(self.open()?);
+        Ok(BufReader::with_capacity(1 << 16, reader))
+    }
+
     pub(crate) fn head(&self) -> Result<Vec<u8>> {
         self.first(HEAD_BYTES)
     }
 
+    /// A gzip file that is cut gives what it has: its importer decides what that is worth.
     pub(crate) fn first(&self, bytes: u64) -> Result<Vec<u8>> {
         let mut head = Vec::new();
         let read = self.open()?.take(bytes).read_to_end(&mut head);
-        read.with_context(|| self.unreadable())?;
-        Ok(head)
+        match read {
+            Err(error) if head.is_empty() || error.kind() != ErrorKind::UnexpectedEof => {
+                Err(error).with_context(|| self.unreadable())
+            }
+            _ => Ok(head),
+        }
     }
 
     /// All of its content, if that is within `limit` bytes.
@@ -113,6 +132,10 @@ impl Source {
     fn unreadable(&self) -> String {
         format!("{self} cannot be read")
     }
+}
+
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
 impl fmt::Display for Source {

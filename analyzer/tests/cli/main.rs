@@ -8,6 +8,8 @@ mod diff;
 mod findings;
 mod fixture;
 mod health;
+mod importing;
+mod kineto;
 mod log;
 mod names;
 #[cfg(feature = "perfetto")]

@@ -7,12 +7,16 @@ use crate::fixture::*;
 const TRACE_PROCESSOR: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/tools/perfetto-sql");
 const ERRORS: &str =
     "select name from stats where severity in ('error', 'data_loss') and value > 0";
-const FLOWS: &str = "select a.ts, b.name from flow join slice a on a.id = slice_out \
+pub(crate) const FLOWS: &str = "select a.ts, b.name from flow join slice a on a.id = slice_out \
                      join slice b on b.id = slice_in order by 1, 2";
 
 /// Exports, and returns each query's rows, with `;` between rows and spaces between values.
 #[track_caller]
-fn query<const N: usize>(folder: &Folder, arguments: &str, queries: [&str; N]) -> [String; N] {
+pub(crate) fn query<const N: usize>(
+    folder: &Folder,
+    arguments: &str,
+    queries: [&str; N],
+) -> [String; N] {
     folder.text(&format!("export {arguments} --to perfetto -o out"));
     let output = folder
         .command(TRACE_PROCESSOR)

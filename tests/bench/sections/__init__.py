@@ -13,6 +13,7 @@ from . import (
     diff,
     findings,
     footprint,
+    importing,
     kills,
     level_zero,
     overhead,
@@ -36,6 +37,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "stalls": stalls.stalls,
     "findings": findings.findings,
     "tutorial": findings.tutorial,
+    "kineto": importing.kineto,
     "cuda": cuda.cuda,
     "cuda-inside": cuda.inside,
 }

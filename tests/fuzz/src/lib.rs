@@ -1,8 +1,11 @@
-//! What several fuzz targets share: seeding a corpus, and checking a rewriter's map.
+//! What several fuzz targets share: seeding a corpus, and checking an import or a rewriter's map.
 
 use std::fs;
+use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 
+use gprec_format::Trace;
+use gprec_import::{Format, Options, Source, import};
 use gprec_instrument::{BlockMap, Flush};
 
 pub fn in_checkout(path: &str) -> PathBuf {
@@ -23,6 +26,28 @@ pub fn seed_with_files(folder: &str, ending: &str) {
         let name = entry.file_name().into_string().unwrap();
         if name.ends_with(ending) {
             seed(&name, &fs::read(entry.path()).unwrap());
+        }
+    }
+}
+
+/// Whatever an importer accepts must make a trace that is whole.
+pub fn check_import<'a>(format: Format, files: impl IntoIterator<Item = &'a [u8]>) {
+    let source = |bytes: &[u8]| Source::from_bytes("input".into(), bytes.into());
+    let sources = Vec::from_iter(files.into_iter().map(source));
+    let options = Options {
+        from: Some(format),
+        python_frames: true,
+        ..Options::default()
+    };
+    let mut file = tempfile::tempfile().unwrap();
+    if import(&sources, &options, file.try_clone().unwrap()).is_ok() {
+        let mut bytes = Vec::new();
+        file.rewind().unwrap();
+        file.read_to_end(&mut bytes).unwrap();
+        let trace = Trace::from_bytes(bytes).unwrap();
+        assert!(trace.is_closed());
+        for frame in trace.frames() {
+            trace.verify(frame).unwrap();
         }
     }
 }

@@ -10,12 +10,10 @@ use anyhow::{Context, Error, Result, ensure};
 use gprec_format::blockmap::{Buffer, File, Instruction, KernelMap, Level, Uncounted};
 use gprec_format::{BlockCounts, BlockMap, CallsKept, Invocation, ProcessId};
 
-use crate::{Output, Source};
+use crate::source::{SEARCHED_BYTES, decode};
+use crate::{Output, Source, shortened};
 
 const MAX_FILE_BYTES: u64 = 2 << 30;
-
-/// A file whose counts begin later than this needs `--from`.
-const SEARCHED_BYTES: u64 = 64 << 20;
 
 /// One kernel, as either form describes it.
 #[derive(Default)]
@@ -42,10 +40,6 @@ struct Run {
 struct Tally {
     executions: u64,
     lanes: u64,
-}
-
-fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
 }
 
 pub(crate) fn recognises(source: &Source) -> Result<bool> {
@@ -144,12 +138,4 @@ fn write(kernel: Kernel, written: &mut BTreeSet<u64>, output: &mut Output) -> Re
 fn assembly(text: &str) -> Option<String> {
     let text = text.trim_end();
     (!matches!(text.trim_start(), "" | "no assembly")).then(|| text.into())
-}
-
-/// Text from a file, short enough for a message.
-fn shortened(text: &str) -> String {
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.into(),
-    }
 }

@@ -2,15 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use gprec_format::{Api, CommandKind, MAX_NAME_BYTES, Scope};
+use gprec_format::{Api, CommandKind, Scope};
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
-/// An index into [`Capture::texts`].
-pub(super) type Text = u32;
-
-/// A start and an end.
-pub(super) type Span = [u64; 2];
+use crate::timeline::{Cause, HostCall, Marker, Span, Text, Texts, Work};
 
 #[derive(Default)]
 pub(super) struct Capture {
@@ -19,7 +15,7 @@ pub(super) struct Capture {
     pub command_line: Vec<String>,
     pub lifetime: Option<Span>,
     pub agents: Vec<Agent>,
-    pub texts: IndexSet<String>,
+    pub texts: Texts,
     pub shapes: IndexSet<Shape>,
     pub work: Vec<Work>,
     pub calls: Vec<HostCall>,
@@ -80,37 +76,6 @@ pub(super) const PROPERTIES: [&str; 6] = [
     "scalar_registers",
 ];
 
-#[derive(Clone, Copy)]
-pub(super) struct Work {
-    /// An index into [`Capture::shapes`].
-    pub shape: u32,
-    pub dispatch: Option<u64>,
-    pub cause: Cause,
-    pub span: Option<Span>,
-    pub bytes: u64,
-}
-
-/// The call behind an event. Each is 0 where it is not known.
-#[derive(Clone, Copy)]
-pub(super) struct Cause {
-    pub tid: u32,
-    pub correlation: u64,
-}
-
-pub(super) struct HostCall {
-    pub name: Text,
-    pub api: Api,
-    pub cause: Cause,
-    pub span: Span,
-}
-
-pub(super) struct Marker {
-    pub name: Text,
-    pub scope: Scope,
-    pub tid: u32,
-    pub span: Span,
-}
-
 /// One dispatch's counters.
 pub(super) struct Measured {
     pub work: Work,
@@ -140,13 +105,11 @@ impl Capture {
     }
 
     pub(super) fn intern(&mut self, text: &str) -> Text {
-        let text = &text[..text.floor_char_boundary(MAX_NAME_BYTES)];
-        let known = self.texts.get_index_of(text);
-        known.unwrap_or_else(|| self.texts.insert_full(text.into()).0) as Text
+        self.texts.intern(text)
     }
 
     pub(super) fn text(&self, text: Text) -> &str {
-        &self.texts[text as usize]
+        self.texts.get(text)
     }
 
     pub(super) fn shape(&mut self, shape: Shape) -> u32 {

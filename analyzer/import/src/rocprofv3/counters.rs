@@ -6,10 +6,11 @@ use anyhow::Result;
 use gprec_format::{Counter, CounterSamples, MeasuredKernel, MeasuredLaunch};
 use rustc_hash::FxHashMap;
 
-use super::capture::{Capture, Text, Work};
-use super::chunks::{CHUNK_ROWS, in_chunks};
+use super::capture::Capture;
 use super::timeline::Placed;
 use crate::Output;
+use crate::chunks::{CHUNK_ROWS, in_chunks};
+use crate::timeline::{Text, Work};
 
 const CHUNK_VALUES: usize = 1 << 18;
 

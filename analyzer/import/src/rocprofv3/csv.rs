@@ -6,8 +6,9 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use gprec_format::CommandKind;
 
-use super::capture::{Agent, AgentId, Capture, Cause, PROPERTIES, Shape, Site, Span, Work};
+use super::capture::{Agent, AgentId, Capture, PROPERTIES, Shape, Site};
 use super::table::{Column, Row, Table};
+use crate::timeline::{Cause, Span, Work};
 use crate::{Output, Source};
 
 /// By `Guid`, which tells processes apart in a file that was made from databases.

@@ -4,7 +4,6 @@
 //! `json` read each process into a `Capture`, which `timeline`, `counters` and `samples` write.
 
 mod capture;
-mod chunks;
 mod counters;
 mod csv;
 mod json;
@@ -17,6 +16,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
+use crate::source::decode;
 use crate::{Output, Source};
 use capture::Capture;
 
@@ -49,7 +49,7 @@ enum Kind {
 }
 
 fn kind_of(source: &Source, head: &[u8]) -> Option<Kind> {
-    let (text, ..) = encoding_rs::UTF_8.decode(head);
+    let text = decode(head);
     let name = source.path.to_string_lossy();
     if head.starts_with(SQLITE_MAGIC) {
         Some(Kind::Database)
@@ -160,22 +160,8 @@ fn write(captures: Vec<Capture>, unused: Vec<String>, output: &mut Output) -> Re
         samples += samples::write(&capture, &placed, writer.output)?;
         measured += launches.len() as u64;
     }
-    let (ranges, status) = (writer.ranges, &writer.output.status);
-    let counts = [
-        (status.commands_written, "command", "report"),
-        (status.calls_written, "call", "report"),
-        (ranges, "range", "report"),
+    Ok(output.describe(&[
         (measured, "counted launch", "counters"),
         (samples, "sample", "stalls"),
-    ];
-    let (mut found, mut next) = (Vec::new(), "");
-    for (count, noun, command) in counts.into_iter().filter(|it| it.0 > 0) {
-        let plural = if noun.ends_with('h') { "es" } else { "s" };
-        found.push(format!(
-            "{count} {noun}{}",
-            if count == 1 { "" } else { plural }
-        ));
-        next = command;
-    }
-    Ok(format!("{}. Next: ganalyze {next}", found.join(", ")))
+    ]))
 }

@@ -7,9 +7,10 @@ use gprec_format::{Api, PcSamples, SampledKernel, SampledSite};
 use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
-use super::capture::{Capture, Sampled, Site, Text};
+use super::capture::{Capture, Sampled, Site};
 use super::timeline::Placed;
 use crate::Output;
+use crate::timeline::Text;
 
 /// Dispatches that begin within this time share chunks, which is what a window of time chooses.
 const PERIOD_NS: u64 = 100_000_000;

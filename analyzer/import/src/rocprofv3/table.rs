@@ -5,11 +5,10 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, Read};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::{Output, Source};
 
@@ -152,7 +151,7 @@ impl<'a> Table<'a> {
     pub(super) fn open(source: &'a Source) -> Result<Self> {
         let mut lines = Lines {
             source,
-            reader: Box::new(decoded(source)?),
+            reader: Box::new(source.text()?),
             bytes: Vec::new(),
             number: 0,
         };
@@ -285,15 +284,6 @@ impl<'a> Table<'a> {
         });
         Ok(())
     }
-}
-
-/// As UTF-8, with no byte order mark.
-pub(super) fn decoded(source: &Source) -> Result<impl BufRead> {
-    let reader = DecodeReaderBytesBuilder::new()
-        .utf8_passthru(true)
-        .strip_bom(true)
-        .build(source.open()?);
-    Ok(BufReader::with_capacity(1 << 16, reader))
 }
 
 /// The timestamps with more digits than a spreadsheet keeps.

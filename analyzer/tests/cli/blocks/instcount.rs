@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::fixture::*;
+use crate::importing::gzip;
 use crate::stalls::{complaint, testdata};
 
 fn listing(name: &str) -> String {
@@ -91,10 +92,8 @@ fn files_read_the_same_however_they_were_saved() {
         let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
         let wide = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         let noisy = [b"{\"caf\xe9\": 1}\n", clean.as_bytes(), b"done }"].concat();
-        let folder = holding(&clean);
-        let packed = folder.command("gzip").args(["-c", "counts"]).output();
         let expected = imported(&clean, "");
-        for content in [windows.into_bytes(), wide, noisy, packed.unwrap().stdout] {
+        for content in [windows.into_bytes(), wide, noisy, gzip(clean.as_bytes())] {
             assert_eq!(imported(content, ""), expected, "{name}");
         }
     }

@@ -4,9 +4,7 @@ mod bad_input;
 mod formats;
 mod samples;
 
-use serde_json::Value;
-
-use crate::fixture::Folder;
+use crate::importing::{assert_refused, columns, import, imported};
 
 /// Sixteen digits, as on a machine that has been up for a month.
 const T: u64 = 2_600_000_000_000_000;
@@ -45,35 +43,4 @@ fn counter_collection() -> String {
         row(2, 604, "VALUBusy", "12.500000"),
     ];
     header.to_owned() + &rows.concat()
-}
-
-/// A folder with these files, and what importing all of it said.
-fn import(files: &[(&str, impl AsRef<[u8]>)]) -> (Folder, std::process::Output) {
-    let folder = Folder::new();
-    std::fs::create_dir(folder.path("run")).unwrap();
-    for (name, bytes) in files {
-        std::fs::write(folder.path("run").join(name), bytes).unwrap();
-    }
-    let output = folder.run("import run -o t.gpt");
-    (folder, output)
-}
-
-#[track_caller]
-fn imported(files: &[(&str, impl AsRef<[u8]>)]) -> Folder {
-    let (folder, output) = import(files);
-    assert!(output.status.success(), "{output:?}");
-    folder
-}
-
-/// These columns of each row.
-fn columns(rows: &Value, keys: &str) -> Value {
-    let cells = |row: &Value| Value::from_iter(keys.split(' ').map(|key| row[key].clone()));
-    rows.as_array().unwrap().iter().map(cells).collect()
-}
-
-#[track_caller]
-fn assert_refused(output: &std::process::Output, phrase: &str) {
-    let message = String::from_utf8_lossy(&output.stderr);
-    assert_eq!(output.status.code(), Some(2), "{message}");
-    assert!(message.contains(phrase), "no {phrase:?} in {message}");
 }

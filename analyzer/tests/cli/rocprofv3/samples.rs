@@ -5,16 +5,10 @@ use serde_json::{Value, json};
 
 use super::{assert_refused, columns};
 use crate::fixture::Folder;
+use crate::importing::{import_samples, sum, totals};
 
 fn import(names: &[&str]) -> (Folder, std::process::Output) {
-    let samples = std::env::var("GPREC_SAMPLES").expect("GPREC_SAMPLES is not set");
-    let paths = names
-        .iter()
-        .map(|name| format!("{samples}/rocprofv3/{name}"));
-    let folder = Folder::new();
-    let mut command = folder.command(env!("CARGO_BIN_EXE_ganalyze"));
-    let output = command.args(["import", "-o", "t.gpt"]).args(paths).output();
-    (folder, output.unwrap())
+    import_samples("rocprofv3", names)
 }
 
 #[track_caller]
@@ -22,25 +16,6 @@ fn analysed(name: &str, command: &str) -> Value {
     let (folder, output) = import(&[name]);
     assert!(output.status.success(), "{output:?}");
     folder.json(&format!("{command} t.gpt"))
-}
-
-fn sum(rows: &Value, key: &str, keep: impl Fn(&Value) -> bool) -> u64 {
-    let rows = rows.as_array().unwrap().iter().filter(|row| keep(row));
-    rows.filter_map(|row| row.pointer(&format!("/{key}"))?.as_u64())
-        .sum()
-}
-
-/// The number of rows, their calls and their time; then the calls and the time of the first.
-fn totals(rows: &Value) -> [u64; 5] {
-    let [calls, time] = ["calls", "total_ns"].map(|key| sum(rows, key, |_| true));
-    let [top_calls, top_time] = ["calls", "total_ns"].map(|key| rows[0][key].as_u64().unwrap());
-    [
-        rows.as_array().unwrap().len() as u64,
-        calls,
-        time,
-        top_calls,
-        top_time,
-    ]
 }
 
 #[test]

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, anyhow};
 use gprec_format::CommandKind;
 use rustc_hash::FxHashMap;
 
-use super::capture::{Agent, AgentId, Capture, Cause, Shape, Site, Work};
-use super::table::decoded;
+use super::capture::{Agent, AgentId, Capture, Shape, Site};
 use crate::Source;
+use crate::timeline::{Cause, Work};
 use schema::{Dispatch, File, Handle, MemoryCopy, Process, Reading, Sample, Size, Symbol};
 
 pub(super) const TOP_KEY: &str = "\"rocprofiler-sdk-tool\"";
@@ -16,7 +16,7 @@ const GPU: u8 = 2;
 
 /// Returns why the file gave no events, if it gave none.
 pub(super) fn read(source: &Source, captures: &mut Vec<Capture>) -> Result<Option<String>> {
-    let file: File = serde_json::from_reader(decoded(source)?).map_err(|error| match error {
+    let file: File = serde_json::from_reader(source.text()?).map_err(|error| match error {
         _ if error.is_eof() => anyhow!("{source} is cut short; did rocprofv3 end normally?"),
         _ if error.is_io() => anyhow!("{source} cannot be read: {error}"),
         _ => anyhow!("{source} is not JSON as rocprofv3 writes it: {error}"),

@@ -4,15 +4,16 @@ use std::hash::Hash;
 
 use anyhow::Result;
 use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 
-pub(super) const CHUNK_ROWS: usize = 1 << 15;
+pub(crate) const CHUNK_ROWS: usize = 1 << 15;
 
 /// A chunk ends early once the names in it take this much.
 const CHUNK_NAME_BYTES: usize = 4 << 20;
 
 /// Each chunk has its own table of what its rows have in common. `entry` gives the entry for a key
 /// with the bytes of its names, and `number` the field by which a row refers to it.
-pub(super) fn in_chunks<Row, Key: Hash + Eq, Entry>(
+pub(crate) fn in_chunks<Row, Key: Hash + Eq, Entry>(
     rows: impl IntoIterator<Item = (Key, Row)>,
     max_rows: usize,
     entry: impl Fn(&Key) -> (Entry, usize),
@@ -21,7 +22,8 @@ pub(super) fn in_chunks<Row, Key: Hash + Eq, Entry>(
 ) -> Result<()> {
     let mut rows = rows.into_iter().peekable();
     while rows.peek().is_some() {
-        let (mut entries, mut chunk, mut name_bytes) = (IndexMap::new(), Vec::new(), 0);
+        let mut entries = IndexMap::with_hasher(FxBuildHasher);
+        let (mut chunk, mut name_bytes) = (Vec::new(), 0);
         while chunk.len() < max_rows
             && name_bytes < CHUNK_NAME_BYTES
             && let Some((key, mut row)) = rows.next()

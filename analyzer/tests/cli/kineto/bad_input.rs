@@ -1,0 +1,184 @@
+//! Files that are cut, malformed, too large, or saved in another way.
+
+use serde_json::{Value, json};
+
+use super::NVIDIA;
+use crate::importing::{assert_refused, columns, gzip, import, imported};
+
+fn commands(file: impl AsRef<[u8]>) -> Value {
+    imported(&[("a", file)]).json("log --commands t.gpt")["commands"].take()
+}
+
+#[track_caller]
+fn assert_malformed(file: impl AsRef<[u8]>, phrase: &str) {
+    let (folder, output) = import(&[("a", file)]);
+    assert_refused(&output, phrase);
+    assert!(!folder.path("t.gpt").exists());
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let clean = commands(NVIDIA);
+    let mut sorted: Value = serde_json::from_str(NVIDIA).unwrap();
+    sorted.sort_all_objects();
+    let wide = format!("\u{feff}{NVIDIA}");
+    for file in [
+        gzip(NVIDIA.as_bytes()),
+        sorted.to_string().into(),
+        format!("{sorted:#}").replace("  ", "\t").into(),
+        wide.replace('\n', "\r\n").into(),
+        wide.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        NVIDIA
+            .replace("1.6384}", "inf}")
+            .replace("256}", "256,}")
+            .replace("aten::mm", "C:\\mm\t")
+            .into(),
+    ] {
+        assert_eq!(commands(file), clean);
+    }
+}
+
+#[test]
+fn a_cut_file_names_the_place_and_keeps_the_events_before_it() {
+    let whole = commands(NVIDIA);
+    let line_22 = NVIDIA
+        .split_inclusive('\n')
+        .take(21)
+        .map(str::len)
+        .sum::<usize>();
+    let length = NVIDIA[line_22..].find('\n').unwrap();
+    // The first kernel's line, which ends with a comma.
+    for column in (0..length - 1).step_by(7).chain([length - 2, length - 1]) {
+        let (folder, output) = import(&[("a", &NVIDIA[..line_22 + column])]);
+        let place = format!("cut short at line 22, column {}", column + 1);
+        assert!(
+            String::from_utf8_lossy(&output.stderr).contains(&place),
+            "{output:?}"
+        );
+        let kept = &folder.json("log --commands t.gpt")["commands"];
+        assert_eq!(kept[0], whole[0]);
+        assert_eq!(
+            kept.as_array().unwrap().len(),
+            1 + usize::from(column == length - 1)
+        );
+    }
+}
+
+#[test]
+fn a_cut_gzip_file_keeps_its_events_and_a_damaged_one_is_refused() {
+    let mut packed = gzip(NVIDIA.as_bytes());
+    let folder = imported(&[("a", &packed[..packed.len() - 100])]);
+    let health = &folder.json("report t.gpt")["health"];
+    assert_eq!(
+        (&health["complete"], &health["commands_timed"]),
+        (&json!(false), &json!(4))
+    );
+    assert_eq!(
+        columns(&health["anomalies"], "kind loss"),
+        json!([["file-cut", true]])
+    );
+
+    let checksum = packed.len() - 6;
+    packed[checksum] ^= 1;
+    assert_malformed(packed, "checksum");
+    assert_malformed(&NVIDIA[..500], "before its first event");
+}
+
+#[test]
+fn a_malformed_file_names_the_place() {
+    for (good, bad, phrase) in [
+        (
+            "\"aten::mm\"",
+            "\"aten\"::mm\"",
+            "line 14, column 48: expected `,` or `}`, but found `::mm",
+        ),
+        (
+            "[8, 2]]",
+            "[8, 2x]]",
+            "line 14, column 152: expected a value",
+        ),
+        (
+            "\"dur\": 20.007",
+            "\"dur\": \"20,007\"",
+            "line 22, column 5: expected an event whose `dur`",
+        ),
+        (
+            "\"ts\": 7000000000025.004, \"dur\"",
+            "\"dur\"",
+            "line 22, column 5: expected an event whose `ts`",
+        ),
+        (
+            "\"bytes\": 256",
+            "\"bytes\": -1",
+            "line 27, column 5: expected an event whose `bytes`",
+        ),
+        (
+            "1751410836000000000",
+            "\"noon\"",
+            "line 10, column 26: expected nanoseconds",
+        ),
+        ("1751410836000000000", "9e18", "after the year 2116"),
+        (
+            "json\"\n}",
+            "json\"\n}{}",
+            "line 39, column 2: expected the end of the file",
+        ),
+    ] {
+        assert_malformed(NVIDIA.replace(good, bad), phrase);
+    }
+    assert_malformed(
+        r#"{"traceEvents": []}"#,
+        "holds no operators, calls or kernels",
+    );
+    assert_malformed(
+        r#"{"traceEvents": [{"ph": "B", "cat": "v8"}]}"#,
+        "not from PyTorch's profiler",
+    );
+}
+
+#[test]
+fn nesting_and_size_have_limits() {
+    let nested = |depth| {
+        NVIDIA.replace(
+            "[[4, 8], [8, 2]]",
+            &("[".repeat(depth) + &"]".repeat(depth)),
+        )
+    };
+    assert_eq!(commands(nested(128)), commands(NVIDIA));
+    assert_malformed(nested(129), "nests at most 128 deep");
+    assert_malformed(nested(1_000_000), "nests at most 128 deep");
+    assert_malformed(
+        NVIDIA.replace("aten::mm", &"m".repeat(64 << 20)),
+        "over the limit of 64 MiB",
+    );
+}
+
+#[test]
+fn doubtful_events_are_anomalies() {
+    for (good, bad, kind, timed) in [
+        (
+            "7000000000025.004, \"dur\"",
+            "0.000, \"dur\"",
+            "bad-timestamps",
+            3,
+        ),
+        ("\"dur\": 20.007", "\"dur\": -1", "bad-timestamps", 3),
+        ("\"dur\": 10.000", "\"dur\": -1", "call-not-timed", 4),
+        (
+            "7000000000025.004",
+            "7000000000011.004",
+            "command-before-launch",
+            4,
+        ),
+        ("gpu_user_annotation", "hpu_op", "events-not-imported", 4),
+        ("70, \"tid\": 71", "72, \"tid\": 71", "merged-processes", 4),
+    ] {
+        let report = imported(&[("a", NVIDIA.replace(good, bad))]).json("report t.gpt");
+        assert_eq!(
+            columns(&report["health"]["anomalies"], "kind"),
+            json!([[kind]])
+        );
+        assert_eq!(report["health"]["commands_timed"], timed);
+        assert_eq!(report["wall_ns"], 100_000);
+    }
+}
