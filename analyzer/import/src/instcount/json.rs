@@ -92,10 +92,10 @@ fn explain(error: &serde_json::Error, lines_before: usize) -> anyhow::Error {
     let cure = if error.is_eof() {
         "; the file is cut short"
     } else if error.is_syntax() {
-        "; instcount does not escape quotes and backslashes in names, so mend this line or import \
+        "; mend this line (instcount does not escape quotes and backslashes in names), or import \
          its text output"
     } else {
-        ""
+        "; import the file as instcount wrote it"
     };
     anyhow!("line {}: {cause}{cure}", lines_before + error.line())
 }

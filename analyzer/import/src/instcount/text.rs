@@ -47,9 +47,16 @@ pub(super) fn has_header(content: &str) -> bool {
 /// `cut` hears of listings whose end is missing.
 pub(super) fn parse(content: &str, cut: &mut dyn FnMut(String)) -> Result<Vec<Kernel>> {
     let mut listings = Vec::new();
-    for (number, line) in (1_u64..).zip(content.split_inclusive('\n')) {
-        if let Err(error) = read_line(line.trim_end(), &mut listings) {
-            let hint = if line.ends_with('\n') {
+    // Text that was copied from a web page has no-break spaces.
+    let spaced = content
+        .contains('\u{a0}')
+        .then(|| content.replace('\u{a0}', " "));
+    let lines = spaced.as_deref().unwrap_or(content).split_inclusive('\n');
+    for (number, line) in (1_u64..).zip(lines) {
+        // A carriage return alone ends a line too, as in the program's progress bar.
+        let read = |part| read_line(str::trim_end(part), &mut listings);
+        if let Err(error) = line.split('\r').try_for_each(read) {
+            let hint = if line.ends_with(['\n', '\r']) {
                 ""
             } else {
                 ", where the file is cut short"

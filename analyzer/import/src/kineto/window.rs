@@ -106,12 +106,10 @@ impl<R: Read> Window<R> {
     }
 
     fn malformed(&self, at: usize, expected: &str) -> Error {
-        let line = self.bytes[at..self.end]
-            .split(|it| b"\r\n".contains(it))
-            .next();
-        let found = String::from_utf8_lossy(line.unwrap_or_default());
+        let found = String::from_utf8_lossy(&self.bytes[at..self.end.min(at + 200)]);
+        let found = Vec::from_iter(found.split_whitespace()).join(" ");
         anyhow!(
-            "{}: expected {expected}, but found `{found:.30}`; mend that, or cut the file there to \
+            "{}: expected {expected}, but found `{found:.40}`; mend that, or cut the file there to \
              import the events before it",
             self.place(at)
         )

@@ -264,7 +264,7 @@ fn samples(table: &Table, output: &mut Output) -> Result<Reader> {
         let site = Site {
             address: address.and_then(|address| address.trim().parse().ok()),
             comment: capture.intern(if is_undecoded { "" } else { comment }),
-            instruction: capture.intern(row.text(instruction)),
+            instruction: capture.intern(row.text(instruction).trim()),
         };
         let stall = match stall {
             Some((issued, reason)) => Some((row.whole::<u8>(issued)? != 0, row.name(reason)?)),

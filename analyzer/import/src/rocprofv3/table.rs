@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::io::{BufRead, Read};
+use std::io::BufRead;
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -134,9 +134,24 @@ impl Lines<'_> {
         let source = self.source;
         self.bytes.clear();
         self.number += 1;
-        let mut reader = self.reader.by_ref().take(MAX_ROW_BYTES as u64 + 1);
-        let read = reader.read_until(b'\n', &mut self.bytes);
-        read.with_context(|| format!("{source} cannot be read"))?;
+        let unreadable = || format!("{source} cannot be read");
+        // A spreadsheet on a Mac can end its lines with a carriage return alone.
+        let mut end = None;
+        while end.is_none() && self.bytes.len() <= MAX_ROW_BYTES {
+            let buffer = self.reader.fill_buf().with_context(unreadable)?;
+            if buffer.is_empty() {
+                break;
+            }
+            end = memchr::memchr2(b'\n', b'\r', buffer);
+            let taken = end.map_or(buffer.len(), |at| at + 1);
+            self.bytes.extend_from_slice(&buffer[..taken]);
+            self.reader.consume(taken);
+        }
+        if self.bytes.ends_with(b"\r")
+            && (self.reader.fill_buf().with_context(unreadable)?).starts_with(b"\n")
+        {
+            self.reader.consume(1);
+        }
         *text += String::from_utf8_lossy(&self.bytes).trim_end_matches(['\r', '\n']);
         Ok(!self.bytes.is_empty())
     }
@@ -158,10 +173,6 @@ impl<'a> Table<'a> {
         for _ in 0..MAX_TITLE_LINES {
             let mut line = String::new();
             lines.append_to(&mut line)?;
-            ensure!(
-                !line.contains('\r'),
-                "{source} ends its lines with a carriage return alone; {ORIGINAL}"
-            );
             if let Some(header) = Header::parse(&line) {
                 return Ok(Self { lines, header });
             }

@@ -97,6 +97,10 @@ fn files_read_the_same_however_they_were_saved() {
             assert_eq!(imported(content, ""), expected, "{name}");
         }
     }
+    let clean = listing("tiles.txt");
+    for content in [clean.replace('\n', "\r"), clean.replace("] ", "]\u{a0}")] {
+        assert_eq!(imported(content, ""), imported(&clean, ""));
+    }
     let clean = listing("runs.json");
     let mut sorted: Value = serde_json::from_str(&clean).unwrap();
     sorted.sort_all_objects();

@@ -21,6 +21,7 @@ fn a_spreadsheets_dialect_reads_the_same() {
             .replace("2600000000000203", "2.600000000000203E+15")
             .replace("_Time", " time"))
         .into_bytes(),
+        text.replace('\n', "\r").into_bytes(),
         utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ] {
         let report = imported(&[("k.csv", bytes)]).json("report t.gpt");
