@@ -94,7 +94,7 @@ class Run:
         return before
 
     def event(self, head: str, track: str, times: str, args: str) -> str:
-        text = f'\n  {{\n    {head}, {track},\n    {times},\n'
+        text = f"\n  {{\n    {head}, {track},\n    {times},\n"
         text += f'    "args": {{\n      {args}\n    }}\n  }},'
         self.written += len(text)
         return text

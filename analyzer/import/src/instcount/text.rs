@@ -46,12 +46,12 @@ pub(super) fn has_header(content: &str) -> bool {
 
 /// `cut` hears of listings whose end is missing.
 pub(super) fn parse(content: &str, cut: &mut dyn FnMut(String)) -> Result<Vec<Kernel>> {
-    let mut listings = Vec::new();
     // Text that was copied from a web page has no-break spaces.
     let spaced = content
         .contains('\u{a0}')
         .then(|| content.replace('\u{a0}', " "));
     let lines = spaced.as_deref().unwrap_or(content).split_inclusive('\n');
+    let mut listings = Vec::new();
     for (number, line) in (1_u64..).zip(lines) {
         // A carriage return alone ends a line too, as in the program's progress bar.
         let read = |part| read_line(str::trim_end(part), &mut listings);
