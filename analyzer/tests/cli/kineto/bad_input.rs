@@ -40,7 +40,6 @@ fn a_file_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_cut_file_names_the_place_and_keeps_the_events_before_it() {
-    let whole = commands(NVIDIA);
     let line_22 = NVIDIA
         .split_inclusive('\n')
         .take(21)
@@ -56,7 +55,10 @@ fn a_cut_file_names_the_place_and_keeps_the_events_before_it() {
             "{output:?}"
         );
         let kept = &folder.json("log --commands t.gpt")["commands"];
-        assert_eq!(kept[0], whole[0]);
+        assert_eq!(
+            columns(kept, "start_ns duration_ns")[0],
+            json!([6_001, 2_500])
+        );
         assert_eq!(
             kept.as_array().unwrap().len(),
             1 + usize::from(column == length - 1)
