@@ -52,10 +52,23 @@ fn bucket_of(value: u64) -> usize {
     ((shift as usize) << PRECISION_BITS) + (value >> shift) as usize
 }
 
-fn middle_of(bucket: usize) -> u64 {
+/// The durations from `from` to `to`, both included, and how many there were.
+pub(crate) struct Bin {
+    pub from: u64,
+    pub to: u64,
+    pub count: u64,
+}
+
+/// A bucket's lowest value, and how many it holds.
+fn extent_of(bucket: usize) -> (u64, u64) {
     let shift = (bucket >> PRECISION_BITS).saturating_sub(1);
     let lowest = ((bucket - (shift << PRECISION_BITS)) as u64) << shift;
-    lowest + (1 << shift >> 1)
+    (lowest, 1 << shift)
+}
+
+fn middle_of(bucket: usize) -> u64 {
+    let (lowest, width) = extent_of(bucket);
+    lowest + width / 2
 }
 
 impl Histogram {
@@ -106,6 +119,23 @@ impl Histogram {
         for (bucket, carried) in other.carries {
             *self.carries.entry(bucket).or_default() += carried;
         }
+    }
+
+    /// The buckets, joined into at most `most` bins, without the empty ones.
+    pub(crate) fn bins(&self, most: usize) -> Vec<Bin> {
+        let step = self.counts.len().div_ceil(most).max(1);
+        let groups = (self.first..).step_by(step).zip(self.counts.chunks(step));
+        let bins = groups.map(|(first, lows)| {
+            let last = first + lows.len() - 1;
+            let (lowest, width) = extent_of(last);
+            let carried: u64 = self.carries.range(first..=last).map(|it| it.1).sum();
+            Bin {
+                from: extent_of(first).0.max(self.min),
+                to: (lowest + (width - 1)).min(self.max),
+                count: carried + lows.iter().copied().map(u64::from).sum::<u64>(),
+            }
+        });
+        bins.filter(|bin| bin.count > 0).collect()
     }
 
     pub(crate) fn finish(self) -> Option<Distribution> {
@@ -180,6 +210,13 @@ mod tests {
                 whole.merge(part);
             }
             values.sort_unstable();
+            let bins = whole.bins(32);
+            for bin in &bins {
+                let within = values.iter().filter(|it| (bin.from..=bin.to).contains(it));
+                assert_eq!(bin.count, within.count() as u64);
+            }
+            let binned: u64 = bins.iter().map(|bin| bin.count).sum();
+            assert!(binned == values.len() as u64 && bins.len() <= 32);
             let found = whole.finish().unwrap();
             assert_eq!(found.count, values.len() as u64);
             assert_eq!(

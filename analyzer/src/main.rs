@@ -14,6 +14,7 @@ mod diff;
 mod export;
 mod findings;
 mod histogram;
+mod html;
 mod import;
 mod info;
 mod input;
@@ -27,6 +28,7 @@ mod report;
 mod selection;
 mod stalls;
 mod table;
+mod view;
 
 use std::process::ExitCode;
 
@@ -49,6 +51,7 @@ const BAD_INPUT: u8 = 2;
 Examples:
   gprec -- ./app                  record trace.gpt
   ganalyze report trace.gpt       see where the time went
+  ganalyze view trace.gpt         see it in a browser
   ganalyze log trace.gpt | less   see every call
   ganalyze export trace.gpt --to perfetto -o trace.pftrace
 
@@ -57,6 +60,8 @@ Exit status: 0; 1 when `check` or `diff --fail-above` finds a fault; 2 for bad u
 enum Command {
     /// Health, time per device, hot kernels, hot API functions, transfers, and what to fix
     Report(report::Report),
+    /// Show the report, and the timeline, in a browser
+    View(view::View),
     /// Every call, or every command, in time order
     Log(log::Log),
     /// How often each basic block ran, with annotated source
@@ -113,6 +118,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Report(report) => report.run()?,
+        Command::View(view) => view.run()?,
         Command::Log(log) => log.run()?,
         Command::Blocks(blocks) => blocks.run()?,
         Command::Stalls(stalls) => stalls.run()?,

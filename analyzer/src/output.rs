@@ -5,23 +5,23 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use clap::Args;
+use clap::{Args, ValueEnum};
 
 use crate::input::Inputs;
 use crate::render::{self, Format};
 use crate::table::Document;
 
 #[derive(Args)]
-pub(crate) struct OutputOptions {
+pub(crate) struct OutputOptions<F: ValueEnum + Default + Send + Sync + 'static = Format> {
     /// How to print the result
     #[arg(long, value_enum, default_value_t)]
-    pub format: Format,
+    pub format: F,
     /// Write to this file, and not to standard output
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
-impl OutputOptions {
+impl<F: ValueEnum + Default + Send + Sync> OutputOptions<F> {
     pub(crate) fn is_file(&self) -> bool {
         self.output.is_some()
     }

@@ -18,6 +18,13 @@ pub(crate) enum Part<'a> {
     Table(Table<'a>),
 }
 
+/// What an analysis of the inside of kernels gives the HTML page.
+pub(crate) struct Inside<'a> {
+    pub overview: Document<'a>,
+    /// Each under its name, the busiest first.
+    pub kernels: Vec<(Value, Document<'a>)>,
+}
+
 /// Numbers carry their unit, by which they are scaled for people. Programs get them as they are.
 #[derive(Clone, Debug)]
 pub(crate) enum Value {
@@ -41,6 +48,8 @@ pub(crate) enum Value {
     Change(f64),
     /// Such as the trips of a loop for each entry.
     Mean(f64),
+    /// A share that people see as a bar, which in text is at most so many columns long.
+    Bar(f64, usize),
     Text(String),
     /// A kernel's or a command's name, which is shortened for people.
     Name(Arc<Name>),
@@ -76,6 +85,10 @@ impl Value {
             .into()
     }
 
+    pub(crate) fn bar(part: u128, whole: u128, columns: usize) -> Self {
+        Self::Bar(part as f64 / whole.max(part).max(1) as f64, columns)
+    }
+
     pub(crate) fn share(part: u128, whole: u128) -> Self {
         (whole > 0)
             .then(|| Self::Share(part as f64 / whole as f64))
@@ -94,6 +107,8 @@ impl From<Option<Value>> for Value {
 pub(crate) struct Column {
     pub key: Option<&'static str>,
     pub heading: Option<&'static str>,
+    /// What the HTML page draws from a column that no other format has.
+    pub figure: Option<&'static str>,
 }
 
 /// Rows are made as they are printed, so a table can be larger than memory.
@@ -177,6 +192,19 @@ impl<'a, Row: 'a> Layout<'a, Row> {
         self.add(None, Some(heading), cell)
     }
 
+    /// A column for the HTML page only, whose script knows it by `figure`.
+    pub(crate) fn figure<V: Into<Value>>(
+        self,
+        figure: &'static str,
+        cell: impl Fn(&Row) -> V + 'a,
+    ) -> Self {
+        let mut layout = self.add(None, None, cell);
+        if let Some(column) = layout.columns.last_mut() {
+            column.figure = Some(figure);
+        }
+        layout
+    }
+
     /// The columns that go with a kernel's name: its id, and its symbol if that was demangled.
     pub(crate) fn identity(self, name: impl Fn(&Row) -> &Name + Copy + 'a) -> Self {
         self.data("kernel_id", move |row| name(row).hex_id().map(Value::Text))
@@ -197,7 +225,11 @@ impl<'a, Row: 'a> Layout<'a, Row> {
         heading: Option<&'static str>,
         cell: impl Fn(&Row) -> V + 'a,
     ) -> Self {
-        self.columns.push(Column { key, heading });
+        self.columns.push(Column {
+            key,
+            heading,
+            figure: None,
+        });
         self.cells.push(Box::new(move |row| cell(row).into()));
         self
     }

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use rustc_hash::FxHashMap;
 
 pub(crate) use lines::LineTable;
-pub(crate) use source::read_source;
+pub(crate) use source::{Margins, excerpt, read_source};
 
 /// Instructions by their offset from a symbol.
 pub(crate) type Listing = BTreeMap<u64, String>;

@@ -1,23 +1,20 @@
 //! A kernel's source and assembly, line by line, each with its count and a heat bar.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use gprec_format::blockmap::Level;
+use gprec_format::blockmap::{Level, Place};
 
 use super::profile::{Instruction, Line, Profile};
+use crate::binary::{Margins, excerpt};
 use crate::names::ellipsize;
-use crate::render::units::{bar, count};
+use crate::render::units::count;
 use crate::table::{Layout, Part, Value};
 
 pub(super) const BAR_COLUMNS: usize = 10;
-const TEXT_COLUMNS: usize = 80;
 
 /// Of a longer kernel, people see the hottest lines or instructions unless they ask for all.
 const MAX_LISTED: usize = 120;
-
-/// So many lines are shown on either side of one that has a count.
-const CONTEXT_LINES: u32 = 2;
 
 pub(super) fn offset(offset: u64) -> Value {
     Value::Text(format!("{offset:#06x}"))
@@ -52,7 +49,7 @@ struct SourceRow {
 }
 
 /// A table for each file.
-pub(super) fn source<'a>(profile: &Profile<'a>, full: bool) -> Vec<Part<'a>> {
+pub(super) fn source<'a>(profile: &Profile<'a>, full: bool, margins: Margins) -> Vec<Part<'a>> {
     // Compilers hoist a part of a line out of its loop, so its first instruction says too little.
     let heat = |line: &Line| line.instructions.unwrap_or(line.count);
     let hottest = profile.lines.iter().map(heat).max().unwrap_or(0);
@@ -62,38 +59,17 @@ pub(super) fn source<'a>(profile: &Profile<'a>, full: bool) -> Vec<Part<'a>> {
     let table = |lines: &[Line]| {
         let first = lines[0].place;
         let text = profile.kernel.sources.get(first.file as usize);
-        let text = text
-            .and_then(Option::as_deref)
-            .map(|it| it.trim_start_matches('\u{feff}'));
-        let text: Vec<&str> = text.unwrap_or_default().lines().collect();
-        let context = if full { u32::MAX } else { CONTEXT_LINES };
-        let mut numbers: BTreeSet<u32> = lines.iter().map(|it| it.place.line).collect();
-        let mut listed_to = 0;
-        for line in lines.iter().map(|it| it.place.line) {
-            let last = line.saturating_add(context).min(text.len() as u32);
-            numbers.extend(line.saturating_sub(context).max(listed_to + 1)..=last);
-            listed_to = last;
-        }
-        let mut rows: Vec<SourceRow> = Vec::new();
-        for number in numbers {
-            let before = rows.last().and_then(|it| it.number);
-            if !text.is_empty() && before.is_some_and(|before| before + 1 < number) {
-                rows.push(SourceRow {
-                    number: None,
-                    line: None,
-                    text: Some("...".into()),
-                });
-            }
-            let own = text.get((number as usize).wrapping_sub(1));
-            let mut place = first;
-            place.line = number;
-            rows.push(SourceRow {
-                number: Some(number),
-                line: counted.get(&place).copied(),
-                text: own.map(|it| fit(&it.trim_end().replace('\t', "    "))),
+        let text = text.and_then(Option::as_deref).filter(|it| !it.is_empty());
+        let numbers = lines.iter().map(|it| it.place.line);
+        let rows = excerpt(text, numbers, margins)
+            .into_iter()
+            .map(|(number, text)| SourceRow {
+                number,
+                line: number.and_then(|line| counted.get(&Place { line, ..first }).copied()),
+                text,
             });
-        }
-        let absent = if text.is_empty() {
+        let rows: Vec<_> = rows.collect();
+        let absent = if text.is_none() {
             ", whose text is not at hand"
         } else {
             ""
@@ -103,7 +79,7 @@ pub(super) fn source<'a>(profile: &Profile<'a>, full: bool) -> Vec<Part<'a>> {
             .display("Count", |it| it.line.map(|it| Value::Count(it.count)))
             .display("Instructions", |it| it.line?.instructions.map(Value::Count))
             .display("", move |it| {
-                Value::Text(bar(it.line.as_ref().map_or(0, heat), hottest, BAR_COLUMNS))
+                Value::bar(it.line.as_ref().map_or(0, heat), hottest, BAR_COLUMNS)
             })
             .display("Source", |it| it.text.clone().map(Value::Text))
             .rows(
@@ -114,7 +90,7 @@ pub(super) fn source<'a>(profile: &Profile<'a>, full: bool) -> Vec<Part<'a>> {
     files.map(table).collect()
 }
 
-pub(super) fn assembly<'a>(profile: &Profile<'a>, full: bool) -> Part<'a> {
+pub(super) fn assembly<'a>(profile: &Profile<'a>, full: bool, columns: usize) -> Part<'a> {
     let is_code = |it: &&Instruction| full || !profile.blocks[it.block].is_padding;
     let code: Vec<Instruction> = profile.code.iter().filter(is_code).copied().collect();
     let hottest = code.iter().map(|it| it.count).max().unwrap_or(0);
@@ -127,16 +103,10 @@ pub(super) fn assembly<'a>(profile: &Profile<'a>, full: bool) -> Part<'a> {
         .display(lanes_heading(profile), |it| {
             Some(Value::mean(it.lanes?, it.count))
         })
-        .display("", move |it| {
-            Value::Text(bar(it.count, hottest, BAR_COLUMNS))
-        })
-        .display("Instruction", |it| {
+        .display("", move |it| Value::bar(it.count, hottest, BAR_COLUMNS))
+        .display("Instruction", move |it| {
             let words: Vec<&str> = it.text?.split_whitespace().collect();
-            Some(Value::Text(fit(&words.join(" "))))
+            Some(Value::Text(ellipsize(&words.join(" "), columns)))
         })
         .rows(&format!("Instructions{remark}"), chosen)
-}
-
-fn fit(text: &str) -> String {
-    ellipsize(text, TEXT_COLUMNS)
 }

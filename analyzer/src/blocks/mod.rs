@@ -20,16 +20,24 @@ use clap::{Args, ValueEnum};
 pub(crate) use divergence::{Divergence, Sign, divergences};
 pub(crate) use uncounted::anomalies;
 
+use crate::binary::Margins;
 use crate::console::warn;
+use crate::html;
 use crate::input::{Inputs, Paths};
 use crate::output::OutputOptions;
 use crate::render::Format;
 use crate::selection::Selection;
+use crate::table::{Inside, Part};
 use view::View;
 
 /// How many rows of a table people see, and of how many kernels the inside, unless they ask.
 const DEFAULT_ROWS: usize = 10;
 const DEFAULT_KERNELS: usize = 5;
+
+const MARGINS: Margins = Margins {
+    lines: 2,
+    columns: 80,
+};
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -107,6 +115,10 @@ impl Blocks {
                 detailed,
                 sort: self.sort.unwrap_or(Sort::Share),
                 full: self.full,
+                margins: Margins {
+                    lines: if self.full { u32::MAX } else { MARGINS.lines },
+                    ..MARGINS
+                },
             };
             view.document()
         } else {
@@ -136,4 +148,31 @@ pub(crate) fn flat(
     let hints = counts.hints().into_iter().chain(&counts.warnings).cloned();
     let uncounted = uncounted::sentences(&counts.uncounted, usize::MAX);
     Ok(hints.chain(uncounted).collect())
+}
+
+/// Shows the counts to the HTML page, if the traces have any.
+pub(crate) fn for_page<T>(
+    inputs: &Inputs,
+    selection: &Selection,
+    show: impl FnOnce(Inside) -> T,
+) -> Result<Option<T>> {
+    let mut counts = gather::gather(inputs, selection, false)?;
+    if counts.kernels.is_empty() && counts.uncounted.is_empty() {
+        return Ok(None);
+    }
+    let detailed = html::DETAILED_KERNELS.min(counts.kernels.len());
+    modules::fill_in(&mut counts.kernels[..detailed], inputs, true)?;
+    let view = View {
+        counts: &counts,
+        rows: html::DETAILED_ROWS,
+        detailed,
+        sort: Sort::Share,
+        full: false,
+        margins: html::MARGINS,
+    };
+    let mut inside = view.inside();
+    inside
+        .overview
+        .insert(0, Part::Prose(counts.warnings.clone()));
+    Ok(Some(show(inside)))
 }

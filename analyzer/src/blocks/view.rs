@@ -9,9 +9,10 @@ use super::gather::Counts;
 use super::listing::{self, BAR_COLUMNS};
 use super::profile::{Block, Branch, Loop, Profile};
 use super::{Sort, uncounted};
+use crate::binary::Margins;
 use crate::names::ellipsize;
-use crate::render::units::{bar, count, counted};
-use crate::table::{Document, Group, Layout, Part, Value};
+use crate::render::units::{count, counted};
+use crate::table::{Document, Group, Inside, Layout, Part, Value};
 
 const NAME_COLUMNS: usize = 70;
 const FILE_COLUMNS: usize = 28;
@@ -23,10 +24,17 @@ pub(super) struct View<'a> {
     pub detailed: usize,
     pub sort: Sort,
     pub full: bool,
+    pub margins: Margins,
 }
 
 impl<'a> View<'a> {
     pub(super) fn document(&self) -> Document<'a> {
+        let Inside { overview, kernels } = self.inside();
+        let details = kernels.into_iter().flat_map(|(_, parts)| parts);
+        overview.into_iter().chain(details).collect()
+    }
+
+    pub(super) fn inside(&self) -> Inside<'a> {
         let counts = self.counts;
         let entries = counts.entries().count();
         let launches: u128 = counts.entries().map(|(_, sum)| sum.launches).sum();
@@ -50,20 +58,22 @@ impl<'a> View<'a> {
             omitted: entries.saturating_sub(self.rows),
             ..Group::new("Kernels", profiles().take(self.rows))
         };
-        let mut document = vec![Part::Prose(opening), kernels().groups([overview])];
-        for profile in profiles().take(self.detailed) {
-            document.push(Part::Prose(heading(&profile)));
-            document.push(self.blocks(&profile));
-            document.extend(listing::source(&profile, self.full));
-            document.extend([
+        let details = |profile: Profile<'a>| {
+            let mut parts = vec![Part::Prose(heading(&profile)), self.blocks(&profile)];
+            parts.extend(listing::source(&profile, self.full, self.margins));
+            parts.extend([
                 self.loops(&profile),
                 self.branches(&profile),
                 self.never_ran(&profile),
                 self.mix(&profile),
-                listing::assembly(&profile, self.full),
+                listing::assembly(&profile, self.full, self.margins.columns),
             ]);
+            (Value::Name(Arc::clone(&profile.kernel.name)), parts)
+        };
+        Inside {
+            overview: vec![Part::Prose(opening), kernels().groups([overview])],
+            kernels: profiles().take(self.detailed).map(details).collect(),
         }
-        document
     }
 
     fn blocks(&self, profile: &Profile<'a>) -> Part<'a> {
@@ -84,7 +94,7 @@ impl<'a> View<'a> {
             })
             .display("Share", move |it| Value::share(it.item.weight(), whole))
             .display("", move |it| {
-                Value::Text(bar(it.item.weight(), whole, BAR_COLUMNS))
+                Value::bar(it.item.weight(), whole, BAR_COLUMNS)
             })
             .groups([group])
     }
@@ -138,7 +148,7 @@ impl<'a> View<'a> {
             .display("Opcode", |it| Value::text(it.0))
             .display("Executed", |it| Value::Count(it.1))
             .display("Share", move |it| Value::share(it.1, whole))
-            .display("", move |it| Value::Text(bar(it.1, whole, BAR_COLUMNS)))
+            .display("", move |it| Value::bar(it.1, whole, BAR_COLUMNS))
             .groups([Group::top("Instruction mix", opcodes, self.rows)])
     }
 }

@@ -12,8 +12,9 @@ use gprec_format::Kind;
 use crate::console::warn;
 use crate::input::{Input, Inputs, Paths};
 use crate::output::OutputOptions;
-use crate::selection::Selection;
-use tally::Tally;
+use crate::selection::{Selection, Window};
+use crate::table::{Document, Part};
+use tally::{Kernel, Tally};
 
 /// How many kernels people see, unless they ask.
 const DEFAULT_KERNELS: usize = 10;
@@ -51,31 +52,17 @@ impl Counters {
         let (window, format) = (self.selection.window()?, self.output.format);
         let inputs = Inputs::find(&self.paths)?;
         let output = self.output.open(&inputs)?;
-        let (mut tally, mut warnings, mut absences) = (Tally::default(), Vec::new(), Vec::new());
-        let analysis = |input: &Input| {
-            let tally = Tally::of(input, window);
-            let warnings: Vec<_> = complaints(input).chain(input.warning()).collect();
-            (tally, warnings, absence(input))
-        };
-        inputs.analyze(analysis, |(its_tally, its_warnings, absence)| {
-            tally.merge(its_tally);
-            warnings.extend(its_warnings);
-            absences.push(absence);
-        })?;
-        warnings.dedup();
+        let Gathered {
+            kernels,
+            warnings,
+            absence,
+        } = gather(&inputs, window, &self.selection, self.sort)?;
         warnings.iter().for_each(warn);
-        if let Some(absences) = absences.into_iter().collect::<Option<Vec<_>>>() {
-            bail!("{}", absences[0]);
+        if let Some(absence) = absence {
+            bail!("{absence}");
         }
-
-        let mut kernels = tally.into_kernels();
-        kernels.retain(|kernel| self.selection.keeps_kernel(&kernel.name));
         if kernels.is_empty() {
             warn("--kernels, --start and --end leave no launch with counters");
-        }
-        kernels.sort_by(|a, b| a.name.cmp(&b.name));
-        if let Sort::Launches = self.sort {
-            kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.launches));
         }
         let top = match self.top {
             Some(top) => top.get(),
@@ -104,6 +91,54 @@ pub(crate) fn flat(
     kernels.sort_by(|a, b| a.name.cmp(&b.name));
     take(view::document(&kernels, usize::MAX))?;
     Ok(warnings)
+}
+
+/// Shows the counters to the HTML page, if the traces have any.
+pub(crate) fn for_page<T>(
+    inputs: &Inputs,
+    selection: &Selection,
+    show: impl FnOnce(Document) -> T,
+) -> Result<Option<T>> {
+    let Gathered {
+        kernels, warnings, ..
+    } = gather(inputs, selection.window()?, selection, Sort::Launches)?;
+    let mut document = view::document(&kernels, usize::MAX);
+    document.insert(0, Part::Prose(warnings));
+    Ok((!kernels.is_empty()).then(|| show(document)))
+}
+
+struct Gathered {
+    kernels: Vec<Kernel>,
+    warnings: Vec<String>,
+    /// Why there are no counters, if no trace has any.
+    absence: Option<String>,
+}
+
+fn gather(inputs: &Inputs, window: Window, selection: &Selection, sort: Sort) -> Result<Gathered> {
+    let (mut tally, mut warnings, mut absences) = (Tally::default(), Vec::new(), Vec::new());
+    let analysis = |input: &Input| {
+        let tally = Tally::of(input, window);
+        let warnings: Vec<_> = complaints(input).chain(input.warning()).collect();
+        (tally, warnings, absence(input))
+    };
+    inputs.analyze(analysis, |(its_tally, its_warnings, absence)| {
+        tally.merge(its_tally);
+        warnings.extend(its_warnings);
+        absences.push(absence);
+    })?;
+    warnings.dedup();
+    let mut kernels = tally.into_kernels();
+    kernels.retain(|kernel| selection.keeps_kernel(&kernel.name));
+    kernels.sort_by(|a, b| a.name.cmp(&b.name));
+    if let Sort::Launches = sort {
+        kernels.sort_by_key(|kernel| std::cmp::Reverse(kernel.launches));
+    }
+    let absences = absences.into_iter().collect::<Option<Vec<_>>>();
+    Ok(Gathered {
+        kernels,
+        warnings,
+        absence: absences.and_then(|all| all.into_iter().next()),
+    })
 }
 
 /// What the recorder said about counters that it did not read.

@@ -1,7 +1,7 @@
 //! `ganalyze export`: traces in the formats of other tools.
 
 #[cfg(feature = "perfetto")]
-mod perfetto;
+pub(crate) mod perfetto;
 #[cfg(feature = "frames")]
 mod tables;
 

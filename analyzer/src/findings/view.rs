@@ -27,7 +27,15 @@ impl Findings {
             .data("title", |it| Value::text(&it.title))
             .data("evidence", |it| Value::text(&it.evidence))
             .data("advice", |it| Value::text(&it.advice))
-            .data("saving_ns", |it| it.saving_ns.map(Value::duration));
+            .data("saving_ns", |it| it.saving_ns.map(Value::duration))
+            .figure("id", |it| Value::text(it.id))
+            .figure("title", |it| Value::text(&it.title))
+            .figure("evidence", |it| Value::text(&it.evidence))
+            .figure("advice", |it| Value::text(&it.advice))
+            .figure("saving", |it| Value::Text(self.saving(it)))
+            .figure("share", |it| {
+                Some(Value::share(it.saving_ns?.into(), self.covered_ns.into()))
+            });
         parts.push(table.rows("", &self.list));
         parts
     }

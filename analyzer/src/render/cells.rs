@@ -72,15 +72,15 @@ impl<'a> Grid<'a> {
     }
 }
 
-fn is_numeric(value: &Value) -> bool {
+pub(crate) fn is_numeric(value: &Value) -> bool {
     !matches!(
         value,
-        Value::Bool(_) | Value::Text(_) | Value::Name(_) | Value::List(_)
+        Value::Bool(_) | Value::Bar(..) | Value::Text(_) | Value::Name(_) | Value::List(_)
     )
 }
 
 /// Shortens names, and tags the different kernels that would then look the same.
-struct Labels {
+pub(crate) struct Labels {
     columns: usize,
     /// Each name's short form, and its place among the names that have that form.
     short: FxHashMap<Arc<Name>, (String, usize)>,
@@ -88,7 +88,7 @@ struct Labels {
 }
 
 impl Labels {
-    fn new(columns: usize) -> Self {
+    pub(crate) fn new(columns: usize) -> Self {
         Self {
             columns,
             short: FxHashMap::default(),
@@ -96,7 +96,7 @@ impl Labels {
         }
     }
 
-    fn meet(&mut self, name: &Arc<Name>) -> (String, usize) {
+    pub(crate) fn meet(&mut self, name: &Arc<Name>) -> (String, usize) {
         let entry = self.short.entry(Arc::clone(name)).or_insert_with(|| {
             let short = name.short(self.columns - TAG_COLUMNS);
             let namesakes = self.namesakes.entry(short.clone()).or_default();
@@ -117,7 +117,7 @@ impl Labels {
         }
     }
 
-    fn cell(&mut self, value: &Value) -> String {
+    pub(crate) fn cell(&mut self, value: &Value) -> String {
         match value {
             Value::Null | Value::Object(_) => "-".into(),
             Value::Bool(true) => "yes".into(),
@@ -132,6 +132,7 @@ impl Labels {
             Value::Share(share) => format!("{:.1}%", share * 100.0),
             Value::Change(change) => format!("{:+.1}%", change * 100.0),
             Value::Mean(mean) => format!("{mean:.1}"),
+            Value::Bar(share, columns) => units::bar(*share, *columns),
             Value::Text(text) => ellipsize(&printable(text), self.columns),
             Value::Name(name) => self.label(name),
             Value::List(items) => {

@@ -68,7 +68,7 @@ fn write_table(table: Table, indent: &str, out: &mut dyn Write) -> io::Result<()
     write!(out, "\n{indent}]")
 }
 
-pub(super) fn write_value(value: &Value, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write_value(value: &Value, out: &mut dyn Write) -> io::Result<()> {
     match value {
         Value::Null => write!(out, "null"),
         Value::Bool(truth) => write!(out, "{truth}"),
@@ -82,6 +82,7 @@ pub(super) fn write_value(value: &Value, out: &mut dyn Write) -> io::Result<()> 
         | Value::Change(number)
         | Value::Mean(number)
         | Value::Number(number) => Ok(serde_json::to_writer(out, number)?),
+        Value::Bar(share, _) => Ok(serde_json::to_writer(out, share)?),
         Value::Text(text) => write_string(text, out),
         Value::Name(name) => write_string(name.text(), out),
         Value::Object(fields) => {

@@ -11,6 +11,9 @@ use std::io::{self, Write};
 
 use clap::ValueEnum;
 
+pub(crate) use cells::{Labels, is_numeric};
+pub(crate) use json::write_value as write_json;
+
 use crate::table::Document;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]

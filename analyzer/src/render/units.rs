@@ -63,10 +63,9 @@ pub(crate) fn time(ns: u64) -> String {
     format!("{}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000)
 }
 
-/// `part` of `whole` as a bar, to an eighth of a column. Only nothing has no bar.
-pub(crate) fn bar(part: u128, whole: u128, columns: usize) -> String {
-    let share = part as f64 / whole.max(part).max(1) as f64;
-    let eighths = ((share * 8.0 * columns as f64).round() as usize).max(usize::from(part > 0));
+/// A share as a bar, to an eighth of a column. Only nothing has no bar.
+pub(crate) fn bar(share: f64, columns: usize) -> String {
+    let eighths = ((share * 8.0 * columns as f64).round() as usize).max(usize::from(share > 0.0));
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 

@@ -11,7 +11,7 @@ use super::fold::{Failures, FunctionKey, Tallies, Tally, fold};
 use super::health::Health;
 use super::ranges::RangeSummary;
 use super::ranks::{Imbalance, Rank};
-use crate::histogram::Distribution;
+use crate::histogram::{Bin, Distribution};
 use crate::input::{Input, Inputs};
 use crate::marks::MARKS;
 use crate::names::Name;
@@ -61,6 +61,8 @@ pub(crate) struct Figures {
     pub failures: Failures,
     /// Of the calls that are timed, if any is.
     pub times: Option<Distribution>,
+    /// Their histogram, if it was asked for.
+    pub bins: Vec<Bin>,
     pub untimed: BTreeMap<Outcome, u128>,
     pub bytes: u128,
     pub bytes_per_second: Option<f64>,
@@ -69,7 +71,13 @@ pub(crate) struct Figures {
 
 impl Figures {
     /// `None` if nothing was counted.
-    fn new(name: String, kernel_id: Option<u64>, tally: Tally) -> Option<Self> {
+    fn new(
+        name: String,
+        kernel_id: Option<u64>,
+        tally: Tally,
+        bins: Option<usize>,
+    ) -> Option<Self> {
+        let bins = bins.map_or(Vec::new(), |most| tally.durations.bins(most));
         let times = tally.durations.finish();
         let calls = times.map_or(0, |it| it.count.into()) + tally.untimed.values().sum::<u128>();
         (calls > 0).then(|| Self {
@@ -78,6 +86,7 @@ impl Figures {
             errors: tally.errors,
             failures: tally.failures,
             times,
+            bins,
             untimed: tally.untimed,
             bytes: tally.bytes,
             marked: tally.marked,
@@ -128,14 +137,20 @@ impl DeviceSummary {
 }
 
 impl Summary {
-    pub(super) fn gather(inputs: &Inputs, window: Window) -> Result<Self> {
+    /// With `bins`, each row keeps a histogram of at most so many.
+    pub(super) fn gather(inputs: &Inputs, window: Window, bins: Option<usize>) -> Result<Self> {
         let mut devices = Vec::<DeviceSummary>::new();
         let mut functions = Tallies::default();
         let mut health = Vec::<Health>::new();
         let mut ranges = RangeSummary::default();
         let mut ranks = Vec::new();
         inputs.analyze(
-            |input| (RangeSummary::of(input, window), summarize(input, window)),
+            |input| {
+                (
+                    RangeSummary::of(input, window),
+                    summarize(input, window, bins),
+                )
+            },
             |(own_ranges, (own_devices, own_functions, own_health))| {
                 ranges = own_ranges.merge(std::mem::take(&mut ranges));
                 ranks.extend(rank_of(&own_devices));
@@ -152,7 +167,7 @@ impl Summary {
             Some(FunctionSummary {
                 api: key.api,
                 backend: key.backend,
-                figures: Figures::new(key.name, None, tally)?,
+                figures: Figures::new(key.name, None, tally, bins)?,
             })
         });
         Ok(Self {
@@ -182,13 +197,17 @@ fn rank_of(devices: &[DeviceSummary]) -> Option<Rank> {
 }
 
 /// A trace's histograms of commands end here, so that many traces take little more than one.
-fn summarize(input: &Input, window: Window) -> (Vec<DeviceSummary>, Tallies<FunctionKey>, Health) {
+fn summarize(
+    input: &Input,
+    window: Window,
+    bins: Option<usize>,
+) -> (Vec<DeviceSummary>, Tallies<FunctionKey>, Health) {
     let (totals, busy) = fold(input, window);
     let new_device = |&id: &DeviceId| DeviceSummary::new(input, id);
     let known = input.directory.devices.keys().chain(busy.keys());
     let mut devices: BTreeMap<_, _> = known.map(|id| (*id, new_device(id))).collect();
     for (key, tally) in totals.commands.drain() {
-        let figures = Figures::new(key.name, key.kernel_id, tally);
+        let figures = Figures::new(key.name, key.kernel_id, tally, bins);
         let device = devices.entry(key.device).or_insert_with_key(new_device);
         let kind = key.kind;
         (device.commands).extend(figures.map(|figures| CommandSummary { kind, figures }));

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 use gprec_format::{CommandKind, Device};
 
 use super::summary::{DeviceSummary, Figures, FunctionSummary, Summary};
-use crate::histogram::Distribution;
+use crate::histogram::{Bin, Distribution};
 use crate::marks::MARKS;
 use crate::names::ellipsize;
 use crate::selection::Selection;
@@ -145,6 +145,7 @@ impl<'a> View<'a> {
             .data("p25_ns", time(|it| it.p25))
             .data("p50_ns", time(|it| it.p50))
             .column("max_ns", "Max", time(|it| it.max))
+            .figure("histogram", histogram)
             .column("bytes_per_second", "Bandwidth", |it| {
                 it.figures.bytes_per_second.map(Value::BytesPerSecond)
             })
@@ -186,6 +187,7 @@ impl<'a> View<'a> {
             .column("p50_ns", "p50", time(|it| it.p50))
             .column("p99_ns", "p99", time(|it| it.p99))
             .column("max_ns", "Max", time(|it| it.max))
+            .figure("histogram", histogram)
             .groups(groups)
     }
 
@@ -249,6 +251,7 @@ fn launches<'a>(layout: Layout<'a, CommandRow<'a>>) -> Layout<'a, CommandRow<'a>
         .column("p50_ns", "p50", time(|it| it.p50))
         .column("p99_ns", "p99", time(|it| it.p99))
         .column("max_ns", "Max", time(|it| it.max))
+        .figure("histogram", histogram)
 }
 
 fn name<Owner>(row: &Row<Owner>) -> Value {
@@ -261,6 +264,12 @@ fn total<Owner>(row: &Row<Owner>) -> Option<Value> {
 
 fn share<Owner>(row: &Row<Owner>) -> Option<Value> {
     Some(Value::share(row.figures.times?.total, row.whole_ns))
+}
+
+fn histogram<Owner>(row: &Row<Owner>) -> Option<Value> {
+    let bins = &row.figures.bins;
+    let numbers = |bin: &Bin| Value::List([bin.from, bin.to, bin.count].map(Value::count).into());
+    (!bins.is_empty()).then(|| Value::List(bins.iter().map(numbers).collect()))
 }
 
 fn time<Owner>(pick: fn(Distribution) -> u64) -> impl Fn(&Row<Owner>) -> Option<Value> {

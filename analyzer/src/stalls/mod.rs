@@ -4,6 +4,7 @@ mod absence;
 mod gather;
 mod hotspots;
 mod intel;
+mod page;
 mod place;
 mod profile;
 mod ranges;
@@ -18,6 +19,7 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 
 pub(crate) use hotspots::{Hotspot, hotspots};
+pub(crate) use page::for_page;
 
 use crate::console::warn;
 use crate::input::{Inputs, Paths};

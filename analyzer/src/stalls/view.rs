@@ -3,14 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use super::Sort;
 use super::profile::{Counts, Kernel, Place};
-use super::reasons::UNKNOWN;
+use super::reasons::{UNKNOWN, Vendor};
 use super::sites::keep_top;
 use crate::binary::read_source;
 use crate::names::ellipsize;
-use crate::render::units::{bar, counted};
+use crate::render::units::counted;
 use crate::table::{Document, Group, Layout, Part, Value};
 
 const NO_KERNEL: &str = "(no kernel)";
@@ -29,15 +30,31 @@ pub(super) struct View<'a> {
 }
 
 /// Some of a kernel's samples.
-struct Row<'a> {
-    kernel: &'a Kernel,
-    label: Value,
-    line: Option<u32>,
-    counts: Counts,
+pub(super) struct Row<'a> {
+    pub kernel: &'a Kernel,
+    pub label: Value,
+    pub line: Option<u32>,
+    pub counts: Counts,
 }
 
 impl<'a> View<'a> {
-    pub(super) fn document(&self, overflowed: bool, mut hints: BTreeSet<String>) -> Document<'a> {
+    pub(super) fn document(&self, overflowed: bool, hints: BTreeSet<String>) -> Document<'a> {
+        let (mut document, detailed) = self.overview(overflowed, hints);
+        for kernel in detailed {
+            document.extend([reasons(kernel), self.lines(kernel), self.code(kernel)]);
+        }
+        let legend = self.sampled_reasons().into_iter();
+        let legend = legend.map(|(vendor, reason)| format!("{reason}: {}", vendor.explain(reason)));
+        document.push(Part::Prose(legend.collect()));
+        document
+    }
+
+    /// The opening and the table of kernels, with the kernels to look inside.
+    pub(super) fn overview(
+        &self,
+        overflowed: bool,
+        mut hints: BTreeSet<String>,
+    ) -> (Document<'a>, Vec<&'a Kernel>) {
         let (named, unmatched): (Vec<_>, Vec<_>) =
             self.kernels.iter().partition(|it| it.name.is_some());
         let samples: u128 = self.kernels.iter().map(|it| it.counts.total()).sum();
@@ -82,7 +99,7 @@ impl<'a> View<'a> {
             omitted: named.len().saturating_sub(self.rows),
             ..Group::new("Kernels", listed)
         };
-        let mut document = vec![
+        let document = vec![
             Part::Prose(opening),
             layout("kernel", samples).groups([overview]),
         ];
@@ -90,11 +107,7 @@ impl<'a> View<'a> {
         let mut inside: Vec<&Kernel> = named.into_iter().take(self.detailed).collect();
         let least = inside.last().map_or(0, |kernel| kernel.counts.total());
         inside.extend(unmatched.iter().filter(|it| it.counts.total() >= least));
-        for kernel in inside {
-            document.extend([reasons(kernel), self.lines(kernel), self.code(kernel)]);
-        }
-        document.push(Part::Prose(self.legend()));
-        document
+        (document, inside)
     }
 
     fn lines(&self, kernel: &'a Kernel) -> Part<'a> {
@@ -112,7 +125,7 @@ impl<'a> View<'a> {
         self.table(kernel, "source line", rows, key, label)
     }
 
-    fn code(&self, kernel: &'a Kernel) -> Part<'a> {
+    pub(super) fn code(&self, kernel: &'a Kernel) -> Part<'a> {
         // AMD's samples have no address, so there the line is what tells twins apart.
         let key = |it: &'a Place| (it.offset.or(it.address), it.line, it.instruction.as_deref());
         let label = |(offset, line, text): (Option<u64>, Option<u32>, Option<&str>)| {
@@ -154,8 +167,8 @@ impl<'a> View<'a> {
         layout(heading, kernel.counts.total()).groups([Group { omitted, ..group }])
     }
 
-    /// A line for each reason that was sampled, the commonest first.
-    fn legend(&self) -> Vec<String> {
+    /// The commonest first.
+    pub(super) fn sampled_reasons(&self) -> Vec<(Vendor, &'a str)> {
         let mut reasons: BTreeMap<_, u128> = BTreeMap::new();
         for kernel in self.kernels {
             for (reason, samples) in kernel.named(&kernel.counts).filter(|it| it.1 > 0) {
@@ -165,13 +178,13 @@ impl<'a> View<'a> {
         let mut reasons: Vec<_> = reasons.into_iter().collect();
         reasons.sort_by_key(|&((vendor, _), samples)| (vendor, Reverse(samples)));
         (reasons.into_iter())
-            .map(|((vendor, reason), _)| format!("{reason}: {}", vendor.explain(reason)))
+            .map(|((vendor, reason), _)| (vendor, &**reason))
             .collect()
     }
 }
 
 impl<'a> Row<'a> {
-    fn of_kernel(kernel: &'a Kernel) -> Self {
+    pub(super) fn of_kernel(kernel: &'a Kernel) -> Self {
         let name = kernel.name.clone();
         Self {
             kernel,
@@ -195,7 +208,16 @@ impl<'a> Row<'a> {
         Value::share(self.stalls().map(|it| u128::from(it.1)).sum(), known)
     }
 
-    fn main_stall(&self) -> Option<Value> {
+    pub(super) fn by_reason(&self) -> Value {
+        let counts = self.kernel.named(&self.counts).filter(|it| it.1 > 0);
+        Value::Object(
+            counts
+                .map(|it| (Arc::clone(it.0), Value::count(it.1)))
+                .collect(),
+        )
+    }
+
+    pub(super) fn main_stall(&self) -> Option<Value> {
         let (reason, samples) = self.stalls().min_by_key(|it| Reverse(it.1))?;
         let percent = 100.0 * samples as f64 / self.counts.total() as f64;
         Some(Value::Text(format!("{reason} {percent:.0}%")))
@@ -204,31 +226,31 @@ impl<'a> Row<'a> {
 
 /// Shares are of `whole`.
 fn layout<'a>(heading: &'static str, whole: u128) -> Layout<'a, Row<'a>> {
-    Layout::<Row>::new("")
+    Layout::<Row>::new(heading)
         .display(heading, |row| row.label.clone())
         .display("line", |row| row.line.map(Value::id))
         .display("samples", |row| Value::Count(row.counts.total()))
         .display("share", move |row| Value::share(row.counts.total(), whole))
         .display("", move |row| {
-            Value::Text(bar(row.counts.total(), whole, BAR_COLUMNS))
+            Value::bar(row.counts.total(), whole, BAR_COLUMNS)
         })
+        .figure("reasons", Row::by_reason)
         .display("stalled", Row::stalled)
         .shown_if(heading == "kernel")
         .display("main stall", Row::main_stall)
 }
 
-fn reasons(kernel: &Kernel) -> Part<'_> {
+pub(super) fn reasons(kernel: &Kernel) -> Part<'_> {
     let whole = kernel.counts.total();
     let rows = kernel.named(&kernel.counts).filter(|it| it.1 > 0);
     let mut rows: Vec<(&str, u128)> = rows.map(|it| (&**it.0, it.1.into())).collect();
     rows.sort_by_key(|row| Reverse(row.1));
-    Layout::<(&str, u128)>::new("")
+    Layout::<(&str, u128)>::new("reasons")
         .display("reason", |row| Value::text(row.0))
         .display("samples", |row| Value::Count(row.1))
         .display("share", move |row| Value::share(row.1, whole))
-        .display("", move |row| {
-            Value::Text(bar(row.1, whole, REASON_BAR_COLUMNS))
-        })
+        .display("", move |row| Value::bar(row.1, whole, REASON_BAR_COLUMNS))
+        .figure("meaning", |row| Value::text(kernel.vendor.explain(row.0)))
         .rows(&title(kernel, "reason"), rows)
 }
 

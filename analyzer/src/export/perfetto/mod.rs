@@ -6,7 +6,7 @@ mod size;
 mod slices;
 mod tracks;
 
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
@@ -20,6 +20,7 @@ use crate::names::Name;
 use crate::output::Output;
 use crate::selection::{Selection, Window};
 use flows::Launches;
+pub(crate) use size::advice;
 use slices::Painter;
 use tracks::{Numbering, Tracks};
 
@@ -27,20 +28,11 @@ pub(super) fn export(paths: &Paths, selection: &Selection, path: &Path) -> Resul
     let window = selection.window()?;
     let inputs = Inputs::find(paths)?;
     let output = Output::create(path, &inputs)?;
-    size::advice(&inputs, window)?.into_iter().for_each(warn);
-    let mut warnings = Vec::new();
-    let mut slices = 0;
+    advice(&inputs, window)?.into_iter().for_each(warn);
+    let (mut slices, mut warnings) = (0, Vec::new());
     output.write(|out| {
-        let mut timeline = Timeline::new(out)?;
-        let mut numbering = Numbering::default();
-        for source in inputs.sources() {
-            let input = [inputs.open(source)?];
-            let mut tracks = Tracks::new(&mut timeline, &mut numbering, &input[0]);
-            counters::draw(&mut tracks, &input, window, selection)?;
-            slices += draw(Painter::new(tracks), &input, window, selection)?;
-            warnings.extend(input[0].warning());
-        }
-        Ok(timeline.finish()?)
+        (slices, warnings) = write(&inputs, window, selection, out)?;
+        Ok(())
     })?;
     inputs.progress.hide();
     warnings.into_iter().for_each(warn);
@@ -48,6 +40,27 @@ pub(super) fn export(paths: &Paths, selection: &Selection, path: &Path) -> Resul
         say("the timeline is empty; `ganalyze report` says what was recorded, and when");
     }
     Ok(())
+}
+
+/// Returns the number of slices, and what the traces have lost.
+pub(crate) fn write(
+    inputs: &Inputs,
+    window: Window,
+    selection: &Selection,
+    out: &mut dyn Write,
+) -> Result<(u64, Vec<String>)> {
+    let (mut slices, mut warnings) = (0, Vec::new());
+    let mut timeline = Timeline::new(out)?;
+    let mut numbering = Numbering::default();
+    for source in inputs.sources() {
+        let input = [inputs.open(source)?];
+        let mut tracks = Tracks::new(&mut timeline, &mut numbering, &input[0]);
+        counters::draw(&mut tracks, &input, window, selection)?;
+        slices += draw(Painter::new(tracks), &input, window, selection)?;
+        warnings.extend(input[0].warning());
+    }
+    timeline.finish()?;
+    Ok((slices, warnings))
 }
 
 /// Draws whatever overlaps the window, and returns the number of slices.

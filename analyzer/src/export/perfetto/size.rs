@@ -14,7 +14,7 @@ const MAX_SLICES: f64 = 4e6;
 /// A chunk's time range and its rows, which are taken to be spread evenly over it.
 type Extent = (u64, u64, u32);
 
-pub(super) fn advice(inputs: &Inputs, window: Window) -> Result<Option<String>> {
+pub(crate) fn advice(inputs: &Inputs, window: Window) -> Result<Option<String>> {
     let mut extents = Vec::new();
     for source in inputs.sources() {
         let input = inputs.open(source)?;

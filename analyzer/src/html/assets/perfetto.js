@@ -1,0 +1,61 @@
+// Handing the timeline to Perfetto's UI. It runs in the browser, so the trace is uploaded nowhere.
+
+const TIMELINE_FILE = 'timeline.pftrace';
+const PERFETTO_PATIENCE_MS = 60_000;
+
+const toast = h('div.toast', { role: 'status' });
+
+function announce(text) {
+  replace(toast, text && [h('span', {}, sentence(text)), button('Close', () => announce(''))]);
+}
+
+/** The UI misses what is sent before it has loaded, so it is asked until it answers. */
+function perfettoReady(tab, origin) {
+  return new Promise((resolve, reject) => {
+    const listener = new AbortController();
+    const deadline = Date.now() + PERFETTO_PATIENCE_MS;
+    const end = (settle) => {
+      clearInterval(timer);
+      listener.abort();
+      settle();
+    };
+    const fail = (why) => end(() => reject(new Error(why)));
+    const timer = setInterval(() => {
+      if (tab.closed) fail('Perfetto\'s tab was closed.');
+      else if (Date.now() > deadline) fail(`No Perfetto UI answered at ${origin}. Offline, give \`--perfetto-ui\` the address of a copy.`);
+      else tab.postMessage('PING', '*');
+    }, 100);
+    addEventListener('message', (event) => {
+      if (event.source === tab && event.origin === origin && event.data === 'PONG') end(resolve);
+    }, { signal: listener.signal });
+  });
+}
+
+async function fetchTimeline(part) {
+  const response = await fetch(`${TIMELINE_FILE}?${part}`).catch(() => {
+    throw new Error('`ganalyze view` has stopped; start it again.');
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response.arrayBuffer();
+}
+
+async function openInPerfetto(about, part) {
+  // A browser opens a tab only while the click is fresh, so this comes first.
+  const tab = open(about.perfetto_ui);
+  if (!tab) return announce('The browser blocked Perfetto\'s tab. Allow pop-ups for this page.');
+  announce('Preparing the timeline…');
+  try {
+    const { origin } = new URL(about.perfetto_ui);
+    const [buffer] = await Promise.all([fetchTimeline(part), perfettoReady(tab, origin)]);
+    tab.postMessage({ perfetto: { buffer, title: about.trace, fileName: TIMELINE_FILE } }, origin, [buffer]);
+    announce('');
+  } catch (error) {
+    tab.close();
+    announce(error.message);
+  }
+}
+
+/** `part` is 'START-END' in nanoseconds, or empty for all. */
+function perfettoButton(label, about, part) {
+  return button(label, () => openInPerfetto(about, part), { class: 'primary' });
+}

@@ -1,0 +1,154 @@
+// One group of rows: a table that sorts, filters and unfolds, or a listing of code.
+
+const FIRST_ROWS = 10;
+const MORE_ROWS = 200;
+const CODE_HEADINGS = ['Source', 'Instruction', 'instruction'];
+
+const textOf = (cell) => (Array.isArray(cell) ? cell[0] : cell?.label ?? (cell === true ? 'yes' : cell === false ? 'no' : cell ?? ''));
+const isName = (cell) => cell?.label !== undefined;
+
+class Grid {
+  /** `key` is that of the group's table. */
+  constructor(key, { is: { title, columns }, items, cut }) {
+    Object.assign(this, { key, title, cut, rows: items, matching: items, opened: new Set(), order: null });
+    this.all = columns.map((column, at) => ({ ...column, at }));
+    // A stall bar shows the reasons and the share in one.
+    this.columns = this.all.filter((column) => column.kind !== 'reasons');
+    this.isListing = key === 'source' || key === 'code';
+    this.limit = this.isListing ? Infinity : FIRST_ROWS;
+    this.hottest = greatest(items.map((row) => this.cell(row, 'kind', 'bar') ?? 0)) || 1;
+  }
+
+  cell(row, property, value) {
+    return row[this.all.find((column) => column[property] === value)?.at];
+  }
+
+  /** Keeps the rows that have all the words, and returns their number. */
+  filter(words) {
+    const texts = this.all.filter((column) => column.kind === 'text');
+    const has = (row) => {
+      const cells = texts.flatMap(({ at }) => [textOf(row[at]), row[at]?.name, row[at]?.id]);
+      const text = cells.join(' ').toLowerCase();
+      return words.every((word) => text.includes(word));
+    };
+    this.matching = words.length ? this.rows.filter(has) : this.rows;
+    if (this.body) this.draw();
+    return this.matching.length;
+  }
+
+  /** It is built when it is first shown. */
+  element() {
+    if (this.root) return this.root;
+    this.headings = this.columns.map((column) => this.heading(column));
+    this.body = h('tbody');
+    this.foot = h('div.foot');
+    const table = h('table', { 'aria-label': this.title }, h('thead', {}, h('tr', {}, this.headings)), this.body);
+    this.root = h('div.group', { 'data-key': this.key, class: this.isListing ? 'listing' : null },
+      this.title && h('h3', {}, this.title),
+      h('div.scroll', { tabindex: this.isListing ? 0 : null }, table),
+      this.foot);
+    this.draw();
+    return this.root;
+  }
+
+  heading(column) {
+    const text = capital(column.heading ?? { histogram: 'Durations', meaning: 'Meaning' }[column.kind] ?? '');
+    const sorts = text && !this.isListing && this.rows.length > 1 && ['text', 'number'].includes(column.kind);
+    return h(text ? 'th' : 'td', { scope: text ? 'col' : null, class: column.kind }, sorts ? button(text, () => this.sort(column)) : text);
+  }
+
+  /** Numbers start with the largest, and texts with A. */
+  sort(column) {
+    const sign = this.order?.column === column ? -this.order.sign : column.kind === 'number' ? -1 : 1;
+    this.order = { column, sign };
+    this.headings.forEach((heading, at) => {
+      heading.ariaSort = this.columns[at] === column ? (sign > 0 ? 'ascending' : 'descending') : null;
+    });
+    this.draw();
+  }
+
+  sorted() {
+    if (!this.order) return this.matching;
+    const { column: { at, kind }, sign } = this.order;
+    const collator = new Intl.Collator('en', { numeric: true });
+    const compare = (a, b) => (kind === 'number' ? a[1] - b[1] : collator.compare(textOf(a), textOf(b)));
+    // What is not known comes last either way.
+    return [...this.matching].sort(({ [at]: a }, { [at]: b }) => (a === null || b === null ? (a === null) - (b === null) : sign * compare(a, b)));
+  }
+
+  draw() {
+    const shown = this.sorted().slice(0, this.limit);
+    replace(this.body, shown.map((row) => [this.row(row), this.opened.has(row) && this.details(row)]));
+    const rest = this.matching.length - shown.length;
+    const show = (limit) => () => {
+      this.limit = limit;
+      this.draw();
+      this.foot.querySelector('button')?.focus({ preventScroll: limit > FIRST_ROWS });
+    };
+    replace(this.foot,
+      rest > 0 && button(rest > MORE_ROWS ? `Show ${MORE_ROWS} more of ${count(rest)}` : `Show ${count(rest)} more`, show(this.limit + MORE_ROWS)),
+      !this.isListing && shown.length > FIRST_ROWS && button('Show fewer', show(FIRST_ROWS)),
+      cutNote(this.cut, 'row'));
+  }
+
+  row(row) {
+    const heat = this.isListing ? (this.cell(row, 'kind', 'bar') ?? 0) / this.hottest : 0;
+    const cells = this.columns.map((column) => {
+      const kind = CODE_HEADINGS.includes(column.heading) ? 'code' : column.kind;
+      return h('td', { class: kind }, this.content(row, column));
+    });
+    const element = h('tr', { style: heat ? { '--heat': heat } : null }, cells);
+    if (this.cell(row, 'kind', 'histogram') || row[0]?.name) this.unfold(element, row);
+    return element;
+  }
+
+  content(row, { at, kind, key, heading }) {
+    const cell = row[at];
+    if (cell === null) return this.isListing || kind !== 'number' ? '' : h('span.unknown', { title: 'not known' }, '–');
+    if (kind === 'histogram') return sparkHistogram(cell);
+    if (kind === 'bar') return cell > 0 && this.bar(row, cell / this.hottest);
+    if (key === 'errors') return h(cell[1] ? 'span.errors' : 'span.unknown', {}, cell[0]);
+    if (key === 'share' || heading === 'Of total') return h('span.share', { style: { '--share': along(Math.min(cell[1], 1)) } }, cell[0]);
+    if (kind === 'number') return cell[0];
+    return h(isName(cell) || key === 'name' ? 'span.name' : 'span', { title: textOf(cell).length > 30 && !this.isListing ? cell.name ?? textOf(cell) : null }, textOf(cell));
+  }
+
+  bar(row, length) {
+    const reasons = this.cell(row, 'kind', 'reasons');
+    if (reasons) return stallBar(length, reasons);
+    return h('span.bar', { style: { width: along(length), background: this.key === 'reasons' ? reasonColour(row[0]) : '' } });
+  }
+
+  /** Makes the row's name a button that shows its details. */
+  unfold(element, row) {
+    const first = element.firstChild;
+    const toggle = h('button.unfold', { type: 'button', 'aria-expanded': String(this.opened.has(row)) }, [...first.childNodes]);
+    first.append(toggle);
+    element.classList.add('unfolds');
+    element.addEventListener('click', (event) => {
+      if (!toggle.contains(event.target) && String(getSelection())) return;
+      if (this.opened.delete(row)) {
+        element.nextSibling.remove();
+      } else {
+        this.opened.add(row);
+        element.after(this.details(row));
+      }
+      toggle.ariaExpanded = this.opened.has(row);
+    });
+  }
+
+  details(row) {
+    const bins = this.cell(row, 'kind', 'histogram');
+    const marks = ['p50', 'p99'].map((label) => [label, this.cell(row, 'key', `${label}_ns`)?.[1]]);
+    const { name, id } = row[0] ?? {};
+    return h('tr.details', {}, h('td', { colspan: this.columns.length }, h('div.unfolded', {},
+      (name || id) && h('dl', {},
+        h('dt', {}, 'Name'), h('dd.whole', {}, name ?? textOf(row[0])),
+        id && [h('dt', {}, 'Kernel id'), h('dd', {}, id)]),
+      bins && histogram(bins, marks.filter(([, ns]) => ns !== undefined)))));
+  }
+}
+
+function cutNote(cut, noun) {
+  return cut > 0 && h('p.cut', {}, `Left out of this page: ${counted(cut, `more ${noun}`)}.`);
+}
