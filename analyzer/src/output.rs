@@ -21,7 +21,7 @@ pub(crate) struct OutputOptions<F: ValueEnum + Default + Send + Sync + 'static =
     output: Option<PathBuf>,
 }
 
-impl<F: ValueEnum + Default + Send + Sync> OutputOptions<F> {
+impl<F: ValueEnum + Default + Send + Sync + 'static> OutputOptions<F> {
     pub(crate) fn is_file(&self) -> bool {
         self.output.is_some()
     }

@@ -22,6 +22,7 @@ mod level_zero_stalls;
 mod level_zero_work;
 mod loaders;
 mod names;
+mod page;
 mod processes;
 mod queues;
 mod ranks;

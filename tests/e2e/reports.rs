@@ -4,7 +4,7 @@ use std::fs;
 
 use gprec_tests::{C, Job, Report, Runtime, Trace, assert_mentions};
 
-fn heat() -> Job {
+pub(crate) fn heat() -> Job {
     Job::new(C::program("demo/heat.c").args(["-lOpenCL", "-lm"]).build()).on(Runtime::Pocl)
 }
 

@@ -72,7 +72,7 @@ fn section(key: &str, parts: Vec<Node>) -> Node {
 
 /// The opening and the single values make the overview. Later prose introduces the next table.
 fn sections_of(report: Document) -> Vec<Node> {
-    let mut sections = vec![("overview", Vec::new())];
+    let mut sections: Vec<(&str, Vec<Node>)> = vec![("overview", Vec::new())];
     let (mut waiting, mut is_opening) = (Vec::new(), true);
     for part in report {
         is_opening &= matches!(part, Part::Prose(_));

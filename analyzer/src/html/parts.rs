@@ -52,8 +52,9 @@ pub(super) fn node(part: Part) -> Option<Node> {
 /// Documents of which the reader sees one at a time.
 pub(super) fn panels(documents: Vec<(Value, Document)>) -> Option<Node> {
     let mut labels = labels(documents.iter().map(|it| &it.0));
-    let panel =
-        |(name, parts)| Node::new(&json!({ "name": cell(&name, &mut labels) }), nodes(parts));
+    let panel = |(name, parts): (Value, Document)| {
+        Node::new(&json!({ "name": cell(&name, &mut labels) }), nodes(parts))
+    };
     list(
         json!({ "type": "panels" }),
         documents.into_iter().map(panel).collect(),

@@ -122,7 +122,7 @@ impl Lane {
 
 /// `None` if nothing in the window has a time.
 pub(super) fn section(inputs: &Inputs, mut window: Window) -> Result<Option<Node>> {
-    let mut wall_ns = 0;
+    let mut wall_ns = 0_u64;
     let end = |input: &Input| input.wall_ns().map(|ns| ns + input.source.offset_ns);
     inputs.analyze(end, |end| wall_ns = wall_ns.max(end.unwrap_or(0)))?;
     window.end_ns = window.end_ns.min(wall_ns);

@@ -10,6 +10,7 @@ mod fixture;
 mod health;
 mod importing;
 mod kineto;
+mod html;
 mod log;
 mod names;
 #[cfg(feature = "perfetto")]

@@ -1,4 +1,4 @@
-// The top of the page: health, the main figures, and findings.
+// The top of the page: health and the main figures, and the findings.
 
 /** The rows of a report's table as objects, by their columns' keys or else their headings. */
 function recordsOf(section, key) {
@@ -50,4 +50,25 @@ function overview(sections) {
       call && tile('Hottest API function', call.total_ns[0], textOf(call.name))),
     scope.map(prose),
     cutNote(own.cut, 'part'));
+}
+
+/** The first is open. */
+function findings(section) {
+  // The prose after the opening repeats the table.
+  const [opening, ...notes] = section.items[0].items;
+  const list = recordsOf(section, 'findings');
+  const entry = ({ id, title, evidence, advice, saving, share }, at) => h('li', {}, h('details.finding', { open: at === 0 ? '' : null },
+    h('summary', {},
+      h('b', {}, title),
+      h('span.saving', {}, capital(saving), share !== undefined && share !== null && h('span.gauge', { style: { '--share': along(share) } }))),
+    h('dl', {},
+      h('dt', {}, 'Evidence'), h('dd', {}, sentence(evidence)),
+      h('dt', {}, 'Advice'), h('dd', {}, sentence(advice), ' ', h('span.rule', {}, id)))));
+  return {
+    tools: list.length > 0 && h('span.hint', {}, capital(opening.replace(/^Findings[,:] /, ''))),
+    body: h('div.parts', {},
+      list.length ? h('ol.findings', {}, list.map(entry)) : h('p', {}, 'No rule found a fault.'),
+      notes.map((note) => h('p.hint', {}, sentence(note.replace(/^- /, '')))),
+      cutNote(section.cut, 'part')),
+  };
 }

@@ -24,6 +24,8 @@ function contentOf(section, sections, about) {
   switch (section.is.key) {
     case 'overview':
       return { body: overview(sections) };
+    case 'findings':
+      return findings(section);
     case 'timeline':
       return {
         body: new Timeline(section, about).element,

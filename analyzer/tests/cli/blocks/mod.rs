@@ -10,7 +10,11 @@ use gprec_format::{BlockCounts, BlockMap, Invocation, ProcessId};
 use crate::fixture::Recording;
 
 /// Writes a map, and a chunk of launches 1 us apart.
-fn write(recording: &mut Recording, map: KernelMap, buffers: impl IntoIterator<Item = Buffer>) {
+pub(crate) fn write(
+    recording: &mut Recording,
+    map: KernelMap,
+    buffers: impl IntoIterator<Item = Buffer>,
+) {
     let map = map.finish().unwrap();
     let rows = (1..).zip(buffers).map(|(number, buffer)| Invocation {
         correlation: Some(number),

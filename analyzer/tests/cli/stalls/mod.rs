@@ -94,7 +94,7 @@ fn loaded(ranges: impl Into<Vec<CodeRange>>) -> CodeRanges {
     }
 }
 
-fn summed(api: Api, reasons: &str, kernels: impl Into<Vec<SampledKernel>>) -> PcSamples {
+pub(crate) fn summed(api: Api, reasons: &str, kernels: impl Into<Vec<SampledKernel>>) -> PcSamples {
     PcSamples {
         process: ProcessId(0),
         api,

@@ -1,0 +1,143 @@
+//! The page's figures are those of the other formats, or follow from the trace by arithmetic.
+
+use gprec_format::{CommandKind, DeviceId};
+use serde_json::{Value, json};
+
+use super::{data, items, rows, section};
+use crate::fixture::*;
+use crate::stalls::{complaint, testdata};
+
+fn numbers(list: &Value) -> Vec<u64> {
+    serde_json::from_value(list.clone()).unwrap()
+}
+
+/// Three ranks that start apart, whose commands overlap and come in chunks that do too.
+fn ranks() -> Folder {
+    let (folder, mut random) = (Folder::new(), fastrand::Rng::with_seed(1));
+    for rank in 0..3 {
+        let mut trace = folder.record(&format!("{rank}.gpt"), Some(rank), u64::from(rank) * 70_001);
+        for _ in 0..4 {
+            trace.commands((0..200).map(|_| {
+                let (start, duration) = (random.u64(..1_000_000), 1 << random.u32(..13));
+                let mut command = match random.usize(..5) {
+                    0 => other(CommandKind::HostToDevice, 64, start, duration),
+                    1 => other(CommandKind::Marker, 0, start, duration),
+                    name => kernel(&format!("k{name}"), start, start, duration),
+                };
+                command.0.device = DeviceId(random.u32(..2));
+                command
+            }));
+        }
+        trace.calls((0..50).map(|at| call("clFinish", at * 20_000, random.u64(..9000))));
+        trace.finish();
+    }
+    folder
+}
+
+#[test]
+fn tables_histograms_and_the_timeline_agree_with_json() {
+    let folder = ranks();
+    for options in ["", " --start 300us --end 777us --kernels k[23] --sort p99"] {
+        let report = folder.json(&format!("report .{options}"));
+        let page = data(&folder.text(&format!("report . --format html{options}")));
+        for (place, key) in [
+            ("devices", "devices"),
+            ("kernels", "kernels"),
+            ("api", "api"),
+            ("transfers", "transfers"),
+            ("ranks", "ranks"),
+            ("ranks", "imbalance"),
+        ] {
+            let (shown, all) = (
+                rows(section(&page, place), key),
+                report[key].as_array().unwrap(),
+            );
+            assert_eq!(shown.len(), all.len(), "{key}");
+            for (shown, row) in shown.iter().zip(all) {
+                let cells = shown.as_object().unwrap().iter();
+                let figures =
+                    cells.filter(|(name, cell)| cell.is_array() && row.get(name).is_some());
+                assert!(figures.clone().count() >= 3, "{shown}");
+                figures.for_each(|(name, cell)| assert_eq!(cell[1], row[name], "{key} {name}"));
+                if let Some(bins) = shown["histogram"].as_array() {
+                    assert_eq!(
+                        row["calls"],
+                        bins.iter().map(|it| numbers(it)[2]).sum::<u64>()
+                    );
+                }
+            }
+        }
+        let lanes = items(section(&page, "timeline"))
+            .iter()
+            .filter(|it| it["host"] == false);
+        let busy: Value = lanes
+            .map(|it| json!([numbers(&it["busy"]).iter().sum::<u64>()]))
+            .collect();
+        assert_eq!(busy, select(&report["devices"], "busy_ns"));
+    }
+}
+
+#[test]
+fn a_step_of_the_timeline_has_the_time_that_falls_in_it() {
+    let folder = Folder::with(|trace| {
+        trace.status.time_ns = 100_000;
+        trace.calls([call("outer", 0, 150), call("nested", 10, 20)]);
+        trace.commands([
+            kernel("long", 0, 50, 200),
+            kernel("short", 0, 240, 20),
+            other(CommandKind::Fill, 8, 230, 100),
+        ]);
+    });
+    let page = data(&folder.text("report t.gpt --format html"));
+    let timeline = section(&page, "timeline");
+    assert_eq!(timeline["is"]["step"], 100);
+    let [host, device] = items(timeline) else {
+        panic!("{timeline}");
+    };
+    assert_eq!(numbers(&host["busy"])[..3], [100, 50, 0]);
+    assert_eq!(numbers(&device["kernels"])[..5], [50, 100, 60, 0, 0]);
+    assert_eq!(numbers(&device["busy"])[..5], [50, 100, 100, 30, 0]);
+    assert_eq!(device["names"], json!(["long", "clEnqueueOther"]));
+}
+
+#[test]
+fn stalls_and_counters_from_a_gpu_agree_with_their_commands() {
+    let folder = Folder::new();
+    for name in ["stalls.gpt", "counters.gpt"] {
+        std::fs::write(folder.path(name), testdata(&format!("cuda-kernels/{name}"))).unwrap();
+    }
+    let page = data(&folder.text("report stalls.gpt --format html"));
+    let kernels = rows(section(&page, "stalls"), "kernel");
+    let reasons = kernels
+        .iter()
+        .flat_map(|it| it["reasons"].as_object().unwrap().values());
+    let samples: u64 = reasons.map(|it| it.as_u64().unwrap()).sum();
+    assert_eq!(folder.json("stalls stalls.gpt")["samples"], samples);
+
+    let page = data(&folder.text("report counters.gpt --format html"));
+    let counters = rows(section(&page, "counters"), "counters");
+    let means: Value = counters
+        .iter()
+        .map(|it| json!([it["counter"], it["mean"][1]]))
+        .collect();
+    assert_eq!(
+        means,
+        select(
+            &folder.json("counters counters.gpt")["counters"],
+            "counter mean"
+        )
+    );
+}
+
+#[test]
+fn only_the_report_is_a_page() {
+    let folder = Folder::with(|_| {});
+    assert_says(
+        &folder.text("report t.gpt --format html"),
+        &["Health: complete"],
+    );
+    assert_says(
+        &complaint(&folder, "log t.gpt --format html", 2),
+        &["text, json, csv, md]"],
+    );
+}
