@@ -1,12 +1,11 @@
 // The top of the page: health and the main figures, and the findings.
 
-/** The rows of a report's table as objects, by their columns' keys or else their headings. */
-function recordsOf(section, key) {
-  const groups = (section?.items ?? []).filter((part) => isTable(part, key)).flatMap((part) => part.items);
-  return groups.flatMap(({ is: { columns }, items }) => {
-    const named = (cell, at) => [columns[at].key ?? columns[at].heading ?? columns[at].kind, cell];
-    return items.map((row) => Object.fromEntries(row.map(named)));
-  });
+const tableOf = (section, key) => section?.items.find((part) => isTable(part, key));
+
+/** A group's rows as objects, by their columns' keys, or else their headings or kinds. */
+function recordsOf({ is: { columns }, items }) {
+  const named = (cell, at) => [columns[at].key ?? columns[at].heading ?? columns[at].kind, cell];
+  return items.map((row) => Object.fromEntries(row.map(named)));
 }
 
 function fieldsOf(section, key) {
@@ -29,26 +28,31 @@ function tile(label, value, remark) {
   return h('div.tile', {}, h('dt', {}, label), h('dd.value', {}, value), remark && h('dd.remark', { title: remark }, remark));
 }
 
-/** The record with the greatest value under `key`. */
-function highest(records, key) {
-  const known = records.filter((record) => record[key]);
-  return known.reduce((best, record) => (record[key][1] > best[key][1] ? record : best), known[0]);
+/** The record with the greatest value under `key`, unless it may be one that was left out. */
+function highest(table, key) {
+  if (!table || table.cut) return undefined;
+  const value = (record) => record[key]?.[1] ?? -1;
+  const groups = table.items.map(recordsOf);
+  const falls = (records) => records.every((record, at) => at === 0 || value(record) <= value(records[at - 1]));
+  if (table.items.some((group, at) => group.cut && !falls(groups[at]))) return undefined;
+  return groups.flat().filter((record) => record[key]).sort((a, b) => value(b) - value(a))[0];
 }
 
-function overview(sections) {
+function overview(sections, about) {
   const own = sections.get('overview');
   const [health, wall] = [fieldsOf(own, 'health'), fieldsOf(own, '').wall_ns];
   const [faults, ...scope] = own.items.filter((part) => part.is.type === 'prose');
-  const [devices, kernels, functions] = ['devices', 'kernels', 'api'].map((key) => recordsOf(sections.get(key), key));
+  const [devices, kernels, functions] = ['devices', 'kernels', 'api'].map((key) => tableOf(sections.get(key), key));
   const [device, kernel, call] = [highest(devices, 'Of total'), highest(kernels, 'total_ns'), highest(functions, 'total_ns')];
   return h('div.parts', {},
     faults?.items.length > 0 && [healthBanner(health, faults.items), cutNote(faults.cut, 'line')],
     h('dl.tiles', {},
-      wall && tile('Total time', wall[0], health.commands_submitted && counted(health.commands_submitted[1], 'command')),
-      device && tile(devices.length > 1 ? 'Busiest device' : 'Device busy', device['Of total'][0], device.Device),
+      wall?.[1] > 0 && tile('Total time', wall[0], health.commands_submitted && counted(health.commands_submitted[1], 'command')),
+      device && tile(devices.items[0].items.length > 1 ? 'Busiest device' : 'Device busy', device['Of total'][0], device.Device),
       kernel && tile('Hottest kernel', kernel.total_ns[0], textOf(kernel.name)),
-      call && tile('Hottest API function', call.total_ns[0], textOf(call.name))),
-    scope.map(prose),
+      call && tile(about.traces > 1 ? 'Hottest call, all traces' : 'Hottest API function', call.total_ns[0], textOf(call.name))),
+    // The total time has its tile.
+    scope.map(({ items, cut }) => prose({ items: items.map((text) => text.replace(/^Total time: [^;]*(; |$)/, '')), cut })),
     cutNote(own.cut, 'part'));
 }
 
@@ -56,7 +60,7 @@ function overview(sections) {
 function findings(section) {
   // The prose after the opening repeats the table.
   const [opening, ...notes] = section.items[0].items;
-  const list = recordsOf(section, 'findings');
+  const list = tableOf(section, 'findings')?.items.flatMap(recordsOf) ?? [];
   const entry = ({ id, title, evidence, advice, saving, share }, at) => h('li', {}, h('details.finding', { open: at === 0 ? '' : null },
     h('summary', {},
       h('b', {}, title),

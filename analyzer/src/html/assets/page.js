@@ -18,12 +18,12 @@ const SECTIONS = new Map([
   ['devices', ['Devices']],
 ]);
 
-const titleOf = (key) => SECTIONS.get(key)?.[0] ?? capital(key);
+const titleOf = (key) => SECTIONS.get(key)?.[0] ?? key.replace(/^./, capital);
 
 function contentOf(section, sections, about) {
   switch (section.is.key) {
     case 'overview':
-      return { body: overview(sections) };
+      return { body: overview(sections, about) };
     case 'findings':
       return findings(section);
     case 'timeline':
@@ -47,7 +47,7 @@ function sectionElement(section, sections, about) {
 
 function masthead(about) {
   const facts = [
-    about.traces > 1 ? `${about.trace} and ${counted(about.traces - 1, 'other trace')}` : about.trace,
+    about.traces > 1 ? `${about.trace} and ${counted(about.traces - 1, 'other trace')}` : about.command && about.trace,
     about.host,
     about.started?.replace('T', ' ').replace('Z', ' UTC'),
   ];
@@ -60,7 +60,7 @@ function themeButton() {
   const { dataset } = document.documentElement;
   const system = matchMedia('(prefers-color-scheme: dark)');
   const other = () => ((dataset.theme ?? (system.matches ? 'dark' : 'light')) === 'dark' ? 'light' : 'dark');
-  const label = () => replace(toggle, `${capital(other())} theme`);
+  const label = () => replace(toggle, `◐ ${capital(other())}`, h('span', {}, ' theme'));
   const toggle = button('', () => {
     dataset.theme = other();
     label();
@@ -82,7 +82,7 @@ function navigation(elements) {
   };
   for (const event of ['scroll', 'hashchange', 'load']) addEventListener(event, follow, { passive: true });
   const logo = plot(16, 16, svg('path', { d: 'M1 2h9v3H1zm3 4.5h11v3H4zM2 11h6v3H2z' }));
-  return h('nav', { 'aria-label': 'Sections' }, h('div.brand', {}, logo, 'gprec'), h('div.links', {}, links), themeButton());
+  return h('nav', { 'aria-label': 'Sections' }, h('div.brand', {}, logo, h('span', {}, 'gprec')), h('div.links', {}, links), themeButton());
 }
 
 function footer(sections, about) {
@@ -91,7 +91,7 @@ function footer(sections, about) {
   const entry = ({ is: { key } }) => h('li', {}, h('a', { href: `#${key}` }, titleOf(key)), ': ', h('code', {}, cure(key)), ' has the rest.');
   const cut = sections.filter(isCut);
   return h('footer', {},
-    cut.length > 0 && h('div.cuts', {}, h('p', {}, 'To stay under 2 MB, this page leaves out parts of these sections.'), h('ul', {}, cut.map(entry))),
+    cut.length > 0 && h('div.cuts', {}, h('p', {}, 'This page stays under 2 MB, and leaves out parts of these sections.'), h('ul', {}, cut.map(entry))),
     h('p', {}, `Made by ganalyze ${about.version}. Names over 2,000 bytes lose their middle. Press `, h('kbd', {}, '/'), ' to search.'));
 }
 

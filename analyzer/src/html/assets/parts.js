@@ -2,6 +2,8 @@
 
 /** More groups than this are chosen from a list. */
 const STACKED_GROUPS = 4;
+/** Tables of blocks with no more columns than this stand side by side. */
+const NARROW_COLUMNS = 5;
 
 const isTable = (part, key) => part.is.type === 'table' && (key === undefined || part.is.key === key);
 
@@ -18,18 +20,25 @@ function picker(label, options, choose) {
 
 function tableView({ is: { key }, items, cut }) {
   const grids = items.map((group) => new Grid(key, group));
+  // Stalls are shares of a whole kernel, and are drawn against its hottest line in any file.
+  const scale = greatest(grids.map((grid) => grid.hottest));
+  for (const grid of grids) {
+    if (scale > 0 && (!grid.isListing || grid.all.some((column) => column.kind === 'reasons'))) grid.scale = scale;
+  }
+  if (key === 'source') grids.sort((a, b) => b.hottest - a.hottest);
+  const isNarrow = grids.every((grid) => !grid.isListing && grid.columns.length <= NARROW_COLUMNS) && ['blocks', 'mix'].includes(key);
   const shown = h('div.groups');
-  const element = h('div.table', { 'data-key': key }, shown, cutNote(cut, 'table'));
+  const element = h('div.table', { class: isNarrow ? 'narrow' : null }, shown, cutNote(cut, 'table'));
   const filter = (words) => {
     const numbers = grids.map((grid) => grid.filter(words));
     const found = grids.filter((_, at) => numbers[at] > 0 || !words.length);
     element.hidden = !found.length && !cut;
-    if (found.length <= STACKED_GROUPS) {
+    if (found.length <= (key === 'counters' ? 1 : STACKED_GROUPS)) {
       replace(shown, found.map((grid) => grid.element()));
     } else {
       const chosen = h('div.chosen', {}, found[0].element());
       const choose = (at) => replace(chosen, found[at].element());
-      replace(shown, picker(counted(found.length, 'table'), found.map((grid) => grid.title), choose), chosen);
+      replace(shown, picker(`One of ${count(found.length)}`, found.map((grid) => grid.title), choose), chosen);
     }
     return sum(numbers);
   };
@@ -40,8 +49,8 @@ function panelsView({ items, cut }) {
   const shown = h('div.panel');
   let [words, view] = [[], null];
   const choose = (at) => {
-    // The source is what most readers come for.
-    const rank = (part) => (part.is.type === 'prose' ? 0 : isTable(part, 'source') ? 1 : 2);
+    // The listings are what most readers come for.
+    const rank = (part) => (part.is.type === 'prose' ? 0 : isTable(part, 'source') || isTable(part, 'code') ? 1 : 2);
     view = partsView({ ...items[at], items: [...items[at].items].sort((a, b) => rank(a) - rank(b)) });
     view.filter(words);
     replace(shown, view.element);

@@ -6,6 +6,7 @@ const CODE_HEADINGS = ['Source', 'Instruction', 'instruction'];
 
 const textOf = (cell) => (Array.isArray(cell) ? cell[0] : cell?.label ?? (cell === true ? 'yes' : cell === false ? 'no' : cell ?? ''));
 const isName = (cell) => cell?.label !== undefined;
+const gauged = (text, share) => h('span.share', { style: { '--share': along(Math.min(share, 1)) } }, text);
 
 class Grid {
   /** `key` is that of the group's table. */
@@ -14,9 +15,14 @@ class Grid {
     this.all = columns.map((column, at) => ({ ...column, at }));
     // A stall bar shows the reasons and the share in one.
     this.columns = this.all.filter((column) => column.kind !== 'reasons');
+    this.columns.sort((a, b) => (a.kind === 'histogram') - (b.kind === 'histogram'));
     this.isListing = key === 'source' || key === 'code';
-    this.limit = this.isListing ? Infinity : FIRST_ROWS;
-    this.hottest = greatest(items.map((row) => this.cell(row, 'kind', 'bar') ?? 0)) || 1;
+    // A button for a few more rows would take as much room as they do.
+    this.least = this.isListing || items.length <= FIRST_ROWS + 2 ? items.length : FIRST_ROWS;
+    this.limit = this.least;
+    this.hottest = greatest(items.map((row) => this.cell(row, 'kind', 'bar') ?? 0));
+    // The share that a full bar stands for.
+    this.scale = 1;
   }
 
   cell(row, property, value) {
@@ -28,7 +34,8 @@ class Grid {
     const texts = this.all.filter((column) => column.kind === 'text');
     const has = (row) => {
       const cells = texts.flatMap(({ at }) => [textOf(row[at]), row[at]?.name, row[at]?.id]);
-      const text = cells.join(' ').toLowerCase();
+      // Counters have their kernel's name above them.
+      const text = [...cells, this.key === 'counters' ? this.title : ''].join(' ').toLowerCase();
       return words.every((word) => text.includes(word));
     };
     this.matching = words.length ? this.rows.filter(has) : this.rows;
@@ -44,11 +51,18 @@ class Grid {
     this.foot = h('div.foot');
     const table = h('table', { 'aria-label': this.title }, h('thead', {}, h('tr', {}, this.headings)), this.body);
     this.root = h('div.group', { 'data-key': this.key, class: this.isListing ? 'listing' : null },
-      this.title && h('h3', {}, this.title),
+      this.title && this.title !== titleOf(this.key) && h('h3', {}, this.title),
       h('div.scroll', { tabindex: this.isListing ? 0 : null }, table),
       this.foot);
     this.draw();
+    if (this.isListing) requestAnimationFrame(() => this.showHottest());
     return this.root;
+  }
+
+  showHottest() {
+    const row = this.body.rows[this.matching.findIndex((row) => this.cell(row, 'kind', 'bar') === this.hottest)];
+    const box = this.root.querySelector('.scroll');
+    if (row && row.offsetTop > box.clientHeight * 0.8) box.scrollTop = row.offsetTop - box.clientHeight / 3;
   }
 
   heading(column) {
@@ -83,16 +97,16 @@ class Grid {
     const show = (limit) => () => {
       this.limit = limit;
       this.draw();
-      this.foot.querySelector('button')?.focus({ preventScroll: limit > FIRST_ROWS });
+      this.foot.querySelector('button')?.focus({ preventScroll: limit > this.least });
     };
     replace(this.foot,
       rest > 0 && button(rest > MORE_ROWS ? `Show ${MORE_ROWS} more of ${count(rest)}` : `Show ${count(rest)} more`, show(this.limit + MORE_ROWS)),
-      !this.isListing && shown.length > FIRST_ROWS && button('Show fewer', show(FIRST_ROWS)),
+      shown.length > this.least && button('Show fewer', show(this.least)),
       cutNote(this.cut, 'row'));
   }
 
   row(row) {
-    const heat = this.isListing ? (this.cell(row, 'kind', 'bar') ?? 0) / this.hottest : 0;
+    const heat = this.isListing ? (this.cell(row, 'kind', 'bar') ?? 0) / this.scale : 0;
     const cells = this.columns.map((column) => {
       const kind = CODE_HEADINGS.includes(column.heading) ? 'code' : column.kind;
       return h('td', { class: kind }, this.content(row, column));
@@ -106,11 +120,21 @@ class Grid {
     const cell = row[at];
     if (cell === null) return this.isListing || kind !== 'number' ? '' : h('span.unknown', { title: 'not known' }, '–');
     if (kind === 'histogram') return sparkHistogram(cell);
-    if (kind === 'bar') return cell > 0 && this.bar(row, cell / this.hottest);
+    if (kind === 'bar') return cell > 0 && this.bar(row, cell / this.scale);
     if (key === 'errors') return h(cell[1] ? 'span.errors' : 'span.unknown', {}, cell[0]);
-    if (key === 'share' || heading === 'Of total') return h('span.share', { style: { '--share': along(Math.min(cell[1], 1)) } }, cell[0]);
+    if (key === 'share' || heading === 'Of total') return gauged(...cell);
+    if (key === 'mean' && this.cell(row, 'key', 'unit') === 'percent') return gauged(cell[0], cell[1] / 100);
+    if (heading === 'From mean') return this.deviation(cell, at);
     if (kind === 'number') return cell[0];
-    return h(isName(cell) || key === 'name' ? 'span.name' : 'span', { title: textOf(cell).length > 30 && !this.isListing ? cell.name ?? textOf(cell) : null }, textOf(cell));
+    return h(isName(cell) || key === 'name' || key === 'counter' ? 'span.name' : 'span', { title: textOf(cell).length > 30 && !this.isListing ? cell.name ?? textOf(cell) : null }, textOf(cell));
+  }
+
+  /** A bar to either side of the middle. A full one is the largest deviation, or a quarter. */
+  deviation([text, change], at) {
+    this.widest ??= greatest([0.25, ...this.rows.map((row) => Math.abs(row[at]?.[1] ?? 0))]);
+    const end = 0.5 + change / this.widest / 2;
+    const style = { '--from': along(Math.min(end, 0.5)), '--to': along(Math.max(end, 0.5)), '--tone': change > 0 ? 'var(--hot)' : 'var(--kernels)' };
+    return h('span.share.deviation', { style }, text);
   }
 
   bar(row, length) {

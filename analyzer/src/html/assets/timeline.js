@@ -1,13 +1,15 @@
 // The utilisation chart: a lane for each host and device, a cursor, and a part to select.
 
 /** More lanes than this are drawn thin. */
-const TALL_LANES = 6;
+const TALL_LANES = 4;
+
+const doing = (lane) => (lane.host ? 'in calls' : 'busy');
 
 class Timeline {
   constructor({ is: { start, end, step }, items, cut }, about) {
-    Object.assign(this, { start, end, step, about, lanes: items, cursor: 0, lane: 0, anchor: null, selection: null });
+    Object.assign(this, { start, end, step, about, lanes: items, cursor: 0, lane: 0, anchor: null });
     this.steps = Math.ceil((end - start) / step);
-    this.shares = items.map(() => h('span.busy'));
+    this.shares = items.map((lane) => h('span.busy', { 'data-doing': doing(lane) }));
     this.plots = items.map((lane) => this.draw(lane));
     this.line = h('div.cursor', { hidden: '' });
     this.band = h('div.band', { hidden: '' });
@@ -24,7 +26,7 @@ class Timeline {
       onpointerleave: () => this.rest(),
       onblur: () => this.rest(),
       onkeydown: (event) => this.type(event),
-    }, this.plots, this.band, this.line);
+    }, this.plots, h('div.veil', {}, this.band), this.line);
     const label = (lane, at) => h('div.label', { title: this.nameOf(lane) },
       h('span.who', {}, lane.owner && h('b', {}, lane.owner, ' '), lane.name), this.shares[at]);
     this.element = h('div.timeline', { class: items.length > TALL_LANES ? 'thin' : null },
@@ -94,7 +96,7 @@ class Timeline {
     restyle(this.line, { left: along((this.place(at) + this.place(at + 1)) / 2) });
     replace(this.readout,
       h('b', {}, instant(this.time(at), this.end, this.step)),
-      ` ${this.nameOf(lane)}: ${percent(this.shareOf(lane.busy, at, at + 1))} busy`,
+      ` ${this.nameOf(lane)}: ${percent(this.shareOf(lane.busy, at, at + 1))} ${doing(lane)}`,
       longest !== undefined && ['; longest: ', h('span.name', {}, longest)]);
   }
 

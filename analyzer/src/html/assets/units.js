@@ -5,7 +5,8 @@ const TIME_UNITS = [['ns', 1], ['us', 1e3], ['ms', 1e6], ['s', 1e9], ['min', 6e1
 const count = (number) => number.toLocaleString('en-US');
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
-const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** A text that starts with a name, such as a file's, stays as it is. */
+const capital = (text) => text.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => letter.toUpperCase());
 
 function duration(ns) {
   const [unit, size] = TIME_UNITS.find(([, size]) => ns / size < 999.5) ?? TIME_UNITS.at(-1);
