@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-enum { FRAMES = 60, ROWS = 1024, COLUMNS = 64 };
+enum { FRAMES = 40, ROWS = 1024, COLUMNS = 64 };
 
 static const char *SOURCE =
     "kernel void smooth(global float *frame, int columns) {\n"

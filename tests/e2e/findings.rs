@@ -217,6 +217,16 @@ fn without_calls_nothing_is_said_of_calls() {
     assert_mentions(&run.stderr, &["Findings", "the trace has no calls"]);
 }
 
+/// Recording took 44 ms after the demo's 30 reads, in which its host does next to nothing.
+#[test]
+fn the_recorders_own_work_is_not_blamed_on_the_program() {
+    let found = findings(&copied("golden/v1-opencl.gpt"), &[]);
+    assert_eq!(
+        Vec::from_iter(found.iter().map(|it| &it.id)),
+        ["launch-bound"]
+    );
+}
+
 /// The steps of docs/tutorial.md. Each cure ends its finding and keeps the result.
 #[test]
 fn the_tutorial_holds() {

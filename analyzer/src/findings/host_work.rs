@@ -6,7 +6,7 @@ use super::sums::{Sum, Sums};
 use super::timeline::{Cause, Gap, Timeline, Work};
 use super::words::{Terms, moment, percent, short};
 use super::{Finding, allocations, rebuilds};
-use crate::render::units::{count, duration};
+use crate::render::units::{counted, duration};
 
 const ADVICE: &str = "Take that work out of the loop, make it quicker, or do it while the device \
     runs: queue one step's kernels before you prepare the next. A CPU profiler such as perf shows \
@@ -69,9 +69,9 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
         id: "device-idle",
         title: "The device is idle while the host works".into(),
         evidence: format!(
-            "Nothing was queued {} times, for {} of the time from the first command to the \
+            "The device ran out of work {}, and stood idle for {} of the time from the first command to the \
              last.{whereabouts} The longest was {}, at {}, before {}.",
-            count(gaps.count()),
+            counted(gaps.count(), "time"),
             percent(gaps.total() as f64 / timeline.span_ns().max(1) as f64),
             duration(longest_ns),
             moment(at_ns + timeline.offset_ns),

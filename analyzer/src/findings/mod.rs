@@ -94,7 +94,10 @@ impl Findings {
         }
         let mut list = survey.worst_of_each_rule();
         list.extend(failing_calls::find(summary));
-        list.extend(rank_imbalance::find(summary));
+        // A rank that lost records would look quick, and one that is measured slow.
+        if !survey.notes.contains(DISTORTED) && summary.health.iter().all(is_whole) {
+            list.extend(rank_imbalance::find(summary));
+        }
         if survey.has_stalls {
             list.extend(dominant_stall::find(inputs, summary, selection)?);
         }
@@ -126,7 +129,7 @@ fn is_whole(health: &Health) -> bool {
     health.dropped.unwrap_or(0) == 0 && !health.anomalies.iter().any(|anomaly| anomaly.loss)
 }
 
-fn is_distorted(summary: &Summary) -> bool {
+fn is_marked(summary: &Summary) -> bool {
     let mut commands = summary.devices.iter().flat_map(|device| &device.commands);
     commands.any(|it| it.figures.marked.iter().any(|&count| count > 0))
 }
@@ -152,12 +155,13 @@ impl Survey {
         selection: &Selection,
     ) {
         let has = |kind| input.frames(kind).next().is_some();
-        self.has_stalls |= has(Kind::STALL_REPORTS) || has(Kind::PC_SAMPLES);
+        let has_stalls = has(Kind::STALL_REPORTS) || has(Kind::PC_SAMPLES);
+        self.has_stalls |= has_stalls;
         self.has_blocks |= has(Kind::BLOCK_COUNTS);
         if !has(Kind::COMMANDS) {
             return;
         }
-        if is_distorted(summary) || has(Kind::BLOCK_COUNTS) || has(Kind::COUNTERS) {
+        if is_marked(summary) || has_stalls || has(Kind::BLOCK_COUNTS) || has(Kind::COUNTERS) {
             self.notes.insert(DISTORTED);
             return;
         }

@@ -22,7 +22,7 @@ const ADVICE: &str = "Find what sets those launches apart; ganalyze log --comman
     throttled clock.";
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
-    let (judged, medians) = (timeline.judged_kernels(), timeline.medians());
+    let (judged, medians) = (timeline.judged_kernels(), &timeline.medians);
     let mut slow = FxHashMap::<u32, Vec<(&Work, f64)>>::default();
     for stretch in &timeline.stretches {
         for work in stretch.commands().filter(|it| !it.is_first) {

@@ -1,7 +1,7 @@
 //! One rank's kernels take longer than the others', which then wait for it.
 
 use super::words::{NAME_COLUMNS, list, short};
-use super::{Finding, is_distorted, is_whole, least_saving_ns};
+use super::{Finding, least_saving_ns};
 use crate::render::units::{count, duration};
 use crate::report::Summary;
 
@@ -18,10 +18,9 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
     let imbalance = &summary.imbalance;
     let spread = imbalance.overall?;
     let saving_ns = u64::try_from(spread.excess_ns()).ok()?;
-    // A rank that lost records would look quick.
-    let is_fair = summary.health.iter().all(is_whole) && !is_distorted(summary);
+
     let stands_out = spread.max_ns as f64 > MIN_RATIO * spread.mean_ns as f64;
-    if !is_fair || !stands_out || saving_ns < least_saving_ns(0, summary.covered_ns()) {
+    if !stands_out || saving_ns < least_saving_ns(0, summary.covered_ns()) {
         return None;
     }
     let slowest = (imbalance.ranks.iter()).find(|it| it.rank == spread.slowest_rank)?;

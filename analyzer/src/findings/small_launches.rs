@@ -75,7 +75,8 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let mut devices = BTreeMap::<DeviceId, (Sums<u32>, Sums<u32>)>::new();
     for stretch in &timeline.stretches {
         for work in lone_kernels(timeline, stretch) {
-            if let Some(fill) = &fills[work.shape as usize] {
+            let is_long = timeline.medians[work.shape as usize].0 > FIXED_NS;
+            if let Some(fill) = fills[work.shape as usize].as_ref().filter(|_| is_long) {
                 let spread_ns = work.duration_ns().saturating_sub(FIXED_NS) as f64;
                 let device = devices.entry(timeline.shape(work).device);
                 let (savings, times) = device.or_insert_with(|| (Sums::new(), Sums::new()));

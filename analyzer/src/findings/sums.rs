@@ -56,10 +56,6 @@ impl<Key: Copy + Hash + Ord> Sums<Key> {
         self.parts.get(&key).copied().unwrap_or_default()
     }
 
-    pub(super) fn keys(&self) -> usize {
-        self.parts.len()
-    }
-
     /// The few largest parts, without those that are under a twentieth of the first.
     pub(super) fn largest(&self) -> Vec<(Key, Sum)> {
         let mut parts: Vec<_> = self.parts.iter().map(|(&key, &sum)| (key, sum)).collect();

@@ -3,8 +3,8 @@
 use super::Finding;
 use super::sums::{Sum, Sums};
 use super::timeline::Timeline;
-use super::words::Terms;
-use crate::render::units::{counted, duration};
+use super::words::{Terms, list};
+use crate::render::units::{count, duration};
 
 /// Less than this is the noise of any launch.
 const MIN_COST_NS: u64 = 500_000;
@@ -27,7 +27,7 @@ const TERMS: Terms = Terms {
 };
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
-    let (judged, medians) = (timeline.judged_kernels(), timeline.medians());
+    let (judged, medians) = (timeline.judged_kernels(), &timeline.medians);
     let stretch = timeline.stretches.first()?;
     let (mut costs, mut late, mut slow) = (Sums::new(), Sum::default(), Sum::default());
     for work in stretch.commands().filter(|it| it.is_first) {
@@ -55,9 +55,12 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         id: "warm-up",
         title: "First launches are slow".into(),
         evidence: format!(
-            "In the first launches of {}, {}. The most was lost by {}.",
-            counted(costs.keys() as u64, "kernel"),
-            super::words::list(how.collect()),
+            "In {}, {}. That is mostly {}.",
+            match late.count() {
+                1 => "a kernel's first launch".into(),
+                launches => format!("{} first launches", count(launches)),
+            },
+            list(how.collect()),
             costs.describe(|kernel, sum| {
                 format!("{} ({})", timeline.name_of(kernel), duration(sum.total()))
             }),

@@ -20,6 +20,7 @@ use clap::Args;
 pub(crate) use health::anomalies;
 pub(crate) use health::{Health, calls_kept_name};
 pub(crate) use narrative::describe_exit;
+pub(crate) use ranks::is_collective;
 pub(crate) use summary::{FunctionSummary, Summary};
 
 use crate::console::warn;

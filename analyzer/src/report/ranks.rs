@@ -84,7 +84,7 @@ impl Spread {
     }
 }
 
-fn is_collective(name: &Name) -> bool {
+pub(crate) fn is_collective(name: &Name) -> bool {
     let text = name.text().strip_prefix("void ").unwrap_or(name.text());
     COLLECTIVE_PREFIXES.iter().any(|it| text.starts_with(it))
 }

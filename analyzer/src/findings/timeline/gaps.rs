@@ -12,8 +12,8 @@ use gprec_format::CommandKind;
 
 use super::Role;
 use super::read::Tables;
+use super::recording::Recording;
 use super::stretch::{Call, Stretch, Work};
-use crate::selection::Window;
 
 /// A transfer of less than this takes mostly its fixed cost.
 pub(in crate::findings) const SMALL_BYTES: u64 = 64_000;
@@ -53,6 +53,7 @@ pub(in crate::findings) struct Gap {
     /// When the next launch began, or the nearer end of the gap.
     pub launch_ns: u64,
     pub end_ns: u64,
+    /// The time before that launch that went neither on waiting nor on the recorder's work.
     pub host_ns: u64,
     /// The part of `host_ns` that went on builds and on memory.
     setup_ns: u64,
@@ -111,12 +112,14 @@ impl Stretch {
 /// What the devices did since the host last waited for them.
 #[derive(Default)]
 struct Round {
+    commands: u64,
     launches: u32,
     busy_ns: u64,
 }
 
 /// Fills in the stretch's busy time, gaps and span. While recording is off, nothing is known.
-pub(super) fn find(stretch: &mut Stretch, tables: &Tables, recorded: &[Window]) {
+pub(super) fn find(stretch: &mut Stretch, tables: &Tables, recording: &Recording) {
+    let recorded = &recording.windows;
     let (mut gaps, mut busy) = (Vec::new(), Vec::<(u64, u64)>::new());
     let (mut round, mut last) = (Round::default(), 0);
     for (index, work) in stretch.works.iter().enumerate() {
@@ -137,13 +140,14 @@ pub(super) fn find(stretch: &mut Stretch, tables: &Tables, recorded: &[Window]) 
                     delay_ns: 0,
                     round_ns: round.busy_ns,
                 };
-                gaps.push(explain(gap, stretch, tables, &mut round));
+                gaps.push(explain(gap, stretch, tables, recording, &mut round));
             }
         }
         let kind = tables.shapes[work.shape as usize].kind;
         if is_launch(kind) && (index == 0 || !is_same_call(before, work)) {
             round.launches += 1;
         }
+        round.commands += 1;
         let covered_ns = busy.last().map_or(0, |it| it.1);
         round.busy_ns += work.end_ns.saturating_sub(work.start_ns.max(covered_ns));
         match busy.last_mut() {
@@ -169,10 +173,18 @@ fn is_same_call(a: &Work, b: &Work) -> bool {
     (a.thread, a.correlation, a.launch_ns) == (b.thread, b.correlation, b.launch_ns)
 }
 
-fn explain(mut gap: Gap, stretch: &Stretch, tables: &Tables, round: &mut Round) -> Gap {
+fn explain(
+    mut gap: Gap,
+    stretch: &Stretch,
+    tables: &Tables,
+    recording: &Recording,
+    round: &mut Round,
+) -> Gap {
     let role = |function: u32| tables.functions[function as usize].role;
     let (mut waiting_ns, mut setup_ns, mut wait) = (0_u64, 0, None);
+    let mut outside_ns = gap.launch_ns - gap.start_ns;
     for (function, inside_ns, waits) in stretch.calls_in(&gap, role) {
+        outside_ns -= inside_ns;
         if waits {
             waiting_ns += inside_ns;
             wait.get_or_insert(function);
@@ -183,7 +195,9 @@ fn explain(mut gap: Gap, stretch: &Stretch, tables: &Tables, round: &mut Round) 
     let [before, after] = stretch.sides(&gap);
     let latency_ns = (!after.is_first).then(|| gap.end_ns - gap.launch_ns);
     gap.setup_ns = setup_ns;
-    gap.host_ns = gap.launch_ns - gap.start_ns - waiting_ns;
+    // The recorder reads the times of commands as a wait returns, and that is not the program's work.
+    let recorder_ns = wait.map_or(0, |_| round.commands.saturating_mul(recording.command_ns));
+    gap.host_ns = gap.launch_ns - gap.start_ns - waiting_ns - recorder_ns.min(outside_ns);
     gap.delay_ns = waiting_ns.min(MAX_DELAY_NS) + latency_ns.unwrap_or(0).min(MAX_DELAY_NS);
 
     let kind = |work: &Work| tables.shapes[work.shape as usize].kind;

@@ -2,6 +2,7 @@
 
 mod gaps;
 mod read;
+mod recording;
 mod roles;
 mod sample;
 mod stretch;
@@ -19,9 +20,10 @@ use super::words::{self, NAME_COLUMNS};
 use crate::input::{Directory, Input};
 use crate::names::Name;
 use crate::render::units::count;
-use crate::report::Summary;
+use crate::report::{Summary, is_collective};
 use crate::selection::{Selection, Window};
 use read::Tables;
+use recording::{Recording, settled};
 
 /// Its times are on its trace's own clock. A device counts as idle only while all of them are.
 pub(super) struct Timeline<'a> {
@@ -37,6 +39,8 @@ pub(super) struct Timeline<'a> {
     /// Whether its one stretch has every record since the program began.
     pub is_whole_run: bool,
     pub stretches: Vec<Stretch>,
+    /// For each shape, the median duration and the number of commands that were seen.
+    pub medians: Vec<(u64, usize)>,
     tables: Tables,
     directory: &'a Directory,
     selection: &'a Selection,
@@ -79,16 +83,11 @@ impl<'a> Timeline<'a> {
             .frames(Kind::CALLS)
             .chain(input.frames(Kind::COMMANDS));
         let cells = sample::choose(&Vec::from_iter(frames), window, traces);
-        let recorded = recorded(input);
-        let length = |window: Window| -> u64 {
-            let parts = recorded
-                .iter()
-                .map(|it| window.clip(it.start_ns, it.end_ns));
-            parts.map(|(start, end)| end.saturating_sub(start)).sum()
-        };
+        let recording = Recording::of(input);
+        let length = |window| recording.length_ns(window);
         let seen_ns: u64 = cells.iter().map(|cell| length(cell.window)).sum();
         let is_sampled = seen_ns < length(window);
-        let has_start = window.start_ns == 0 && recorded.first().is_some_and(|it| it.start_ns == 0);
+        let has_start = window.start_ns == 0 && recording.has_start();
 
         let teams = teams(&input.directory);
         let team_of = |process| teams.get(&process).copied().unwrap_or(process);
@@ -96,7 +95,7 @@ impl<'a> Timeline<'a> {
         let timelines = timelines.filter_map(|(leader, (tables, mut stretches))| {
             stretches.par_iter_mut().for_each(|stretch| {
                 let has_start = has_start && stretch.window.start_ns == 0;
-                stretch.prepare(&tables, has_start, &recorded);
+                stretch.prepare(&tables, has_start, &recording);
             });
             let mut timeline = Self {
                 name: name(input, leader),
@@ -106,12 +105,14 @@ impl<'a> Timeline<'a> {
                 has_calls: !tables.functions.is_empty(),
                 is_whole_run: has_start && cells.len() == 1 && summary.window == Window::ALL,
                 stretches,
+                medians: Vec::new(),
                 tables,
                 directory: &input.directory,
                 selection,
                 sampled: is_sampled.then(|| seen_ns as f64 / length(window) as f64),
             };
             timeline.api = timeline.main_api()?;
+            timeline.medians = timeline.find_medians();
             Some(timeline)
         });
         timelines.collect()
@@ -120,7 +121,8 @@ impl<'a> Timeline<'a> {
     /// `None` if no command ran.
     fn main_api(&self) -> Option<Api> {
         let mut times = BTreeMap::<DeviceId, u64>::new();
-        for work in self.stretches.iter().flat_map(Stretch::commands) {
+        let works = self.stretches.iter().flat_map(|stretch| &stretch.works);
+        for work in works.filter(|work| work.is_timed) {
             let time = times.entry(self.shape(work).device).or_default();
             *time = time.saturating_add(work.duration_ns());
         }
@@ -160,16 +162,14 @@ impl<'a> Timeline<'a> {
         let is_judged = |shape: &Shape| {
             let symbol = &self.tables.labels[shape.label.0 as usize].0;
             shape.kind == CommandKind::Kernel
-                && !symbol.contains("nccl")
-                && !symbol.contains("rccl")
+                && !(symbol.contains("ccl") && is_collective(&self.full_name(shape.label)))
                 && (!self.selection.names_kernels()
                     || self.selection.keeps_kernel(&self.full_name(shape.label)))
         };
         self.shapes().iter().map(is_judged).collect()
     }
 
-    /// For each shape, the median duration and the number of commands that were seen.
-    pub(super) fn medians(&self) -> Vec<(u64, usize)> {
+    fn find_medians(&self) -> Vec<(u64, usize)> {
         let mut durations = vec![Vec::new(); self.shapes().len()];
         for work in self.stretches.iter().flat_map(Stretch::commands) {
             durations[work.shape as usize].push(work.duration_ns());
@@ -205,34 +205,6 @@ impl<'a> Timeline<'a> {
             " These are estimates from a sample: {stretches} stretches, {share} of the time."
         ))
     }
-}
-
-/// The part of `window` for which every record has been written, on the trace's own clock.
-fn settled(input: &Input, window: Window) -> Option<Window> {
-    let mut end_ns = input.wall_ns()?.saturating_add(1);
-    if input.trace.is_live() {
-        let unwritten = input.status.iter().flat_map(|it| &it.commands_in_flight);
-        let last_call = input.frames(Kind::CALLS).map(|frame| frame.end_ns).max();
-        let limits = unwritten.map(|it| it.launch_ns).chain(last_call);
-        end_ns = limits.fold(end_ns, u64::min);
-    }
-    let (start_ns, end_ns) = window.seen_from(input.source.offset_ns).clip(0, end_ns);
-    (start_ns < end_ns).then_some(Window { start_ns, end_ns })
-}
-
-/// When recording was on, in order.
-fn recorded(input: &Input) -> Vec<Window> {
-    let Some(windows) = input.status.as_ref().and_then(|it| it.windows.as_ref()) else {
-        return vec![Window::ALL];
-    };
-    let windows = windows.iter().map(|window| Window {
-        start_ns: window.start_ns,
-        end_ns: window.end_ns.unwrap_or(u64::MAX),
-    });
-    let mut windows: Vec<_> = windows.collect();
-    windows.sort_by_key(|window| window.start_ns);
-    windows.dedup_by(|later, first| later.start_ns < first.end_ns);
-    windows
 }
 
 /// For each process, the first of those with which it shares devices, directly or not.

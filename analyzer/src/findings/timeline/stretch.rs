@@ -7,6 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gaps::{self, Gap};
 use super::read::Tables;
+use super::recording::Recording;
 use crate::selection::Window;
 
 /// A call can outlast its transfer by chance, if its thread loses the processor. So transfers
@@ -77,7 +78,7 @@ impl Stretch {
     }
 
     /// `has_start` says that nothing ran before this stretch.
-    pub(super) fn prepare(&mut self, tables: &Tables, has_start: bool, recorded: &[Window]) {
+    pub(super) fn prepare(&mut self, tables: &Tables, has_start: bool, recording: &Recording) {
         for calls in self.threads.values_mut() {
             calls.sort_by_key(|call| (call.start_ns, u64::MAX - call.end_ns));
             calls.dedup_by(|inner, outer| inner.start_ns < outer.end_ns);
@@ -88,7 +89,7 @@ impl Stretch {
         if has_start {
             self.mark_first(tables);
         }
-        gaps::find(self, tables, recorded);
+        gaps::find(self, tables, recording);
     }
 
     /// A command with no times ran, at the latest, before the next that was launched after it.
@@ -131,10 +132,11 @@ impl Stretch {
 
     /// Some drivers compile a kernel anew for each size of group.
     fn mark_first(&mut self, tables: &Tables) {
-        let mut seen = FxHashSet::default();
+        let (mut seen, mut is_new) = (FxHashSet::default(), vec![true; tables.shapes.len()]);
         for work in &mut self.works {
             let it = &tables.shapes[work.shape as usize];
-            work.is_first = it.kind == CommandKind::Kernel
+            work.is_first = std::mem::take(&mut is_new[work.shape as usize])
+                && it.kind == CommandKind::Kernel
                 && seen.insert((it.process, it.device, it.label, it.local_size));
         }
     }
