@@ -40,11 +40,15 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
         let results = figures.failures.results.iter().take(NAMED);
         let results = list(results.map(|it| short(it)).collect());
         let results = (!results.is_empty()).then(|| format!(", with {results}"));
+        let namesakes = failing.iter().filter(|it| it.figures.name == figures.name);
+        let backend = function.backend.filter(|_| namesakes.count() > 1);
+        let backend = backend.map(|it| format!(" on the {} backend", it.name()));
         format!(
-            "{} failed in {} of {} calls{}.",
+            "{} failed in {} of {} calls{}{}.",
             short(figures.name.text()),
             count(figures.errors),
             count(figures.calls),
+            backend.unwrap_or_default(),
             results.unwrap_or_default(),
         )
     });

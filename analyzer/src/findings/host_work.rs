@@ -18,6 +18,16 @@ const TERMS: Terms = Terms {
     hip: "In PyTorch, give the DataLoader workers and pin_memory=True.",
 };
 
+const BUILD_ADVICE: &str = "The largest part is building. Build on other threads while the device works, \
+    or keep the compiled code from one run to the next.";
+const BUILD_TERMS: Terms = Terms {
+    opencl: "Save CL_PROGRAM_BINARIES, and load it with clCreateProgramWithBinary.",
+    level_zero: "Save the result of zeModuleGetNativeBinary, and load it as \
+        ZE_MODULE_FORMAT_NATIVE.",
+    cuda: "A cubin for this GPU loads without compiling, unlike PTX.",
+    hip: "Load code objects that were compiled ahead of time, with --offload-arch.",
+};
+
 pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
     let has = |id: &str| found.iter().any(|finding| finding.id == id);
     let (has_rebuilds, has_allocations) = (has(rebuilds::ID), has(allocations::ID));
@@ -77,7 +87,12 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
             moment(at_ns + timeline.offset_ns),
             timeline.name_of(next),
         ),
-        advice: TERMS.advice(ADVICE, timeline.api),
+        advice: match places.largest().first() {
+            Some(&(Some(function), _)) if role(function).builds() => {
+                BUILD_TERMS.advice(BUILD_ADVICE, timeline.api)
+            }
+            _ => TERMS.advice(ADVICE, timeline.api),
+        },
         saving_ns: Some(gaps.total()),
     })
 }

@@ -17,7 +17,7 @@ pub(in crate::findings) enum Role {
 /// The first row with a word that the name holds decides.
 #[rustfmt::skip]
 const WORDS: [(&str, Role); 7] = [
-    ("Get Query Init CanAccess PeerAccess IsCapturing Occupancy Peek", Role::Probe),
+    ("Get Query Init CanAccess PeerAccess IsCapturing Occupancy Peek FromType", Role::Probe),
     ("Synchronize clFinish clWaitForEvents", Role::Wait),
     ("clBuildProgram clLinkProgram zeModuleCreate ModuleLoad LibraryLoad", Role::Build),
     ("clCreateProgram clCompileProgram cuLink rtcCompile", Role::Compile),
