@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 /// Each power of two has 2^6 buckets, and a quantile is the middle of its bucket.
 const PRECISION_BITS: u32 = 6;
+const OCTAVE: usize = 1 << PRECISION_BITS;
 
 /// Small enough for a trace with tens of thousands of kernels: 128 bytes for each power of two
 /// between the minimum and the maximum.
@@ -13,7 +14,7 @@ pub(crate) struct Histogram {
     total: u128,
     min: u64,
     max: u64,
-    /// The low 16 bits of the counts of the buckets from `first` on.
+    /// The low 16 bits of the counts of the buckets from `first` on, in whole octaves.
     counts: Vec<u16>,
     first: usize,
     /// The rest of the counts that have outgrown those, by bucket.
@@ -47,6 +48,7 @@ pub(crate) struct Distribution {
     pub max: u64,
 }
 
+#[inline]
 fn bucket_of(value: u64) -> usize {
     let shift = (value | 1 << PRECISION_BITS).ilog2() - PRECISION_BITS;
     ((shift as usize) << PRECISION_BITS) + (value >> shift) as usize
@@ -76,8 +78,9 @@ impl Histogram {
     pub(crate) fn add(&mut self, value: u64) {
         self.count += 1;
         self.total += u128::from(value);
-        self.min = self.min.min(value);
-        self.max = self.max.max(value);
+        if value < self.min || value > self.max {
+            self.reach(value, value);
+        }
         let bucket = bucket_of(value);
         match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
             Some(count) if *count < u16::MAX => *count += 1,
@@ -87,9 +90,6 @@ impl Histogram {
 
     #[cold]
     fn add_to_bucket(&mut self, bucket: usize, count: u16) {
-        if bucket.wrapping_sub(self.first) >= self.counts.len() {
-            self.widen();
-        }
         let low = &mut self.counts[bucket - self.first];
         let (sum, has_carried) = low.overflowing_add(count);
         *low = sum;
@@ -98,21 +98,47 @@ impl Histogram {
         }
     }
 
-    /// Makes `counts` cover every bucket from the minimum to the maximum.
-    fn widen(&mut self) {
-        let first = bucket_of(self.min);
-        let mut counts = vec![0; bucket_of(self.max) + 1 - first];
-        if !self.counts.is_empty() {
-            counts[self.first - first..][..self.counts.len()].copy_from_slice(&self.counts);
+    /// Takes in new extremes, and makes `counts` cover every bucket between them.
+    #[cold]
+    fn reach(&mut self, min: u64, max: u64) {
+        (self.min, self.max) = (self.min.min(min), self.max.max(max));
+        let first = bucket_of(self.min) / OCTAVE * OCTAVE;
+        let length = (bucket_of(self.max) + 1).next_multiple_of(OCTAVE) - first;
+        if length > self.counts.len() {
+            let mut counts = vec![0; length];
+            if !self.counts.is_empty() {
+                counts[self.first - first..][..self.counts.len()].copy_from_slice(&self.counts);
+            }
+            (self.first, self.counts) = (first, counts);
         }
-        (self.first, self.counts) = (first, counts);
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.count
+    }
+
+    /// `None` if it is empty.
+    pub(crate) fn total(&self) -> Option<u128> {
+        (self.count > 0).then_some(self.total)
+    }
+
+    /// How many durations lie in the buckets from `first` on, whose low bits these are.
+    fn count_in(&self, first: usize, lows: &[u16]) -> u64 {
+        let low: u32 = lows.iter().copied().map(u32::from).sum();
+        if self.carries.is_empty() {
+            return low.into();
+        }
+        let carries = self.carries.range(first..first + lows.len());
+        u64::from(low) + carries.map(|it| it.1).sum::<u64>()
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
+        if other.count == 0 {
+            return;
+        }
         self.count += other.count;
         self.total += other.total;
-        self.min = self.min.min(other.min);
-        self.max = self.max.max(other.max);
+        self.reach(other.min, other.max);
         for (bucket, count) in (other.first..).zip(other.counts) {
             self.add_to_bucket(bucket, count);
         }
@@ -161,14 +187,18 @@ impl Histogram {
         if rank == self.count {
             return self.max;
         }
-        let mut seen = 0;
-        let below = (self.first..)
-            .zip(&self.counts)
-            .take_while(|&(bucket, &low)| {
-                seen += u64::from(low) + self.carries.get(&bucket).unwrap_or(&0);
-                seen < rank
-            });
-        middle_of(self.first + below.count()).clamp(self.min, self.max)
+        // Ever smaller steps, over the buckets that lie wholly below the rank.
+        let (mut passed, mut seen) = (0_usize, 0_u64);
+        for step in [OCTAVE, 8, 1] {
+            for lows in self.counts[passed..].chunks_exact(step) {
+                let more = self.count_in(self.first + passed, lows);
+                if seen + more >= rank {
+                    break;
+                }
+                (passed, seen) = (passed + step, seen + more);
+            }
+        }
+        middle_of(self.first + passed).clamp(self.min, self.max)
     }
 }
 

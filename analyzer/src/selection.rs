@@ -70,11 +70,13 @@ impl Window {
         }
     }
 
+    #[inline]
     pub(crate) fn contains(self, time_ns: u64) -> bool {
         (self.start_ns..self.end_ns).contains(&time_ns)
     }
 
     /// The part of a span that lies inside, which is empty if its start is not before its end.
+    #[inline]
     pub(crate) fn clip(self, start_ns: u64, end_ns: u64) -> (u64, u64) {
         (start_ns.max(self.start_ns), end_ns.min(self.end_ns))
     }

@@ -130,6 +130,13 @@ impl<'a, const N: usize> Blocks<'a, N> {
 
     /// The next rows of each column, as many of each.
     pub(crate) fn next(&mut self) -> Option<[&[u64]; N]> {
+        let (values, count) = self.next_padded()?;
+        Some(values.each_ref().map(|values| &values[..count]))
+    }
+
+    /// Whole blocks, and how many of their rows count. Indexing these needs no bounds checks.
+    #[inline]
+    pub(crate) fn next_padded(&mut self) -> Option<(&[[u64; BLOCK_ROWS]; N], usize)> {
         let first = self.next_row;
         let count = BLOCK_ROWS.min(self.rows - first);
         if count == 0 {
@@ -137,43 +144,95 @@ impl<'a, const N: usize> Blocks<'a, N> {
         }
         self.next_row += count;
         for (column, values) in self.columns.iter().zip(&mut self.values) {
-            let join = match column.planes.len() / self.rows {
-                0 => continue,
-                1 => join_planes::<1>,
-                2 => join_planes::<2>,
-                3 => join_planes::<3>,
-                4 => join_planes::<4>,
-                5 => join_planes::<5>,
-                6 => join_planes::<6>,
-                7 => join_planes::<7>,
-                _ => join_planes::<8>,
-            };
-            join(column, first, &mut values[..count]);
+            if !column.planes.is_empty() {
+                join(column, self.rows, first, &mut values[..count]);
+            }
         }
-        Some(self.values.each_ref().map(|values| &values[..count]))
+        Some((&self.values, count))
+    }
+}
+
+impl ArchivedColumn {
+    /// Whether each of its values is less than `limit`. Its highest plane nearly always tells.
+    fn is_below(&self, rows: usize, limit: u64) -> Result<bool, String> {
+        let mut blocks = Blocks::new([self], rows)?;
+        let mut planes = self.planes.rchunks(rows.max(1));
+        let highest = planes
+            .next()
+            .map_or(0, |it| it.iter().fold(0, |a, &b| b.max(a)));
+        let reach = (u128::from(highest) + 1) << (planes.len() * 8);
+        if u128::from(self.base.to_native()) + reach <= u128::from(limit) {
+            return Ok(true);
+        }
+        while let Some([values]) = blocks.next() {
+            if values.iter().any(|&value| value >= limit) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// For a column whose values the caller narrows to 32 bits.
+    pub(crate) fn check_narrow(&self, rows: usize) -> Result<(), String> {
+        self.check_below(
+            rows,
+            1 << 32,
+            "a column of 32-bit values holds a larger one",
+        )
+    }
+
+    pub(crate) fn check_below(&self, rows: usize, limit: usize, fault: &str) -> Result<(), String> {
+        let is_below = self.is_below(rows, limit as u64)?;
+        is_below.then_some(()).ok_or_else(|| fault.into())
+    }
+}
+
+/// Fills `values` from row `first` on, in a column of `rows`.
+fn join(column: &ArchivedColumn, rows: usize, first: usize, values: &mut [u64]) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx2") {
+        // The baseline has no instruction that widens bytes.
+        #[target_feature(enable = "avx2")]
+        fn with_avx2(column: &ArchivedColumn, rows: usize, first: usize, values: &mut [u64]) {
+            join_any_width(column, rows, first, values);
+        }
+        // SAFETY: the processor has AVX2.
+        return unsafe { with_avx2(column, rows, first, values) };
+    }
+    join_any_width(column, rows, first, values);
+}
+
+#[inline(always)]
+fn join_any_width(column: &ArchivedColumn, rows: usize, first: usize, values: &mut [u64]) {
+    match column.planes.len() / rows {
+        1 => join_planes::<1>(column, first, values),
+        2 => join_planes::<2>(column, first, values),
+        3 => join_planes::<3>(column, first, values),
+        4 => join_planes::<4>(column, first, values),
+        5 => join_planes::<5>(column, first, values),
+        6 => join_planes::<6>(column, first, values),
+        7 => join_planes::<7>(column, first, values),
+        _ => join_planes::<8>(column, first, values),
     }
 }
 
 /// With the width known, this is one vectorised pass and not one for each plane.
+#[inline(always)]
 fn join_planes<const WIDTH: usize>(column: &ArchivedColumn, first: usize, values: &mut [u64]) {
     let (base, rows) = (column.base.to_native(), column.planes.len() / WIDTH);
-    let planes: [&[u8]; WIDTH] =
-        std::array::from_fn(|plane| &column.planes[plane * rows + first..][..values.len()]);
-    for (row, value) in values.iter_mut().enumerate() {
-        let bytes = (0..WIDTH).map(|plane| u64::from(planes[plane][row]) << (plane * 8));
-        *value = base.wrapping_add(bytes.fold(0, |distance, byte| distance | byte));
+    let (bytes, count) = (column.planes.as_slice(), values.len());
+    let mut planes = [bytes; WIDTH];
+    for (index, plane) in planes.iter_mut().enumerate() {
+        *plane = &bytes[index * rows + first..][..count];
     }
-}
-
-/// For columns whose values the caller narrows to 32 bits.
-pub(crate) fn check_narrow(columns: [&[u64]; 2]) -> Result<(), String> {
-    let bits = columns
-        .into_iter()
-        .flatten()
-        .fold(0, |bits, value| bits | value);
-    match u32::try_from(bits) {
-        Ok(_) => Ok(()),
-        Err(_) => Err("a column of 32-bit values holds a larger one".into()),
+    // Only a counted loop has its last rows vectorised too.
+    #[allow(clippy::needless_range_loop)]
+    for row in 0..count {
+        let mut distance = 0;
+        for (index, plane) in planes.iter().enumerate() {
+            distance |= u64::from(plane[row]) << (index * 8);
+        }
+        values[row] = base.wrapping_add(distance);
     }
 }
 
@@ -183,6 +242,7 @@ pub(crate) fn zigzag(difference: u64) -> u64 {
 }
 
 /// Undoes [`zigzag`].
+#[inline]
 pub(crate) fn signed(value: u64) -> u64 {
     (value >> 1) ^ (value & 1).wrapping_neg()
 }

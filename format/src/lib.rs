@@ -28,7 +28,7 @@ pub use chunks::stalls::{
     StallReports,
 };
 pub use chunks::status::{Anomaly, CallInFlight, CommandsInFlight, Status, Window};
-pub use chunks::{Chunk, Kind};
+pub use chunks::{Chunk, Kind, Picked};
 pub use error::{Damage, OpenError};
 pub use frame::Frame;
 pub use gprec_blockmap as blockmap;

@@ -1,6 +1,7 @@
 //! Reads a trace. It takes any bytes: every length is bounded before it is used, every archive is
 //! validated, and what cannot be read becomes a [`Damage`].
 
+use std::cell::RefCell;
 use std::fs::{self, File, TryLockError};
 use std::ops::Range;
 use std::path::Path;
@@ -8,10 +9,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use memmap2::{Mmap, UncheckedAdvice};
 use rkyv::util::AlignedVec;
+use zstd::zstd_safe::DCtx;
 
 use crate::frame::{self, FILE_MAGIC, FRAME_BYTES, HEADER_BYTES};
 use crate::index::{FOOTER_BYTES, Index, Walk, find_index};
-use crate::{Chunk, Damage, Frame, OpenError, VERSION};
+use crate::{Chunk, Damage, Frame, Kind, OpenError, VERSION};
 
 /// A fault can map far more than the page that it touched, up to a huge page.
 const EVICTION_BYTES: usize = 2 << 20;
@@ -161,10 +163,19 @@ impl Trace {
 
     /// Decodes the chunk behind one of this trace's frames, which must be of `C`'s kind.
     pub fn read<C: Chunk>(&self, frame: &Frame) -> Result<C, Damage> {
-        if frame.kind != C::KIND {
+        self.decode(frame, C::KIND, |archive| C::decode(archive, frame))
+    }
+
+    pub(crate) fn decode<T>(
+        &self,
+        frame: &Frame,
+        kind: Kind,
+        decode: impl FnOnce(&[u8]) -> Result<T, String>,
+    ) -> Result<T, Damage> {
+        if frame.kind != kind {
             return Err(Damage::new(frame.span(), "the chunk is of another kind"));
         }
-        C::decode(&self.unpack(frame)?, frame).map_err(|cause| Damage::new(frame.span(), cause))
+        decode(&self.unpack(frame)?).map_err(|cause| Damage::new(frame.span(), cause))
     }
 
     pub(crate) fn unpack(&self, frame: &Frame) -> Result<AlignedVec, Damage> {
@@ -190,6 +201,11 @@ impl Trace {
     }
 }
 
+thread_local! {
+    /// Making one runs `cpuid`, which in a virtual machine costs more than a small chunk does.
+    static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+}
+
 fn decompress(frame: &Frame, chunk: &[u8]) -> Result<AlignedVec, &'static str> {
     let (frame_bytes, packed) = chunk.split_at(FRAME_BYTES);
     if frame_bytes != frame.to_bytes() || crc32fast::hash(packed) != frame.checksum {
@@ -201,7 +217,7 @@ fn decompress(frame: &Frame, chunk: &[u8]) -> Result<AlignedVec, &'static str> {
     }
     let mut archive = AlignedVec::with_capacity(length);
     archive.resize(length, 0);
-    match zstd::bulk::decompress_to_buffer(packed, &mut archive) {
+    match CONTEXT.with_borrow_mut(|context| context.decompress(archive.as_mut_slice(), packed)) {
         Ok(written) if written == length => Ok(archive),
         _ => Err("a chunk does not decompress"),
     }

@@ -62,3 +62,10 @@ fn mpirun_gives_a_file_for_each_rank_and_the_report_names_the_straggler() {
     }
     assert_rank_2_straggles(&job.trace(""), run.said("counter"));
 }
+
+#[test]
+fn ranks_in_one_file_are_compared_too() {
+    let job = Job::new(mpirun()[0]).args(&mpirun()[1..]).arg(program());
+    let run = job.on(Runtime::Pocl).record();
+    assert_rank_2_straggles(&run.trace, run.said("counter"));
+}

@@ -97,7 +97,8 @@ impl<'a> Input<'a> {
         self.account(frame, self.trace.verify(frame));
     }
 
-    fn account<T>(&self, frame: &Frame, result: Result<T, Damage>) -> Option<T> {
+    /// Takes the result of reading a chunk, and adds any damage to the losses.
+    pub(crate) fn account<T>(&self, frame: &Frame, result: Result<T, Damage>) -> Option<T> {
         self.progress.advance(frame.packed_bytes.into());
         let lose = |damage: Damage| {
             self.update_losses(|losses| {

@@ -4,6 +4,7 @@
 //! no later interval starts before, are swept into a total and forgotten.
 
 use std::collections::BTreeMap;
+use std::hint::select_unpredictable;
 
 /// A start and a later end.
 pub(super) type Interval = (u64, u64);
@@ -11,13 +12,23 @@ pub(super) type Interval = (u64, u64);
 /// Sorts intervals and joins those that overlap.
 pub(super) fn unite(intervals: &mut Vec<Interval>) {
     intervals.sort_by_key(|interval| interval.0);
-    intervals.dedup_by(|next, kept| {
-        let overlaps = next.0 <= kept.1;
-        if overlaps {
-            kept.1 = kept.1.max(next.1);
-        }
-        overlaps
-    });
+    let Some(mut open) = intervals.first().copied() else {
+        return;
+    };
+    // Whether two queues' commands overlap is a toss-up, so nothing here branches on it.
+    let mut closed = 0;
+    for index in 1..intervals.len() {
+        let (start, end) = intervals[index];
+        let is_apart = start > open.1;
+        intervals[closed] = open;
+        closed += usize::from(is_apart);
+        open = (
+            select_unpredictable(is_apart, start, open.0),
+            open.1.max(end),
+        );
+    }
+    intervals[closed] = open;
+    intervals.truncate(closed + 1);
 }
 
 #[derive(Default)]

@@ -6,12 +6,14 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use gprec_format::{
-    Api, Calls, CommandKind, Commands, DeviceId, DeviceType, Frame, Kind, Operation, Outcome,
+    Api, Call, Command, CommandKind, DeviceId, DeviceType, Frame, Function, Kind, Operation,
+    Outcome, Picked,
 };
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::busy::{Busy, Interval, unite};
+use super::ranks::Share;
 use crate::histogram::Histogram;
 use crate::input::Input;
 use crate::marks::MARKS;
@@ -32,6 +34,8 @@ pub(super) struct Tally {
     pub rated_ns: u128,
     /// How many of the commands have each mark.
     pub marked: [u64; MARKS.len()],
+    /// What each rank launched of the commands.
+    pub shares: Vec<Share>,
 }
 
 /// What the calls that returned an error took, and the names of their results.
@@ -42,6 +46,10 @@ pub(crate) struct Failures {
 }
 
 impl Tally {
+    pub(super) fn calls(&self) -> u128 {
+        u128::from(self.durations.count()) + self.untimed.values().sum::<u128>()
+    }
+
     fn merge(&mut self, other: Self) {
         self.durations.merge(other.durations);
         self.errors += other.errors;
@@ -50,6 +58,7 @@ impl Tally {
         for (outcome, count) in other.untimed {
             *self.untimed.entry(outcome).or_default() += count;
         }
+        self.shares.extend(other.shares);
         self.bytes += other.bytes;
         self.rated_bytes += other.rated_bytes;
         self.rated_ns += other.rated_ns;
@@ -135,18 +144,72 @@ impl From<Operation> for CommandKey {
 #[derive(Default)]
 pub(super) struct Totals {
     pub functions: Tallies<FunctionKey>,
-    pub commands: Tallies<CommandKey>,
+    /// By the rank of their process.
+    commands: BTreeMap<Option<u32>, Tallies<CommandKey>>,
+}
+
+/// What the tallies need of a call. It has no function if it starts outside the window.
+struct CallRow {
+    function: Option<u32>,
+    duration_ns: u64,
+}
+
+/// What the tallies need of a command.
+struct CommandRow {
+    operation: u32,
+    outcome: Outcome,
+    start_ns: u64,
+    duration_ns: u64,
+    bytes: u64,
+}
+
+fn read_calls(input: &Input, frame: &Frame, window: Window) -> Option<Picked<Function, CallRow>> {
+    let pick = move |call: Call| CallRow {
+        function: window.contains(call.start_ns).then_some(call.function),
+        duration_ns: call.duration_ns,
+    };
+    input.account(frame, input.trace.pick_calls(frame, pick))
+}
+
+fn read_commands(input: &Input, frame: &Frame) -> Option<Picked<Operation, CommandRow>> {
+    let pick = |command: Command| CommandRow {
+        operation: command.operation,
+        outcome: command.outcome,
+        start_ns: command.start_ns,
+        duration_ns: command.duration_ns,
+        bytes: command.bytes,
+    };
+    input.account(frame, input.trace.pick_commands(frame, pick))
 }
 
 impl Totals {
     fn merge(mut self, other: Self) -> Self {
         self.functions.merge(other.functions);
-        self.commands.merge(other.commands);
+        for (rank, tallies) in other.commands {
+            self.commands.entry(rank).or_default().merge(tallies);
+        }
         self
     }
 
-    fn add_calls(&mut self, calls: Calls, window: Window) {
-        let slots = calls.functions.into_iter().map(|function| {
+    /// The commands of all ranks together, each tally with its ranks' shares.
+    pub(super) fn take_commands(&mut self) -> Tallies<CommandKey> {
+        let mut all = Tallies::default();
+        for (rank, mut own) in std::mem::take(&mut self.commands) {
+            for tally in own.tallies.iter_mut().filter(|it| it.calls() > 0) {
+                let (calls, total_ns) = (tally.calls(), tally.durations.total());
+                (tally.shares).extend(rank.map(|rank| Share {
+                    rank,
+                    calls,
+                    total_ns,
+                }));
+            }
+            all.merge(own);
+        }
+        all
+    }
+
+    fn add_calls(&mut self, calls: Picked<Function, CallRow>) {
+        let slots = calls.entries.into_iter().map(|function| {
             let slot = self.functions.slot(FunctionKey {
                 name: function.name,
                 api: function.api,
@@ -155,8 +218,11 @@ impl Totals {
             (slot, function.failed, function.result_name)
         });
         let mut slots: Vec<(usize, bool, Option<String>)> = slots.collect();
-        for call in calls.rows.iter().filter(|it| window.contains(it.start_ns)) {
-            let (slot, failed, result) = &mut slots[call.function as usize];
+        for call in &calls.rows {
+            let Some(function) = call.function else {
+                continue;
+            };
+            let (slot, failed, result) = &mut slots[function as usize];
             let tally = &mut self.functions.tallies[*slot];
             tally.durations.add(call.duration_ns);
             if *failed {
@@ -166,12 +232,14 @@ impl Totals {
             }
         }
     }
+}
 
+impl Tallies<CommandKey> {
     /// A pass of its own, which a chunk with no marks is spared.
-    fn add_marks(&mut self, commands: &Commands, window: Window) {
+    fn add_marks(&mut self, commands: &Picked<Operation, CommandRow>, window: Window) {
         for (index, mark) in MARKS.iter().enumerate() {
-            let slots = commands.operations.iter().map(|operation| {
-                (mark.is_on(operation)).then(|| self.commands.slot(operation.clone().into()))
+            let slots = commands.entries.iter().map(|operation| {
+                (mark.is_on(operation)).then(|| self.slot(operation.clone().into()))
             });
             let slots: Vec<Option<usize>> = slots.collect();
             if slots.iter().any(Option::is_some) {
@@ -180,7 +248,7 @@ impl Totals {
                     .iter()
                     .filter(|it| window.contains(it.start_ns));
                 for slot in rows.filter_map(|it| slots[it.operation as usize]) {
-                    self.commands.tallies[slot].marked[index] += 1;
+                    self.tallies[slot].marked[index] += 1;
                 }
             }
         }
@@ -189,39 +257,42 @@ impl Totals {
     /// Returns when each device was busy, in sorted order.
     fn add_commands(
         &mut self,
-        commands: Commands,
+        commands: Picked<Operation, CommandRow>,
         window: Window,
     ) -> BTreeMap<DeviceId, Vec<Interval>> {
         self.add_marks(&commands, window);
         let queue = |operation: &Operation| (operation.device, operation.queue);
-        let mut queues: Vec<_> = commands.operations.iter().map(queue).collect();
+        let mut queues: Vec<_> = commands.entries.iter().map(queue).collect();
         queues.sort_unstable();
         queues.dedup();
-        let slots = commands.operations.into_iter().map(|operation| {
+        let slots = commands.entries.into_iter().map(|operation| {
             let run = queues.binary_search(&queue(&operation)).ok();
             let run = run.filter(|_| operation.kind != CommandKind::Marker);
-            (self.commands.slot(operation.into()), run)
+            (self.slot(operation.into()), run)
         });
         let slots: Vec<(usize, Option<usize>)> = slots.collect();
         // One queue's commands are mostly in order, and sorted runs only need to be merged.
-        let mut runs = vec![Vec::new(); queues.len()];
+        let room = commands.rows.len() / queues.len().max(1);
+        let mut runs = Vec::from_iter(queues.iter().map(|_| Vec::with_capacity(room)));
         for command in &commands.rows {
             let (slot, run) = slots[command.operation as usize];
-            let (start, end) = window.clip(command.start_ns, command.end_ns());
+            let (start, end) =
+                window.clip(command.start_ns, command.start_ns + command.duration_ns);
             if let Some(run) = run.filter(|_| start < end) {
                 runs[run].push((start, end));
             }
             if !window.contains(command.start_ns) {
                 continue;
             }
-            let tally = &mut self.commands.tallies[slot];
-            tally.bytes += u128::from(command.bytes);
-            if !command.is_timed() {
+            let tally = &mut self.tallies[slot];
+            if command.outcome != Outcome::Timed {
+                tally.bytes += u128::from(command.bytes);
                 *tally.untimed.entry(command.outcome).or_default() += 1;
                 continue;
             }
             tally.durations.add(command.duration_ns);
             if command.bytes > 0 {
+                tally.bytes += u128::from(command.bytes);
                 tally.rated_bytes += u128::from(command.bytes);
                 tally.rated_ns += u128::from(command.duration_ns);
             }
@@ -284,11 +355,16 @@ pub(super) fn fold(input: &Input, window: Window) -> (Totals, BTreeMap<DeviceId,
         loop {
             let chunk = next.fetch_add(1, Ordering::Relaxed);
             if let Some(frame) = commands.get(chunk) {
-                let runs = input.read(frame).map(|it| totals.add_commands(it, window));
+                let runs = read_commands(input, frame).map(|chunk| {
+                    let tallies = totals.commands.entry(input.directory.rank(chunk.process));
+                    tallies.or_default().add_commands(chunk, window)
+                });
                 let mut sweep = sweep.lock().expect("no worker panics");
                 sweep.add(chunk, runs.unwrap_or_default());
             } else if let Some(frame) = calls.get(chunk - commands.len()) {
-                totals.add_calls(input.read(frame).unwrap_or_default(), window);
+                if let Some(chunk) = read_calls(input, frame, window) {
+                    totals.add_calls(chunk);
+                }
             } else {
                 return totals;
             }
@@ -299,7 +375,8 @@ pub(super) fn fold(input: &Input, window: Window) -> (Totals, BTreeMap<DeviceId,
 
     let in_flight = input.status.iter().flat_map(|it| &it.commands_in_flight);
     for entry in in_flight.filter(|it| !it.written && window.contains(it.launch_ns)) {
-        let tally = totals.commands.tally(entry.operation.clone().into());
+        let tallies = totals.commands.entry(input.directory.rank(entry.process));
+        let tally = tallies.or_default().tally(entry.operation.clone().into());
         *tally.untimed.entry(Outcome::Unfinished).or_default() += u128::from(entry.count);
     }
     (

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use gprec_format::CommandKind;
 use rustc_hash::FxHashMap;
 
-use super::summary::Figures;
 use crate::names::Name;
 
 /// A straggler's kernels take more than this share longer than those of the others' median rank.
@@ -62,6 +61,13 @@ pub(crate) struct Spread {
     pub slowest_rank: u32,
 }
 
+/// One rank's commands of one kind and name, on one device.
+pub(super) struct Share {
+    pub rank: u32,
+    pub calls: u128,
+    pub total_ns: Option<u128>,
+}
+
 impl Spread {
     /// From the times of some ranks, and the number of further ranks that took no time.
     fn of(mut times: Vec<(u128, Reverse<u32>)>, idle: usize) -> Option<Self> {
@@ -103,12 +109,12 @@ impl Rank {
     }
 
     /// Counts the commands of one kind and name.
-    pub(super) fn add(&mut self, kind: CommandKind, figures: &Figures) {
-        let (name, total_ns) = (&figures.name, figures.times.map(|it| it.total));
+    pub(super) fn add(&mut self, kind: CommandKind, name: &Arc<Name>, share: Share) {
+        let total_ns = share.total_ns;
         let sum = match kind {
             CommandKind::Marker => return,
             CommandKind::Kernel | CommandKind::Batch => {
-                self.launches += figures.calls;
+                self.launches += share.calls;
                 self.kernels.push((Arc::clone(name), total_ns));
                 if is_collective(name) {
                     &mut self.collective_ns

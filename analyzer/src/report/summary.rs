@@ -78,8 +78,8 @@ impl Figures {
         bins: Option<usize>,
     ) -> Option<Self> {
         let bins = bins.map_or(Vec::new(), |most| tally.durations.bins(most));
+        let calls = tally.calls();
         let times = tally.durations.finish();
-        let calls = times.map_or(0, |it| it.count.into()) + tally.untimed.values().sum::<u128>();
         (calls > 0).then(|| Self {
             name: Name::new(name, kernel_id),
             calls,
@@ -145,22 +145,17 @@ impl Summary {
         let mut ranges = RangeSummary::default();
         let mut ranks = Vec::new();
         inputs.analyze(
-            |input| {
-                (
-                    RangeSummary::of(input, window),
-                    summarize(input, window, bins),
-                )
-            },
-            |(own_ranges, (own_devices, own_functions, own_health))| {
+            |input| (RangeSummary::of(input, window), summarize(input, window, bins)),
+            |(own_ranges, own)| {
                 ranges = own_ranges.merge(std::mem::take(&mut ranges));
-                ranks.extend(rank_of(&own_devices));
+                ranks.extend(own.ranks);
                 let first_id = devices.last().map_or(0, |last| last.id + 1);
-                devices.extend(own_devices.into_iter().map(|device| DeviceSummary {
+                devices.extend(own.devices.into_iter().map(|device| DeviceSummary {
                     id: first_id + device.id,
                     ..device
                 }));
-                functions.merge(own_functions);
-                health.push(own_health);
+                functions.merge(own.functions);
+                health.push(own.health);
             },
         )?;
         let functions = functions.drain().filter_map(|(key, tally)| {
@@ -188,29 +183,39 @@ impl Summary {
     }
 }
 
-fn rank_of(devices: &[DeviceSummary]) -> Option<Rank> {
-    let first = devices.first()?;
-    let mut rank = Rank::new(first.rank?, first.host.clone());
-    let commands = devices.iter().flat_map(|device| &device.commands);
-    commands.for_each(|it| rank.add(it.kind, &it.figures));
-    Some(rank)
+/// What one trace adds to the summary.
+struct Contribution {
+    devices: Vec<DeviceSummary>,
+    functions: Tallies<FunctionKey>,
+    ranks: Vec<Rank>,
+    health: Health,
 }
 
 /// A trace's histograms of commands end here, so that many traces take little more than one.
-fn summarize(
-    input: &Input,
-    window: Window,
-    bins: Option<usize>,
-) -> (Vec<DeviceSummary>, Tallies<FunctionKey>, Health) {
-    let (totals, busy) = fold(input, window);
+fn summarize(input: &Input, window: Window, bins: Option<usize>) -> Contribution {
+    let (mut totals, busy) = fold(input, window);
     let new_device = |&id: &DeviceId| DeviceSummary::new(input, id);
     let known = input.directory.devices.keys().chain(busy.keys());
     let mut devices: BTreeMap<_, _> = known.map(|id| (*id, new_device(id))).collect();
-    for (key, tally) in totals.commands.drain() {
+    let directory = &input.directory;
+    let new_rank = |&rank: &u32| Rank::new(rank, directory.run.as_ref().map(|it| it.host.clone()));
+    let known = directory
+        .processes
+        .keys()
+        .filter_map(|&it| directory.rank(it));
+    let known = known.chain(directory.run.as_ref().and_then(|run| run.rank));
+    let mut ranks: BTreeMap<_, _> = known.map(|rank| (rank, new_rank(&rank))).collect();
+    for (key, mut tally) in totals.take_commands().drain() {
+        let shares = std::mem::take(&mut tally.shares);
         let figures = Figures::new(key.name, key.kernel_id, tally, bins);
         let device = devices.entry(key.device).or_insert_with_key(new_device);
         let kind = key.kind;
-        (device.commands).extend(figures.map(|figures| CommandSummary { kind, figures }));
+        let Some(figures) = figures else { continue };
+        for share in shares {
+            let rank = ranks.entry(share.rank).or_insert_with_key(new_rank);
+            rank.add(kind, &figures.name, share);
+        }
+        device.commands.push(CommandSummary { kind, figures });
     }
     for (id, busy) in busy {
         let device = devices.entry(id).or_insert_with_key(new_device);
@@ -218,5 +223,10 @@ fn summarize(
     }
     let devices: Vec<_> = devices.into_values().collect();
     let health = Health::assess(input, &devices, window);
-    (devices, totals.functions, health)
+    Contribution {
+        devices,
+        functions: totals.functions,
+        ranks: ranks.into_values().collect(),
+        health,
+    }
 }

@@ -2,9 +2,12 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{Codec, Encoded, access, check_frame_times, check_indices, check_names, cover, own};
-use crate::column::{Blocks, Column, check_narrow, signed, zigzag};
-use crate::{Api, DeviceType, Frame, ProcessId};
+use super::{
+    Codec, Encoded, PAST_THE_TABLE, Picked, access, check_indices, check_names, check_row_times,
+    cover, own,
+};
+use crate::column::{Blocks, Column, signed, zigzag};
+use crate::{Api, Damage, DeviceType, Frame, Kind, ProcessId, Trace};
 
 /// Calls of one process. Those of one thread are in the order in which they returned.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -40,6 +43,7 @@ pub struct Call {
 }
 
 impl Call {
+    #[inline]
     pub fn end_ns(&self) -> u64 {
         self.start_ns.saturating_add(self.duration_ns)
     }
@@ -103,39 +107,70 @@ impl Codec for Calls {
     }
 
     fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
-        let stored = access::<Stored>(archive)?;
-        let mut rows = Vec::with_capacity(frame.rows as usize);
-        let mut end_ns = frame.start_ns;
-        let mut correlation = stored.before_first_correlation.to_native();
-        let columns = [
-            &stored.function,
-            &stored.tid,
-            &stored.gap,
-            &stored.duration,
-            &stored.correlation,
-        ];
-        let mut blocks = Blocks::new(columns, frame.rows as usize)?;
-        while let Some([function, tid, gap, duration, to_correlation]) = blocks.next() {
-            check_narrow([function, tid])?;
-            rows.extend((0..function.len()).map(|row| {
-                let start_ns = end_ns.wrapping_add(signed(gap[row]));
-                end_ns = start_ns.wrapping_add(duration[row]);
-                correlation = correlation.wrapping_add(signed(to_correlation[row]));
-                Call {
-                    function: function[row] as u32,
-                    tid: tid[row] as u32,
-                    start_ns,
-                    duration_ns: duration[row],
-                    correlation,
-                }
-            }));
-        }
-        let calls = Self {
-            process: own(&stored.process)?,
-            functions: own(&stored.functions)?,
-            rows,
-        };
-        check_frame_times(frame, calls.validate()?)?;
-        Ok(calls)
+        let picked = decode(archive, frame, |call| call)?;
+        Ok(Self {
+            process: picked.process,
+            functions: picked.entries,
+            rows: picked.rows,
+        })
     }
+}
+
+impl Trace {
+    /// Reads a chunk of calls, and keeps what `pick` takes from each. `pick` sees a row before the
+    /// chunk is known to be sound.
+    pub fn pick_calls<Row>(
+        &self,
+        frame: &Frame,
+        pick: impl Fn(Call) -> Row,
+    ) -> Result<Picked<Function, Row>, Damage> {
+        self.decode(frame, Kind::CALLS, |archive| decode(archive, frame, pick))
+    }
+}
+
+fn decode<Row>(
+    archive: &[u8],
+    frame: &Frame,
+    pick: impl Fn(Call) -> Row,
+) -> Result<Picked<Function, Row>, String> {
+    let (stored, count) = (access::<Stored>(archive)?, frame.rows as usize);
+    let columns = [
+        &stored.function,
+        &stored.tid,
+        &stored.gap,
+        &stored.duration,
+        &stored.correlation,
+    ];
+    let mut blocks = Blocks::new(columns, count)?;
+    let functions: Vec<Function> = own(&stored.functions)?;
+    check_names(functions.iter().map(|function| &function.name))?;
+    stored.function.check_narrow(count)?;
+    stored.tid.check_narrow(count)?;
+    (stored.function).check_below(count, functions.len(), PAST_THE_TABLE)?;
+
+    let mut rows = Vec::with_capacity(count);
+    let mut end_ns = frame.start_ns;
+    let mut correlation = stored.before_first_correlation.to_native();
+    let (mut earliest, mut latest) = (u64::MAX, 0_u64);
+    while let Some(([function, tid, gap, duration, to_correlation], count)) = blocks.next_padded() {
+        rows.extend((0..count).map(|row| {
+            correlation = correlation.wrapping_add(signed(to_correlation[row]));
+            let call = Call {
+                function: function[row] as u32,
+                tid: tid[row] as u32,
+                start_ns: end_ns.wrapping_add(signed(gap[row])),
+                duration_ns: duration[row],
+                correlation,
+            };
+            end_ns = call.start_ns.wrapping_add(call.duration_ns);
+            (earliest, latest) = (earliest.min(call.start_ns), latest.max(call.end_ns()));
+            pick(call)
+        }));
+    }
+    check_row_times(frame, (earliest, latest))?;
+    Ok(Picked {
+        process: own(&stored.process)?,
+        entries: functions,
+        rows,
+    })
 }

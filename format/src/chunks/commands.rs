@@ -6,9 +6,12 @@
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{Codec, Encoded, access, check_frame_times, check_indices, check_names, cover, own};
-use crate::column::{Blocks, Column, check_narrow, signed};
-use crate::{DeviceId, Frame, ProcessId, QueueId};
+use super::{
+    Codec, Encoded, PAST_THE_TABLE, Picked, access, check_indices, check_names, check_row_times,
+    cover, own,
+};
+use crate::column::{Blocks, Column, signed};
+use crate::{Damage, DeviceId, Frame, Kind, ProcessId, QueueId, Trace};
 
 /// Commands of one process that have ended, or that never will.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -137,24 +140,28 @@ impl ClockMap {
     };
 
     /// The host's time at a tick. It wraps for a tick that is far from the line.
+    #[inline]
     pub fn to_host(&self, tick: u64) -> u64 {
         self.host_ns
             .wrapping_add(scale(tick.wrapping_sub(self.tick), self.host_ns_per_tick))
     }
 
     /// The device's tick at a time of the host's.
+    #[inline]
     pub fn to_device(self, host_ns: u64) -> u64 {
         let elapsed = host_ns.wrapping_sub(self.host_ns);
         self.tick
             .wrapping_add(scale(elapsed, self.host_ns_per_tick.recip()))
     }
 
+    #[inline]
     fn duration_ns(&self, ticks: &Ticks) -> u64 {
         scale(ticks.end.wrapping_sub(ticks.start), self.tick_ns)
     }
 }
 
 /// Multiplies a wrapping difference, rounding towards zero.
+#[inline]
 fn scale(difference: u64, factor: f64) -> u64 {
     (difference as i64 as f64 * factor) as i64 as u64
 }
@@ -182,15 +189,26 @@ pub struct Command {
 }
 
 impl Command {
+    #[inline]
     pub fn is_timed(&self) -> bool {
         self.outcome == Outcome::Timed
     }
 
+    #[inline]
     pub fn end_ns(&self) -> u64 {
         self.start_ns.saturating_add(self.duration_ns)
     }
 
+    #[inline]
+    fn is_sound(&self) -> bool {
+        match self.outcome {
+            Outcome::Timed => self.start_ns >= self.launch_ns,
+            _ => (self.start_ns, self.duration_ns) == (self.launch_ns, 0),
+        }
+    }
+
     /// The start and duration that the clock map alone would give.
+    #[inline]
     fn predicted(&self, clock: &ClockMap) -> (u64, u64) {
         if self.is_timed() {
             (
@@ -202,6 +220,8 @@ impl Command {
         }
     }
 }
+
+const UNSOUND: &str = "a command's times contradict its launch or its outcome";
 
 /// The columns come first, so that the writer can end a zstd block with each plane.
 #[derive(Archive, Serialize)]
@@ -234,12 +254,8 @@ impl Commands {
             self.operations.len(),
         )?;
         check_indices(self.rows.iter().map(|row| row.clock), self.clocks.len())?;
-        let is_sound = |row: &Command| match row.outcome {
-            Outcome::Timed => row.start_ns >= row.launch_ns,
-            _ => (row.start_ns, row.duration_ns) == (row.launch_ns, 0),
-        };
-        if !self.rows.iter().all(is_sound) {
-            return Err("a command's times contradict its launch or its outcome".into());
+        if !self.rows.iter().all(Command::is_sound) {
+            return Err(UNSOUND.into());
         }
         cover(self.rows.iter().map(|row| (row.launch_ns, row.end_ns())))
     }
@@ -335,44 +351,69 @@ impl Codec for Commands {
     }
 
     fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
-        let stored = access::<Stored>(archive)?;
-        let mut commands = Self {
-            process: own(&stored.process)?,
-            operations: own(&stored.operations)?,
-            clocks: own(&stored.clocks)?,
-            rows: Vec::with_capacity(frame.rows as usize),
-        };
-        let columns = [
-            &stored.operation,
-            &stored.clock,
-            &stored.tid,
-            &stored.outcome,
-            &stored.correlation,
-            &stored.launch,
-            &stored.bytes,
-            &stored.ticks[0],
-            &stored.ticks[1],
-            &stored.ticks[2],
-            &stored.ticks[3],
-            &stored.start_correction,
-            &stored.duration_correction,
-        ];
-        let mut blocks = Blocks::new(columns, frame.rows as usize)?;
-        while let Some(block) = blocks.next() {
-            commands.decode_block(stored, block, frame)?;
-        }
-        check_frame_times(frame, commands.validate()?)?;
-        Ok(commands)
+        let (picked, clocks) = decode(archive, frame, |command| command)?;
+        Ok(Self {
+            process: picked.process,
+            operations: picked.entries,
+            clocks,
+            rows: picked.rows,
+        })
     }
 }
 
-impl Commands {
-    fn decode_block(
-        &mut self,
-        stored: &ArchivedStored,
-        block: [&[u64]; 13],
+impl Trace {
+    /// As [`Trace::pick_calls`], for a chunk of commands.
+    pub fn pick_commands<Row>(
+        &self,
         frame: &Frame,
-    ) -> Result<(), String> {
+        pick: impl Fn(Command) -> Row,
+    ) -> Result<Picked<Operation, Row>, Damage> {
+        self.decode(frame, Kind::COMMANDS, |archive| {
+            Ok(decode(archive, frame, pick)?.0)
+        })
+    }
+}
+
+fn decode<Row>(
+    archive: &[u8],
+    frame: &Frame,
+    pick: impl Fn(Command) -> Row,
+) -> Result<(Picked<Operation, Row>, Vec<ClockMap>), String> {
+    let (stored, count) = (access::<Stored>(archive)?, frame.rows as usize);
+    let columns = [
+        &stored.operation,
+        &stored.clock,
+        &stored.tid,
+        &stored.outcome,
+        &stored.correlation,
+        &stored.launch,
+        &stored.bytes,
+        &stored.ticks[0],
+        &stored.ticks[1],
+        &stored.ticks[2],
+        &stored.ticks[3],
+        &stored.start_correction,
+        &stored.duration_correction,
+    ];
+    let mut blocks = Blocks::new(columns, count)?;
+    let operations: Vec<Operation> = own(&stored.operations)?;
+    let clocks: Vec<ClockMap> = own(&stored.clocks)?;
+    check_names(operations.iter().map(|operation| &operation.name))?;
+    stored.operation.check_narrow(count)?;
+    stored.tid.check_narrow(count)?;
+    (stored.operation).check_below(count, operations.len(), PAST_THE_TABLE)?;
+    (stored.clock).check_below(count, clocks.len(), "a command has no clock")?;
+    (stored.outcome).check_below(
+        count,
+        Outcome::ALL.len(),
+        "a command has an unknown outcome",
+    )?;
+
+    let mut rows = Vec::with_capacity(count);
+    let mut correlation = stored.first_correlation.to_native();
+    let (mut launch_ns, mut end, chained) = (frame.start_ns, 0, stored.chained);
+    let (mut earliest, mut latest, mut is_sound) = (u64::MAX, 0_u64, true);
+    while let Some((block, count)) = blocks.next_padded() {
         let [
             operation,
             clock,
@@ -381,40 +422,31 @@ impl Commands {
             to_correlation,
             to_launch,
             bytes,
+            rest @ ..,
+        ] = block;
+        let [
             to_queued,
             to_submitted,
             to_start,
             to_end,
             start_correction,
             duration_correction,
-        ] = block;
-        check_narrow([operation, tid])?;
-        let (mut correlation, mut launch_ns, mut end) = match self.rows.last() {
-            Some(last) => (last.correlation, last.launch_ns, last.ticks.end),
-            None => (stored.first_correlation.to_native(), frame.start_ns, 0),
-        };
-        for row in 0..operation.len() {
-            let map = self
-                .clocks
-                .get(clock[row] as usize)
-                .ok_or("a command has no clock")?;
+        ] = rest;
+        rows.extend((0..count).map(|row| {
+            let map = &clocks[clock[row] as usize];
             correlation = correlation.wrapping_add(signed(to_correlation[row]));
             launch_ns = launch_ns.wrapping_add(signed(to_launch[row]));
-            let queued = map
-                .to_device(launch_ns)
-                .wrapping_add(signed(to_queued[row]));
+            let queued = (map.to_device(launch_ns)).wrapping_add(signed(to_queued[row]));
             let from = queued.max(end);
             let submitted =
-                if stored.chained { from } else { queued }.wrapping_add(signed(to_submitted[row]));
+                if chained { from } else { queued }.wrapping_add(signed(to_submitted[row]));
             let start = from.max(submitted).wrapping_add(signed(to_start[row]));
             end = start.wrapping_add(to_end[row]);
             let mut command = Command {
                 operation: operation[row] as u32,
                 clock: clock[row] as u32,
                 tid: tid[row] as u32,
-                outcome: *Outcome::ALL
-                    .get(outcome[row] as usize)
-                    .ok_or("a command has an unknown outcome")?,
+                outcome: Outcome::ALL[outcome[row] as usize],
                 correlation,
                 launch_ns,
                 start_ns: 0,
@@ -430,8 +462,19 @@ impl Commands {
             let (start_ns, duration_ns) = command.predicted(map);
             command.start_ns = start_ns.wrapping_add(signed(start_correction[row]));
             command.duration_ns = duration_ns.wrapping_add(signed(duration_correction[row]));
-            self.rows.push(command);
-        }
-        Ok(())
+            is_sound &= command.is_sound();
+            (earliest, latest) = (earliest.min(launch_ns), latest.max(command.end_ns()));
+            pick(command)
+        }));
     }
+    if !is_sound {
+        return Err(UNSOUND.into());
+    }
+    check_row_times(frame, (earliest, latest))?;
+    let picked = Picked {
+        process: own(&stored.process)?,
+        entries: operations,
+        rows,
+    };
+    Ok((picked, clocks))
 }

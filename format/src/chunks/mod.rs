@@ -21,7 +21,7 @@ use rkyv::ser::allocator::ArenaHandle;
 use rkyv::util::AlignedVec;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::{Damage, Frame, MAX_NAME_BYTES, MAX_TIME_NS, Trace};
+use crate::{Damage, Frame, MAX_NAME_BYTES, MAX_TIME_NS, ProcessId, Trace};
 
 /// The number by which a frame says what its chunk holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -77,6 +77,14 @@ kinds! {
 /// What one chunk holds, decoded.
 pub trait Chunk: Codec {
     const KIND: Kind;
+}
+
+/// A chunk's table, and what a reader picked from each of its rows. What it leaves is not stored,
+/// but the chunk is checked as a whole.
+pub struct Picked<Entry, Row> {
+    pub process: ProcessId,
+    pub entries: Vec<Entry>,
+    pub rows: Vec<Row>,
 }
 
 pub(crate) use codec::{Codec, Encoded};
@@ -163,6 +171,11 @@ pub(crate) fn check_frame_times(frame: &Frame, times: (u64, u64)) -> Result<(), 
     Err("the chunk's times are not those that its frame states".into())
 }
 
+/// The same for the earliest start and the latest end of a chunk's rows, if it has any.
+pub(crate) fn check_row_times(frame: &Frame, times: (u64, u64)) -> Result<(), String> {
+    check_frame_times(frame, cover((frame.rows > 0).then_some(times).into_iter())?)
+}
+
 pub(crate) fn check_rowless_frame(frame: &Frame, times: (u64, u64)) -> Result<(), String> {
     if frame.rows != 0 {
         return Err("the frame states rows for a kind of chunk that has none".into());
@@ -192,6 +205,8 @@ pub(crate) fn check_names<'a>(names: impl IntoIterator<Item = &'a String>) -> Re
     }
 }
 
+pub(crate) const PAST_THE_TABLE: &str = "a row refers past the end of its chunk's table";
+
 pub(crate) fn check_indices(
     indices: impl Iterator<Item = u32>,
     entries: usize,
@@ -199,5 +214,5 @@ pub(crate) fn check_indices(
     if indices.max().is_none_or(|index| (index as usize) < entries) {
         return Ok(());
     }
-    Err("a row refers past the end of its chunk's table".into())
+    Err(PAST_THE_TABLE.into())
 }

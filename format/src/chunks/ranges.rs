@@ -3,7 +3,7 @@
 use rkyv::{Archive, Serialize};
 
 use super::{Codec, Encoded, access, check_frame_times, check_indices, check_names, cover, own};
-use crate::column::{Blocks, Column, check_narrow, signed};
+use crate::column::{Blocks, Column, signed};
 use crate::{Frame, ProcessId};
 
 /// Ranges of one process, in the order in which they ended.
@@ -95,8 +95,9 @@ impl Codec for Ranges {
             &stored.duration,
         ];
         let mut blocks = Blocks::new(columns, frame.rows as usize)?;
+        stored.name.check_narrow(frame.rows as usize)?;
+        stored.tid.check_narrow(frame.rows as usize)?;
         while let Some([name, tid, state, to_start, duration]) = blocks.next() {
-            check_narrow([name, tid])?;
             for row in 0..name.len() {
                 start_ns = start_ns.wrapping_add(signed(to_start[row]));
                 rows.push(Range {
