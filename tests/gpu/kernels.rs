@@ -155,8 +155,8 @@ fn the_list_has_this_gpus_counters() {
 }
 
 #[test]
-fn threads_resets_and_captures_leave_the_counts_exact() {
-    for (case, launches) in [("threads", 40), ("resets", 2), ("captures", 1)] {
+fn threads_and_captures_leave_the_counts_exact() {
+    for (case, launches) in [("threads", 40), ("captures", 1)] {
         let job = |mode: &[&str]| {
             let job = program(&format!("awkward {case}")).options(mode);
             job.options(&["--kernels", "chosen"])
@@ -184,12 +184,37 @@ fn threads_resets_and_captures_leave_the_counts_exact() {
     }
 }
 
+#[test]
+fn counters_go_on_after_a_reset_and_blocks_say_how_to_choose_a_context() {
+    let options = format!("--counters {INSTRUCTIONS} --kernels chosen");
+    let counters = rows(
+        &record("awkward resets", &options),
+        &["counters"],
+        "counters",
+    );
+    assert_eq!(counter(&counters, "chosen", INSTRUCTIONS)["launches"], 2);
+
+    let both = record("awkward resets", "--blocks --kernels chosen");
+    let cure = ["cudaDeviceReset", "--launches"];
+    assert_mentions(&both.report().anomaly("blocks-failed").message, &cure);
+    let second = record("awkward resets", "--blocks --kernels chosen --launches 1:1");
+    second.report().assert_complete();
+    for trace in [both, second] {
+        let kernels = rows(&trace, &["blocks"], "kernels");
+        assert_eq!(
+            named(&kernels, "chosen")["blocks"][0]["count"],
+            8 * 256 / 32
+        );
+    }
+}
+
 /// Five steps are measured, and then the program's own profiler must still work.
 fn pytorch(options: &str) -> Trace {
     let options: Vec<_> = options.split(' ').chain(["--paused"]).collect();
     let run = cuda::python("transformer.py").options(&options).record();
     let theirs: BTreeMap<String, i64> = serde_json::from_str(&run.stdout).unwrap();
-    assert_eq!(run.trace.report().launches(), theirs.values().sum::<i64>());
+    let timed = run.trace.report().kernels.into_iter().map(|it| it.timed);
+    assert_eq!(timed.sum::<i64>(), theirs.values().sum::<i64>());
     run.trace
 }
 

@@ -55,6 +55,7 @@ pub struct InstructionCounter<'a> {
     context: usize,
     device: u32,
     metrics: [u64; 2],
+    is_configured: bool,
     is_counting: bool,
 }
 
@@ -72,29 +73,40 @@ impl<'a> InstructionCounter<'a> {
                 .found
                 .id;
         }
-        let wanted = metrics.map(|id| Wanted {
+        Ok(Self {
+            profiler,
+            context,
+            device,
+            metrics,
+            is_configured: false,
+            is_counting: false,
+        })
+    }
+
+    /// CUPTI takes no configuration after one has been unset, so this waits for the first launch:
+    /// a context in which nothing is counted must not use it up.
+    fn configure(&mut self) -> Result<()> {
+        let wanted = self.metrics.map(|id| Wanted {
             id,
             granularity: SUMMED_OVER_THE_GPU,
         });
         let config = SetConfig {
             count: wanted.len(),
             metrics: wanted.as_ptr(),
-            device,
+            device: self.device,
         };
         // SAFETY: CUPTI copies that many metrics.
-        unsafe { profiler.call(c"cuptiSassMetricsSetConfig", config) }?;
-        Ok(Self {
-            profiler,
-            context,
-            device,
-            metrics,
-            is_counting: false,
-        })
+        unsafe { self.profiler.call(c"cuptiSassMetricsSetConfig", config) }?;
+        self.is_configured = true;
+        Ok(())
     }
 
     /// Kernels that are launched from now on are patched. The counts stay 0 while CUPTI times
     /// concurrent kernels, which it does by patching too.
     pub fn start(&mut self) -> Result<()> {
+        if !self.is_configured {
+            self.configure()?;
+        }
         let enable = Enable {
             context: self.context,
             patches_at_launch: 1,
@@ -174,11 +186,13 @@ impl Drop for InstructionCounter<'_> {
         if self.is_counting {
             let _ = self.disable();
         }
-        let unset = UnsetConfig {
-            device: self.device,
-        };
-        // SAFETY: it holds no pointer.
-        let _ = unsafe { self.profiler.call(c"cuptiSassMetricsUnsetConfig", unset) };
+        if self.is_configured {
+            let unset = UnsetConfig {
+                device: self.device,
+            };
+            // SAFETY: it holds no pointer.
+            let _ = unsafe { self.profiler.call(c"cuptiSassMetricsUnsetConfig", unset) };
+        }
     }
 }
 

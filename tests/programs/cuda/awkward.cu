@@ -64,7 +64,7 @@ static void threads() {
     print(tally);
 }
 
-// The second context must be measured like the first.
+// Two contexts, one after the other.
 static void resets() {
     for (int context = 0; context < 2; context++) {
         unsigned *tally = new_tally();

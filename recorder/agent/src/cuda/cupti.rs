@@ -16,6 +16,9 @@ const NOT_INITIALIZED: u32 = 15;
 const INSUFFICIENT_PRIVILEGES: [u32; 2] = [35, 40];
 const ANOTHER_SUBSCRIBER: u32 = 39;
 
+const BUFFER_FOR_EACH_THREAD: u32 = 9;
+const LONGEST_PERIOD_MS: u32 = 2_000_000_000;
+
 pub(super) type Callback = extern "C" fn(usize, u32, u32, *const c_void);
 pub(super) type BufferRequested = extern "C" fn(*mut *mut u8, *mut usize, *mut usize);
 pub(super) type BufferCompleted = extern "C" fn(Context, u32, *mut u8, usize, usize);
@@ -138,6 +141,29 @@ impl Cupti {
 
     pub(super) fn driver_symbol(&self, name: &CStr) -> Option<usize> {
         self.driver_library.symbol(name)
+    }
+
+    /// Leaves every flush to us. CUPTI's own thread would flush when it sees fit, and whenever a
+    /// thread that has a buffer to itself ends. Call before any buffer is asked for.
+    pub(super) fn stop_own_flushes(&self) {
+        self.set_flag(BUFFER_FOR_EACH_THREAD, false);
+        self.set_flush_period(LONGEST_PERIOD_MS);
+    }
+
+    /// 0 has CUPTI flush when it sees fit.
+    pub(super) fn set_flush_period(&self, period_ms: u32) {
+        type SetPeriod = unsafe extern "C" fn(u32) -> u32;
+        if let Some(address) = self.symbol(c"cuptiActivityFlushPeriod") {
+            // SAFETY: that is the function's type, and it takes any period.
+            unsafe { std::mem::transmute::<usize, SetPeriod>(address)(period_ms) };
+        }
+    }
+
+    /// Sets one of the attributes of activities, if this CUPTI has it.
+    pub(super) fn set_flag(&self, attribute: u32, value: bool) {
+        let (mut size, mut value) = (1, value.into());
+        // SAFETY: the value has the size that we give.
+        unsafe { (self.call.set_attribute)(attribute, &mut size, &mut value) };
     }
 
     pub(super) fn result_text(&self, result: u32) -> String {

@@ -109,7 +109,7 @@ pub(super) fn start() -> Result<(), String> {
         thread.note(&Note::Activity(note));
     }
     thread.wait_for_collector();
-    tracer.promise_zeroed_buffers(true);
+    cupti.set_flag(ZEROED_BUFFERS, true);
     // SAFETY: as for the callback above.
     cupti
         .check(unsafe { (cupti.call.register_buffers)(buffers::requested, buffers::completed) })?;
@@ -119,12 +119,6 @@ pub(super) fn start() -> Result<(), String> {
 }
 
 impl Tracer {
-    fn promise_zeroed_buffers(&self, is_promised: bool) {
-        let (mut size, mut value) = (1, is_promised.into());
-        // SAFETY: the value has the size that we give. If this fails, CUPTI does the zeroing.
-        unsafe { (self.cupti.call.set_attribute)(ZEROED_BUFFERS, &mut size, &mut value) };
-    }
-
     /// Each callback costs the program time, so we ask only for those that we use.
     fn enable_callbacks(&self) {
         let subscriber = self.subscriber.load(Relaxed);
@@ -149,10 +143,16 @@ impl Tracer {
         enable(STATE_DOMAIN, FATAL_ERROR);
     }
 
-    /// Has CUPTI time commands only while recording is on: that is most of what a launch costs.
+    /// CUPTI times commands only while recording is on: that is most of what a launch costs. But
+    /// once it counts instructions, timing that is turned on later gives no kernel any times.
+    #[inline]
+    fn wants_timing(&self, thread: &Thread) -> bool {
+        thread.records(Level::Work) || self.settings.blocks
+    }
+
     #[inline]
     pub(super) fn follow_level(&self, thread: &Thread) {
-        if thread.records(Level::Work) != self.is_timing.load(Acquire) {
+        if self.wants_timing(thread) != self.is_timing.load(Acquire) {
             self.switch_timing(thread);
         }
     }
@@ -166,7 +166,7 @@ impl Tracer {
             .switching
             .lock()
             .unwrap_or_else(PoisonError::into_inner);
-        let is_wanted = thread.records(Level::Work) && self.owns_cupti.load(SeqCst);
+        let is_wanted = self.wants_timing(thread) && self.owns_cupti.load(SeqCst);
         if is_wanted != self.is_timing.load(Relaxed) {
             if let Err(cause) = self.set_timing(is_wanted) {
                 let message = format!("CUDA commands are not timed: {cause}");
@@ -237,7 +237,8 @@ impl Tracer {
             .unwrap_or_else(PoisonError::into_inner);
         let _ = self.set_timing(false);
         self.flush(true, thread);
-        self.promise_zeroed_buffers(false);
+        self.cupti.set_flag(ZEROED_BUFFERS, false);
+        self.cupti.set_flush_period(0);
         // SAFETY: the handle is ours, and CUPTI has no buffer of ours any more.
         unsafe { (self.cupti.call.unsubscribe)(self.subscriber.load(Relaxed)) };
         true

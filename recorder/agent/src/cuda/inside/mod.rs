@@ -44,7 +44,8 @@ struct Inside {
     settings: &'static Settings,
     synchronize: unsafe extern "C" fn() -> u32,
     contexts: Cold<BTreeMap<Context, Arc<Measured>>>,
-    /// A flush enters alone, and measured launches in company.
+    /// A flush enters alone, and in company the launches that it can deadlock with: measured ones,
+    /// and under `--blocks` all.
     flushes: Gate,
     /// Whether `--kernels` chooses each kernel: its names are long, and its launches many.
     chosen: Cold<BTreeMap<u64, bool>>,
@@ -70,7 +71,7 @@ pub(super) fn start(
         return None;
     }
     let synchronize = cupti.driver_symbol(c"cuCtxSynchronize")?;
-    Some(Box::new(INSIDE.get_or_init(|| Inside {
+    let inside = INSIDE.get_or_init(|| Inside {
         mode,
         cupti,
         // SAFETY: the library is pinned, and recent enough.
@@ -83,7 +84,11 @@ pub(super) fn start(
         contexts: Cold::new(BTreeMap::new()),
         flushes: Gate::default(),
         chosen: Cold::new(BTreeMap::new()),
-    })))
+    });
+    if inside.isolates_launches() {
+        cupti.stop_own_flushes();
+    }
+    Some(Box::new(inside))
 }
 
 /// Sees each kernel's record on its way to the collector. One that is not returned follows later.
@@ -101,12 +106,10 @@ pub(super) fn review(activity: Activity, name: &[u8], thread: &Thread) -> Option
     times::complete(activity)
 }
 
-/// Runs a flush of CUPTI's buffers. One during a measured launch can deadlock with it.
+/// Runs a flush of CUPTI's buffers. It takes CUPTI's lock on a context and then the driver's, and
+/// a launch that CUPTI looks into takes them the other way round.
 pub(super) fn between_measurements<T>(flush: impl FnOnce() -> T) -> T {
-    let _turn = INSIDE
-        .get()
-        .filter(|_| std::env::var_os("NOGATE").is_none())
-        .map(|inside| inside.flushes.enter(true));
+    let _turn = INSIDE.get().map(|inside| inside.flushes.enter(true));
     flush()
 }
 
@@ -256,6 +259,9 @@ impl Hooks for &'static Inside {
             }
         }
         measured.gate.enter(false).keep();
+        if self.mode == Mode::Blocks {
+            self.flushes.enter(false).keep();
+        }
         Flags::default()
     }
 
@@ -265,8 +271,9 @@ impl Hooks for &'static Inside {
         {
             let is_measured = flags != Flags::default();
             let _turn = measured.gate.resume(is_measured);
+            let bars_flushes = is_measured || self.mode == Mode::Blocks;
+            let _no_flush = bars_flushes.then(|| self.flushes.resume(false));
             if is_measured {
-                let _turn = self.flushes.resume(false);
                 self.wait_for_context();
                 if let Some(meter) = measured.meter().as_mut() {
                     self.check(meter.end(launch, succeeded, thread), thread);

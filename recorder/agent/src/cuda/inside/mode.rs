@@ -7,6 +7,7 @@ use crate::cuda::cupti::Cupti;
 use crate::cuda::hooks::KernelLaunch;
 use crate::thread::Thread;
 
+const OUT_OF_MEMORY: u32 = 8;
 /// CUPTI's results when the counters are taken: a hardware error, busy, and unknown.
 const TAKEN: [u32; 3] = [9, 26, 999];
 /// Not supported at all, or under virtualisation, confidential computing, CMP, MIG, SLI or WSL.
@@ -99,8 +100,12 @@ impl Mode {
 
 /// Turns a failure into its cause and its cure.
 pub(super) fn explain(cupti: &Cupti, Error { function, code }: Error) -> String {
+    let is_second_setup = function == c"cuptiSassMetricsSetConfig" && code == OUT_OF_MEMORY;
     let function = function.to_string_lossy();
-    let cure = if TAKEN.contains(&code) {
+    let cure = if is_second_setup {
+        "CUPTI cannot count again after a context that it counted in has ended, as at \
+         cudaDeviceReset; choose one context's launches with --kernels and --launches"
+    } else if TAKEN.contains(&code) {
         "another process may hold the GPU's counters; measure one process on each GPU, end other \
          profilers, and pause DCGM with `dcgmi profile --pause`"
     } else if UNSUPPORTED.contains(&code) {
