@@ -217,3 +217,13 @@ fn the_khronos_loader_unloads_the_driver_before_us() {
         .report()
         .assert_launches("bump", 11, 10);
 }
+
+#[test]
+fn a_handler_may_exit_while_the_driver_holds_a_lock() {
+    let job = gprec_tests::opencl_program(
+        gprec_tests::Runtime::TestDriver,
+        "observer exits_in_a_handler",
+    );
+    let run = job.env("TEST_INTERRUPT_FLUSH", "1").record_unchanged();
+    assert_eq!(run.trace.report().launches(), 1);
+}

@@ -111,12 +111,26 @@ pub(crate) fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
 
 /// Stops our thread and makes a last pass. It waits for no command.
 pub(crate) fn finish() {
+    // A signal handler that exits from inside a call leaves the driver's locks with this thread.
+    // The last pass is then left to ours, which nothing waits for if it gets stuck on them.
+    let is_interrupted = Thread::if_claimed().is_some_and(is_in_a_call);
+    if is_interrupted && !EXITING.load(SeqCst) {
+        nap(PERIOD * 2);
+    }
     EXITING.store(true, SeqCst);
     wait_for_pass();
     if !DRIVERS_GONE.load(SeqCst) {
-        pass();
+        if !is_interrupted {
+            pass();
+        }
         guard(crate::cuda::finish);
     }
+}
+
+fn is_in_a_call(thread: &Thread) -> bool {
+    let outer = thread.producer().enter(0, 0);
+    thread.producer().leave(outer);
+    outer != [0, 0]
 }
 
 /// Waits, though not for ever, until our thread is between two passes.

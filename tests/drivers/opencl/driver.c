@@ -3,6 +3,7 @@
 // Nothing executes. Each queue plays its kernels one after another, apart from the other queues, and
 // an event is complete once the host's clock has passed its end. A program has a kernel of any name.
 #include <errno.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -121,7 +122,11 @@ QUERY(kernel_info) {
     return CL_INVALID_VALUE;
 }
 
+// A lock over all events. Under TEST_INTERRUPT_FLUSH, SIGTERM arrives while `flush` holds it.
+static atomic_int is_locked;
+
 QUERY(event_info) {
+    while (is_locked) usleep(1000);
     VALUE(CL_EVENT_COMMAND_EXECUTION_STATUS, cl_int, host_ns() < self->end ? CL_SUBMITTED : CL_COMPLETE);
     VALUE(CL_EVENT_COMMAND_QUEUE, void *, self->parent);
     VALUE(CL_EVENT_CONTEXT, void *, self->parent->parent);
@@ -213,6 +218,11 @@ static cl_int wait_for_events(cl_uint count, object **events) {
 }
 
 static cl_int flush(object *queue) {
+    if (getenv("TEST_INTERRUPT_FLUSH")) {
+        is_locked = 1;
+        raise(SIGTERM);
+        is_locked = 0;
+    }
     errno = EXDEV; // Real drivers leave errno changed too.
     return CL_SUCCESS;
 }

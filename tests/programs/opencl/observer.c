@@ -1,6 +1,7 @@
 // Prints what a program could notice of a profiler. The output must not depend on there being one.
 #include <dlfcn.h>
 #include <errno.h>
+#include <signal.h>
 #include <stdatomic.h>
 
 #include "opencl/common.h"
@@ -176,5 +177,16 @@ static void null_calls(ARGS) {
     }
 }
 
+static void leave(int signal) { exit(0); }
+
+static void exits_in_a_handler(ARGS) {
+    struct bench b = open_bench();
+    signal(SIGTERM, leave);
+    launch(b.queue, b.bump, NULL, NULL);
+    OK(clFlush(b.queue));
+    exit(1);
+}
+
 CASES(CASE(queue_properties), CASE(program_details), CASE(error_codes), CASE(keeps_errno),
-      CASE(reference_counts), CASE(destructors), CASE(probes), CASE(null_calls))
+      CASE(reference_counts), CASE(destructors), CASE(probes), CASE(null_calls),
+      CASE(exits_in_a_handler))
