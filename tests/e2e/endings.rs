@@ -227,3 +227,10 @@ fn a_handler_may_exit_while_the_driver_holds_a_lock() {
     let run = job.env("TEST_INTERRUPT_FLUSH", "1").record_unchanged();
     assert_eq!(run.trace.report().launches(), 1);
 }
+
+/// On the test driver, as PoCL's own threads would keep the process alive.
+#[test]
+fn a_process_ends_with_the_last_of_its_own_threads() {
+    let job = Api::OPENCL_TEST_DRIVER.job("endings leaves_by_pthread_exit");
+    job.record_unchanged().trace.report().assert_bumps(10);
+}

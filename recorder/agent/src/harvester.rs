@@ -2,6 +2,7 @@
 //! a program that hangs or is killed has lost little, and once more at exit.
 
 use std::mem::MaybeUninit;
+use std::os::unix::fs::MetadataExt;
 use std::ptr;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -76,7 +77,7 @@ pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
 }
 
 fn run() {
-    while !EXITING.load(SeqCst) {
+    while !EXITING.load(SeqCst) && !is_the_last_thread() {
         nap(PERIOD);
         IN_A_PASS.store(true, SeqCst);
         if !EXITING.load(SeqCst) {
@@ -85,6 +86,15 @@ fn run() {
         }
         IN_A_PASS.store(false, SeqCst);
     }
+}
+
+/// A process whose `main` has left by `pthread_exit` ends with its last thread, so ours must end
+/// too. Neither look takes a descriptor, which the program might close or expect to be free.
+fn is_the_last_thread() -> bool {
+    // The folder has two links, and one for each thread: ours, and the main one even if it has left.
+    std::fs::metadata("/proc/self/task").is_ok_and(|tasks| tasks.nlink() == 4)
+        && std::fs::read_link("/proc/self/exe")
+            .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
 }
 
 fn pass() {

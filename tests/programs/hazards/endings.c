@@ -96,6 +96,12 @@ static void blocked_backlog(ARGS) {
     say("counter", gpu_read());
 }
 
+static void leaves_by_pthread_exit(ARGS) {
+    gpu_init();
+    gpu_run(10);
+    pthread_exit(NULL);
+}
+
 static int works_late;
 
 static void late_work(void) {
@@ -121,4 +127,4 @@ static void works_at_exit(ARGS) {
 }
 
 CASES(CASE(dies), CASE(hangs), CASE(unwaited), CASE(exits_while_blocked), CASE(blocked_backlog),
-      CASE(works_at_exit))
+      CASE(works_at_exit), CASE(leaves_by_pthread_exit))
