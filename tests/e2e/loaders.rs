@@ -84,6 +84,19 @@ fn in_a_plugin_that_prefers_its_own_libraries() {
 }
 
 #[test]
+fn found_with_dlsym_among_a_plugins_own_libraries() {
+    let host = C::program("programs/plugin_host.c").build();
+    let plugin = C::library("programs/opencl/prober.c", "libprober.so")
+        .args(["-lOpenCL"])
+        .build();
+    for runtime in [Runtime::Pocl, Runtime::PoclWithoutLayers] {
+        let job = Job::new(&host).arg(&plugin).arg("local").on(runtime);
+        let run = job.record_unchanged();
+        run.trace.report().assert_bumps(run.said("launches"));
+    }
+}
+
+#[test]
 fn the_users_own_layer_keeps_working() {
     for runtime in [Runtime::Pocl, Runtime::PoclOnKhronosLoader] {
         let job = Api::OPENCL.on(runtime).job("plain launches 30");

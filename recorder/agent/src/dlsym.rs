@@ -20,7 +20,7 @@ unsafe extern "C" fn dlsym(_handle: *mut c_void, _name: *const c_char) -> *mut c
 
 const _: Chooser = choose;
 
-extern "C" fn choose(handle: usize, name: usize, _: u32, _: usize) -> usize {
+extern "C" fn choose(handle: usize, name: usize, _: u32, caller: usize) -> usize {
     // SAFETY: `name` is a C string, and each byte is read only if the one before it is not 0.
     let byte = |index| unsafe { *(name as *const u8).add(index) };
     // No `strlen` here: a sanitizer may be looking that very function up.
@@ -33,7 +33,13 @@ extern "C" fn choose(handle: usize, name: usize, _: u32, _: usize) -> usize {
     let exported = is_opencl && opencl::exports(name())
         || is_level_zero && level_zero::exports(name())
         || is_cupti && cuda::watches(handle, name());
-    if exported && handle != libc::RTLD_NEXT as usize {
+    // The default search takes in the caller's own dependencies, which ours from here would miss.
+    // If the function is among them, the real search is right: it finds our export first.
+    let is_the_callers_own = || {
+        let find = || libraries::Library::containing(caller)?.symbol(name());
+        handle == libc::RTLD_DEFAULT as usize && !is_cupti && guard(find).flatten().is_some()
+    };
+    if exported && handle != libc::RTLD_NEXT as usize && !is_the_callers_own() {
         find_gpu_function as *const () as usize
     } else {
         libraries::real_dlsym()
