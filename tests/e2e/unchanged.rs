@@ -148,3 +148,12 @@ fn a_probe_finds_only_what_the_driver_has() {
         .record_unchanged();
     assert_eq!(names.map(|name| run.said(name)), [1, 1, 0, 0]);
 }
+
+#[test]
+fn a_leak_checker_finds_nothing_of_ours() {
+    let program = gprec_tests::C::program("programs/opencl/observer.c")
+        .args(["-fsanitize=address", "-lOpenCL"]);
+    let job = gprec_tests::Job::new(program.build()).arg("many_kernels");
+    let run = job.on(Runtime::TestDriver).record_unchanged();
+    run.trace.report().assert_bumps(200);
+}

@@ -10,10 +10,11 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
 use crate::cold::Cold;
 
 pub(crate) struct HandleMap {
-    /// Outgrown tables are leaked, as a reader may still be in one. Together they are smaller
-    /// than the current table.
     table: AtomicPtr<Table>,
-    entries: Cold<usize>,
+    /// The number of entries, and every table so far. An outgrown one is never freed, as a reader
+    /// may still be in it; listed here, it is no leak to a sanitizer. Together they are smaller
+    /// than the current table.
+    written: Cold<(usize, Vec<&'static Table>)>,
 }
 
 /// Open addressing, at most half full. Handle 0 marks a free slot.
@@ -51,7 +52,7 @@ impl HandleMap {
     pub(crate) const fn new() -> Self {
         Self {
             table: AtomicPtr::new(ptr::null_mut()),
-            entries: Cold::new(0),
+            written: Cold::new((0, Vec::new())),
         }
     }
 
@@ -71,9 +72,14 @@ impl HandleMap {
         if handle == 0 {
             return;
         }
-        self.entries.with(|entries| {
+        self.written.with(|(entries, tables)| {
             let roomy = self.table().filter(|table| *entries * 2 < table.0.len());
-            *entries += usize::from(roomy.unwrap_or_else(|| self.grow()).set(handle, value));
+            let table = roomy.unwrap_or_else(|| {
+                let grown = self.grow();
+                tables.push(grown);
+                grown
+            });
+            *entries += usize::from(table.set(handle, value));
         });
     }
 

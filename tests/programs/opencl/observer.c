@@ -177,6 +177,17 @@ static void null_calls(ARGS) {
     }
 }
 
+// Leaks nothing, though the profiler has many objects to remember.
+static void many_kernels(ARGS) {
+    struct bench b = open_bench();
+    cl_kernel kernels[200];
+    for (size_t i = 0; i < COUNT(kernels); i++) kernels[i] = new_kernel(&b, b.program, "bump");
+    for (size_t i = 0; i < COUNT(kernels); i++) launch(b.queue, kernels[i], NULL, NULL);
+    OK(clFinish(b.queue));
+    for (size_t i = 0; i < COUNT(kernels); i++) OK(clReleaseKernel(kernels[i]));
+    close_bench(&b);
+}
+
 static void leave(int signal) { exit(0); }
 
 static void exits_in_a_handler(ARGS) {
@@ -189,4 +200,4 @@ static void exits_in_a_handler(ARGS) {
 
 CASES(CASE(queue_properties), CASE(program_details), CASE(error_codes), CASE(keeps_errno),
       CASE(reference_counts), CASE(destructors), CASE(probes), CASE(null_calls),
-      CASE(exits_in_a_handler))
+      CASE(exits_in_a_handler), CASE(many_kernels))

@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use super::results::INVALID_VALUE;
 use super::table::FUNCTIONS;
 use super::{call, thunks};
+use crate::cold::Cold;
 use crate::guard::guard;
 use crate::{harvester, libraries};
 
@@ -14,6 +15,8 @@ const LAYER_API_VERSION: u32 = 0x4240;
 const LAYER_NAME: u32 = 0x4241;
 
 static LOADED: AtomicBool = AtomicBool::new(false);
+/// The tables that loaders were given. One that a loader copies would look leaked to a sanitizer.
+static TABLES: Cold<Vec<&'static [usize]>> = Cold::new(Vec::new());
 
 pub(super) fn is_loaded() -> bool {
     LOADED.load(Acquire)
@@ -64,6 +67,8 @@ fn wrap(below: &[usize]) -> &'static [usize] {
             *entry = thunks::bind(number, *entry);
         }
     }
+    let table: &'static [usize] = table;
+    TABLES.with(|tables| tables.push(table));
     table
 }
 
