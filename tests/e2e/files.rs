@@ -108,6 +108,21 @@ fn a_trace_that_cannot_grow_stays_readable() {
     outgrow(running);
 }
 
+#[test]
+fn the_rings_stay_out_of_core_files() {
+    let mut running = API.job("plain obey").start();
+    let pid = running.await_fact("ready");
+    running.order("launch 1");
+    let maps = fs::read_to_string(format!("/proc/{pid}/smaps")).unwrap();
+    let (_, rings) = maps.split_once("memfd:gprec").unwrap();
+    let flags = rings
+        .lines()
+        .find(|line| line.starts_with("VmFlags:"))
+        .unwrap();
+    assert!(flags.contains(" dd"), "{flags}");
+    running.finish().assert_success();
+}
+
 fn resident_kb(pid: i64) -> i64 {
     let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     let line = status

@@ -9,7 +9,7 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::{Advice, MmapOptions, MmapRaw};
 use rustix::fs::{self, MemfdFlags, SealFlags};
 use serde::{Deserialize, Serialize};
 
@@ -121,6 +121,8 @@ impl Region {
         fs::ftruncate(&file, geometry.bytes() as u64)?;
         fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
         let region = Self::open(&file, geometry)?;
+        // A core file would hold every ring, used or not, and writing it would allocate them all.
+        let _ = region.map.advise(Advice::DontDump);
         region.header().level.store(Level::All as u32, Relaxed);
         Ok((region, file))
     }
