@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -42,6 +43,8 @@ pub(crate) fn expand(pattern: &Path, pid: u32, host: &str, rank: Option<u32>) ->
 pub(crate) struct Output {
     pub(crate) path: PathBuf,
     displaced: Option<PathBuf>,
+    /// The new file's inode.
+    inode: u64,
 }
 
 impl Output {
@@ -49,6 +52,7 @@ impl Output {
         let mut output = Self {
             path,
             displaced: None,
+            inode: 0,
         };
         let opened = output
             .open()
@@ -74,6 +78,7 @@ impl Output {
                 opened => break opened?,
             }
         };
+        self.inode = file.metadata()?.ino();
         Ok(Writer::new(file).inspect_err(|_| self.take_back())?)
     }
 
@@ -85,6 +90,14 @@ impl Output {
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+
+    /// Where the trace is now, as later runs with the same name displace it. Ask while it is open.
+    pub(crate) fn whereabouts(&self) -> Option<PathBuf> {
+        let is_ours = |path: &PathBuf| fs::metadata(path).is_ok_and(|it| it.ino() == self.inode);
+        [self.path.clone(), self.path.with_added_extension("old")]
+            .into_iter()
+            .find(is_ours)
     }
 
     /// Removes the new file and puts the old one back, when there will be no recording.

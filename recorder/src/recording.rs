@@ -89,7 +89,18 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
             .unwrap_or_else(|| program.why_silent(!options.settings().skipped.is_empty()));
         collector.report("nothing-recorded", message, false);
     }
-    closing::conclude(options, &output.path, collector.finish(Some(exit)));
+    let whereabouts = output.whereabouts();
+    let summary = collector.finish(Some(exit));
+    if whereabouts.as_ref() != Some(&output.path) {
+        let path = output.path.display();
+        say!(
+            "warning: {path} is no longer this run's trace: it was moved, removed, or replaced by \
+             another run. Give runs that overlap a name each, such as -o trace.%p.gpt"
+        );
+    }
+    if let Some(path) = whereabouts {
+        closing::conclude(options, &path, summary);
+    }
     Ok(exit)
 }
 

@@ -15,6 +15,21 @@ fn an_existing_trace_becomes_old() {
 }
 
 #[test]
+fn a_run_whose_trace_another_has_displaced_says_so() {
+    let job = API.job("plain obey");
+    let runs = [(); 3].map(|()| {
+        let running = job.start();
+        running.await_fact("ready");
+        running
+    });
+    let [lost, moved, last] = runs.map(|running| running.finish().outcome.stderr);
+    gprec_tests::assert_mentions(&lost, &["no longer", "%p"]);
+    assert!(!lost.contains("wrote"), "{lost}");
+    gprec_tests::assert_mentions(&moved, &["no longer", "wrote trace.gpt.old"]);
+    assert!(!last.contains("warning"), "{last}");
+}
+
+#[test]
 fn the_name_takes_pid_host_and_rank() {
     let job = API
         .job("plain launches 5")
