@@ -37,6 +37,8 @@ pub struct Collector {
     /// The words of the ring that is being read.
     scratch: Vec<u64>,
     last_status: Status,
+    /// When a process, recorded or not, was last seen to end.
+    last_end_ns: Option<u64>,
 }
 
 /// How a recording came out.
@@ -54,6 +56,7 @@ impl Collector {
             processes: Vec::new(),
             scratch: Vec::new(),
             last_status: Status::default(),
+            last_end_ns: None,
         };
         collector.flush();
         collector
@@ -91,6 +94,7 @@ impl Collector {
                 .remove(index)
                 .end(exit, &mut self.scratch, &mut self.sink);
         }
+        self.last_end_ns = Some(self.now_ns());
     }
 
     /// Empties every ring. Returns how full the fullest was, from 0 to 1.
@@ -186,14 +190,20 @@ impl Collector {
 
     /// Ends the trace. What processes that are still running do from here on is not in it.
     pub fn finish(mut self, exit: Option<Exit>) -> Summary {
+        // Waiting in vain for a descendant to attach is no part of the run.
+        let end_ns = self.last_end_ns.filter(|_| self.processes.is_empty());
         for process in std::mem::take(&mut self.processes) {
             process.abandon(&mut self.scratch, &mut self.sink);
         }
         counters::explain_absence(&mut self.sink);
+        let now = self.status();
+        let idle_ns = end_ns.map_or(0, |end_ns| now.time_ns.saturating_sub(end_ns));
         let status = Status {
+            time_ns: now.time_ns - idle_ns,
+            unix_ns: now.unix_ns.map(|unix_ns| unix_ns.saturating_sub(idle_ns)),
             finished: true,
             exit,
-            ..self.status()
+            ..now
         };
         let commands_untimed = self.sink.commands_untimed;
         Summary {

@@ -12,9 +12,7 @@ use super::*;
 
 mod stalls;
 
-/// Runs `agent` on a region, with a way to make the collector take a pass over it.
-fn record(agent: impl FnOnce(&Region, &mut dyn FnMut())) -> (Trace, Status) {
-    let file = tempfile::NamedTempFile::new().unwrap();
+fn collector_for(file: &tempfile::NamedTempFile) -> Collector {
     let run = Run {
         producer: "test".into(),
         host: "host".into(),
@@ -26,8 +24,13 @@ fn record(agent: impl FnOnce(&Region, &mut dyn FnMut())) -> (Trace, Status) {
     };
     let writer = Writer::new(file.reopen().unwrap()).unwrap();
     let timebase = Timebase::start(Clock::Monotonic);
-    let mut collector = Collector::new(writer, run, timebase, Windows::default());
+    Collector::new(writer, run, timebase, Windows::default())
+}
 
+/// Runs `agent` on a region, with a way to make the collector take a pass over it.
+fn record(agent: impl FnOnce(&Region, &mut dyn FnMut())) -> (Trace, Status) {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut collector = collector_for(&file);
     let session = Session {
         socket: file.path().display().to_string(),
         clock: Clock::Monotonic,
@@ -184,4 +187,16 @@ fn overwritten_rings_leave_a_well_formed_trace_that_says_so() {
             .iter()
             .any(|it| it.kind == "ring-overwritten" && it.loss)
     );
+}
+
+#[test]
+fn the_run_ends_with_its_last_process() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut collector = collector_for(&file);
+    let before = collector.now_ns();
+    collector.process_ended(1, Some(Exit::Code(0)));
+    let after = collector.now_ns();
+    std::thread::sleep(std::time::Duration::from_millis(2));
+    let status = collector.finish(Some(Exit::Code(0))).status;
+    assert!((before..=after).contains(&status.time_ns));
 }
