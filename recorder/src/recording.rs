@@ -80,14 +80,20 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
     let exit = recording.collect(&mut collector);
     drop(recording);
 
+    let has_windows = options.paused || options.delay.or(options.duration).is_some();
     if !collector.has_recorded() {
         let message = "the program ended before recording began; shorten --delay, or with --paused send SIGUSR1 to gprec";
         collector.report("nothing-recorded", message.into(), false);
     } else if !collector.has_seen_a_process() {
         let message = collector
             .first_message()
+            .or_else(left_behind)
             .unwrap_or_else(|| program.why_silent(!options.settings().skipped.is_empty()));
         collector.report("nothing-recorded", message, false);
+    } else if has_windows && !options.settings().stalls && collector.holds_nothing() {
+        let message =
+            "no GPU call began while recording was on; move the window with --delay, or widen it";
+        collector.report("nothing-recorded", message.into(), false);
     }
     let whereabouts = output.whereabouts();
     let summary = collector.finish(Some(exit));
@@ -102,6 +108,15 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
         closing::conclude(options, &path, summary);
     }
     Ok(exit)
+}
+
+/// Explains an empty trace by a descendant that has outlived the program, if there is one.
+fn left_behind() -> Option<String> {
+    let pid = *descendants::living(None).first()?;
+    Some(format!(
+        "no GPU API was called before the program ended, and it left pid {pid} running; if that \
+         does the GPU work, make the program wait for it, or put gprec before its command"
+    ))
 }
 
 fn describe_run(options: &Options, clock: Clock) -> Run {

@@ -89,6 +89,20 @@ fn an_empty_trace_says_that_no_api_was_used() {
 }
 
 #[test]
+fn an_empty_trace_blames_work_that_was_left_in_the_background() {
+    assert_explained(Job::shell("sleep 1000 &"), &["left pid", "wait for it"]);
+}
+
+#[test]
+fn an_empty_trace_blames_a_window_that_missed_the_work() {
+    let job = Api::OPENCL_TEST_DRIVER.job("plain launches 10");
+    assert_explained(
+        job.options(&["--duration", "1us"]),
+        &["while recording was on", "--delay"],
+    );
+}
+
+#[test]
 fn an_empty_trace_blames_static_linking() {
     assert_explained(
         Job::new(C::program("programs/no_gpu.c").args(["-static"]).build()),

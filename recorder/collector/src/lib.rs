@@ -150,6 +150,12 @@ impl Collector {
         self.sink.processes_seen() != 0
     }
 
+    /// Whether the trace, once flushed, holds neither a call nor a command.
+    pub fn holds_nothing(&mut self) -> bool {
+        self.flush();
+        self.sink.totals.calls_written == 0 && self.sink.totals.commands_written == 0
+    }
+
     /// The message of the first anomaly.
     pub fn first_message(&self) -> Option<String> {
         self.sink
