@@ -69,7 +69,10 @@ impl Log {
         output.print(vec![table], self.output.format)?;
 
         inputs.progress.hide();
-        traces.iter().filter_map(Input::warning).for_each(warn);
+        traces.iter().flat_map(Input::gaps).for_each(warn);
+        if !self.commands {
+            traces.iter().filter_map(unreturned).for_each(warn);
+        }
         if traces
             .iter()
             .all(|trace| trace.frames(kind).next().is_none())
@@ -81,6 +84,19 @@ impl Log {
         }
         Ok(())
     }
+}
+
+/// The call in which a program crashed or hangs has no row, and is what a reader looks for.
+fn unreturned(trace: &Input) -> Option<String> {
+    let calls = &trace.status.as_ref()?.calls_in_flight;
+    let last = calls.iter().max_by_key(|call| call.start_ns)?;
+    Some(format!(
+        "{}: calls that had not returned are not listed: {}, the last {} in thread {}",
+        trace.name(),
+        calls.len(),
+        last.name,
+        last.tid
+    ))
 }
 
 fn calls<'a>(has_ranks: bool) -> Layout<'a, CallRow<'a>> {

@@ -136,6 +136,19 @@ impl<'a> Input<'a> {
     pub(crate) fn warning(&self) -> Option<String> {
         Some(format!("{}: {}", self.name(), self.losses().describe()?))
     }
+
+    /// That, and what the recording missed: for outputs that have no place for health.
+    pub(crate) fn gaps(&self) -> Vec<String> {
+        let mut missed = Vec::new();
+        if let Some(status) = &self.status {
+            let dropped = counted(status.records_dropped, "record");
+            missed.extend((status.records_dropped > 0).then(|| format!("{dropped} dropped")));
+            let losses = status.anomalies.iter().filter(|anomaly| anomaly.loss);
+            missed.extend(losses.map(|anomaly| anomaly.message.clone()));
+        }
+        let missed = missed.iter().map(|gap| format!("{}: {gap}", self.name()));
+        self.warning().into_iter().chain(missed).collect()
+    }
 }
 
 impl Losses {

@@ -84,3 +84,22 @@ fn a_reader_that_leaves_ends_the_log_quietly() {
         );
     }
 }
+
+#[test]
+fn what_the_recording_missed_is_said() {
+    let folder = Folder::with(|trace| {
+        trace.calls([call("clFlush", 1500, 20)]);
+        trace.hang(1, true);
+        trace.status.records_dropped = 7;
+    });
+    let said = |arguments: &str| String::from_utf8(folder.run(arguments).stderr).unwrap();
+    assert_says(
+        &said("log t.gpt"),
+        &["7 records dropped", "clFinish in thread 4243"],
+    );
+    #[cfg(feature = "perfetto")]
+    assert_says(
+        &said("export t.gpt --to perfetto -o t.pftrace"),
+        &["7 records dropped"],
+    );
+}

@@ -57,7 +57,7 @@ pub(crate) fn write(
         let mut tracks = Tracks::new(&mut timeline, &mut numbering, &input[0]);
         counters::draw(&mut tracks, &input, window, selection)?;
         slices += draw(Painter::new(tracks), &input, window, selection)?;
-        warnings.extend(input[0].warning());
+        warnings.extend(input[0].gaps());
     }
     timeline.finish()?;
     Ok((slices, warnings))
