@@ -205,3 +205,16 @@ fn ranks_that_start_at_once_get_a_file_each() {
         );
     }
 }
+
+#[test]
+fn the_only_rank_of_a_job_keeps_the_plain_name() {
+    for (rank, size) in [
+        ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
+        ("PMI_RANK", "PMI_SIZE"),
+        ("RANK", "WORLD_SIZE"),
+    ] {
+        let job = Api::OPENCL_TEST_DRIVER.job("plain launches 5");
+        let run = job.env(rank, "0").env(size, "1").record();
+        run.trace.report().assert_bumps(5);
+    }
+}

@@ -136,19 +136,20 @@ pub struct Anomaly {
 }
 
 /// This process's rank, as its launcher set it. The innermost launcher comes first: torchrun runs
-/// under MPI or Slurm, and MPI under Slurm.
+/// under MPI or Slurm, and MPI under Slurm. A job of one process has no ranks.
 pub fn rank_from_environment() -> Option<u32> {
     let number = |name: &str| std::env::var(name).ok()?.parse::<u32>().ok();
     // `RANK` alone is too common a name, and Slurm gives a batch script the number 0 as well.
-    let if_set = |witness, name| number(witness).and(number(name));
-    if_set("WORLD_SIZE", "RANK")
+    let of_several =
+        |size: &str, rank: &str| number(size).filter(|&size| size > 1).and(number(rank));
+    let innermost = of_several("WORLD_SIZE", "RANK");
+    if number("OMPI_COMM_WORLD_SIZE").or_else(|| number("PMI_SIZE")) == Some(1) {
+        return innermost;
+    }
+    innermost
         .or_else(|| number("OMPI_COMM_WORLD_RANK"))
         .or_else(|| number("PMI_RANK"))
         .or_else(|| number("PMIX_RANK"))
         .or_else(|| number("PALS_RANKID"))
-        .or_else(|| {
-            number("SLURM_NTASKS")
-                .filter(|&tasks| tasks > 1)
-                .and(number("SLURM_PROCID"))
-        })
+        .or_else(|| of_several("SLURM_NTASKS", "SLURM_PROCID"))
 }
