@@ -5,11 +5,11 @@
 
 use polars_core::prelude::*;
 use polars_lazy::prelude::{Expr, IntoLazy, LazyFrame, NULL, col, len, lit, when};
-use polars_plan::plans::{
-    AExpr, IR, IRAggExpr, IRFunctionExpr, IRPlan, is_scalar_ae, all_elementwise,
-    is_elementwise, is_elementwise_rec, is_row_separable_rec, node_to_expr,
-};
 use polars_plan::plans::expr_ir::{ExprIR, OutputName};
+use polars_plan::plans::{
+    AExpr, IR, IRAggExpr, IRFunctionExpr, IRPlan, all_elementwise, is_elementwise,
+    is_elementwise_rec, is_row_separable_rec, is_scalar_ae, node_to_expr,
+};
 use polars_plan::prelude::ProjectionOptions;
 use polars_utils::arena::{Arena, Node};
 

@@ -80,15 +80,9 @@ pub(crate) fn flat(
     selection: &Selection,
     take: &mut crate::data::TakeDocument,
 ) -> Result<Vec<String>> {
-    let (window, mut tally, mut warnings) = (selection.window()?, Tally::default(), Vec::new());
-    let analysis = |input: &Input| (Tally::of(input, window), input.warning());
-    inputs.analyze(analysis, |(its_tally, warning)| {
-        tally.merge(its_tally);
-        warnings.extend(warning);
-    })?;
-    let mut kernels = tally.into_kernels();
-    kernels.retain(|kernel| selection.keeps_kernel(&kernel.name));
-    kernels.sort_by(|a, b| a.name.cmp(&b.name));
+    let Gathered {
+        kernels, warnings, ..
+    } = gather(inputs, selection.window()?, selection, Sort::Name)?;
     take(view::document(&kernels, usize::MAX))?;
     Ok(warnings)
 }

@@ -10,6 +10,7 @@ mod ranks;
 mod ranks_view;
 mod summary;
 mod tables;
+mod tally;
 
 use std::num::NonZeroUsize;
 

@@ -7,10 +7,11 @@ use anyhow::Result;
 use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
 
 use super::busy::Busy;
-use super::fold::{Failures, FunctionKey, Tallies, Tally, fold};
+use super::fold::fold;
 use super::health::Health;
 use super::ranges::RangeSummary;
 use super::ranks::{Imbalance, Rank};
+use super::tally::{Failures, FunctionKey, Tallies, Tally};
 use crate::histogram::{Bin, Distribution};
 use crate::input::{Input, Inputs};
 use crate::marks::MARKS;
@@ -145,7 +146,12 @@ impl Summary {
         let mut ranges = RangeSummary::default();
         let mut ranks = Vec::new();
         inputs.analyze(
-            |input| (RangeSummary::of(input, window), summarize(input, window, bins)),
+            |input| {
+                (
+                    RangeSummary::of(input, window),
+                    summarize(input, window, bins),
+                )
+            },
             |(own_ranges, own)| {
                 ranges = own_ranges.merge(std::mem::take(&mut ranges));
                 ranks.extend(own.ranks);

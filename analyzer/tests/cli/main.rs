@@ -8,9 +8,9 @@ mod diff;
 mod findings;
 mod fixture;
 mod health;
+mod html;
 mod importing;
 mod kineto;
-mod html;
 mod log;
 mod names;
 #[cfg(feature = "perfetto")]

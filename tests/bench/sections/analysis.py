@@ -8,7 +8,18 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from harness import GANALYZE, ROOT, TARGET, Bench, Command, Report, interleave, output_of, report_of, require
+from harness import (
+    GANALYZE,
+    ROOT,
+    TARGET,
+    Bench,
+    Command,
+    Report,
+    interleave,
+    output_of,
+    report_of,
+    require,
+)
 from results import MB, Row, compare, memory_rows, millions, spread
 
 GENERATOR = TARGET / "release/gprec-bench"
