@@ -21,14 +21,14 @@ demo:
 
 test:
 	@tests/setup test
-	cargo build --release
-	cargo test --release --workspace --no-fail-fast
+	cargo build --profile quick
+	cargo test --profile quick --workspace --no-fail-fast
 	RUSTFLAGS="--cfg loom" cargo test -p gprec-ring --release --lib --target-dir target/loom
 
 test-slow:
 	@tests/setup test-slow
 	cargo build --release
-	cargo test --release -p gprec-tests -- --ignored
+	cargo test --release --workspace --test e2e -- --ignored
 	cargo test --release --workspace --test cli -- --ignored spark
 
 # On a machine with no Rust, PREBUILT names a folder from `tests/gpu/run --build FOLDER`.
@@ -39,7 +39,7 @@ test-gpu:
 lint:
 	@tests/setup lint
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets -- -D warnings
+	cargo clippy --profile quick --workspace --all-targets -- -D warnings
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy --strict $(PYTHON_SOURCE)

@@ -39,10 +39,11 @@ pub fn copy_target(to: &Path) {
     );
 }
 
-/// One of the product's release binaries.
+/// One of the product's binaries, of the same profile as this test, which lies in `PROFILE/deps/`.
 pub fn binary(name: &str) -> PathBuf {
-    let path = target("release").join(name);
-    assert!(path.exists(), "no {path:?}: run `cargo build --release`");
+    let test = env::current_exe().unwrap();
+    let path = test.parent().unwrap().with_file_name(name);
+    assert!(path.exists(), "no {path:?}: run `cargo build` first");
     path
 }
 

@@ -56,6 +56,7 @@ fn document(answer: &Answer, format: Format) -> Document<'_> {
     let column = |name: &str| Column {
         key: Some(name.to_owned().leak()),
         heading: Some(printable(name).leak()),
+        figure: None,
     };
     let rows = answer.rows().map(move |row| {
         let cells = row.into_iter().zip(&has_values);
