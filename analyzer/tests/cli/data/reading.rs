@@ -25,7 +25,7 @@ fn damaged() -> Folder {
     let mut bytes = fs::read(folder.path("1.gpt")).unwrap();
     let trace = Trace::from_bytes(bytes.clone()).unwrap();
     let mut commands = trace.frames().iter().filter(|it| it.kind == Kind::COMMANDS);
-    bytes[commands.nth(1).unwrap().span().end - 10] ^= 1;
+    bytes[commands.nth(1).unwrap().offset as usize + 50] ^= 1;
     fs::write(folder.path("1.gpt"), bytes).unwrap();
     folder
 }
