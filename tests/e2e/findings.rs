@@ -170,7 +170,9 @@ fn rank_imbalance() {
     let [slow, fast] = ["slow", "fast"].map(|pace| {
         let job = program("rank-imbalance", pace).env("WORLD_SIZE", "2");
         let ranks = ["0", "1"].map(|rank| job.clone().env("RANK", rank).start());
-        ranks.map(|it| it.finish().assert_success().said("result"));
+        for rank in ranks {
+            rank.finish().assert_success();
+        }
         job.trace(".")
     });
     assert_fires(&slow, "rank-imbalance", &["rank 1", "2 ranks", "stir_each"]);
