@@ -204,7 +204,10 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc on_r
 }
 
 CUptiResult cuptiActivitySetAttribute(CUpti_ActivityAttribute which, size_t *size, void *value) {
-    if (which != CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER || *size != 1) abort();
+    if (*size != 1) abort();
+    // Here all threads share their buffers anyway.
+    if (which == CUPTI_ACTIVITY_ATTR_PER_THREAD_ACTIVITY_BUFFER && !*(uint8_t *)value) return CUPTI_SUCCESS;
+    if (which != CUPTI_ACTIVITY_ATTR_ZEROED_OUT_ACTIVITY_BUFFER) abort();
     return buffers_come_zeroed = *(uint8_t *)value, CUPTI_SUCCESS;
 }
 
