@@ -149,6 +149,10 @@ impl States<'_> {
             other if is_elementwise(&mut Default::default(), other, self.arena) => {
                 let mut inputs = Vec::new();
                 other.inputs(&mut inputs);
+                // `inputs` gives the condition first, and `replace_inputs` takes it last.
+                if matches!(other, AExpr::Ternary { .. }) {
+                    inputs.rotate_left(1);
+                }
                 let inputs = inputs.into_iter().map(|input| self.replace(input));
                 let inputs = inputs.collect::<Option<Vec<_>>>()?;
                 return Some(self.arena.add(expression.replace_inputs(&inputs)));

@@ -8,7 +8,8 @@ use polars_core::prelude::{AnyValue, DataFrame, PolarsError, PolarsResult};
 use polars_plan::plans::IRPlan;
 use polars_sql::SQLContext;
 use sqlparser::ast::{
-    self, CastKind, DataType, Expr, Ident, SelectItem, SetExpr, Statement, VisitMut, VisitorMut,
+    self, CastKind, DataType, Expr, Ident, SelectItem, SetExpr, Statement, Value, ValueWithSpan,
+    VisitMut, VisitorMut,
 };
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError, ParserOptions};
@@ -168,6 +169,17 @@ impl VisitorMut for Rewriter {
             true => ControlFlow::Break(()),
             false => ControlFlow::Continue(()),
         }
+    }
+
+    /// Polars takes a number with no point, such as `1e9`, for an integer, and fails to read it.
+    fn pre_visit_value(&mut self, value: &mut ValueWithSpan) -> ControlFlow<()> {
+        if let Value::Number(number, _) = &mut value.value
+            && let Some(exponent) = number.find(['e', 'E'])
+            && !number.contains('.')
+        {
+            number.insert_str(exponent, ".0");
+        }
+        ControlFlow::Continue(())
     }
 
     /// Polars counts in unsigned 32 bits, in which products and differences wrap.

@@ -31,8 +31,14 @@ fn write_tables(tables: Vec<Table>, out: &mut dyn Write) -> csv::Result<()> {
     }
     let is_shared = tables.len() > 1;
     let mut writer = csv::Writer::from_writer(out);
-    writer.write_record(is_shared.then_some(&"table").into_iter().chain(&keys))?;
     let mut field = Vec::new();
+    // A query names its own columns.
+    for key in is_shared.then_some(&"table").into_iter().chain(&keys) {
+        field.clear();
+        push_inert(key, &mut field);
+        writer.write_field(&field)?;
+    }
+    writer.write_record(None::<&[u8]>)?;
     for table in tables {
         let place = |key| table.columns.iter().position(|it| it.key == Some(key));
         let places: Vec<Option<usize>> = keys.iter().copied().map(place).collect();

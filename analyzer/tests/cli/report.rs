@@ -81,7 +81,10 @@ fn every_table_has_the_figures_that_arithmetic_gives() {
         select(&report["batches"], "calls total_ns"),
         json!([[1, 25]])
     );
-    assert_eq!(report["findings"], json!([]));
+    assert_eq!(
+        select(&report["findings"], "id"),
+        json!([["failing-calls"]])
+    );
 }
 
 #[test]
@@ -126,7 +129,8 @@ fn csv_is_one_rectangle_with_every_table() {
         .collect();
     assert_eq!(
         totals.join(","),
-        "devices ,devices ,kernels 300,kernels 30,api 40,api 5,transfers 150,transfers 10,batches 25"
+        "devices ,devices ,kernels 300,kernels 30,api 40,api 5,transfers 150,transfers 10,\
+         batches 25,findings "
     );
 }
 

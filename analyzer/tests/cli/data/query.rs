@@ -61,7 +61,7 @@ fn what_is_folded_piece_by_piece_gives_what_duckdb_does() {
         "SELECT d.name, sum(k.duration_ns) FROM kernels k JOIN devices d ON k.device = d.id
          GROUP BY d.name ORDER BY 1",
         "SELECT count(*), min(start_ns), max(start_ns) FROM kernels
-         WHERE start_ns BETWEEN 2e9 AND 3 * 1000000000 OR 35500000000.5 < start_ns",
+         WHERE start_ns BETWEEN 2e9 AND 3 * 1E9 OR 35500000000.5 < start_ns",
         "SELECT count(*) FROM calls WHERE NOT start_ns > 1e9 AND rank <> 1",
         "SELECT count(*) FROM (SELECT start_ns - 30000000000 AS start_ns FROM calls) AS shifted
          WHERE start_ns < 0",
