@@ -6,7 +6,9 @@
 mod aggregate;
 mod batch;
 mod bounds;
+mod dialect;
 mod file;
+mod grouped;
 mod plan;
 mod sql;
 mod step;

@@ -69,6 +69,24 @@ fn what_is_folded_piece_by_piece_gives_what_duckdb_does() {
 }
 
 #[test]
+fn groups_are_ordered_and_windowed_as_in_duckdb() {
+    ranks(2).assert_duckdb_agrees(&[
+        "SELECT name, sum(duration_ns) FROM calls GROUP BY name ORDER BY sum(duration_ns) DESC",
+        "SELECT name FROM kernels GROUP BY name ORDER BY count(*) DESC LIMIT 2",
+        "SELECT max(duration_ns) AS duration_ns FROM kernels k WHERE outcome = 'timed'
+         GROUP BY k.name, rank ORDER BY rank, max(start_ns) - min(start_ns), k.name",
+        "SELECT k.name, 100 * sum(duration_ns) / sum(sum(duration_ns)) OVER () AS share
+         FROM calls k GROUP BY 1 ORDER BY share",
+        "SELECT rank() OVER (PARTITION BY rank ORDER BY sum(duration_ns)) AS place, name, count(*)
+         FROM calls GROUP BY 2, rank HAVING count(*) > 1 ORDER BY rank, 1",
+        "SELECT start_ns // 100000000 AS slot, sum(count(*)) OVER w FROM calls
+         GROUP BY start_ns // 100000000 WINDOW w AS (ORDER BY start_ns // 100000000) ORDER BY slot",
+        "WITH top AS (SELECT rank FROM calls GROUP BY rank ORDER BY avg(duration_ns) LIMIT 1)
+         SELECT count(*) FROM kernels WHERE rank IN (SELECT rank FROM top)",
+    ]);
+}
+
+#[test]
 fn a_row_has_each_field_of_its_record_on_the_common_time_base() {
     let folder = Folder::new();
     folder.record("0.gpt", Some(0), 0).finish();
@@ -258,7 +276,7 @@ fn a_bad_query_gets_its_cause_and_the_right_names() {
         ("SELECT CAST(name AS INT) FROM kernels", "conversion"),
         ("t.gpt", "where the SQL should be"),
         (&nested, "limit of 50"),
-        (&sum(20_000), "limit of 1000"),
+        (&sum(20_000), "limit of 200"),
     ];
     for (sql, phrase) in cases {
         let output = folder.query("t.gpt", sql);
@@ -267,5 +285,5 @@ fn a_bad_query_gets_its_cause_and_the_right_names() {
         assert_eq!(complaint.lines().count(), 1, "{complaint}");
         assert_says(&complaint, &[phrase]);
     }
-    assert_eq!(folder.rows("t.gpt", &sum(990)), json!([[991 * TID]]));
+    assert_eq!(folder.rows("t.gpt", &sum(190)), json!([[191 * TID]]));
 }
