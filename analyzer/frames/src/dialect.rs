@@ -4,13 +4,13 @@ use std::ops::ControlFlow;
 
 use anyhow::{Result, anyhow, bail, ensure};
 use sqlparser::ast::{
-    self, CastKind, DataType, Expr, Ident, SelectItem, SetExpr, Statement, Value, ValueWithSpan,
-    VisitMut, VisitorMut,
+    self, CastKind, DataType, Expr, Ident, SelectItem, SetExpr, SetOperator, Statement, Value,
+    ValueWithSpan, VisitMut, VisitorMut,
 };
 use sqlparser::dialect::GenericDialect;
 use sqlparser::parser::{Parser, ParserError, ParserOptions};
 
-use crate::grouped;
+use crate::{grouped, nesting};
 
 /// Of operators and calls within each other: the time to plan them grows with its cube. The parser
 /// also stops at 50 brackets or subqueries.
@@ -55,17 +55,17 @@ struct Rewriter {
 impl VisitorMut for Rewriter {
     type Break = ();
 
-    /// Polars would name both `min(x)` and `max(x)` `x`, and refuse the two together.
     fn pre_visit_query(&mut self, query: &mut ast::Query) -> ControlFlow<()> {
-        let mut bodies = vec![&mut *query.body];
-        while let Some(body) = bodies.pop() {
-            match body {
-                SetExpr::SetOperation { left, right, .. } => bodies.extend([&mut **left, right]),
-                SetExpr::Select(select) => select.projection.iter_mut().for_each(name_by_text),
-                _ => {}
+        match &mut *query.body {
+            SetExpr::Select(select) => {
+                select.projection.iter_mut().for_each(name_by_text);
+                grouped::split(query);
             }
+            // Polars would order each side too, by names that only the first one has.
+            SetExpr::SetOperation { .. } if query.order_by.is_some() => nesting::nest(query),
+            SetExpr::SetOperation { left, right, .. } => bracket_sides(vec![left, right]),
+            _ => {}
         }
-        grouped::split(query);
         ControlFlow::Continue(())
     }
 
@@ -117,6 +117,23 @@ fn is_call_of(expression: &Expr, name: &str) -> bool {
     matches!(expression, Expr::Function(it) if it.name.to_string().eq_ignore_ascii_case(name))
 }
 
+/// Makes each side a query of its own. Polars takes an `EXCEPT` for an `INTERSECT` unless it is
+/// the last operation of its query.
+fn bracket_sides(mut sides: Vec<&mut SetExpr>) {
+    while let Some(side) = sides.pop() {
+        match side {
+            SetExpr::SetOperation {
+                op: SetOperator::Union,
+                left,
+                right,
+                ..
+            } => sides.extend([&mut **left, right]),
+            _ => nesting::bracket(side),
+        }
+    }
+}
+
+/// Polars would name both `min(x)` and `max(x)` `x`, and refuse the two together.
 fn name_by_text(item: &mut SelectItem) {
     if let SelectItem::UnnamedExpr(expr) = item
         && !matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_))

@@ -7,11 +7,11 @@ use std::mem;
 use std::ops::ControlFlow;
 
 use sqlparser::ast::{
-    Expr, GroupByExpr, Ident, Query, Select, SelectItem, SetExpr, TableFactor, Value, Visit,
-    VisitMut, VisitorMut, visit_expressions,
+    Expr, GroupByExpr, Ident, Query, SelectItem, SetExpr, Value, Visit, VisitMut, VisitorMut,
+    visit_expressions,
 };
-use sqlparser::dialect::GenericDialect;
-use sqlparser::parser::Parser;
+
+use crate::nesting;
 
 const AGGREGATES: &str = "array_agg avg corr count covar covar_pop covar_samp first group_concat \
     last listagg max median min quantile_cont quantile_disc stddev stddev_samp stdev stdev_samp \
@@ -52,26 +52,27 @@ pub(crate) fn split(query: &mut Query) {
         keys,
         subqueries: 0,
     };
-    let mut outer = over_a_subquery();
-    outer.projection = (items.into_iter())
+    let mut projection: Vec<_> = (items.into_iter())
         .map(|(expr, alias)| match has(&expr, is_window) {
             true => SelectItem::ExprWithAlias { expr, alias },
             false => SelectItem::UnnamedExpr(Expr::Identifier(alias)),
         })
         .collect();
-    outer.distinct = select.distinct.take();
-    outer.named_window = mem::take(&mut select.named_window);
-    outer.qualify = select.qualify.take();
-    let _ = VisitMut::visit(&mut outer, &mut groups);
+    let (distinct, mut qualify) = (select.distinct.take(), select.qualify.take());
+    let mut windows = mem::take(&mut select.named_window);
+    let _ = VisitMut::visit(&mut projection, &mut groups);
+    let _ = VisitMut::visit(&mut windows, &mut groups);
+    let _ = VisitMut::visit(&mut qualify, &mut groups);
     let _ = VisitMut::visit(&mut query.order_by, &mut groups);
-
     select.projection = (groups.columns.into_iter())
         .map(|(expr, alias)| SelectItem::ExprWithAlias { expr, alias })
         .collect();
-    if let TableFactor::Derived { subquery, .. } = &mut outer.from[0].relation {
-        mem::swap(&mut subquery.body, &mut query.body);
+
+    nesting::nest(query);
+    if let SetExpr::Select(outer) = &mut *query.body {
+        (outer.projection, outer.distinct) = (projection, distinct);
+        (outer.named_window, outer.qualify) = (windows, qualify);
     }
-    *query.body = SetExpr::Select(Box::new(outer));
 }
 
 /// Moves what must be computed while grouping into the subquery's columns.
@@ -113,13 +114,6 @@ impl VisitorMut for Groups {
         }
         ControlFlow::Continue(())
     }
-}
-
-fn over_a_subquery() -> Select {
-    Parser::new(&GenericDialect)
-        .try_with_sql("SELECT 0 FROM (SELECT 0) AS grouped")
-        .and_then(|mut parser| parser.parse_select())
-        .expect("this is valid SQL")
 }
 
 fn named(item: &SelectItem) -> Option<(Expr, Ident)> {

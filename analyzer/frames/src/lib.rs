@@ -9,6 +9,7 @@ mod bounds;
 mod dialect;
 mod file;
 mod grouped;
+mod nesting;
 mod plan;
 mod sql;
 mod step;

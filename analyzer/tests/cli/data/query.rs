@@ -69,8 +69,12 @@ fn what_is_folded_piece_by_piece_gives_what_duckdb_does() {
 }
 
 #[test]
-fn groups_are_ordered_and_windowed_as_in_duckdb() {
+fn groups_and_sets_are_ordered_and_windowed_as_in_duckdb() {
     ranks(2).assert_duckdb_agrees(&[
+        "SELECT name FROM commands EXCEPT SELECT name FROM kernels UNION SELECT name FROM ranges
+         ORDER BY 1 LIMIT 4",
+        "SELECT rank, name, row_number() OVER (PARTITION BY rank ORDER BY sum(duration_ns)) AS place
+         FROM calls GROUP BY rank, name QUALIFY place = 1 ORDER BY rank",
         "SELECT name, sum(duration_ns) FROM calls GROUP BY name ORDER BY sum(duration_ns) DESC",
         "SELECT name FROM kernels GROUP BY name ORDER BY count(*) DESC LIMIT 2",
         "SELECT max(duration_ns) AS duration_ns FROM kernels k WHERE outcome = 'timed'
