@@ -185,9 +185,13 @@ mod mounts {
     #[ignore = "needs a mount namespace"]
     fn a_full_disk_leaves_the_program_running_and_the_trace_readable() {
         let script =
-            r#"mkdir disk; mount -t tmpfs -o size=2m tmpfs disk; cd disk; "$@"; cp trace.gpt .."#;
-        let mut running = in_namespace(API.job("plain obey"), script).start();
+            r#"mkdir disk; mount -t tmpfs -o size=256k tmpfs disk; cd disk; "$@"; cp trace.gpt .."#;
+        let job = in_namespace(API.job("plain obey"), script);
+        let mut running = job.start();
         running.order("launch 10");
+        // From outside the namespace, the disk is reached only through a process that is in it.
+        job.trace(format!("/proc/{}/cwd/trace.gpt", running.pid()))
+            .report_once(|report| report.health.commands_timed == 10);
         outgrow(running);
     }
 

@@ -21,7 +21,7 @@ pub enum FileFormat {
 }
 
 enum Writer {
-    Parquet(polars_io::parquet::write::BatchedWriter<File>),
+    Parquet(Box<polars_io::parquet::write::BatchedWriter<File>>),
     Arrow(polars_io::ipc::BatchedWriter<File>),
 }
 
@@ -34,7 +34,9 @@ impl TableFile {
     pub fn new(file: File, format: FileFormat, fields: Vec<Field>) -> Result<Self> {
         let schema: Schema = batch::schema(&fields);
         let writer = match format {
-            FileFormat::Parquet => Writer::Parquet(ParquetWriter::new(file).batched(&schema)?),
+            FileFormat::Parquet => {
+                Writer::Parquet(Box::new(ParquetWriter::new(file).batched(&schema)?))
+            }
             FileFormat::Arrow => {
                 let arrow = schema.to_arrow(CompatLevel::newest());
                 let ipc_fields = default_ipc_fields(arrow.iter_values());
