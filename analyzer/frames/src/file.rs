@@ -22,7 +22,7 @@ pub enum FileFormat {
 
 enum Writer {
     Parquet(Box<polars_io::parquet::write::BatchedWriter<File>>),
-    Arrow(polars_io::ipc::BatchedWriter<File>),
+    Arrow(Box<polars_io::ipc::BatchedWriter<File>>),
 }
 
 pub struct TableFile {
@@ -40,7 +40,7 @@ impl TableFile {
             FileFormat::Arrow => {
                 let arrow = schema.to_arrow(CompatLevel::newest());
                 let ipc_fields = default_ipc_fields(arrow.iter_values());
-                Writer::Arrow(IpcWriter::new(file).batched(&schema, ipc_fields)?)
+                Writer::Arrow(Box::new(IpcWriter::new(file).batched(&schema, ipc_fields)?))
             }
         };
         Ok(Self { fields, writer })

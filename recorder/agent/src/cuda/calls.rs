@@ -130,11 +130,12 @@ impl State {
         number: u16,
         data: &CallData,
     ) {
-        // SAFETY: at the exit it points to what the function returns.
-        let status = function
-            .has_status
-            .then(|| unsafe { data.returned.as_ref() });
-        let result = status.flatten().copied().unwrap_or(NO_RESULT);
+        let status = match function.has_status {
+            // SAFETY: at the exit it points to what the function returns.
+            true => unsafe { data.returned.as_ref() },
+            false => None,
+        };
+        let result = status.copied().unwrap_or(NO_RESULT);
         launch::follow_captures(function.role, result);
         // The call during which the driver started has an exit and no entry.
         if self.depth.replace(self.depth.get().saturating_sub(1)) != 1 {

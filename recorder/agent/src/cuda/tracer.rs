@@ -111,8 +111,8 @@ pub(super) fn start() -> Result<(), String> {
     thread.wait_for_collector();
     cupti.set_flag(ZEROED_BUFFERS, true);
     // SAFETY: as for the callback above.
-    cupti
-        .check(unsafe { (cupti.call.register_buffers)(buffers::requested, buffers::completed) })?;
+    let status = unsafe { (cupti.call.register_buffers)(buffers::requested, buffers::completed) };
+    cupti.check(status)?;
     tracer.enable_callbacks();
     tracer.follow_level(thread);
     Ok(())
