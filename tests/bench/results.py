@@ -36,7 +36,8 @@ def spread(samples: Samples, unit: str) -> str:
 def compare(formula: Callable[..., float], *series: Samples) -> tuple[float, str]:
     """Applies `formula` to the medians of interleaved series.
 
-    The text adds a 90% interval, from resampling whole rounds.
+    The text adds a 90% interval, from resampling whole rounds. If that has no upper end, the value
+    says nothing, and is NaN: it is within no target.
     """
     rng, rounds = random.Random(0), range(len(series[0]))
     resampled = []
@@ -45,11 +46,13 @@ def compare(formula: Callable[..., float], *series: Samples) -> tuple[float, str
         resampled.append(formula(*(median(samples[i] for i in picks) for samples in series)))
     resampled.sort()
     value, low, high = formula(*map(median, series)), resampled[100], resampled[-101]
+    if math.isinf(high):
+        return math.nan, "lost in the noise"
     return value, f"{value:.2f}x ({low:.2f} to {high:.2f})"
 
 
 def added_over_floor(measured: float, floor: float, bare: float) -> float:
-    """Infinite, and so never within a target, if noise hides what the floor adds."""
+    """Infinite if noise hides what the floor adds."""
     return (measured - bare) / (floor - bare) if floor > bare else math.inf
 
 

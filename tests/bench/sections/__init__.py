@@ -24,6 +24,7 @@ from . import (
 SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "call": overhead.call,
     "launch": overhead.launch,
+    "launch-inline": overhead.launch_inline,
     "level-zero": level_zero.level_zero,
     "capacity": capacity.capacity,
     "size": footprint.size,

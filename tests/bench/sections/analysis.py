@@ -77,7 +77,7 @@ def ranks(bench: Bench) -> Iterator[Row]:
         f"{count:,} ranks as JSON": [GANALYZE, "report", folder, "--format=json", "-o", os.devnull],
     }
     runs = {name: partial(seconds, partial(output_of, line)) for name, line in commands.items()}
-    times = interleave(bench.size(11, 3), runs)
+    times = interleave(bench.size(41, 3), runs)
     for name, samples in times.items():
         yield Row(f"{millions(count * each)} events: {name}", spread(samples, "s"))
     one, many, _ = times.values()

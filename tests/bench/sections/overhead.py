@@ -1,9 +1,11 @@
 """The time that recording adds to a program, against the floor and against a peer."""
 
+import math
 import os
 import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
+from unittest.mock import patch
 
 from harness import Bench, Figures, figures_of, interleave, require
 from results import Row, added_over_floor, compare, spread
@@ -23,10 +25,21 @@ def call(bench: Bench) -> Iterator[Row]:
 
 def launch(bench: Bench) -> Iterator[Row]:
     """what recording adds to a kernel launch"""
-    loops = bench.size(100_000, 20_000)
-    runs = measure(bench, "launches", "clEnqueueNDRangeKernel", loops, [], bench.size(51, 3))
+    runs = measure_launches(bench, bench.size(201, 3))
     yield from judge("whole loop", runs, "loop_ns", 1.3)
     yield from judge("in the enqueue", runs, "enqueue_ns", 1.3)
+
+
+def launch_inline(bench: Bench) -> Iterator[Row]:
+    """the same on PoCL's device that runs a kernel inside the call"""
+    with patch.dict(os.environ, POCL_DEVICES="basic"):
+        runs = measure_launches(bench, bench.size(51, 3))
+    yield from judge("whole loop", runs, "loop_ns", 1.3)
+
+
+def measure_launches(bench: Bench, rounds: int) -> dict[str, list[Figures]]:
+    loops = bench.size(100_000, 20_000)
+    return measure(bench, "launches", "clEnqueueNDRangeKernel", loops, [], rounds)
 
 
 def measure(
@@ -74,8 +87,5 @@ def judge(what: str, runs: dict[str, list[Figures]], figure: str, limit: float) 
     for tool, samples in times.items():
         ratio, text = compare(added_over_floor, samples, floor, bare)
         label = f"{what}: {tool} adds / floor adds"
-        yield (
-            Row(label, text, f"<= {limit}x", ratio <= limit)
-            if tool == "gprec"
-            else Row(label, text)
-        )
+        met = None if math.isnan(ratio) else ratio <= limit
+        yield Row(label, text, f"<= {limit}x", met) if tool == "gprec" else Row(label, text)
