@@ -9,7 +9,7 @@ const INSTALL: &str = r#"set -e
     "$2" -m venv from-wheel
     "$2" -m venv from-git
     from-wheel/bin/pip install --quiet wheels/gprec-*-py3-none-linux_*.whl
-    from-git/bin/pip install --quiet "gprec @ git+file://$1#subdirectory=analyzer/python"
+    from-git/bin/pip install --quiet "git+file://$1#subdirectory=analyzer/python"
     rm -r target wheels"#;
 
 const USE: &str = r#"set -e
