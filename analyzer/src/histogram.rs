@@ -54,6 +54,30 @@ fn bucket_of(value: u64) -> usize {
     ((shift as usize) << PRECISION_BITS) + (value >> shift) as usize
 }
 
+/// How often each of a few consecutive durations occurred.
+#[derive(Clone, Copy)]
+pub(crate) struct Line<'a> {
+    /// A multiple of their number.
+    pub first: u64,
+    /// Their sum is under 2^26.
+    pub counts: &'a [u32; OCTAVE],
+}
+
+impl Line<'_> {
+    pub(crate) fn count(self) -> u64 {
+        self.counts.iter().sum::<u32>().into()
+    }
+
+    pub(crate) fn total(self) -> u128 {
+        let beyond_first = self
+            .counts
+            .iter()
+            .zip(0..)
+            .map(|(count, step)| count * step);
+        u128::from(self.first) * u128::from(self.count()) + u128::from(beyond_first.sum::<u32>())
+    }
+}
+
 /// The durations from `from` to `to`, both included, and how many there were.
 pub(crate) struct Bin {
     pub from: u64,
@@ -84,18 +108,46 @@ impl Histogram {
         let bucket = bucket_of(value);
         match self.counts.get_mut(bucket.wrapping_sub(self.first)) {
             Some(count) if *count < u16::MAX => *count += 1,
-            _ => self.add_to_bucket(bucket, 1),
+            _ => self.add_with_carry(bucket, 1),
+        }
+    }
+
+    pub(crate) fn add_line(&mut self, line: Line) {
+        let Line { first, counts } = line;
+        let has_any = |count: &u32| *count > 0;
+        if first < self.min || first + OCTAVE as u64 > self.max {
+            let (Some(min), Some(max)) = (
+                counts.iter().position(has_any),
+                counts.iter().rposition(has_any),
+            ) else {
+                return;
+            };
+            self.reach(first + min as u64, first + max as u64);
+        }
+        self.count += line.count();
+        self.total += line.total();
+        let bucket = bucket_of(first);
+        let width = OCTAVE.min(extent_of(bucket).1 as usize);
+        for (bucket, counts) in (bucket..).zip(counts.chunks(width)) {
+            self.add_to_bucket(bucket, counts.iter().sum());
+        }
+    }
+
+    #[inline]
+    fn add_to_bucket(&mut self, bucket: usize, count: u32) {
+        let low = &mut self.counts[bucket - self.first];
+        match u16::try_from(u32::from(*low) + count) {
+            Ok(sum) => *low = sum,
+            Err(_) => self.add_with_carry(bucket, count),
         }
     }
 
     #[cold]
-    fn add_to_bucket(&mut self, bucket: usize, count: u16) {
+    fn add_with_carry(&mut self, bucket: usize, count: u32) {
         let low = &mut self.counts[bucket - self.first];
-        let (sum, has_carried) = low.overflowing_add(count);
-        *low = sum;
-        if has_carried {
-            *self.carries.entry(bucket).or_default() += 1 << u16::BITS;
-        }
+        let sum = u32::from(*low) + count;
+        *low = sum as u16;
+        *self.carries.entry(bucket).or_default() += u64::from(sum - u32::from(*low));
     }
 
     /// Takes in new extremes, and makes `counts` cover every bucket between them.
@@ -140,7 +192,7 @@ impl Histogram {
         self.total += other.total;
         self.reach(other.min, other.max);
         for (bucket, count) in (other.first..).zip(other.counts) {
-            self.add_to_bucket(bucket, count);
+            self.add_to_bucket(bucket, count.into());
         }
         for (bucket, carried) in other.carries {
             *self.carries.entry(bucket).or_default() += carried;

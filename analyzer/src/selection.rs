@@ -81,6 +81,7 @@ impl Window {
         (start_ns.max(self.start_ns), end_ns.min(self.end_ns))
     }
 
+    #[inline]
     pub(crate) fn overlaps(self, start_ns: u64, end_ns: u64) -> bool {
         start_ns < self.end_ns && (start_ns >= self.start_ns || end_ns > self.start_ns)
     }

@@ -5,9 +5,12 @@
 //! any row needs. A constant column takes no bytes, the noisy low bytes of times do not spoil the
 //! quiet high ones, and both directions are loops that vectorise.
 
+use multiversion::multiversion;
 use rkyv::{Archive, Serialize};
 
-const BLOCK_ROWS: usize = 256;
+pub(crate) const BLOCK_ROWS: usize = 256;
+
+pub(crate) type Block = [u64; BLOCK_ROWS];
 
 #[derive(Archive, Serialize)]
 pub(crate) struct Column {
@@ -105,9 +108,11 @@ impl Planes {
 
 /// Columns that are decoded side by side, a block of rows at a time. Whole columns would outgrow
 /// the cache, and allocating them would cost more in page faults than all of the decoding.
+#[repr(C, align(64))]
 pub(crate) struct Blocks<'a, const N: usize> {
+    /// First, so that no vector of them straddles two cache lines.
+    values: [Block; N],
     columns: [&'a ArchivedColumn; N],
-    values: [[u64; BLOCK_ROWS]; N],
     rows: usize,
     next_row: usize,
 }
@@ -136,7 +141,7 @@ impl<'a, const N: usize> Blocks<'a, N> {
 
     /// Whole blocks, and how many of their rows count. Indexing these needs no bounds checks.
     #[inline]
-    pub(crate) fn next_padded(&mut self) -> Option<(&[[u64; BLOCK_ROWS]; N], usize)> {
+    pub(crate) fn next_padded(&mut self) -> Option<(&[Block; N], usize)> {
         let first = self.next_row;
         let count = BLOCK_ROWS.min(self.rows - first);
         if count == 0 {
@@ -145,7 +150,7 @@ impl<'a, const N: usize> Blocks<'a, N> {
         self.next_row += count;
         for (column, values) in self.columns.iter().zip(&mut self.values) {
             if !column.planes.is_empty() {
-                join(column, self.rows, first, &mut values[..count]);
+                join(column, self.rows, first, values);
             }
         }
         Some((&self.values, count))
@@ -188,22 +193,8 @@ impl ArchivedColumn {
 }
 
 /// Fills `values` from row `first` on, in a column of `rows`.
-fn join(column: &ArchivedColumn, rows: usize, first: usize, values: &mut [u64]) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        // The baseline has no instruction that widens bytes.
-        #[target_feature(enable = "avx2")]
-        fn with_avx2(column: &ArchivedColumn, rows: usize, first: usize, values: &mut [u64]) {
-            join_any_width(column, rows, first, values);
-        }
-        // SAFETY: the processor has AVX2.
-        return unsafe { with_avx2(column, rows, first, values) };
-    }
-    join_any_width(column, rows, first, values);
-}
-
-#[inline(always)]
-fn join_any_width(column: &ArchivedColumn, rows: usize, first: usize, values: &mut [u64]) {
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
+fn join(column: &ArchivedColumn, rows: usize, first: usize, values: &mut Block) {
     match column.planes.len() / rows {
         1 => join_planes::<1>(column, first, values),
         2 => join_planes::<2>(column, first, values),
@@ -216,27 +207,51 @@ fn join_any_width(column: &ArchivedColumn, rows: usize, first: usize, values: &m
     }
 }
 
-/// With the width known, this is one vectorised pass and not one for each plane.
+/// With the width and the rows known, this is one vectorised pass and not one for each plane.
 #[inline(always)]
-fn join_planes<const WIDTH: usize>(column: &ArchivedColumn, first: usize, values: &mut [u64]) {
+fn join_planes<const WIDTH: usize>(column: &ArchivedColumn, first: usize, values: &mut Block) {
     let (base, rows) = (column.base.to_native(), column.planes.len() / WIDTH);
-    let (bytes, count) = (column.planes.as_slice(), values.len());
-    let mut planes = [bytes; WIDTH];
-    for (index, plane) in planes.iter_mut().enumerate() {
-        *plane = &bytes[index * rows + first..][..count];
+    let mut padded;
+    let mut planes = [&[0; BLOCK_ROWS]; WIDTH];
+    let rests = column
+        .planes
+        .chunks_exact(rows)
+        .map(|plane| &plane[first..]);
+    if rows - first >= BLOCK_ROWS {
+        for (plane, rest) in planes.iter_mut().zip(rests) {
+            *plane = &rest.as_chunks().0[0];
+        }
+    } else {
+        padded = [[0; BLOCK_ROWS]; WIDTH];
+        for (plane, rest) in padded.iter_mut().zip(rests) {
+            plane[..rest.len()].copy_from_slice(rest);
+        }
+        planes = padded.each_ref();
     }
-    // Only a counted loop has its last rows vectorised too.
-    #[allow(clippy::needless_range_loop)]
-    for row in 0..count {
+    for (row, value) in values.iter_mut().enumerate() {
         let mut distance = 0;
         for (index, plane) in planes.iter().enumerate() {
             distance |= u64::from(plane[row]) << (index * 8);
         }
-        values[row] = base.wrapping_add(distance);
+        *value = base.wrapping_add(distance);
     }
 }
 
+/// Appends a block's rows. `push` would keep the length in memory, and `extend`, which is not
+/// inlined, all that `make` changes.
+#[inline(always)]
+pub(crate) fn append<Row>(rows: &mut Vec<Row>, count: usize, mut make: impl FnMut(usize) -> Row) {
+    rows.reserve(count);
+    let (places, count) = (rows.spare_capacity_mut(), count.min(BLOCK_ROWS));
+    for (row, place) in places[..count].iter_mut().enumerate() {
+        place.write(make(row));
+    }
+    // SAFETY: that many places behind the rows have just been filled.
+    unsafe { rows.set_len(rows.len() + count) };
+}
+
 /// Makes a wrapping difference small, whichever its sign.
+#[inline]
 pub(crate) fn zigzag(difference: u64) -> u64 {
     (difference << 1) ^ ((difference as i64 >> 63) as u64)
 }

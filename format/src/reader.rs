@@ -1,7 +1,7 @@
 //! Reads a trace. It takes any bytes: every length is bounded before it is used, every archive is
 //! validated, and what cannot be read becomes a [`Damage`].
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs::{self, File, TryLockError};
 use std::ops::Range;
 use std::path::Path;
@@ -17,6 +17,9 @@ use crate::{Chunk, Damage, Frame, Kind, OpenError, VERSION};
 
 /// A fault can map far more than the page that it touched, up to a huge page.
 const EVICTION_BYTES: usize = 2 << 20;
+
+/// A thread keeps no larger buffer than this between chunks.
+const MAX_SPARE_BYTES: usize = 2 << 20;
 
 /// An open trace. Opening reads the frames only; threads may then read chunks in parallel.
 /// Memory does not grow with the bytes read.
@@ -175,17 +178,37 @@ impl Trace {
         if frame.kind != kind {
             return Err(Damage::new(frame.span(), "the chunk is of another kind"));
         }
-        decode(&self.unpack(frame)?).map_err(|cause| Damage::new(frame.span(), cause))
+        self.unpack(frame, decode)
     }
 
-    pub(crate) fn unpack(&self, frame: &Frame) -> Result<AlignedVec, Damage> {
-        let damage = |cause| Damage::new(frame.span(), cause);
-        frame.check_limits().map_err(damage)?;
+    /// Hands a chunk's archive to `decode`.
+    pub(crate) fn unpack<T>(
+        &self,
+        frame: &Frame,
+        decode: impl FnOnce(&[u8]) -> Result<T, String>,
+    ) -> Result<T, Damage> {
+        let mut buffer = SPARE.take();
+        let decoded = self.decompress(frame, &mut buffer).and_then(decode);
+        if buffer.len() <= MAX_SPARE_BYTES {
+            SPARE.set(buffer);
+        }
+        decoded.map_err(|cause| Damage::new(frame.span(), cause))
+    }
+
+    fn decompress<'a>(
+        &self,
+        frame: &Frame,
+        buffer: &'a mut AlignedVec,
+    ) -> Result<&'a [u8], String> {
+        frame.check_limits()?;
         let chunk = self.bytes.all().get(frame.span());
-        let chunk = chunk.ok_or_else(|| damage("the chunk lies outside the file".into()))?;
-        let archive = decompress(frame, chunk).map_err(|cause| damage(cause.into()));
+        let archive = decompress(
+            frame,
+            chunk.ok_or("the chunk lies outside the file")?,
+            buffer,
+        );
         self.release(frame.span());
-        archive
+        Ok(archive?)
     }
 
     /// Evicts a stretch only once reading has moved on, or each small chunk would fault it back.
@@ -204,9 +227,15 @@ impl Trace {
 thread_local! {
     /// Making one runs `cpuid`, which in a virtual machine costs more than a small chunk does.
     static CONTEXT: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
+    /// The buffer of the last archive, which need not be cleared for the next.
+    static SPARE: Cell<AlignedVec> = Cell::default();
 }
 
-fn decompress(frame: &Frame, chunk: &[u8]) -> Result<AlignedVec, &'static str> {
+fn decompress<'a>(
+    frame: &Frame,
+    chunk: &[u8],
+    buffer: &'a mut AlignedVec,
+) -> Result<&'a [u8], &'static str> {
     let (frame_bytes, packed) = chunk.split_at(FRAME_BYTES);
     if frame_bytes != frame.to_bytes() || crc32fast::hash(packed) != frame.checksum {
         return Err("a chunk fails its checksum");
@@ -215,9 +244,9 @@ fn decompress(frame: &Frame, chunk: &[u8]) -> Result<AlignedVec, &'static str> {
     if zstd::zstd_safe::get_frame_content_size(packed).ok() != Some(Some(length as u64)) {
         return Err("a chunk is not of the size that its frame states");
     }
-    let mut archive = AlignedVec::with_capacity(length);
-    archive.resize(length, 0);
-    match CONTEXT.with_borrow_mut(|context| context.decompress(archive.as_mut_slice(), packed)) {
+    buffer.resize(length.max(buffer.len()), 0);
+    let archive = &mut buffer[..length];
+    match CONTEXT.with_borrow_mut(|context| context.decompress(archive, packed)) {
         Ok(written) if written == length => Ok(archive),
         _ => Err("a chunk does not decompress"),
     }

@@ -1,84 +1,146 @@
 //! The exact union of a device's busy intervals, in flat memory.
 //!
 //! Intervals arrive a chunk at a time and out of order. Those that start before a watermark, which
-//! no later interval starts before, are swept into a total and forgotten.
+//! no later interval starts before, leave as a batch, which any thread can measure by itself.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hint::select_unpredictable;
+
+use gprec_format::{CommandKind, DeviceId, Frame, Operation};
 
 /// A start and a later end.
 pub(super) type Interval = (u64, u64);
 
-/// Sorts intervals and joins those that overlap.
-pub(super) fn unite(intervals: &mut Vec<Interval>) {
-    intervals.sort_by_key(|interval| interval.0);
-    let Some(mut open) = intervals.first().copied() else {
-        return;
-    };
-    // Whether two queues' commands overlap is a toss-up, so nothing here branches on it.
-    let mut closed = 0;
-    for index in 1..intervals.len() {
-        let (start, end) = intervals[index];
-        let is_apart = start > open.1;
-        intervals[closed] = open;
-        closed += usize::from(is_apart);
-        open = (
-            select_unpredictable(is_apart, start, open.0),
-            open.1.max(end),
-        );
-    }
-    intervals[closed] = open;
-    intervals.truncate(closed + 1);
+/// When one queue was busy.
+pub(super) struct Run {
+    device: DeviceId,
+    intervals: Vec<Interval>,
+    /// How many of them have left.
+    taken: usize,
 }
 
-#[derive(Default)]
-pub(super) struct Busy {
-    /// Sorted runs of intervals, each under its first start and a serial number.
-    pending: BTreeMap<(u64, usize), std::vec::IntoIter<Interval>>,
-    serial: usize,
-    first_start: Option<u64>,
-    covered_until: u64,
-    total_ns: u64,
-}
-
-impl Busy {
-    /// Takes intervals that are sorted by their start.
-    pub(super) fn add(&mut self, run: Vec<Interval>) {
-        self.keep(run.into_iter());
+impl Run {
+    /// An empty one for each queue of a chunk, and where among them each operation belongs. One
+    /// that keeps no device busy belongs past their end.
+    pub(super) fn for_queues(operations: &[Operation], rows: usize) -> (Vec<Self>, Vec<usize>) {
+        let queue = |operation: &Operation| (operation.device, operation.queue);
+        let mut queues: Vec<_> = operations.iter().map(queue).collect();
+        queues.sort_unstable();
+        queues.dedup();
+        let runs = queues.iter().map(|&(device, _)| Self {
+            device,
+            intervals: Vec::with_capacity(rows / queues.len() * 5 / 4),
+            taken: 0,
+        });
+        let places = operations.iter().map(|operation| match operation.kind {
+            CommandKind::Marker => queues.len(),
+            _ => queues.partition_point(|it| *it < queue(operation)),
+        });
+        (runs.collect(), places.collect())
     }
 
-    fn keep(&mut self, run: std::vec::IntoIter<Interval>) {
-        if let Some(&(start, _)) = run.as_slice().first() {
-            self.serial += 1;
-            self.pending.insert((start, self.serial), run);
+    #[inline]
+    pub(super) fn push(&mut self, (start, end): (u64, u64)) {
+        if start < end {
+            self.intervals.push((start, end));
         }
     }
 
-    pub(super) fn advance(&mut self, watermark: u64) {
-        let mut ready = Vec::new();
+    /// One queue's commands are mostly in order already.
+    pub(super) fn sort(&mut self) {
+        self.intervals.sort_by_key(|interval| interval.0);
+    }
+}
+
+/// Intervals of one device, in sorted runs.
+pub(super) struct Batch {
+    device: DeviceId,
+    intervals: Vec<Interval>,
+    /// The last end in the batches before.
+    covered_until: u64,
+}
+
+impl Batch {
+    /// Adds the time that it covers and no earlier batch did.
+    pub(super) fn measure(mut self, busy_ns: &mut BTreeMap<DeviceId, u64>) {
+        // The stable sort finds the sorted runs and only merges them.
+        self.intervals.sort_by_key(|interval| interval.0);
+        let (mut total_ns, mut covered_until) = (0, self.covered_until);
+        for (start, end) in self.intervals {
+            // Whether two queues' commands overlap is a toss-up, so nothing here branches on it.
+            let from = select_unpredictable(start > covered_until, start, covered_until);
+            covered_until = select_unpredictable(end > covered_until, end, covered_until);
+            total_ns += covered_until - from;
+        }
+        *busy_ns.entry(self.device).or_default() += total_ns;
+    }
+}
+
+/// Takes the runs of command chunks that finish in any order.
+pub(super) struct Sweep<'a> {
+    /// By their start.
+    frames: &'a [&'a Frame],
+    /// Every chunk before this one has been added, so its start is the watermark.
+    next: usize,
+    added_early: BTreeSet<usize>,
+    /// Each under its next start and a serial number.
+    pending: BTreeMap<(u64, usize), Run>,
+    serial: usize,
+    /// From each device's first start to its last end, in the batches so far.
+    spans: BTreeMap<DeviceId, Interval>,
+}
+
+impl<'a> Sweep<'a> {
+    pub(super) fn new(frames: &'a [&'a Frame]) -> Self {
+        Self {
+            frames,
+            next: 0,
+            added_early: BTreeSet::new(),
+            pending: BTreeMap::new(),
+            serial: 0,
+            spans: BTreeMap::new(),
+        }
+    }
+
+    /// The runs are sorted. Once every chunk has been added, none of them is left.
+    pub(super) fn add(&mut self, chunk: usize, runs: Vec<Run>) -> Vec<Batch> {
+        runs.into_iter().for_each(|run| self.keep(run));
+        self.added_early.insert(chunk);
+        while self.added_early.remove(&self.next) {
+            self.next += 1;
+        }
+        let watermark = (self.frames.get(self.next)).map_or(u64::MAX, |it| it.start_ns);
+        let mut batches = BTreeMap::new();
         while let Some(first) = self
             .pending
             .first_entry()
             .filter(|it| it.key().0 < watermark)
         {
-            let mut run = first.remove();
-            let count = run.as_slice().partition_point(|it| it.0 < watermark);
-            ready.extend(run.by_ref().take(count));
+            let ((start, _), mut run) = first.remove_entry();
+            let rest = &run.intervals[run.taken..];
+            let ready = &rest[..rest.partition_point(|it| it.0 < watermark)];
+            let span = self.spans.entry(run.device).or_insert((start, start));
+            let batch = batches.entry(run.device).or_insert_with(|| Batch {
+                device: run.device,
+                intervals: Vec::new(),
+                covered_until: span.1,
+            });
+            batch.intervals.extend_from_slice(ready);
+            span.1 = ready.iter().fold(span.1, |last, it| last.max(it.1));
+            run.taken += ready.len();
             self.keep(run);
         }
-        // The stable sort finds the sorted runs and only merges them.
-        ready.sort_by_key(|interval| interval.0);
-        self.first_start = self.first_start.or(ready.first().map(|first| first.0));
-        for (start, end) in ready {
-            self.total_ns += end.saturating_sub(start.max(self.covered_until));
-            self.covered_until = self.covered_until.max(end);
+        batches.into_values().collect()
+    }
+
+    fn keep(&mut self, run: Run) {
+        if let Some(&(start, _)) = run.intervals.get(run.taken) {
+            self.serial += 1;
+            self.pending.insert((start, self.serial), run);
         }
     }
 
-    /// The busy time, and the time from the first start to the last end.
-    pub(super) fn finish(mut self) -> (u64, u64) {
-        self.advance(u64::MAX);
-        let span_ns = self.covered_until - self.first_start.unwrap_or(0);
-        (self.total_ns, span_ns)
+    pub(super) fn into_spans(self) -> BTreeMap<DeviceId, Interval> {
+        self.spans
     }
 }

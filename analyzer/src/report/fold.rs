@@ -1,16 +1,15 @@
 //! Folds the chunks of one trace into mergeable tallies, in parallel.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use gprec_format::{
-    Call, Command, CommandKind, DeviceId, Frame, Function, Kind, Operation, Outcome, Picked,
-};
+use gprec_format::{Call, Command, DeviceId, Frame, Function, Kind, Operation, Outcome, Picked};
 use rayon::prelude::*;
 
-use super::busy::{Busy, Interval, unite};
+use super::busy::{Interval, Run, Sweep};
 use super::ranks::Share;
+use super::short_calls::ShortCalls;
 use super::tally::{CommandKey, FunctionKey, Tallies};
 use crate::input::Input;
 use crate::marks::MARKS;
@@ -21,12 +20,17 @@ pub(super) struct Totals {
     pub functions: Tallies<FunctionKey>,
     /// By the rank of their process.
     commands: BTreeMap<Option<u32>, Tallies<CommandKey>>,
+    pub busy_ns: BTreeMap<DeviceId, u64>,
+    /// From each device's first start to its last end.
+    pub spans: BTreeMap<DeviceId, Interval>,
 }
 
-/// What the tallies need of a call. It has no function if it starts outside the window.
-struct CallRow {
-    function: Option<u32>,
-    duration_ns: u64,
+/// The calls of a chunk that start in the window.
+struct CallChunk {
+    functions: Vec<Function>,
+    short: Option<ShortCalls>,
+    /// The function and the duration of each of the others.
+    others: Vec<(u32, u64)>,
 }
 
 /// What the tallies need of a command.
@@ -38,12 +42,27 @@ struct CommandRow {
     bytes: u64,
 }
 
-fn read_calls(input: &Input, frame: &Frame, window: Window) -> Option<Picked<Function, CallRow>> {
-    let pick = move |call: Call| CallRow {
-        function: window.contains(call.start_ns).then_some(call.function),
-        duration_ns: call.duration_ns,
+fn read_calls(input: &Input, frame: &Frame, window: Window) -> Option<CallChunk> {
+    let (mut short, mut others) = (ShortCalls::for_rows(frame.rows), Vec::new());
+    let mut keep = |call: Call| others.push((call.function, call.duration_ns));
+    let is_inside = window.contains(frame.start_ns) && window.contains(frame.end_ns);
+    let picked = match short.as_mut().filter(|_| is_inside) {
+        Some(short) => input.trace.pick_calls(frame, |call| {
+            if !short.count(call.function, call.duration_ns) {
+                keep(call);
+            }
+        }),
+        None => input.trace.pick_calls(frame, |call| {
+            if window.contains(call.start_ns) {
+                keep(call);
+            }
+        }),
     };
-    input.account(frame, input.trace.pick_calls(frame, pick))
+    Some(CallChunk {
+        functions: input.account(frame, picked)?.entries,
+        short,
+        others,
+    })
 }
 
 fn read_commands(input: &Input, frame: &Frame) -> Option<Picked<Operation, CommandRow>> {
@@ -62,6 +81,9 @@ impl Totals {
         self.functions.merge(other.functions);
         for (rank, tallies) in other.commands {
             self.commands.entry(rank).or_default().merge(tallies);
+        }
+        for (device, busy_ns) in other.busy_ns {
+            *self.busy_ns.entry(device).or_default() += busy_ns;
         }
         self
     }
@@ -83,8 +105,8 @@ impl Totals {
         all
     }
 
-    fn add_calls(&mut self, calls: Picked<Function, CallRow>) {
-        let slots = calls.entries.into_iter().map(|function| {
+    fn add_calls(&mut self, calls: CallChunk) {
+        let slots = calls.functions.into_iter().map(|function| {
             let slot = self.functions.slot(FunctionKey {
                 name: function.name,
                 api: function.api,
@@ -93,19 +115,23 @@ impl Totals {
             (slot, function.failed, function.result_name)
         });
         let mut slots: Vec<(usize, bool, Option<String>)> = slots.collect();
-        for call in &calls.rows {
-            let Some(function) = call.function else {
-                continue;
-            };
+        for (function, duration_ns) in calls.others {
             let (slot, failed, result) = &mut slots[function as usize];
             let tally = &mut self.functions.tallies[*slot];
-            tally.durations.add(call.duration_ns);
+            tally.durations.add(duration_ns);
             if *failed {
-                tally.errors += 1;
-                tally.failures.total_ns += u128::from(call.duration_ns);
-                tally.failures.results.extend(result.take());
+                tally.fail(1, duration_ns.into(), result.take());
             }
         }
+        let Some(short) = calls.short else { return };
+        short.drain(slots.len(), |function, line| {
+            let (slot, failed, result) = &mut slots[function];
+            let tally = &mut self.functions.tallies[*slot];
+            tally.durations.add_line(line);
+            if *failed {
+                tally.fail(line.count(), line.total(), result.take());
+            }
+        });
     }
 }
 
@@ -129,32 +155,20 @@ impl Tallies<CommandKey> {
         }
     }
 
-    /// Returns when each device was busy, in sorted order.
+    /// Returns when each queue was busy.
     fn add_commands(
         &mut self,
         commands: Picked<Operation, CommandRow>,
         window: Window,
-    ) -> BTreeMap<DeviceId, Vec<Interval>> {
+    ) -> Vec<Run> {
         self.add_marks(&commands, window);
-        let queue = |operation: &Operation| (operation.device, operation.queue);
-        let mut queues: Vec<_> = commands.entries.iter().map(queue).collect();
-        queues.sort_unstable();
-        queues.dedup();
-        let slots = commands.entries.into_iter().map(|operation| {
-            let run = queues.binary_search(&queue(&operation)).ok();
-            let run = run.filter(|_| operation.kind != CommandKind::Marker);
-            (self.slot(operation.into()), run)
-        });
-        let slots: Vec<(usize, Option<usize>)> = slots.collect();
-        // One queue's commands are mostly in order, and sorted runs only need to be merged.
-        let room = commands.rows.len() / queues.len().max(1);
-        let mut runs = Vec::from_iter(queues.iter().map(|_| Vec::with_capacity(room)));
+        let (mut runs, run_of) = Run::for_queues(&commands.entries, commands.rows.len());
+        let slots = commands.entries.into_iter().map(|it| self.slot(it.into()));
+        let slots: Vec<(usize, usize)> = slots.zip(run_of).collect();
         for command in &commands.rows {
             let (slot, run) = slots[command.operation as usize];
-            let (start, end) =
-                window.clip(command.start_ns, command.start_ns + command.duration_ns);
-            if let Some(run) = run.filter(|_| start < end) {
-                runs[run].push((start, end));
+            if let Some(run) = runs.get_mut(run) {
+                run.push(window.clip(command.start_ns, command.start_ns + command.duration_ns));
             }
             if !window.contains(command.start_ns) {
                 continue;
@@ -172,78 +186,44 @@ impl Tallies<CommandKey> {
                 tally.rated_ns += u128::from(command.duration_ns);
             }
         }
-        let mut devices = BTreeMap::<DeviceId, Vec<Interval>>::new();
-        for ((device, _), run) in queues.into_iter().zip(runs) {
-            devices.entry(device).or_default().extend(run);
-        }
-        devices.values_mut().for_each(unite);
-        devices
-    }
-}
-
-/// The busy time of each device, fed by command chunks that finish in any order.
-struct Sweep<'a> {
-    frames: &'a [&'a Frame],
-    /// Every chunk before this one has been added, so its start is the watermark.
-    next: usize,
-    added_early: BTreeSet<usize>,
-    devices: BTreeMap<DeviceId, Busy>,
-}
-
-impl Sweep<'_> {
-    fn add(&mut self, chunk: usize, runs: BTreeMap<DeviceId, Vec<Interval>>) {
-        self.added_early.insert(chunk);
-        while self.added_early.remove(&self.next) {
-            self.next += 1;
-        }
-        let watermark = self
-            .frames
-            .get(self.next)
-            .map_or(u64::MAX, |it| it.start_ns);
-        for (device, run) in runs {
-            let busy = self.devices.entry(device).or_default();
-            busy.add(run);
-            busy.advance(watermark);
-        }
+        runs.iter_mut().for_each(Run::sort);
+        runs
     }
 }
 
 /// A record counts in the window in which it starts; busy time is cut at the window's edges.
-pub(super) fn fold(input: &Input, window: Window) -> (Totals, BTreeMap<DeviceId, Busy>) {
+pub(super) fn fold(input: &Input, window: Window) -> Totals {
     // Only the last status has been read, and damage to any other also makes the file not whole.
     let statuses = input.frames_in(Kind::STATUS, window);
     statuses.par_iter().for_each(|frame| input.verify(frame));
 
     let commands = input.frames_in(Kind::COMMANDS, window);
-    let calls = input.frames_in(Kind::CALLS, window);
+    // By time, which is about the order of the file, so that its pages are mapped once.
+    let calls = input.frames_in(Kind::CALLS, window).into_iter().enumerate();
+    let mut chunks = Vec::from_iter(commands.iter().copied().enumerate().chain(calls));
+    chunks.sort_by_key(|(_, frame)| frame.start_ns);
     let window = window.seen_from(input.source.offset_ns);
-    let sweep = Mutex::new(Sweep {
-        frames: &commands,
-        next: 0,
-        added_early: BTreeSet::new(),
-        devices: BTreeMap::new(),
-    });
+    let sweep = Mutex::new(Sweep::new(&commands));
     // Workers take chunks in order, where rayon's halving would leave the watermark far behind.
     let next = AtomicUsize::new(0);
     let work = |_| {
         let mut totals = Totals::default();
-        loop {
-            let chunk = next.fetch_add(1, Ordering::Relaxed);
-            if let Some(frame) = commands.get(chunk) {
+        while let Some(&(index, frame)) = chunks.get(next.fetch_add(1, Ordering::Relaxed)) {
+            if frame.kind == Kind::COMMANDS {
                 let runs = read_commands(input, frame).map(|chunk| {
                     let tallies = totals.commands.entry(input.directory.rank(chunk.process));
                     tallies.or_default().add_commands(chunk, window)
                 });
-                let mut sweep = sweep.lock().expect("no worker panics");
-                sweep.add(chunk, runs.unwrap_or_default());
-            } else if let Some(frame) = calls.get(chunk - commands.len()) {
-                if let Some(chunk) = read_calls(input, frame, window) {
-                    totals.add_calls(chunk);
+                let runs = runs.unwrap_or_default();
+                let batches = sweep.lock().expect("no worker panics").add(index, runs);
+                for batch in batches {
+                    batch.measure(&mut totals.busy_ns);
                 }
-            } else {
-                return totals;
+            } else if let Some(chunk) = read_calls(input, frame, window) {
+                totals.add_calls(chunk);
             }
         }
+        totals
     };
     let workers = (0..rayon::current_num_threads()).into_par_iter();
     let mut totals = workers.map(work).reduce(Totals::default, Totals::merge);
@@ -254,8 +234,6 @@ pub(super) fn fold(input: &Input, window: Window) -> (Totals, BTreeMap<DeviceId,
         let tally = tallies.or_default().tally(entry.operation.clone().into());
         *tally.untimed.entry(Outcome::Unfinished).or_default() += u128::from(entry.count);
     }
-    (
-        totals,
-        sweep.into_inner().expect("no worker panics").devices,
-    )
+    totals.spans = sweep.into_inner().expect("no worker panics").into_spans();
+    totals
 }

@@ -8,6 +8,7 @@ mod narrative;
 mod ranges;
 mod ranks;
 mod ranks_view;
+mod short_calls;
 mod summary;
 mod tables;
 mod tally;

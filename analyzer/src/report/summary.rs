@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
 
-use super::busy::Busy;
 use super::fold::fold;
 use super::health::Health;
 use super::ranges::RangeSummary;
@@ -199,9 +198,9 @@ struct Contribution {
 
 /// A trace's histograms of commands end here, so that many traces take little more than one.
 fn summarize(input: &Input, window: Window, bins: Option<usize>) -> Contribution {
-    let (mut totals, busy) = fold(input, window);
+    let mut totals = fold(input, window);
     let new_device = |&id: &DeviceId| DeviceSummary::new(input, id);
-    let known = input.directory.devices.keys().chain(busy.keys());
+    let known = input.directory.devices.keys();
     let mut devices: BTreeMap<_, _> = known.map(|id| (*id, new_device(id))).collect();
     let directory = &input.directory;
     let new_rank = |&rank: &u32| Rank::new(rank, directory.run.as_ref().map(|it| it.host.clone()));
@@ -223,9 +222,9 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>) -> Contribution
         }
         device.commands.push(CommandSummary { kind, figures });
     }
-    for (id, busy) in busy {
+    for (id, (start, end)) in totals.spans {
         let device = devices.entry(id).or_insert_with_key(new_device);
-        (device.busy_ns, device.span_ns) = Busy::finish(busy);
+        (device.busy_ns, device.span_ns) = (totals.busy_ns[&id], end - start);
     }
     let devices: Vec<_> = devices.into_values().collect();
     let health = Health::assess(input, &devices, window);

@@ -41,6 +41,13 @@ impl Tally {
         u128::from(self.durations.count()) + self.untimed.values().sum::<u128>()
     }
 
+    /// Says of calls among the durations that they returned an error.
+    pub(super) fn fail(&mut self, calls: u64, total_ns: u128, result: Option<String>) {
+        self.errors += calls;
+        self.failures.total_ns += total_ns;
+        self.failures.results.extend(result);
+    }
+
     fn merge(&mut self, other: Self) {
         self.durations.merge(other.durations);
         self.errors += other.errors;

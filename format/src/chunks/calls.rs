@@ -1,12 +1,13 @@
 //! Host API calls.
 
+use multiversion::multiversion;
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::{
     Codec, Encoded, PAST_THE_TABLE, Picked, access, check_indices, check_names, check_row_times,
     cover, own,
 };
-use crate::column::{Blocks, Column, signed, zigzag};
+use crate::column::{BLOCK_ROWS, Block, Blocks, Column, append, signed, zigzag};
 use crate::{Api, Damage, DeviceType, Frame, Kind, ProcessId, Trace};
 
 /// Calls of one process. Those of one thread are in the order in which they returned.
@@ -122,7 +123,7 @@ impl Trace {
     pub fn pick_calls<Row>(
         &self,
         frame: &Frame,
-        pick: impl Fn(Call) -> Row,
+        pick: impl FnMut(Call) -> Row,
     ) -> Result<Picked<Function, Row>, Damage> {
         self.decode(frame, Kind::CALLS, |archive| decode(archive, frame, pick))
     }
@@ -131,7 +132,7 @@ impl Trace {
 fn decode<Row>(
     archive: &[u8],
     frame: &Frame,
-    pick: impl Fn(Call) -> Row,
+    mut pick: impl FnMut(Call) -> Row,
 ) -> Result<Picked<Function, Row>, String> {
     let (stored, count) = (access::<Stored>(archive)?, frame.rows as usize);
     let columns = [
@@ -149,28 +150,54 @@ fn decode<Row>(
     (stored.function).check_below(count, functions.len(), PAST_THE_TABLE)?;
 
     let mut rows = Vec::with_capacity(count);
-    let mut end_ns = frame.start_ns;
     let mut correlation = stored.before_first_correlation.to_native();
-    let (mut earliest, mut latest) = (u64::MAX, 0_u64);
+    let (mut starts, mut end_ns, mut range) = ([0; BLOCK_ROWS], frame.start_ns, (u64::MAX, 0));
     while let Some(([function, tid, gap, duration, to_correlation], count)) = blocks.next_padded() {
-        rows.extend((0..count).map(|row| {
+        end_ns = restore_starts(end_ns, gap, duration, &mut starts[..count], &mut range);
+        append(&mut rows, count, |row| {
             correlation = correlation.wrapping_add(signed(to_correlation[row]));
-            let call = Call {
+            pick(Call {
                 function: function[row] as u32,
                 tid: tid[row] as u32,
-                start_ns: end_ns.wrapping_add(signed(gap[row])),
+                start_ns: starts[row],
                 duration_ns: duration[row],
                 correlation,
-            };
-            end_ns = call.start_ns.wrapping_add(call.duration_ns);
-            (earliest, latest) = (earliest.min(call.start_ns), latest.max(call.end_ns()));
-            pick(call)
-        }));
+            })
+        });
     }
-    check_row_times(frame, (earliest, latest))?;
+    check_row_times(frame, range)?;
     Ok(Picked {
         process: own(&stored.process)?,
         entries: functions,
         rows,
     })
+}
+
+/// Widens `range` to cover the rows, and returns the last one's end. Only the running sum does not
+/// vectorise, so it is a loop of its own.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
+fn restore_starts(
+    mut end_ns: u64,
+    gaps: &Block,
+    durations: &Block,
+    times: &mut [u64],
+    range: &mut (u64, u64),
+) -> u64 {
+    for ((step, &gap), &duration) in times.iter_mut().zip(gaps).zip(durations) {
+        *step = signed(gap).wrapping_add(duration);
+    }
+    for time in times.iter_mut() {
+        end_ns = end_ns.wrapping_add(*time);
+        *time = end_ns;
+    }
+    let (mut earliest, mut latest) = *range;
+    for (time, &duration) in times.iter_mut().zip(durations) {
+        *time = time.wrapping_sub(duration);
+        (earliest, latest) = (
+            earliest.min(*time),
+            latest.max(time.saturating_add(duration)),
+        );
+    }
+    *range = (earliest, latest);
+    end_ns
 }

@@ -4,14 +4,16 @@
 //! The chunk's clock maps predict the second from the first, so only the difference is stored,
 //! and that is nearly always zero.
 
+mod clock;
+mod decode;
+
 use rkyv::{Archive, Deserialize, Serialize};
 
-use super::{
-    Codec, Encoded, PAST_THE_TABLE, Picked, access, check_indices, check_names, check_row_times,
-    cover, own,
-};
-use crate::column::{Blocks, Column, signed};
-use crate::{Damage, DeviceId, Frame, Kind, ProcessId, QueueId, Trace};
+use super::{Codec, Encoded, check_indices, check_names, cover};
+use crate::column::Column;
+use crate::{DeviceId, Frame, ProcessId, QueueId};
+pub use clock::ClockMap;
+use decode::decode;
 
 /// Commands of one process that have ended, or that never will.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -118,54 +120,6 @@ pub struct Ticks {
     pub end: u64,
 }
 
-/// A line that ties a device's clock to the host's.
-#[derive(Clone, Copy, Debug, PartialEq, Archive, Serialize, Deserialize)]
-pub struct ClockMap {
-    pub tick: u64,
-    /// The host's time at `tick`.
-    pub host_ns: u64,
-    /// The nominal length of a tick, which gives durations.
-    pub tick_ns: f64,
-    /// Host nanoseconds that really pass in a tick, which gives start times.
-    pub host_ns_per_tick: f64,
-}
-
-impl ClockMap {
-    /// For timestamps that are on the host's clock already.
-    pub const IDENTITY: Self = Self {
-        tick: 0,
-        host_ns: 0,
-        tick_ns: 1.0,
-        host_ns_per_tick: 1.0,
-    };
-
-    /// The host's time at a tick. It wraps for a tick that is far from the line.
-    #[inline]
-    pub fn to_host(&self, tick: u64) -> u64 {
-        self.host_ns
-            .wrapping_add(scale(tick.wrapping_sub(self.tick), self.host_ns_per_tick))
-    }
-
-    /// The device's tick at a time of the host's.
-    #[inline]
-    pub fn to_device(self, host_ns: u64) -> u64 {
-        let elapsed = host_ns.wrapping_sub(self.host_ns);
-        self.tick
-            .wrapping_add(scale(elapsed, self.host_ns_per_tick.recip()))
-    }
-
-    #[inline]
-    fn duration_ns(&self, ticks: &Ticks) -> u64 {
-        scale(ticks.end.wrapping_sub(ticks.start), self.tick_ns)
-    }
-}
-
-/// Multiplies a wrapping difference, rounding towards zero.
-#[inline]
-fn scale(difference: u64, factor: f64) -> u64 {
-    (difference as i64 as f64 * factor) as i64 as u64
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Command {
     /// An index into [`Commands::operations`]; the reader has checked it.
@@ -199,26 +153,23 @@ impl Command {
         self.start_ns.saturating_add(self.duration_ns)
     }
 
-    #[inline]
-    fn is_sound(&self) -> bool {
-        match self.outcome {
-            Outcome::Timed => self.start_ns >= self.launch_ns,
-            _ => (self.start_ns, self.duration_ns) == (self.launch_ns, 0),
-        }
-    }
-
     /// The start and duration that the clock map alone would give.
     #[inline]
     fn predicted(&self, clock: &ClockMap) -> (u64, u64) {
         if self.is_timed() {
             (
                 clock.to_host(self.ticks.start),
-                clock.duration_ns(&self.ticks),
+                clock.duration_ns(self.ticks.end.wrapping_sub(self.ticks.start)),
             )
         } else {
             (self.launch_ns, 0)
         }
     }
+}
+
+#[inline(always)]
+fn is_sound(is_timed: bool, launch_ns: u64, start_ns: u64, duration_ns: u64) -> bool {
+    (is_timed & (start_ns >= launch_ns)) | ((start_ns == launch_ns) & (duration_ns == 0))
 }
 
 const UNSOUND: &str = "a command's times contradict its launch or its outcome";
@@ -254,7 +205,9 @@ impl Commands {
             self.operations.len(),
         )?;
         check_indices(self.rows.iter().map(|row| row.clock), self.clocks.len())?;
-        if !self.rows.iter().all(Command::is_sound) {
+        let is_sound =
+            |it: &Command| is_sound(it.is_timed(), it.launch_ns, it.start_ns, it.duration_ns);
+        if !self.rows.iter().all(is_sound) {
             return Err(UNSOUND.into());
         }
         cover(self.rows.iter().map(|row| (row.launch_ns, row.end_ns())))
@@ -359,122 +312,4 @@ impl Codec for Commands {
             rows: picked.rows,
         })
     }
-}
-
-impl Trace {
-    /// As [`Trace::pick_calls`], for a chunk of commands.
-    pub fn pick_commands<Row>(
-        &self,
-        frame: &Frame,
-        pick: impl Fn(Command) -> Row,
-    ) -> Result<Picked<Operation, Row>, Damage> {
-        self.decode(frame, Kind::COMMANDS, |archive| {
-            Ok(decode(archive, frame, pick)?.0)
-        })
-    }
-}
-
-fn decode<Row>(
-    archive: &[u8],
-    frame: &Frame,
-    pick: impl Fn(Command) -> Row,
-) -> Result<(Picked<Operation, Row>, Vec<ClockMap>), String> {
-    let (stored, count) = (access::<Stored>(archive)?, frame.rows as usize);
-    let columns = [
-        &stored.operation,
-        &stored.clock,
-        &stored.tid,
-        &stored.outcome,
-        &stored.correlation,
-        &stored.launch,
-        &stored.bytes,
-        &stored.ticks[0],
-        &stored.ticks[1],
-        &stored.ticks[2],
-        &stored.ticks[3],
-        &stored.start_correction,
-        &stored.duration_correction,
-    ];
-    let mut blocks = Blocks::new(columns, count)?;
-    let operations: Vec<Operation> = own(&stored.operations)?;
-    let clocks: Vec<ClockMap> = own(&stored.clocks)?;
-    check_names(operations.iter().map(|operation| &operation.name))?;
-    stored.operation.check_narrow(count)?;
-    stored.tid.check_narrow(count)?;
-    (stored.operation).check_below(count, operations.len(), PAST_THE_TABLE)?;
-    (stored.clock).check_below(count, clocks.len(), "a command has no clock")?;
-    (stored.outcome).check_below(
-        count,
-        Outcome::ALL.len(),
-        "a command has an unknown outcome",
-    )?;
-
-    let mut rows = Vec::with_capacity(count);
-    let mut correlation = stored.first_correlation.to_native();
-    let (mut launch_ns, mut end, chained) = (frame.start_ns, 0, stored.chained);
-    let (mut earliest, mut latest, mut is_sound) = (u64::MAX, 0_u64, true);
-    while let Some((block, count)) = blocks.next_padded() {
-        let [
-            operation,
-            clock,
-            tid,
-            outcome,
-            to_correlation,
-            to_launch,
-            bytes,
-            rest @ ..,
-        ] = block;
-        let [
-            to_queued,
-            to_submitted,
-            to_start,
-            to_end,
-            start_correction,
-            duration_correction,
-        ] = rest;
-        rows.extend((0..count).map(|row| {
-            let map = &clocks[clock[row] as usize];
-            correlation = correlation.wrapping_add(signed(to_correlation[row]));
-            launch_ns = launch_ns.wrapping_add(signed(to_launch[row]));
-            let queued = (map.to_device(launch_ns)).wrapping_add(signed(to_queued[row]));
-            let from = queued.max(end);
-            let submitted =
-                if chained { from } else { queued }.wrapping_add(signed(to_submitted[row]));
-            let start = from.max(submitted).wrapping_add(signed(to_start[row]));
-            end = start.wrapping_add(to_end[row]);
-            let mut command = Command {
-                operation: operation[row] as u32,
-                clock: clock[row] as u32,
-                tid: tid[row] as u32,
-                outcome: Outcome::ALL[outcome[row] as usize],
-                correlation,
-                launch_ns,
-                start_ns: 0,
-                duration_ns: 0,
-                bytes: bytes[row],
-                ticks: Ticks {
-                    queued,
-                    submitted,
-                    start,
-                    end,
-                },
-            };
-            let (start_ns, duration_ns) = command.predicted(map);
-            command.start_ns = start_ns.wrapping_add(signed(start_correction[row]));
-            command.duration_ns = duration_ns.wrapping_add(signed(duration_correction[row]));
-            is_sound &= command.is_sound();
-            (earliest, latest) = (earliest.min(launch_ns), latest.max(command.end_ns()));
-            pick(command)
-        }));
-    }
-    if !is_sound {
-        return Err(UNSOUND.into());
-    }
-    check_row_times(frame, (earliest, latest))?;
-    let picked = Picked {
-        process: own(&stored.process)?,
-        entries: operations,
-        rows,
-    };
-    Ok((picked, clocks))
 }

@@ -51,7 +51,7 @@ macro_rules! kinds {
             pub fn verify(&self, frame: &Frame) -> Result<(), Damage> {
                 match frame.kind {
                     $(Kind::$constant => self.read::<$chunk>(frame).map(drop),)*
-                    _ => self.unpack(frame).map(drop),
+                    _ => self.unpack(frame, |_| Ok(())),
                 }
             }
         }

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use gprec_format::{
-    Calls, Command, CommandKind, Commands, Frame, Kind, Operation, Outcome, ProcessId,
-};
+use gprec_format::{Command, CommandKind, Commands, Frame, Kind, Operation, Outcome, ProcessId};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -81,13 +79,16 @@ pub(super) fn read(
     team_of: impl Fn(ProcessId) -> ProcessId,
 ) -> BTreeMap<ProcessId, (Tables, Vec<Stretch>)> {
     let mut teams = BTreeMap::<ProcessId, (Tables, Vec<Stretch>)>::new();
-    for cell in cells {
+    let pieces = cells.par_iter().map(|cell| {
         let frames = frames_of(input, cell.window).into_par_iter();
         let pieces = frames.filter_map(|frame| match frame.kind {
-            Kind::CALLS => input.read(frame).map(|it| calls(it, cell.window)),
+            Kind::CALLS => calls(input, frame, cell.window),
             _ => input.read(frame).map(|it| commands(it, cell.window)),
         });
-        for (process, piece) in pieces.collect::<Vec<_>>() {
+        pieces.collect::<Vec<_>>()
+    });
+    for (cell, pieces) in cells.iter().zip(pieces.collect::<Vec<_>>()) {
+        for (process, piece) in pieces {
             let (tables, stretches) = teams.entry(team_of(process)).or_default();
             if stretches.last().is_none_or(|it| it.window != cell.window) {
                 stretches.push(Stretch::new(cell.window, cell.weight));
@@ -141,22 +142,21 @@ fn add(piece: Piece, process: ProcessId, tables: &mut Tables, stretch: &mut Stre
     }
 }
 
-fn calls(chunk: Calls, cell: Window) -> (ProcessId, Piece) {
-    let inside = chunk.rows.iter();
-    let inside = inside.filter(|call| cell.overlaps(call.start_ns, call.end_ns()));
-    let calls = inside.map(|call| {
-        let compact = Call {
-            function: call.function,
-            start_ns: call.start_ns,
-            end_ns: call.end_ns(),
-        };
-        (call.tid, compact)
+fn calls(input: &Input, frame: &Frame, cell: Window) -> Option<(ProcessId, Piece)> {
+    let mut calls = Vec::new();
+    let chunk = input.trace.pick_calls(frame, |call| {
+        if cell.overlaps(call.start_ns, call.end_ns()) {
+            let compact = Call {
+                function: call.function,
+                start_ns: call.start_ns,
+                end_ns: call.end_ns(),
+            };
+            calls.push((call.tid, compact));
+        }
     });
-    let names = chunk.functions.into_iter().map(|function| function.name);
-    (
-        chunk.process,
-        Piece::Calls(names.collect(), calls.collect()),
-    )
+    let chunk = input.account(frame, chunk)?;
+    let names = chunk.entries.into_iter().map(|function| function.name);
+    Some((chunk.process, Piece::Calls(names.collect(), calls)))
 }
 
 /// With the nearest command on either side, between which and the cell's own a gap may lie.
