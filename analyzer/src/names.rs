@@ -73,8 +73,12 @@ pub(crate) struct Names(FxHashMap<(String, Option<u64>), Arc<Name>>);
 
 impl Names {
     pub(crate) fn of(&mut self, operation: &Operation) -> Arc<Name> {
+        self.get(operation.name.clone(), operation.kernel_id)
+    }
+
+    pub(crate) fn get(&mut self, symbol: String, id: Option<u64>) -> Arc<Name> {
         self.0
-            .entry((operation.name.clone(), operation.kernel_id))
+            .entry((symbol, id))
             .or_insert_with_key(|(symbol, id)| Name::new(symbol.clone(), *id))
             .clone()
     }

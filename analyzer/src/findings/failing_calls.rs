@@ -30,14 +30,14 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
     let least = |it: &FunctionSummary| if is_probe(it) { MIN_FAILED_PROBES } else { 1 };
     let functions = summary.functions.iter();
     let mut failing: Vec<_> = functions
-        .filter(|it| it.figures.errors > 0 && it.figures.errors >= least(it))
+        .filter(|it| it.errors > 0 && it.errors >= least(it))
         .collect();
-    failing.sort_by_key(|it| (is_probe(it), Reverse(it.figures.errors), &it.figures.name));
+    failing.sort_by_key(|it| (is_probe(it), Reverse(it.errors), &it.figures.name));
     let api = failing.first()?.api;
 
     let named = failing.iter().take(NAMED).map(|function| {
         let figures = &function.figures;
-        let results = figures.failures.results.iter().take(NAMED);
+        let results = function.failures.results.iter().take(NAMED);
         let results = list(results.map(|it| short(it)).collect());
         let results = (!results.is_empty()).then(|| format!(", with {results}"));
         let namesakes = failing.iter().filter(|it| it.figures.name == figures.name);
@@ -46,14 +46,14 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
         format!(
             "{} failed in {} of {} calls{}{}.",
             short(figures.name.text()),
-            count(figures.errors),
+            count(function.errors),
             count(figures.calls),
             backend.unwrap_or_default(),
             results.unwrap_or_default(),
         )
     });
     let more = (failing.len() > NAMED).then(|| format!("So did {} more.", failing.len() - NAMED));
-    let total_ns: u128 = failing.iter().map(|it| it.figures.failures.total_ns).sum();
+    let total_ns: u128 = failing.iter().map(|it| it.failures.total_ns).sum();
     Some(Finding {
         id: "failing-calls",
         title: "API calls fail".into(),

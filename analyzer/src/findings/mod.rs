@@ -29,6 +29,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use gprec_format::Kind;
+use rayon::prelude::*;
 
 use crate::input::{Input, Inputs};
 use crate::render::units::counted;
@@ -84,14 +85,15 @@ const NO_CALLS: &str = "The trace has no calls, so waits, blocking transfers, bu
 
 impl Findings {
     pub(crate) fn of(inputs: &Inputs, summary: &Summary, selection: &Selection) -> Result<Self> {
-        let mut survey = Survey::default();
         let traces = inputs.sources().len();
         let examined = traces.min(MAX_TRACES);
-        for step in 0..examined {
+        let surveys = (0..examined).into_par_iter().map(|step| {
             let index = step * (traces - 1) / (examined - 1).max(1);
-            let input = inputs.open(&inputs.sources()[index])?;
+            let (input, mut survey) = (inputs.open(&inputs.sources()[index])?, Survey::default());
             survey.examine(&input, &summary.health[index], examined, summary, selection);
-        }
+            anyhow::Ok(survey)
+        });
+        let mut survey = surveys.try_reduce(Survey::default, |a, b| Ok(a.merge(b)))?;
         let mut list = survey.worst_of_each_rule();
         list.extend(failing_calls::find(summary));
         // A rank that lost records would look quick, and one that is measured slow.
@@ -146,6 +148,15 @@ struct Survey {
 }
 
 impl Survey {
+    fn merge(mut self, later: Self) -> Self {
+        self.found.extend(later.found);
+        self.timelines += later.timelines;
+        self.notes.extend(later.notes);
+        self.has_stalls |= later.has_stalls;
+        self.has_blocks |= later.has_blocks;
+        self
+    }
+
     fn examine(
         &mut self,
         input: &Input,

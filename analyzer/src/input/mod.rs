@@ -5,7 +5,8 @@ mod merge;
 pub(crate) mod records;
 mod trace;
 
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -19,6 +20,9 @@ pub(crate) use directory::Directory;
 pub(crate) use trace::{Input, Losses};
 
 use crate::console::{Progress, warn};
+
+/// A trace begins with its run's catalog, which this much of it holds unless the command is long.
+const HEAD_BYTES: u64 = 4096;
 
 #[derive(Args)]
 pub(crate) struct Paths {
@@ -124,12 +128,23 @@ fn open(path: &Path) -> Result<Trace> {
     Trace::open(path).map_err(|error| anyhow!("{} {error}", path.display()))
 }
 
-/// A trace's Unix start time and its size.
+/// A trace's Unix start time and its size. Its first bytes nearly always tell, and reading those
+/// costs a fraction of mapping the file.
 fn peek(path: &Path) -> Result<(Option<u64>, u64)> {
-    let trace = open(path)?;
-    let mut catalogs = trace.frames().iter().filter(|it| it.kind == Kind::CATALOG);
-    let start = catalogs.find_map(|frame| trace.read::<Catalog>(frame).ok()?.run?.start_unix_ns);
-    Ok((start, trace.file_bytes()))
+    let start_of = |trace: &Trace| {
+        let mut catalogs = trace.frames().iter().filter(|it| it.kind == Kind::CATALOG);
+        catalogs.find_map(|frame| trace.read::<Catalog>(frame).ok()?.run?.start_unix_ns)
+    };
+    let glance = || {
+        let file_bytes = fs::metadata(path).ok().filter(Metadata::is_file)?.len();
+        let mut head = vec![0; file_bytes.min(HEAD_BYTES) as usize];
+        File::open(path).ok()?.read_exact(&mut head).ok()?;
+        Some((Some(start_of(&Trace::from_bytes(head).ok()?)?), file_bytes))
+    };
+    match glance() {
+        Some(seen) => Ok(seen),
+        None => open(path).map(|trace| (start_of(&trace), trace.file_bytes())),
+    }
 }
 
 fn traces_in(folder: &Path) -> Result<Vec<PathBuf>> {

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use gprec_format::CommandKind;
@@ -149,8 +150,10 @@ impl Imbalance {
     pub(super) fn of(parts: Vec<Rank>) -> Self {
         let mut ranks = BTreeMap::<u32, Rank>::new();
         for part in parts {
-            let new = || Rank::new(part.rank, part.host.clone());
-            ranks.entry(part.rank).or_insert_with(new).merge(part);
+            match ranks.entry(part.rank) {
+                Entry::Occupied(mut rank) => rank.get_mut().merge(part),
+                Entry::Vacant(place) => _ = place.insert(part),
+            }
         }
         if ranks.len() < 2 {
             return Self::default();

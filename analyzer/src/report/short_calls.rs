@@ -7,6 +7,7 @@ use std::cell::Cell;
 
 use crate::histogram::Line;
 
+/// So many of a chunk's functions have a count for each of so many durations.
 const FUNCTIONS: usize = 64;
 const SHORT_NS: usize = 8192;
 

@@ -1,7 +1,7 @@
 //! Everything that the report says, as plain data, gathered from any number of traces.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
@@ -14,7 +14,7 @@ use super::tally::{Failures, FunctionKey, Tallies, Tally};
 use crate::histogram::{Bin, Distribution};
 use crate::input::{Input, Inputs};
 use crate::marks::MARKS;
-use crate::names::Name;
+use crate::names::{Name, Names};
 use crate::selection::Window;
 
 pub(crate) struct Summary {
@@ -51,14 +51,14 @@ pub(crate) struct CommandSummary {
 pub(crate) struct FunctionSummary {
     pub api: Api,
     pub backend: Option<DeviceType>,
+    pub errors: u64,
+    pub failures: Failures,
     pub figures: Figures,
 }
 
 pub(crate) struct Figures {
     pub name: Arc<Name>,
     pub calls: u128,
-    pub errors: u64,
-    pub failures: Failures,
     /// Of the calls that are timed, if any is.
     pub times: Option<Distribution>,
     /// Their histogram, if it was asked for.
@@ -71,20 +71,13 @@ pub(crate) struct Figures {
 
 impl Figures {
     /// `None` if nothing was counted.
-    fn new(
-        name: String,
-        kernel_id: Option<u64>,
-        tally: Tally,
-        bins: Option<usize>,
-    ) -> Option<Self> {
+    fn new(name: Arc<Name>, tally: Tally, bins: Option<usize>) -> Option<Self> {
         let bins = bins.map_or(Vec::new(), |most| tally.durations.bins(most));
         let calls = tally.calls();
         let times = tally.durations.finish();
         (calls > 0).then(|| Self {
-            name: Name::new(name, kernel_id),
+            name,
             calls,
-            errors: tally.errors,
-            failures: tally.failures,
             times,
             bins,
             untimed: tally.untimed,
@@ -144,11 +137,12 @@ impl Summary {
         let mut health = Vec::<Health>::new();
         let mut ranges = RangeSummary::default();
         let mut ranks = Vec::new();
+        let names = Mutex::default();
         inputs.analyze(
             |input| {
                 (
                     RangeSummary::of(input, window),
-                    summarize(input, window, bins),
+                    summarize(input, window, bins, &names),
                 )
             },
             |(own_ranges, own)| {
@@ -163,11 +157,13 @@ impl Summary {
                 health.push(own.health);
             },
         )?;
-        let functions = functions.drain().filter_map(|(key, tally)| {
+        let functions = functions.drain().filter_map(|(key, mut tally)| {
             Some(FunctionSummary {
                 api: key.api,
                 backend: key.backend,
-                figures: Figures::new(key.name, None, tally, bins)?,
+                errors: tally.errors,
+                failures: std::mem::take(&mut tally.failures),
+                figures: Figures::new(Name::new(key.name, None), tally, bins)?,
             })
         });
         Ok(Self {
@@ -197,7 +193,12 @@ struct Contribution {
 }
 
 /// A trace's histograms of commands end here, so that many traces take little more than one.
-fn summarize(input: &Input, window: Window, bins: Option<usize>) -> Contribution {
+fn summarize(
+    input: &Input,
+    window: Window,
+    bins: Option<usize>,
+    names: &Mutex<Names>,
+) -> Contribution {
     let mut totals = fold(input, window);
     let new_device = |&id: &DeviceId| DeviceSummary::new(input, id);
     let known = input.directory.devices.keys();
@@ -212,7 +213,8 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>) -> Contribution
     let mut ranks: BTreeMap<_, _> = known.map(|rank| (rank, new_rank(&rank))).collect();
     for (key, mut tally) in totals.take_commands().drain() {
         let shares = std::mem::take(&mut tally.shares);
-        let figures = Figures::new(key.name, key.kernel_id, tally, bins);
+        let name = (names.lock().expect("no worker panics")).get(key.name, key.kernel_id);
+        let figures = Figures::new(name, tally, bins);
         let device = devices.entry(key.device).or_insert_with_key(new_device);
         let kind = key.kind;
         let Some(figures) = figures else { continue };
@@ -226,7 +228,10 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>) -> Contribution
         let device = devices.entry(id).or_insert_with_key(new_device);
         (device.busy_ns, device.span_ns) = (totals.busy_ns[&id], end - start);
     }
-    let devices: Vec<_> = devices.into_values().collect();
+    let mut devices: Vec<_> = devices.into_values().collect();
+    devices
+        .iter_mut()
+        .for_each(|it| it.commands.shrink_to_fit());
     let health = Health::assess(input, &devices, window);
     Contribution {
         devices,

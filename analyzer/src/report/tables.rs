@@ -178,7 +178,7 @@ impl<'a> View<'a> {
                 it.owner.backend.map(|it| Value::text(it.name()))
             })
             .column("calls", "Calls", |it| Value::Count(it.figures.calls))
-            .column("errors", "Errors", |it| Value::count(it.figures.errors))
+            .column("errors", "Errors", |it| Value::count(it.owner.errors))
             .column("total_ns", "Total", total)
             .column("share", "Share", share)
             .column("mean_ns", "Mean", time(|it| it.mean))

@@ -1,7 +1,7 @@
 //! The report's figures.
 
 use gprec_format::CommandKind::{Batch, DeviceToHost, HostToDevice, Marker};
-use gprec_format::{DeviceId, MAX_TIME_NS};
+use gprec_format::{DeviceId, MAX_ROWS, MAX_TIME_NS};
 use serde_json::json;
 
 use crate::fixture::*;
@@ -179,6 +179,41 @@ fn quantiles_are_within_one_percent() {
         );
     }
     assert_eq!([&row["min_ns"], &row["max_ns"]], [777, 7_770_000]);
+}
+
+#[test]
+fn calls_count_alike_in_large_chunks_and_small_ones() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let mut calls = vec![call("same", 0, 77); 2 * MAX_ROWS];
+    calls.extend((0..MAX_ROWS as u64).map(|start| {
+        let name = format!("f{}", random.u32(..40));
+        let mut call = call(&name, start, random.u64(..20_000) >> random.u32(..10));
+        call.0.failed = random.bool();
+        call
+    }));
+    let [large, small] = [MAX_ROWS, 1000].map(|rows| {
+        let folder = Folder::with(|trace| {
+            (calls.chunks(rows)).for_each(|chunk| trace.calls(chunk.iter().cloned()));
+        });
+        folder.json("report t.gpt")
+    });
+    assert_eq!(large["api"], small["api"]);
+    assert_eq!(large["findings"], small["findings"]);
+    assert_eq!(large["api"].as_array().unwrap().len(), 41);
+    for row in large["api"].as_array().unwrap() {
+        let own = || calls.iter().filter(|it| row["name"] == it.0.name);
+        let durations = || own().map(|it| it.1.duration_ns);
+        assert_eq!(
+            select(&json!([row]), "calls errors total_ns min_ns max_ns")[0],
+            json!([
+                own().count(),
+                own().filter(|it| it.0.failed).count(),
+                durations().sum::<u64>(),
+                durations().min(),
+                durations().max()
+            ])
+        );
+    }
 }
 
 #[test]

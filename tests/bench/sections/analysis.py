@@ -41,7 +41,7 @@ def report(bench: Bench) -> Iterator[Row]:
     runs: dict[str, Callable[[], object]] = {"ganalyze report": partial(report_of, trace)}
     runs |= {f"DuckDB, {name}": partial(duck.tables, name) for name in QUANTILES}
     times = interleave(
-        bench.size(5, 3), {name: partial(seconds, run) for name, run in runs.items()}
+        bench.size(15, 3), {name: partial(seconds, run) for name, run in runs.items()}
     )
     for name, samples in times.items():
         yield Row(f"{millions(events)} events: {name}", spread(samples, "s"))
