@@ -10,7 +10,7 @@ mod decode;
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::{Codec, Encoded, check_indices, check_names, cover};
-use crate::column::Column;
+use crate::column::{Column, zigzag};
 use crate::{DeviceId, Frame, ProcessId, QueueId};
 pub use clock::ClockMap;
 use decode::decode;
@@ -184,7 +184,7 @@ struct Stored {
     correlation: Column,
     launch: Column,
     bytes: Column,
-    /// Each of the four ticks is a difference; see `Commands::differences`.
+    /// Each of the four ticks is a difference; see [`differences`].
     ticks: [Column; 4],
     start_correction: Column,
     duration_correction: Column,
@@ -200,100 +200,102 @@ impl Commands {
     /// Returns the time range of a well-formed chunk.
     fn validate(&self) -> Result<(u64, u64), String> {
         check_names(self.operations.iter().map(|operation| &operation.name))?;
-        check_indices(
-            self.rows.iter().map(|row| row.operation),
-            self.operations.len(),
-        )?;
-        check_indices(self.rows.iter().map(|row| row.clock), self.clocks.len())?;
-        let is_sound =
-            |it: &Command| is_sound(it.is_timed(), it.launch_ns, it.start_ns, it.duration_ns);
-        if !self.rows.iter().all(is_sound) {
-            return Err(UNSOUND.into());
+        let (mut operation, mut clock, mut are_sound) = (None, None, true);
+        let times = cover(self.rows.iter().map(|row| {
+            (operation, clock) = (
+                operation.max(Some(row.operation)),
+                clock.max(Some(row.clock)),
+            );
+            are_sound &= is_sound(row.is_timed(), row.launch_ns, row.start_ns, row.duration_ns);
+            (row.launch_ns, row.end_ns())
+        }));
+        check_indices(operation.into_iter(), self.operations.len())?;
+        check_indices(clock.into_iter(), self.clocks.len())?;
+        if are_sound {
+            times
+        } else {
+            Err(UNSOUND.into())
         }
-        cover(self.rows.iter().map(|row| (row.launch_ns, row.end_ns())))
-    }
-
-    fn clock(&self, row: &Command) -> &ClockMap {
-        &self.clocks[row.clock as usize]
-    }
-
-    /// For each row: what `submitted` counts from in a chained chunk.
-    fn chain(&self) -> impl Iterator<Item = u64> {
-        let ends = std::iter::once(0).chain(self.rows.iter().map(|row| row.ticks.end));
-        self.rows
-            .iter()
-            .zip(ends)
-            .map(|(row, end)| row.ticks.queued.max(end))
     }
 
     /// Some drivers submit a command as soon as it is queued, others once the one before it ends.
     fn is_chained(&self) -> bool {
         let bits = |a: u64, b: u64| u64::from(u64::BITS - a.abs_diff(b).leading_zeros());
-        let (chained, plain) =
-            self.rows
-                .iter()
-                .zip(self.chain())
-                .fold((0, 0), |sums, (row, from)| {
-                    let Ticks {
-                        queued, submitted, ..
-                    } = row.ticks;
-                    (
-                        sums.0 + bits(submitted, from),
-                        sums.1 + bits(submitted, queued),
-                    )
-                });
+        let (mut end, mut chained, mut plain) = (0, 0, 0);
+        for Command { ticks, .. } in &self.rows {
+            chained += bits(ticks.submitted, ticks.queued.max(end));
+            plain += bits(ticks.submitted, ticks.queued);
+            end = ticks.end;
+        }
         chained < plain
     }
+}
 
-    /// Each tick as its distance from the latest event that it is known to follow.
-    fn differences(&self, chained: bool) -> [Column; 4] {
-        let rows = || self.rows.iter();
-        let after_chain = || rows().map(|row| row.ticks).zip(self.chain());
-        [
-            Column::encode_signed(rows().map(|row| {
-                row.ticks
-                    .queued
-                    .wrapping_sub(self.clock(row).to_device(row.launch_ns))
-            })),
-            Column::encode_signed(after_chain().map(|(ticks, from)| {
-                ticks
-                    .submitted
-                    .wrapping_sub(if chained { from } else { ticks.queued })
-            })),
-            Column::encode_signed(
-                after_chain()
-                    .map(|(ticks, from)| ticks.start.wrapping_sub(from.max(ticks.submitted))),
-            ),
-            Column::encode(rows().map(|row| row.ticks.end.wrapping_sub(row.ticks.start))),
-        ]
-    }
+/// Each tick as its distance from the latest event that it is known to follow. `end` is that of
+/// the row before.
+#[inline]
+fn differences(row: &Command, clock: &ClockMap, end: u64, chained: bool) -> [u64; 4] {
+    let (ticks, from) = (row.ticks, row.ticks.queued.max(end));
+    let base = if chained { from } else { ticks.queued };
+    [
+        zigzag(ticks.queued.wrapping_sub(clock.to_device(row.launch_ns))),
+        zigzag(ticks.submitted.wrapping_sub(base)),
+        zigzag(ticks.start.wrapping_sub(from.max(ticks.submitted))),
+        ticks.end.wrapping_sub(ticks.start),
+    ]
 }
 
 impl Codec for Commands {
     fn encode(&self) -> Result<Encoded, String> {
         let times = self.validate()?;
-        let rows = || self.rows.iter();
-        let predicted = || rows().map(|row| (row, row.predicted(self.clock(row))));
-        let first_correlation = rows().next().map_or(0, |row| row.correlation);
+        let first_correlation = self.rows.first().map_or(0, |row| row.correlation);
         let chained = self.is_chained();
+        let mut previous = (first_correlation, times.0, 0);
+        let rows = self.rows.iter().map(|row| {
+            let own = (row.correlation, row.launch_ns, row.ticks.end);
+            let (correlation, launch_ns, end) = std::mem::replace(&mut previous, own);
+            let clock = &self.clocks[row.clock as usize];
+            let ticks = differences(row, clock, end, chained);
+            let (start_ns, duration_ns) = row.predicted(clock);
+            [
+                row.operation.into(),
+                row.clock.into(),
+                row.tid.into(),
+                row.outcome as u64,
+                zigzag(row.correlation.wrapping_sub(correlation)),
+                zigzag(row.launch_ns.wrapping_sub(launch_ns)),
+                row.bytes,
+                zigzag(row.start_ns.wrapping_sub(start_ns)),
+                zigzag(row.duration_ns.wrapping_sub(duration_ns)),
+                ticks[0],
+                ticks[1],
+                ticks[2],
+                ticks[3],
+            ]
+        });
+        let [
+            operation,
+            clock,
+            tid,
+            outcome,
+            correlation,
+            launch,
+            bytes,
+            start_correction,
+            duration_correction,
+            ticks @ ..,
+        ] = Column::encode_rows(rows);
         let stored = Stored {
-            operation: Column::encode(rows().map(|row| row.operation.into())),
-            clock: Column::encode(rows().map(|row| row.clock.into())),
-            tid: Column::encode(rows().map(|row| row.tid.into())),
-            outcome: Column::encode(rows().map(|row| row.outcome as u64)),
-            correlation: Column::encode_deltas(
-                rows().map(|row| row.correlation),
-                first_correlation,
-            ),
-            launch: Column::encode_deltas(rows().map(|row| row.launch_ns), times.0),
-            bytes: Column::encode(rows().map(|row| row.bytes)),
-            ticks: self.differences(chained),
-            start_correction: Column::encode_signed(
-                predicted().map(|(row, (start, _))| row.start_ns.wrapping_sub(start)),
-            ),
-            duration_correction: Column::encode_signed(
-                predicted().map(|(row, (_, duration))| row.duration_ns.wrapping_sub(duration)),
-            ),
+            operation,
+            clock,
+            tid,
+            outcome,
+            correlation,
+            launch,
+            bytes,
+            ticks,
+            start_correction,
+            duration_correction,
             first_correlation,
             chained,
             process: self.process,

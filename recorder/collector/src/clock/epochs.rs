@@ -58,23 +58,30 @@ impl Epoch {
 }
 
 impl Epochs {
-    /// Returns a group for each epoch, and the commands that belong in none.
-    pub(super) fn group(&mut self, spans: Vec<Span>, tick_ns: f64) -> (Vec<Vec<Span>>, Vec<Span>) {
+    /// Returns a group for each epoch, and the commands that belong in none. There are at
+    /// `most` so many.
+    pub(super) fn group(
+        &mut self,
+        spans: impl Iterator<Item = Span>,
+        most: usize,
+        tick_ns: f64,
+    ) -> (Vec<Vec<Span>>, Vec<Span>) {
         let epochs = &mut self.0;
         let mut largest = (0..epochs.len())
             .max_by_key(|&index| epochs[index].members)
             .unwrap_or(0);
+        if let Some(epoch) = epochs.get_mut(largest) {
+            epoch.spans.reserve(most);
+        }
         for span in spans {
-            let recent = (0..epochs.len()).rev().take(RECENT);
+            let mut recent = (0..epochs.len()).rev().take(RECENT);
             let admits = |&index: &usize| {
                 epochs
                     .get(index)
                     .is_some_and(|it| it.admits(&span, tick_ns))
             };
-            let index = std::iter::once(largest)
-                .chain(recent)
-                .find(admits)
-                .unwrap_or(epochs.len());
+            let index = Some(largest).filter(admits).or_else(|| recent.find(admits));
+            let index = index.unwrap_or(epochs.len());
             let launch = span.launch_ns;
             if index == epochs.len() {
                 epochs.push(Epoch {

@@ -94,14 +94,12 @@ impl DeviceClock {
         rows: &mut [Command],
         maps: &mut Vec<ClockMap>,
     ) -> Vec<(usize, Fault)> {
-        let (mut spans, mut faults) = (Vec::with_capacity(self.samples.len()), Vec::new());
-        for sample in self.samples.drain(..) {
-            match Span::new(&rows[sample.row], sample, self.tick_ns, self.valid_bits) {
-                Ok(span) => spans.push(span),
-                Err(fault) => faults.push((sample.row, fault)),
-            }
-        }
-        let (groups, strays) = self.epochs.group(spans, self.tick_ns);
+        let (mut faults, count) = (Vec::new(), self.samples.len());
+        let spans = self.samples.drain(..).filter_map(|sample| {
+            let span = Span::new(&rows[sample.row], sample, self.tick_ns, self.valid_bits);
+            span.map_err(|fault| faults.push((sample.row, fault))).ok()
+        });
+        let (groups, strays) = self.epochs.group(spans, count, self.tick_ns);
         faults.extend(strays.into_iter().map(|span| (span.row, Fault::Absurd)));
         for group in groups {
             let map = fit::fit(&group, self.tick_ns);
