@@ -49,6 +49,7 @@ impl Output {
         Self::new("standard output".into(), io::stdout().lock())
     }
 
+    #[cfg(feature = "perfetto")]
     pub(crate) fn create(path: &Path, inputs: &Inputs) -> Result<Self> {
         Self::create_unless(path, inputs.include(path))
     }

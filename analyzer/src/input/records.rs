@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use gprec_format::{
-    Call, Calls, Command, CommandKind, Commands, Function, Kind, Operation, ProcessId, Range,
-    Ranges,
+    Call, Calls, Command, CommandKind, Commands, Function, Kind, Operation, ProcessId,
 };
+#[cfg(feature = "perfetto")]
+use gprec_format::{Range, Ranges};
 
 use super::Input;
 use super::merge::{Row, Source, merge};
@@ -19,6 +20,7 @@ pub(crate) struct Shared<Entry> {
 }
 
 pub(crate) type CallRow<'a> = Row<'a, Shared<Function>, Call>;
+#[cfg(feature = "perfetto")]
 pub(crate) type RangeRow<'a> = Row<'a, Shared<String>, Range>;
 pub(crate) type CommandRow<'a> = Row<'a, Shared<(Operation, Arc<Name>)>, Command>;
 
@@ -43,6 +45,7 @@ impl CallRow<'_> {
     }
 }
 
+#[cfg(feature = "perfetto")]
 impl RangeRow<'_> {
     pub(crate) fn name(&self) -> &str {
         &self.shared.entries[self.record.name as usize]
@@ -116,6 +119,7 @@ pub(crate) fn commands<'a>(
 }
 
 /// The ranges that overlap `window`, by their start. A range comes before those nested in it.
+#[cfg(feature = "perfetto")]
 pub(crate) fn ranges<'a>(
     inputs: &'a [Input<'a>],
     window: Window,
