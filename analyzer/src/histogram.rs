@@ -57,9 +57,9 @@ fn bucket_of(value: u64) -> usize {
 /// How often each of a few consecutive durations occurred.
 #[derive(Clone, Copy)]
 pub(crate) struct Line<'a> {
-    /// A multiple of their number.
+    /// The first duration, a multiple of 64.
     pub first: u64,
-    /// Their sum is under 2^26.
+    /// They add up to less than 2^26, so that `total` can work in 32 bits.
     pub counts: &'a [u32; OCTAVE],
 }
 

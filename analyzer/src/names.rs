@@ -1,7 +1,7 @@
 //! The names of kernels and commands: demangled for everyone, and shortened for display.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cpp_demangle::{BorrowedSymbol, DemangleOptions, ParseOptions};
 use gprec_format::Operation;
@@ -67,20 +67,25 @@ impl Name {
     }
 }
 
-/// Demangles each name once.
+/// Demangles each name once, for any number of threads.
 #[derive(Default)]
-pub(crate) struct Names(FxHashMap<(String, Option<u64>), Arc<Name>>);
+pub(crate) struct Names(Mutex<FxHashMap<Symbol, Arc<Name>>>);
+
+/// As the trace has it, with the kernel's id.
+type Symbol = (String, Option<u64>);
 
 impl Names {
-    pub(crate) fn of(&mut self, operation: &Operation) -> Arc<Name> {
-        self.get(operation.name.clone(), operation.kernel_id)
+    pub(crate) fn of(&self, operation: &Operation) -> Arc<Name> {
+        self.get((operation.name.clone(), operation.kernel_id))
     }
 
-    pub(crate) fn get(&mut self, symbol: String, id: Option<u64>) -> Arc<Name> {
-        self.0
-            .entry((symbol, id))
-            .or_insert_with_key(|(symbol, id)| Name::new(symbol.clone(), *id))
-            .clone()
+    pub(crate) fn get(&self, symbol: Symbol) -> Arc<Name> {
+        let known = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(name) = known().get(&symbol) {
+            return Arc::clone(name);
+        }
+        let name = Name::new(symbol.0.clone(), symbol.1);
+        Arc::clone(known().entry(symbol).or_insert(name))
     }
 }
 

@@ -237,8 +237,8 @@ fn join_planes<const WIDTH: usize>(column: &ArchivedColumn, first: usize, values
     }
 }
 
-/// Appends a block's rows. `push` would keep the length in memory, and `extend`, which is not
-/// inlined, all that `make` changes.
+/// Appends a block's rows, `BLOCK_ROWS` at most. `push` would store the length for each row, and
+/// `extend` is not inlined, so the state of `make` would stay in memory.
 #[inline(always)]
 pub(crate) fn append<Row>(rows: &mut Vec<Row>, count: usize, mut make: impl FnMut(usize) -> Row) {
     rows.reserve(count);

@@ -11,7 +11,7 @@ use gprec_frames::{Cell, Column};
 
 use super::chunks::{Definition, Events, View};
 use super::trace::Trace;
-use super::{Dataset, int, lock, text};
+use super::{Dataset, int, text};
 use crate::marks::MARKS;
 use crate::names::Name;
 use crate::selection::Window;
@@ -158,13 +158,11 @@ fn commands<'a>(
         mut rows,
         ..
     } = trace.input.read(frame)?;
-    let mut names = lock(&data.names);
     let named = operations.into_iter().map(|operation| {
-        let name = names.of(&operation);
+        let name = data.names.of(&operation);
         Arc::new((operation, name))
     });
     let named: Vec<_> = named.collect();
-    drop(names);
     let kept = named.iter().map(|work| {
         let (Operation { kind, .. }, name) = &**work;
         keeps(*kind) && (*kind != CommandKind::Kernel || data.selection.keeps_kernel(name))

@@ -60,7 +60,7 @@ pub(crate) struct Dataset<'a> {
     inputs: &'a Inputs,
     selection: &'a Selection,
     window: Window,
-    names: Mutex<Names>,
+    names: Names,
     warnings: Mutex<BTreeSet<String>>,
 }
 
@@ -70,7 +70,7 @@ impl<'a> Dataset<'a> {
             inputs,
             selection,
             window: selection.window()?,
-            names: Mutex::default(),
+            names: Names::default(),
             warnings: Mutex::default(),
         })
     }

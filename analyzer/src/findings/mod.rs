@@ -93,7 +93,10 @@ impl Findings {
             survey.examine(&input, &summary.health[index], examined, summary, selection);
             anyhow::Ok(survey)
         });
-        let mut survey = surveys.try_reduce(Survey::default, |a, b| Ok(a.merge(b)))?;
+        let mut survey = Survey::default();
+        for own in surveys.collect::<Vec<_>>() {
+            survey.merge(own?);
+        }
         let mut list = survey.worst_of_each_rule();
         list.extend(failing_calls::find(summary));
         // A rank that lost records would look quick, and one that is measured slow.
@@ -148,13 +151,12 @@ struct Survey {
 }
 
 impl Survey {
-    fn merge(mut self, later: Self) -> Self {
+    fn merge(&mut self, later: Self) {
         self.found.extend(later.found);
         self.timelines += later.timelines;
         self.notes.extend(later.notes);
         self.has_stalls |= later.has_stalls;
         self.has_blocks |= later.has_blocks;
-        self
     }
 
     fn examine(

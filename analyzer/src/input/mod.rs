@@ -21,7 +21,7 @@ pub(crate) use trace::{Input, Losses};
 
 use crate::console::{Progress, warn};
 
-/// A trace begins with its run's catalog, which this much of it holds unless the command is long.
+/// A trace begins with its run's catalog, which ends within this unless the command line is long.
 const HEAD_BYTES: u64 = 4096;
 
 #[derive(Args)]
@@ -43,7 +43,7 @@ pub(crate) struct Inputs {
     pub progress: Progress,
 }
 
-/// A trace that is known to open.
+/// A file that is known to be a trace.
 pub(crate) struct Source {
     pub path: PathBuf,
     /// How much later than the earliest trace it starts.

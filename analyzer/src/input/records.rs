@@ -96,7 +96,7 @@ pub(crate) fn commands<'a>(
     selection: &'a Selection,
     time: impl Fn(&Command) -> u64,
 ) -> impl Iterator<Item = CommandRow<'a>> {
-    let mut names = Names::default();
+    let names = Names::default();
     let load = move |(input, frame): Source| {
         let Commands {
             process,

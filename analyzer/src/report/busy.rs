@@ -102,7 +102,8 @@ impl<'a> Sweep<'a> {
         }
     }
 
-    /// The runs are sorted. Once every chunk has been added, none of them is left.
+    /// Takes a chunk's sorted runs, and returns the intervals that start before the watermark:
+    /// after the last chunk, all of them.
     pub(super) fn add(&mut self, chunk: usize, runs: Vec<Run>) -> Vec<Batch> {
         runs.into_iter().for_each(|run| self.keep(run));
         self.added_early.insert(chunk);

@@ -43,10 +43,11 @@ struct CommandRow {
 }
 
 fn read_calls(input: &Input, frame: &Frame, window: Window) -> Option<CallChunk> {
-    let (mut short, mut others) = (ShortCalls::for_rows(frame.rows), Vec::new());
-    let mut keep = |call: Call| others.push((call.function, call.duration_ns));
     let is_inside = window.contains(frame.start_ns) && window.contains(frame.end_ns);
-    let picked = match short.as_mut().filter(|_| is_inside) {
+    let mut short = (is_inside && frame.rows >= ShortCalls::MIN_ROWS).then(ShortCalls::new);
+    let mut others = Vec::new();
+    let mut keep = |call: Call| others.push((call.function, call.duration_ns));
+    let picked = match &mut short {
         Some(short) => input.trace.pick_calls(frame, |call| {
             if !short.count(call.function, call.duration_ns) {
                 keep(call);
@@ -198,9 +199,9 @@ pub(super) fn fold(input: &Input, window: Window) -> Totals {
     statuses.par_iter().for_each(|frame| input.verify(frame));
 
     let commands = input.frames_in(Kind::COMMANDS, window);
-    // By time, which is about the order of the file, so that its pages are mapped once.
     let calls = input.frames_in(Kind::CALLS, window).into_iter().enumerate();
     let mut chunks = Vec::from_iter(commands.iter().copied().enumerate().chain(calls));
+    // By time, which is about the order of the file, so that its pages are mapped once.
     chunks.sort_by_key(|(_, frame)| frame.start_ns);
     let window = window.seen_from(input.source.offset_ns);
     let sweep = Mutex::new(Sweep::new(&commands));

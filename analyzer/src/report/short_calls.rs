@@ -11,9 +11,6 @@ use crate::histogram::Line;
 const FUNCTIONS: usize = 64;
 const SHORT_NS: usize = 8192;
 
-/// A chunk with fewer rows would not repay the reading of the counts.
-const MIN_ROWS: u32 = 4096;
-
 type Counts = Box<[u32; FUNCTIONS * SHORT_NS]>;
 
 thread_local! {
@@ -24,12 +21,16 @@ thread_local! {
 pub(super) struct ShortCalls(Counts);
 
 impl ShortCalls {
-    /// `None` for a chunk with too few rows.
-    pub(super) fn for_rows(rows: u32) -> Option<Self> {
-        let zeros = || vec![0; FUNCTIONS * SHORT_NS].try_into().ok();
-        (rows >= MIN_ROWS)
-            .then(|| SPARE.take().or_else(zeros))?
-            .map(Self)
+    /// A chunk with fewer rows would not repay the reading of the counts.
+    pub(super) const MIN_ROWS: u32 = 16_384;
+
+    pub(super) fn new() -> Self {
+        let zeros = || {
+            vec![0; FUNCTIONS * SHORT_NS]
+                .try_into()
+                .expect("its length")
+        };
+        Self(SPARE.take().unwrap_or_else(zeros))
     }
 
     /// Counts a call, unless it is too long, or its function too far down the chunk's table.

@@ -1,7 +1,7 @@
 //! Everything that the report says, as plain data, gathered from any number of traces.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Result;
 use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
@@ -71,12 +71,12 @@ pub(crate) struct Figures {
 
 impl Figures {
     /// `None` if nothing was counted.
-    fn new(name: Arc<Name>, tally: Tally, bins: Option<usize>) -> Option<Self> {
+    fn new(name: impl FnOnce() -> Arc<Name>, tally: Tally, bins: Option<usize>) -> Option<Self> {
         let bins = bins.map_or(Vec::new(), |most| tally.durations.bins(most));
         let calls = tally.calls();
         let times = tally.durations.finish();
         (calls > 0).then(|| Self {
-            name,
+            name: name(),
             calls,
             times,
             bins,
@@ -137,7 +137,7 @@ impl Summary {
         let mut health = Vec::<Health>::new();
         let mut ranges = RangeSummary::default();
         let mut ranks = Vec::new();
-        let names = Mutex::default();
+        let names = Names::default();
         inputs.analyze(
             |input| {
                 (
@@ -163,7 +163,7 @@ impl Summary {
                 backend: key.backend,
                 errors: tally.errors,
                 failures: std::mem::take(&mut tally.failures),
-                figures: Figures::new(Name::new(key.name, None), tally, bins)?,
+                figures: Figures::new(|| Name::new(key.name, None), tally, bins)?,
             })
         });
         Ok(Self {
@@ -193,12 +193,7 @@ struct Contribution {
 }
 
 /// A trace's histograms of commands end here, so that many traces take little more than one.
-fn summarize(
-    input: &Input,
-    window: Window,
-    bins: Option<usize>,
-    names: &Mutex<Names>,
-) -> Contribution {
+fn summarize(input: &Input, window: Window, bins: Option<usize>, names: &Names) -> Contribution {
     let mut totals = fold(input, window);
     let new_device = |&id: &DeviceId| DeviceSummary::new(input, id);
     let known = input.directory.devices.keys();
@@ -213,7 +208,7 @@ fn summarize(
     let mut ranks: BTreeMap<_, _> = known.map(|rank| (rank, new_rank(&rank))).collect();
     for (key, mut tally) in totals.take_commands().drain() {
         let shares = std::mem::take(&mut tally.shares);
-        let name = (names.lock().expect("no worker panics")).get(key.name, key.kernel_id);
+        let name = || names.get((key.name, key.kernel_id));
         let figures = Figures::new(name, tally, bins);
         let device = devices.entry(key.device).or_insert_with_key(new_device);
         let kind = key.kind;

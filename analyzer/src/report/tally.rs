@@ -41,7 +41,7 @@ impl Tally {
         u128::from(self.durations.count()) + self.untimed.values().sum::<u128>()
     }
 
-    /// Says of calls among the durations that they returned an error.
+    /// Counts as failed some calls that are among the durations already.
     pub(super) fn fail(&mut self, calls: u64, total_ns: u128, result: Option<String>) {
         self.errors += calls;
         self.failures.total_ns += total_ns;

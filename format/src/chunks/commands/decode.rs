@@ -145,6 +145,7 @@ impl Times {
 
 /// Each step is a loop of its own, so that all but the two running sums vectorise.
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
+#[allow(clippy::needless_range_loop)]
 fn restore(times: &mut Times, block: &[Block; COLUMNS], count: usize, clocks: &[ClockMap]) {
     let [_, clock, _, outcome, _, to_launch, _, rest @ ..] = block;
     let [
@@ -167,45 +168,45 @@ fn restore(times: &mut Times, block: &[Block; COLUMNS], count: usize, clocks: &[
         launch_ns = launch_ns.wrapping_add(*time);
         *time = launch_ns;
     }
-    let mut first = 0;
-    while first < count {
-        let map = &clocks[clock[first] as usize];
-        let other = match clock[first..count]
-            .iter()
-            .fold(0, |bits, it| bits | (it ^ clock[first]))
-        {
-            0 => None,
-            _ => (first..count).find(|&row| clock[row] != clock[first]),
-        };
-        let run = first..other.unwrap_or(count);
-        first = run.end;
-        map.all_to_device(
-            &times.launch_ns[run.clone()],
-            &mut times.queued[run.clone()],
-        );
-        for row in run.clone() {
-            times.queued[row] = times.queued[row].wrapping_add(signed(to_queued[row]));
+    let map_of = |row: usize| &clocks[clock[row] as usize];
+    let others = clock[..count]
+        .iter()
+        .fold(0, |bits, it| bits | (it ^ clock[0]));
+    let only_map = (others == 0).then(|| map_of(0));
+    if let Some(map) = only_map {
+        map.all_to_device(&times.launch_ns[..count], &mut times.queued);
+    } else {
+        for row in 0..count {
+            times.queued[row] = map_of(row).to_device(times.launch_ns[row]);
         }
-        let mut follow = |chained: bool| {
-            for row in run.clone() {
-                let queued = times.queued[row];
-                let from = queued.max(end);
-                let submitted =
-                    if chained { from } else { queued }.wrapping_add(times.submitted[row]);
-                let ready = end.max(queued.max(submitted));
-                (times.submitted[row], times.start[row]) =
-                    (submitted, ready.wrapping_add(times.start[row]));
-                end = times.start[row].wrapping_add(to_end[row]);
-            }
-        };
-        // As a constant it shortens what each row waits for.
-        if chained {
-            follow(true)
-        } else {
-            follow(false)
+    }
+    for row in 0..count {
+        times.queued[row] = times.queued[row].wrapping_add(signed(to_queued[row]));
+    }
+    let mut follow = |chained: bool| {
+        for row in 0..count {
+            let queued = times.queued[row];
+            let base = if chained { queued.max(end) } else { queued };
+            times.submitted[row] = base.wrapping_add(times.submitted[row]);
+            let ready = end.max(queued.max(times.submitted[row]));
+            times.start[row] = ready.wrapping_add(times.start[row]);
+            end = times.start[row].wrapping_add(to_end[row]);
         }
-        map.all_to_host(&times.start[run.clone()], &mut times.start_ns[run.clone()]);
-        map.all_durations_ns(&to_end[run.clone()], &mut times.duration_ns[run]);
+    };
+    // As a constant, it shortens what each row waits for from the one before.
+    if chained {
+        follow(true)
+    } else {
+        follow(false)
+    }
+    if let Some(map) = only_map {
+        map.all_to_host(&times.start[..count], &mut times.start_ns);
+        map.all_durations_ns(&to_end[..count], &mut times.duration_ns);
+    } else {
+        for row in 0..count {
+            times.start_ns[row] = map_of(row).to_host(times.start[row]);
+            times.duration_ns[row] = map_of(row).duration_ns(to_end[row]);
+        }
     }
 
     let (mut earliest, mut latest) = times.range;

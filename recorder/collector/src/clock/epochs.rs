@@ -58,8 +58,8 @@ impl Epoch {
 }
 
 impl Epochs {
-    /// Returns a group for each epoch, and the commands that belong in none. There are at
-    /// `most` so many.
+    /// Returns a group for each epoch, and the commands that belong in none. `most` bounds
+    /// the number of spans.
     pub(super) fn group(
         &mut self,
         spans: impl Iterator<Item = Span>,
