@@ -85,6 +85,17 @@ fn a_refusal_names_its_cure_and_leaves_the_timeline_whole() {
 }
 
 #[test]
+fn a_window_that_opens_after_sampling_has_begun_is_timed() {
+    let libraries = [
+        &*cuda::test_driver(13),
+        &cuda::refusing_cupti(130_000, "CUPTI_SUCCESS"),
+    ];
+    let job = cuda::program("features switches", &[]).with_libraries(&libraries);
+    let run = job.options(&["--stalls", "--paused"]).record();
+    run.trace.report().assert_launches("bump", 40, 40);
+}
+
+#[test]
 fn modes_that_cannot_be_combined_are_named() {
     let run = refused(130_000, "CUPTI_ERROR_HARDWARE_BUSY", &MODES.concat());
     let cures = [

@@ -144,10 +144,11 @@ impl Tracer {
     }
 
     /// CUPTI times commands only while recording is on: that is most of what a launch costs. But
-    /// once it counts instructions, timing that is turned on later gives no kernel any times.
+    /// once it counts instructions, timing that is turned on later gives no kernel any times,
+    /// and once it samples, it refuses to turn timing on.
     #[inline]
     fn wants_timing(&self, thread: &Thread) -> bool {
-        thread.records(Level::Work) || self.settings.blocks
+        thread.records(Level::Work) || self.settings.blocks || self.settings.stalls
     }
 
     #[inline]
@@ -221,8 +222,9 @@ impl Tracer {
         let flush = || unsafe { (self.cupti.call.flush)(flags) };
         inside::between_measurements(|| calls::unrecorded(flush));
         buffers::look_into_held(self);
-        self.each_hook(|hook| hook.flush(thread));
         self.is_flushing.store(false, SeqCst);
+        // A slow read of samples must not keep the last flush from the commands.
+        self.each_hook(|hook| hook.flush(thread));
     }
 
     /// Leaves CUPTI as another client expects to find it. Returns false if we had left already.
