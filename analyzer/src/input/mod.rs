@@ -105,7 +105,7 @@ impl Inputs {
         analysis: impl Fn(&Input) -> T + Sync,
         mut collect: impl FnMut(T),
     ) -> Result<()> {
-        for batch in self.sources.chunks(rayon::current_num_threads() * 32) {
+        for batch in self.sources.chunks(rayon::current_num_threads() * 64) {
             let results = batch.par_iter().map(|it| Ok(analysis(&self.open(it)?)));
             let results = results.collect::<Result<Vec<T>>>()?;
             results.into_iter().for_each(&mut collect);

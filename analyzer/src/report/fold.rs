@@ -45,7 +45,7 @@ struct CommandRow {
 fn read_calls(input: &Input, frame: &Frame, window: Window) -> Option<CallChunk> {
     let is_inside = window.contains(frame.start_ns) && window.contains(frame.end_ns);
     let mut short = (is_inside && frame.rows >= ShortCalls::MIN_ROWS).then(ShortCalls::new);
-    let mut others = Vec::new();
+    let mut others = Vec::with_capacity(frame.rows as usize);
     let mut keep = |call: Call| others.push((call.function, call.duration_ns));
     let picked = match &mut short {
         Some(short) => input.trace.pick_calls(frame, |call| {

@@ -22,7 +22,7 @@ pub(super) struct ShortCalls(Counts);
 
 impl ShortCalls {
     /// A chunk with fewer rows would not repay the reading of the counts.
-    pub(super) const MIN_ROWS: u32 = 16_384;
+    pub(super) const MIN_ROWS: u32 = 8192;
 
     pub(super) fn new() -> Self {
         let zeros = || {
