@@ -9,7 +9,7 @@ use crate::thread::Thread;
 ///
 /// The call that the program asked for must run outside it: a thread that is cancelled inside the
 /// driver has to unwind through our frames, and a guard would abort it.
-#[inline]
+#[inline(always)]
 pub(crate) fn guard<T>(work: impl FnOnce() -> T) -> Option<T> {
     // The collector reports the panic; the program's standard error is its own. The hook belongs
     // to our copy of the standard library, so a Rust program keeps its hook.

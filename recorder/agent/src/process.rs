@@ -30,19 +30,25 @@ pub(crate) struct Process {
 
 impl Process {
     /// Attaches if need be. `None` if this process is not being recorded.
+    #[inline]
     pub(crate) fn current() -> Option<&'static Self> {
-        static ATTACHING: Cold<()> = Cold::new(());
         if !has_used_a_gpu() {
-            ATTACHING.with(|()| {
-                if !has_used_a_gpu() {
-                    let process = Self::attach().map(Box::new).map(Box::into_raw);
-                    CURRENT.store(process.unwrap_or_default(), Release);
-                    TRIED.store(true, Release);
-                }
-            });
+            Self::attach_once();
         }
-        // SAFETY: the pointer is null or leaked above.
+        // SAFETY: the pointer is null, or `attach_once` leaked it.
         unsafe { CURRENT.load(Acquire).as_ref() }
+    }
+
+    #[cold]
+    fn attach_once() {
+        static ATTACHING: Cold<()> = Cold::new(());
+        ATTACHING.with(|()| {
+            if !has_used_a_gpu() {
+                let process = Self::attach().map(Box::new).map(Box::into_raw);
+                CURRENT.store(process.unwrap_or_default(), Release);
+                TRIED.store(true, Release);
+            }
+        });
     }
 
     fn attach() -> Option<Self> {

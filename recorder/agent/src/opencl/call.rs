@@ -180,6 +180,7 @@ impl Call {
         }
     }
 
+    #[inline(always)]
     pub(super) fn on_success(&mut self, hook: impl FnOnce(&mut Self)) {
         if self.succeeded() {
             guard(|| hook(self));

@@ -83,7 +83,7 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
             Launch {
                 call: call.record,
                 command,
-                queue: queue.id,
+                queue: queue.id(),
                 work,
             }
             .words(),

@@ -77,7 +77,7 @@ fn existing(slot: &AtomicPtr<Lane>) -> Option<&'static Lane> {
 }
 
 fn slot_of(queue: Queue) -> &'static AtomicPtr<Lane> {
-    &LANES[queue.id as usize % LANES.len()]
+    &LANES[queue.id() as usize % LANES.len()]
 }
 
 #[cold]
@@ -116,13 +116,13 @@ impl Lane {
         let left = lock_briefly(&self.sorted).is_none_or(|mut sorted| {
             for (queue, pending) in self.gather().drain(..) {
                 sorted
-                    .entry(queue.id)
+                    .entry(queue.id())
                     .or_insert((queue, VecDeque::new()))
                     .1
                     .push_back(pending);
             }
             match only {
-                Some(queue) => sorted.get_mut(&queue.id).is_some_and(|(_, commands)| {
+                Some(queue) => sorted.get_mut(&queue.id()).is_some_and(|(_, commands)| {
                     harvest_commands(commands, queue, wait, thread);
                     !commands.is_empty()
                 }),
@@ -142,7 +142,7 @@ impl Lane {
 
 fn harvest_commands(commands: &mut VecDeque<Pending>, queue: Queue, wait: Wait, thread: &Thread) {
     let look_ahead = match wait {
-        _ if queue.in_order => 0,
+        _ if queue.in_order() => 0,
         Wait::Events(..) => LOOK_AHEAD,
         _ => usize::MAX,
     };

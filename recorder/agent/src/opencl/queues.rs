@@ -27,45 +27,50 @@ static ANY_HIDDEN: AtomicBool = AtomicBool::new(false);
 /// The property list that the program gave, of each queue for which we changed it.
 static ASKED: Cold<BTreeMap<usize, Vec<u64>>> = Cold::new(BTreeMap::new());
 
+/// One word, since each launch copies it: the id, the generation in which the collector was told
+/// of it, and two flags.
 #[derive(Clone, Copy)]
-pub(super) struct Queue {
-    pub(super) id: u32,
-    pub(super) in_order: bool,
-    /// Whether profiling is on against the program's wish.
-    hidden: bool,
-    /// The generation in which the collector was told of it.
-    announced: u16,
-}
+pub(super) struct Queue(u64);
 
 impl Queue {
+    const IN_ORDER: u64 = 1 << 48;
+    /// Profiling is on against the program's wish.
+    const HIDDEN: u64 = 1 << 49;
+
+    fn new(id: u32, generation: u16, in_order: bool, hidden: bool) -> Self {
+        let flags = (u64::from(in_order) * Self::IN_ORDER) | (u64::from(hidden) * Self::HIDDEN);
+        Self(u64::from(id) | u64::from(generation) << 32 | flags)
+    }
+
+    pub(super) fn id(self) -> u32 {
+        self.0 as u32
+    }
+
+    fn generation(self) -> u16 {
+        (self.0 >> 32) as u16
+    }
+
+    pub(super) fn in_order(self) -> bool {
+        self.0 & Self::IN_ORDER != 0
+    }
+
+    fn hidden(self) -> bool {
+        self.0 & Self::HIDDEN != 0
+    }
+
     #[inline]
     pub(super) fn find(handle: usize) -> Option<Self> {
-        QUEUES.get(handle).map(|bits| Self {
-            id: bits as u32,
-            announced: (bits >> 32) as u16,
-            in_order: bits & 1 << 48 != 0,
-            hidden: bits & 1 << 49 != 0,
-        })
+        QUEUES.get(handle).map(Self)
     }
 
     fn store(self, handle: usize) -> Self {
-        ANY_HIDDEN.fetch_or(self.hidden, Relaxed);
-        let flags = u64::from(self.in_order) | u64::from(self.hidden) << 1;
-        QUEUES.insert(
-            handle,
-            u64::from(self.id) | u64::from(self.announced) << 32 | flags << 48,
-        );
+        ANY_HIDDEN.fetch_or(self.hidden(), Relaxed);
+        QUEUES.insert(handle, self.0);
         self
     }
 
     fn register(handle: usize, hidden: bool) -> Self {
-        Self {
-            id: new_queue_id(),
-            in_order: is_in_order(handle),
-            hidden,
-            announced: 0,
-        }
-        .store(handle)
+        Self::new(new_queue_id(), 0, is_in_order(handle), hidden).store(handle)
     }
 
     /// The queue of a command that is about to be recorded. Announcing it here, and not when it
@@ -73,7 +78,7 @@ impl Queue {
     #[inline]
     pub(super) fn announced(handle: usize, thread: &Thread) -> Self {
         match Self::find(handle) {
-            Some(queue) if queue.announced == generation() => queue,
+            Some(queue) if queue.generation() == generation() => queue,
             known => known
                 .unwrap_or_else(|| Self::register(handle, false))
                 .announce(handle, thread),
@@ -84,17 +89,13 @@ impl Queue {
     fn announce(self, handle: usize, thread: &Thread) -> Self {
         let device = devices::describe(driver::QUEUE_DEVICE.of(handle).unwrap_or(0));
         if !thread.note(&Note::Queue {
-            queue: self.id,
-            in_order: self.in_order,
+            queue: self.id(),
+            in_order: self.in_order(),
             device,
         }) {
             return self;
         }
-        Self {
-            announced: generation(),
-            ..self
-        }
-        .store(handle)
+        Self::new(self.id(), generation(), self.in_order(), self.hidden()).store(handle)
     }
 }
 
@@ -103,7 +104,7 @@ fn is_in_order(handle: usize) -> bool {
 }
 
 fn is_hidden(handle: usize) -> bool {
-    Queue::find(handle).is_some_and(|queue| queue.hidden)
+    Queue::find(handle).is_some_and(Queue::hidden)
 }
 
 /// Hooks `clCreateCommandQueue`.
@@ -225,21 +226,16 @@ pub(super) fn set_property(call: &mut Call) {
     }
     call.forward();
     call.on_success(|_| {
-        if queue.hidden {
+        if queue.hidden() {
             // SAFETY: the driver has just written the old bit field there.
             unsafe { clear_profiling(old_bits) };
         }
         let hidden = if is_about_profiling {
             !enable
         } else {
-            queue.hidden
+            queue.hidden()
         };
-        Queue {
-            hidden,
-            in_order: is_in_order(handle),
-            ..queue
-        }
-        .store(handle);
+        Queue::new(queue.id(), queue.generation(), is_in_order(handle), hidden).store(handle);
     });
 }
 

@@ -30,7 +30,7 @@ pub(in crate::opencl) fn forward(
     call: &mut Call,
     action: Action,
     thread: &Thread,
-) -> Option<Counters> {
+) -> Option<Box<Counters>> {
     if super::is_on() && matches!(action, Action::Range | Action::Groups | Action::Task) {
         return forward_kernel(call, action, thread);
     }
@@ -39,7 +39,7 @@ pub(in crate::opencl) fn forward(
 }
 
 #[inline(never)]
-fn forward_kernel(call: &mut Call, action: Action, thread: &Thread) -> Option<Counters> {
+fn forward_kernel(call: &mut Call, action: Action, thread: &Thread) -> Option<Box<Counters>> {
     let original = call.arguments[1];
     let prepared = as_overhead(thread, || guard(|| prepare(call, action, thread)));
     let reason = match prepared.unwrap_or(Ok(None)) {
@@ -55,7 +55,7 @@ fn forward_kernel(call: &mut Call, action: Action, thread: &Thread) -> Option<Co
             call.arguments[1] = original;
             guard(move || kernel.put_back(shadow));
             if call.succeeded() {
-                return Some(counters);
+                return Some(Box::new(counters));
             }
             guard(|| {
                 drop(counters);

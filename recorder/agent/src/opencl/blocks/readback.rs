@@ -89,7 +89,7 @@ impl Counters {
             return;
         };
         let [waits, list] = match Queue::find(queue) {
-            Some(queue) if queue.in_order => [0, 0],
+            Some(queue) if queue.in_order() => [0, 0],
             _ => [1, &raw const kernel_event as usize],
         };
         let (bytes, counts) = (self.counting.buffer_bytes, self.counts.as_mut_ptr());

@@ -71,7 +71,13 @@ pub(super) struct Turn {
 
 #[inline]
 fn is_wanted() -> bool {
-    selection::settings().is_some_and(|settings| !settings.counters.is_empty()) && !HOLDING.get()
+    selection::settings().is_some_and(|settings| !settings.counters.is_empty()) && !is_holding()
+}
+
+/// Inlined, its look-up of the variable would be hoisted into every launch.
+#[inline(never)]
+fn is_holding() -> bool {
+    HOLDING.get()
 }
 
 /// Call before a kernel launch is forwarded.
