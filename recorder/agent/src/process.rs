@@ -142,7 +142,7 @@ fn geometry() -> io::Result<Geometry> {
 
 /// Runs in a forked child, which has one thread.
 pub(crate) fn leave_parent() {
-    // SAFETY: the pointer is null or leaked by `current`.
+    // SAFETY: the pointer is null or leaked by `attach_once`.
     if let Some(parent) = unsafe { CURRENT.swap(ptr::null_mut(), Relaxed).as_ref() } {
         // A child that was forked inside a call still returns through our wrapper. Private zeros
         // in place of the parent's rings take its record, and read as "stopped".
