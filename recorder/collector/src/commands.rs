@@ -10,10 +10,10 @@ use gprec_format::{
     ClockMap, Command, Commands, CommandsInFlight, DeviceId, Operation, Outcome, ProcessId,
     QueueId, Ticks,
 };
-use gprec_ring::{Completion, DeviceNote, Ending, Flags, Launch, Resources, Work};
+use gprec_ring::{ClockReading, Completion, DeviceNote, Ending, Flags, Launch, Resources, Work};
 use rustc_hash::FxHashMap;
 
-use crate::clock::{DeviceClock, Sample};
+use crate::clock::{DeviceClock, Placement, QueueOrder, Reading, Sample};
 use crate::outstanding::Outstanding;
 use crate::sink::{CHUNK_NAME_BYTES, CHUNK_ROWS, Sink};
 use crate::vocabulary::{Vocabulary, bounded, command_kind};
@@ -58,6 +58,7 @@ pub(crate) struct CommandLog {
     queues: FxHashMap<u32, (QueueId, DeviceId)>,
     kernels: FxHashMap<u64, String>,
     clocks: FxHashMap<DeviceId, DeviceClock>,
+    order: QueueOrder,
     launched: Outstanding<Launched>,
     /// The latest launches that had flags, ended or not: this generation and the one before.
     measured: [FxHashMap<u64, Launched>; 2],
@@ -97,6 +98,18 @@ impl CommandLog {
             .or_insert_with(|| DeviceClock::new(note.tick_ns, note.valid_bits));
         let new = || (sink.new_queue(self.chunk.process, device, in_order), device);
         self.queues.entry(queue).or_insert_with(new);
+    }
+
+    /// A reading that overtakes its queue's note is dropped; another soon follows.
+    pub(crate) fn add_clock_reading(&mut self, reading: ClockReading, sink: &Sink) {
+        let device = self.queues.get(&reading.queue).map(|(_, device)| device);
+        if let Some(clock) = device.and_then(|device| self.clocks.get_mut(device)) {
+            clock.add_reading(Reading {
+                tick: reading.device_tick,
+                earliest_ns: sink.timebase.time_ns(reading.before),
+                latest_ns: sink.timebase.time_ns(reading.after),
+            });
+        }
     }
 
     pub(crate) fn define_kernel(&mut self, kernel: u64, name: String) {
@@ -176,7 +189,7 @@ impl CommandLog {
             && self
                 .launched
                 .get(completion.command)
-                .is_some_and(|it| is_named(&it.key));
+                .is_some_and(|launched| is_named(&launched.key));
         if is_ready {
             self.settle(completion, names, sink);
         } else {
@@ -329,11 +342,20 @@ impl CommandLog {
             return;
         }
         self.chunk.clocks = vec![ClockMap::IDENTITY];
-        let Commands { rows, clocks, .. } = &mut self.chunk;
+        let Commands {
+            rows,
+            clocks,
+            operations,
+            ..
+        } = &mut self.chunk;
         let mut faults = self.activities.place(rows, clocks, sink.timebase.now_ns());
+        let mut placements = Vec::with_capacity(rows.len());
+        let traced = rows.iter().enumerate().filter(|(_, row)| row.is_timed());
+        placements.extend(traced.map(|(index, row)| Placement::traced(index, row)));
         for clock in self.clocks.values_mut() {
-            faults.extend(clock.place(rows, clocks));
+            faults.extend(clock.place(rows, clocks, &mut placements));
         }
+        (self.order).enforce(&mut placements, rows, operations, clocks);
         for (row, fault) in faults {
             let row = &self.chunk.rows[row];
             let name = &self.chunk.operations[row.operation as usize].name;

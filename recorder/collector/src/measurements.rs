@@ -40,7 +40,7 @@ impl Measurements {
             Note::BlockCounts { command, buffer } => {
                 self.blocks.add(command, buffer, commands, sink);
             }
-            Note::Activity(_) | Note::Stalls(_) => {}
+            Note::Activity(_) | Note::Clock(_) | Note::Stalls(_) => {}
             Note::Thread { .. } | Note::Queue { .. } | Note::Kernel { .. } | Note::Anomaly(_) => {}
         }
     }

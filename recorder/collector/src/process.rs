@@ -253,6 +253,7 @@ impl Logs {
                 } => {
                     self.commands.define_queue(queue, in_order, &device, sink);
                 }
+                Note::Clock(reading) => self.commands.add_clock_reading(reading, sink),
                 Note::Kernel { kernel, name } => self.commands.define_kernel(kernel, name),
                 Note::Activity(note) => self.add_activity_note(note, owner, sink),
                 Note::Anomaly(it) => sink.report(&it.kind, it.loss, || it.message),

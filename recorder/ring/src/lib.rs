@@ -25,8 +25,8 @@ pub use counters::{CounterNote, CounterValue};
 pub use cupti::{cupti_advice, cupti_candidates};
 pub use gprec_blockmap as blockmap;
 pub use note::{
-    Anomaly, Api, ApiTable, Backend, DeviceNote, FunctionNote, Hello, MAX_MODULE_BYTES,
-    MAX_NAME_BYTES, Note, ResultNote, rank_from_environment,
+    Anomaly, Api, ApiTable, Backend, ClockReading, DeviceNote, FunctionNote, Hello,
+    MAX_MODULE_BYTES, MAX_NAME_BYTES, Note, ResultNote, rank_from_environment,
 };
 pub use record::{
     Call, Completion, Ending, Flags, Launch, Malformed, NO_RESULT, Parser, Record, Work, WorkKind,

@@ -1,4 +1,4 @@
-//! What the agent says seldom, and so may say at length: names, tables and complaints.
+//! Rare messages of variable length: names, API tables and errors.
 
 use gprec_blockmap::{Buffer, KernelMap, Uncounted};
 use serde::{Deserialize, Serialize};
@@ -91,6 +91,7 @@ pub enum Note {
         in_order: bool,
         device: DeviceNote,
     },
+    Clock(ClockReading),
     Kernel {
         kernel: u64,
         name: String,
@@ -114,7 +115,7 @@ pub enum Note {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DeviceNote {
-    /// The same in every process that uses the device, and different for its twin.
+    /// The same in every process that uses the device, and differs between devices of one model.
     pub identity: u64,
     pub api: Api,
     pub backend: Backend,
@@ -124,6 +125,16 @@ pub struct DeviceNote {
     pub tick_ns: f64,
     /// Its timestamps wrap at this width, where the API says.
     pub valid_bits: Option<u8>,
+}
+
+/// What a device's clock showed, between two ticks of the session's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClockReading {
+    /// Any queue of the device.
+    pub queue: u32,
+    pub device_tick: u64,
+    pub before: u64,
+    pub after: u64,
 }
 
 /// One occurrence of something that the agent could not do.

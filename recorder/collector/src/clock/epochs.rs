@@ -1,9 +1,17 @@
-//! Groups commands into epochs: stretches in which a device's clock kept pace with the host's.
+//! Undoes the wraps of a device's clock, and groups commands into epochs.
 //!
-//! A wrap or a step starts a new epoch, and so does nonsense. The difference is that a clock does
-//! not step back to where it was.
+//! An epoch is a period in which the device's clock kept pace with the host's. Most devices have
+//! one for the whole run. A wrap does not end it: the host's clock says roughly how many ticks
+//! have passed since the epoch's latest command, and a timestamp's valid bits give the rest.
+//!
+//! A step of the clock starts a new epoch, and so does nonsense. The difference is that a clock
+//! does not step back to where it was.
 
-use super::span::Span;
+use gprec_format::ClockMap;
+
+use super::fit::Fit;
+use super::span::{Span, USUAL_WIDTHS};
+use super::{Reading, Resolution};
 
 /// How far two commands of one epoch may disagree: a constant, and a share of the time between.
 const TOLERANCE_NS: f64 = 10e6;
@@ -16,117 +24,193 @@ const FAR_NS: f64 = 3600e9;
 const RECENT: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Epochs(Vec<Epoch>);
+pub(super) struct Epochs {
+    epochs: Vec<Epoch>,
+    /// The index of the epoch with the most commands.
+    largest: usize,
+    ever_begun: u32,
+}
 
 struct Epoch {
+    number: u32,
     latest: Span,
     members: u64,
     first_launch_ns: u64,
     last_launch_ns: u64,
     /// Its members from the current chunk.
     spans: Vec<Span>,
+    fit: Fit,
+}
+
+impl Reading {
+    /// Gives a reading of `bits` valid bits the upper bits that this one leads us to expect.
+    #[inline]
+    fn unwrap(self, other: Self, bits: u8, tick_ns: f64) -> Self {
+        let elapsed_ns = other.latest_ns.wrapping_sub(self.latest_ns) as i64 as f64;
+        let expected = self.tick.wrapping_add_signed((elapsed_ns / tick_ns) as i64);
+        let unused = 64 - bits;
+        let error = (other.tick.wrapping_sub(expected) << unused) as i64 >> unused;
+        Self {
+            tick: expected.wrapping_add_signed(error),
+            ..other
+        }
+    }
+
+    /// By how much the device's clock has gained on the host's between two readings.
+    #[inline]
+    fn gain_ns(self, other: Self, tick_ns: f64) -> f64 {
+        let device_ns = other.tick.wrapping_sub(self.tick) as i64 as f64 * tick_ns;
+        device_ns - other.earliest_ns.wrapping_sub(self.earliest_ns) as i64 as f64
+    }
+
+    /// Whether drift and the width of the two readings can explain that gain.
+    #[inline]
+    fn agrees_with(self, other: Self, tick_ns: f64) -> bool {
+        let width_ns = |reading: Self| reading.latest_ns.saturating_sub(reading.earliest_ns);
+        let between_ns = other.earliest_ns.abs_diff(self.earliest_ns) as f64;
+        let tolerance_ns = TOLERANCE_NS + TOLERANCE_SHARE * between_ns;
+        self.gain_ns(other, tick_ns).abs()
+            <= tolerance_ns + width_ns(self).max(width_ns(other)) as f64
+    }
 }
 
 impl Epoch {
-    /// By how much the device's clock has gained on the host's since this epoch, and how much of
-    /// that the bounds and drift could explain.
+    /// If a span belongs in this epoch, returns the ticks that undo its wraps.
     #[inline]
-    fn jump_ns(&self, span: &Span, tick_ns: f64) -> (f64, f64) {
-        let device = span.anchor.wrapping_sub(self.latest.anchor) as i64 as f64 * tick_ns;
-        let host = span.launch_ns.wrapping_sub(self.latest.launch_ns) as i64 as f64;
-        let doubt = |span: &Span| (span.anchor_by_ns - span.launch_ns) as f64;
-        let tolerance =
-            TOLERANCE_NS + TOLERANCE_SHARE * host.abs() + doubt(span).max(doubt(&self.latest));
-        (device - host, tolerance)
-    }
-
-    #[inline]
-    fn admits(&self, span: &Span, tick_ns: f64) -> bool {
-        let (jump, tolerance) = self.jump_ns(span, tick_ns);
-        jump.abs() <= tolerance
+    fn admit(&self, span: &Span, resolution: Resolution) -> Option<u64> {
+        let (latest, tick_ns) = (&self.latest, resolution.tick_ns);
+        let unwrapped = |known: Reading, raw: Reading, bits| {
+            let reading = known.unwrap(raw, bits, tick_ns);
+            (known.agrees_with(reading, tick_ns)).then(|| reading.tick.wrapping_sub(raw.tick))
+        };
+        if let Some(bits) = resolution.valid_bits {
+            return unwrapped(latest.at_start(), span.at_start(), bits);
+        }
+        // Where the API states no width, a clock with small ticks may be wrapping. A turn at the
+        // wider of the usual widths is a whole number of turns at the narrower one.
+        let [narrow, wide] = USUAL_WIDTHS;
+        let may_wrap = span
+            .first
+            .max(latest.first.wrapping_sub(latest.wrapped_ticks))
+            < 1 << wide;
+        let bits = if may_wrap { narrow } else { 64 };
+        // The tight reading comes first. A driver that stamps "queued" late fails it whenever
+        // commands wait, which must not end the epoch.
+        (latest.at_queued().zip(span.at_queued()))
+            .and_then(|(known, raw)| unwrapped(known, raw, bits))
+            .or_else(|| unwrapped(latest.at_start(), span.at_start(), bits))
+            .or_else(|| unwrapped(latest.at_start(), span.at_start(), 64))
     }
 
     /// Whether a command of another epoch, with that many members, contradicts this one.
     fn refutes(&self, span: &Span, members: u64, tick_ns: f64) -> bool {
-        let (jump, tolerance) = self.jump_ns(span, tick_ns);
-        let period = (1_u64 << 32) as f64 * tick_ns;
-        let is_wrap = span.anchor.max(self.latest.anchor) < 1 << 36
-            && (jump - (jump / period).round() * period).abs() <= tolerance;
+        let is_far = self
+            .latest
+            .at_start()
+            .gain_ns(span.at_start(), tick_ns)
+            .abs()
+            > FAR_NS;
         let is_amid = self.first_launch_ns < span.launch_ns && span.launch_ns < self.last_launch_ns;
-        !is_wrap && members < self.members && (is_amid || (members == 1 && jump.abs() > FAR_NS))
+        members < self.members && (is_amid || (members == 1 && is_far))
+    }
+
+    /// Returns the readings that can be of this epoch, with their wraps undone. A driver may give
+    /// a reading more valid bits than a command's timestamps, or fewer, so only the low ones count.
+    fn own_readings(&self, readings: &[Reading], resolution: Resolution) -> Vec<Reading> {
+        let (known, tick_ns) = (self.latest.at_start(), resolution.tick_ns);
+        let bits = resolution.valid_bits.unwrap_or(64).min(USUAL_WIDTHS[0]);
+        (readings.iter())
+            .map(|&reading| known.unwrap(reading, bits, tick_ns))
+            .filter(|&reading| known.agrees_with(reading, tick_ns))
+            .collect()
     }
 }
 
 impl Epochs {
-    /// Returns a group for each epoch, and the commands that belong in none. `most` bounds
-    /// the number of spans.
-    pub(super) fn group(
+    /// Puts each of a chunk's spans into its epoch, and returns those that belong in none. There
+    /// are `most` spans or fewer.
+    pub(super) fn sort_in(
         &mut self,
         spans: impl Iterator<Item = Span>,
         most: usize,
-        tick_ns: f64,
-    ) -> (Vec<Vec<Span>>, Vec<Span>) {
-        let epochs = &mut self.0;
-        let mut largest = (0..epochs.len())
-            .max_by_key(|&index| epochs[index].members)
-            .unwrap_or(0);
-        if let Some(epoch) = epochs.get_mut(largest) {
+        resolution: Resolution,
+    ) -> Vec<Span> {
+        if let Some(epoch) = self.epochs.get_mut(self.largest) {
             epoch.spans.reserve(most);
         }
         for span in spans {
-            let mut recent = (0..epochs.len()).rev().take(RECENT);
-            let admits = |&index: &usize| {
-                epochs
-                    .get(index)
-                    .is_some_and(|it| it.admits(&span, tick_ns))
-            };
-            let index = Some(largest).filter(admits).or_else(|| recent.find(admits));
-            let index = index.unwrap_or(epochs.len());
-            let launch = span.launch_ns;
-            if index == epochs.len() {
-                epochs.push(Epoch {
-                    latest: span,
-                    members: 0,
-                    first_launch_ns: launch,
-                    last_launch_ns: launch,
-                    spans: Vec::new(),
-                });
-            }
-            let epoch = &mut epochs[index];
-            (epoch.latest, epoch.members) = (span, epoch.members + 1);
-            epoch.first_launch_ns = epoch.first_launch_ns.min(launch);
-            epoch.last_launch_ns = epoch.last_launch_ns.max(launch);
-            epoch.spans.push(span);
-            if epoch.members > epochs[largest].members {
-                largest = index;
-            }
+            self.add(span, resolution);
         }
-
-        let (mut groups, mut strays) = (Vec::new(), Vec::new());
-        for index in 0..epochs.len() {
-            let (mut spans, members) = (
-                std::mem::take(&mut epochs[index].spans),
-                epochs[index].members,
-            );
+        let mut strays = Vec::new();
+        for index in 0..self.epochs.len() {
+            let members = self.epochs[index].members;
+            let mut spans = std::mem::take(&mut self.epochs[index].spans);
             // The largest epoch judges, and so do the neighbours: a long run has many real ones.
-            let judges = [largest, index.wrapping_sub(1), index + 1].map(|judge| epochs.get(judge));
-            let is_stray = |span: &mut Span| {
-                judges
-                    .iter()
-                    .flatten()
-                    .any(|judge| judge.refutes(span, members, tick_ns))
-            };
-            if judges.iter().flatten().any(|judge| judge.members > members) {
+            let judges = [self.largest, index.wrapping_sub(1), index + 1];
+            let judges = judges.iter().filter_map(|&judge| self.epochs.get(judge));
+            if judges.clone().any(|judge| judge.members > members) {
+                let is_stray = |span: &mut Span| {
+                    (judges.clone()).any(|judge| judge.refutes(span, members, resolution.tick_ns))
+                };
                 strays.extend(spans.extract_if(.., is_stray));
             }
-            groups.extend((!spans.is_empty()).then_some(spans));
+            self.epochs[index].spans = spans;
         }
-        let (old, mut index) = (epochs.len().saturating_sub(RECENT), 0..);
-        epochs.retain(|_| {
-            index
-                .next()
-                .is_some_and(|index| index >= old || index == largest)
-        });
-        (groups, strays)
+        strays
+    }
+
+    #[inline]
+    fn add(&mut self, mut span: Span, resolution: Resolution) {
+        let epochs = &mut self.epochs;
+        let admit = |index: usize| Some((index, epochs.get(index)?.admit(&span, resolution)?));
+        let (index, wrapped_ticks) = admit(self.largest)
+            .or_else(|| (0..epochs.len()).rev().take(RECENT).find_map(admit))
+            .unwrap_or((epochs.len(), 0));
+        (span.first, span.wrapped_ticks) = (span.first.wrapping_add(wrapped_ticks), wrapped_ticks);
+        if index == epochs.len() {
+            self.ever_begun = self.ever_begun.wrapping_add(1);
+            epochs.push(Epoch {
+                number: self.ever_begun,
+                latest: span,
+                members: 0,
+                first_launch_ns: span.launch_ns,
+                last_launch_ns: span.launch_ns,
+                spans: Vec::new(),
+                fit: Fit::new(&span, resolution.tick_ns),
+            });
+        }
+        let epoch = &mut epochs[index];
+        (epoch.latest, epoch.members) = (span, epoch.members + 1);
+        epoch.first_launch_ns = epoch.first_launch_ns.min(span.launch_ns);
+        epoch.last_launch_ns = epoch.last_launch_ns.max(span.launch_ns);
+        epoch.spans.push(span);
+        if epoch.members > epochs[self.largest].members {
+            self.largest = index;
+        }
+    }
+
+    /// Fits each epoch that has spans in this chunk, and gives `place` its number, its line and
+    /// those spans. Epochs that no later command will be tried against are then forgotten.
+    pub(super) fn fit(
+        &mut self,
+        readings: &[Reading],
+        resolution: Resolution,
+        mut place: impl FnMut(u32, ClockMap, &[Span]),
+    ) {
+        for epoch in &mut self.epochs {
+            let spans = std::mem::take(&mut epoch.spans);
+            if !spans.is_empty() {
+                let readings = epoch.own_readings(readings, resolution);
+                place(epoch.number, epoch.fit.extend(&spans, &readings), &spans);
+            }
+        }
+        let mut old = self.epochs.len().saturating_sub(RECENT);
+        if self.largest < old {
+            old -= 1;
+            self.epochs.swap(self.largest, old);
+            self.largest = old;
+        }
+        self.epochs.drain(..old);
+        self.largest -= old;
     }
 }

@@ -1,23 +1,39 @@
-//! Places a device's commands on the host's clock, by what the host saw of them.
+//! Places a device's commands on the host's clock.
 //!
-//! Drivers' timer queries fail, lie or hang, so we use none. We know instead that a command was
-//! queued during the call that launched it, and had ended by the time it was seen to. For each
-//! chunk of commands:
+//! A driver stamps a command with ticks of the device's clock, which has its own origin and rate,
+//! and may wrap or step. Two host times bound each command: its launch call, and the moment at
+//! which the agent saw that it had ended. Those *bounds* always hold, but they can be loose: in a
+//! full queue, a command starts long after its launch. An *anchor* is a tick whose host time is
+//! known to within one call: OpenCL's "queued" stamp, or a reading of Level Zero's device clock.
+//! Anchors are tight, but drivers get them wrong, so they count only where they agree with the
+//! bounds.
 //!
-//! 1. `span` checks each command's timestamps against the time that the host saw pass;
-//! 2. `epochs` groups the commands between which the device's clock did not wrap or jump;
-//! 3. `fit` finds the offset and drift that respect every bound of a group.
+//! Commands are placed a chunk at a time, and what a chunk has shown is kept for the next:
 //!
-//! A duration is the device's own, and is cut only if it does not fit between its bounds.
+//! 1. `span` checks each command's timestamps against the time that the host saw pass.
+//! 2. `epochs` undoes wraps, and starts a new epoch only where the device's clock has stepped.
+//! 3. `fit` finds an epoch's offset and drift, from the bounds and anchors of its latest chunks.
+//! 4. `order` moves commands by as little as keeps each inside its bounds and behind the one
+//!    before it. This step also serves CUDA, whose tracer has its own map to the host's clock.
 
 mod epochs;
 mod fit;
+mod order;
 mod span;
+
+use std::collections::VecDeque;
 
 use gprec_format::{ClockMap, Command, Outcome, Ticks};
 
 use epochs::Epochs;
+pub(crate) use order::{Placement, QueueOrder};
 use span::Span;
+
+/// No device's clock gains or loses more than this share of the host's time.
+const MAX_DRIFT: f64 = 0.02;
+
+/// Of the readings that come between two chunks, only the latest so many are used.
+const MAX_READINGS: usize = 64;
 
 /// What the host saw of a command, beyond its launch.
 #[derive(Clone, Copy)]
@@ -28,6 +44,22 @@ pub(crate) struct Sample {
     pub(crate) returned_ns: u64,
     /// It had ended by this time.
     pub(crate) seen_ns: u64,
+}
+
+/// The device's clock showed `tick` at some moment between two times of the host's.
+#[derive(Clone, Copy)]
+pub(crate) struct Reading {
+    pub(crate) tick: u64,
+    pub(crate) earliest_ns: u64,
+    pub(crate) latest_ns: u64,
+}
+
+/// What the API says of a device's clock.
+#[derive(Clone, Copy)]
+struct Resolution {
+    tick_ns: f64,
+    /// The width at which timestamps wrap, if the API states it.
+    valid_bits: Option<u8>,
 }
 
 /// Why timestamps cannot be true.
@@ -61,24 +93,23 @@ impl Fault {
 }
 
 pub(crate) struct DeviceClock {
-    tick_ns: f64,
-    valid_bits: Option<u8>,
+    resolution: Resolution,
     epochs: Epochs,
     samples: Vec<Sample>,
+    readings: VecDeque<Reading>,
 }
 
 impl DeviceClock {
     pub(crate) fn new(tick_ns: f64, valid_bits: Option<u8>) -> Self {
-        let tick_ns = if (1e-3..1e6).contains(&tick_ns) {
-            tick_ns
-        } else {
-            1.0
-        };
+        let is_plausible = (1e-3..1e6).contains(&tick_ns);
         Self {
-            tick_ns,
-            valid_bits,
+            resolution: Resolution {
+                tick_ns: if is_plausible { tick_ns } else { 1.0 },
+                valid_bits: valid_bits.filter(|bits| (1..=64).contains(bits)),
+            },
             epochs: Epochs::default(),
             samples: Vec::new(),
+            readings: VecDeque::new(),
         }
     }
 
@@ -87,29 +118,58 @@ impl DeviceClock {
         self.samples.push(sample);
     }
 
-    /// Times the rows of the samples added since the last call, and appends the maps that it used.
-    /// Returns the rows that it had to leave untimed.
+    pub(crate) fn add_reading(&mut self, reading: Reading) {
+        if self.readings.len() == MAX_READINGS {
+            self.readings.pop_front();
+        }
+        self.readings.push_back(reading);
+    }
+
+    /// Times the rows of the samples added since the last call. It appends the maps that it used
+    /// to `maps`, and to `placements` what [`QueueOrder`] needs to finish the work. Returns the
+    /// rows that it had to leave untimed.
     pub(crate) fn place(
         &mut self,
         rows: &mut [Command],
         maps: &mut Vec<ClockMap>,
+        placements: &mut Vec<Placement>,
     ) -> Vec<(usize, Fault)> {
         let (mut faults, count) = (Vec::new(), self.samples.len());
+        if count == 0 {
+            return faults;
+        }
+        let resolution = self.resolution;
         let spans = self.samples.drain(..).filter_map(|sample| {
-            let span = Span::new(&rows[sample.row], sample, self.tick_ns, self.valid_bits);
+            let span = Span::new(&rows[sample.row], sample, resolution);
             span.map_err(|fault| faults.push((sample.row, fault))).ok()
         });
-        let (groups, strays) = self.epochs.group(spans, count, self.tick_ns);
+        let strays = self.epochs.sort_in(spans, count, resolution);
         faults.extend(strays.into_iter().map(|span| (span.row, Fault::Absurd)));
-        for group in groups {
-            let map = fit::fit(&group, self.tick_ns);
-            for span in group {
+
+        let readings = self.readings.make_contiguous();
+        self.epochs.fit(readings, resolution, |epoch, line, spans| {
+            // The file predicts a start from the raw tick, so each turn of the clock has a map.
+            let first_map = maps.len();
+            for span in spans {
+                let tick = line.tick.wrapping_sub(span.wrapped_ticks);
+                let known = maps[first_map..].iter().rposition(|map| map.tick == tick);
+                let map = known.map_or(maps.len(), |index| first_map + index);
+                maps.extend(known.is_none().then_some(ClockMap { tick, ..line }));
+
                 let row = &mut rows[span.row];
-                (row.start_ns, row.duration_ns) = span.on_host(&map);
-                (row.outcome, row.clock) = (Outcome::Timed, maps.len() as u32);
+                row.start_ns = (line.to_host(span.start()) as i64).max(0) as u64;
+                row.duration_ns = span.duration_ns;
+                (row.outcome, row.clock) = (Outcome::Timed, map as u32);
+                placements.push(Placement {
+                    row: span.row,
+                    epoch,
+                    start_tick: span.start() as i64,
+                    end_tick: span.end() as i64,
+                    deadline_ns: span.seen_ns,
+                });
             }
-            maps.push(map);
-        }
+        });
+        self.readings.clear();
         for &(row, _) in &faults {
             rows[row].outcome = Outcome::BadTimestamps;
         }
@@ -117,5 +177,7 @@ impl DeviceClock {
     }
 }
 
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;

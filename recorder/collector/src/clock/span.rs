@@ -1,11 +1,11 @@
-//! One command's timestamps, unwrapped and found plausible, with the host's bounds on them.
+//! One command's timestamps, found plausible, with the host's bounds on them.
 
-use gprec_format::{ClockMap, Command, Ticks};
+use gprec_format::{Command, Ticks};
 
-use super::{Fault, Sample};
+use super::{Fault, Reading, Resolution, Sample};
 
 /// The widths at which clocks are known to wrap, for an API that does not say.
-const USUAL_WIDTHS: [u8; 2] = [32, 36];
+pub(super) const USUAL_WIDTHS: [u8; 2] = [32, 36];
 
 /// A command may seem this much longer than the host saw pass, for a clock that runs fast and
 /// for one that ticks coarsely.
@@ -15,14 +15,18 @@ const SLACK_NS: f64 = 1e6;
 #[derive(Clone, Copy)]
 pub(super) struct Span {
     pub(super) row: usize,
-    /// Its earliest timestamp that we believe: when it was queued, or else when it started.
-    pub(super) anchor: u64,
-    /// Ticks from the anchor to its start.
-    pub(super) delay: u64,
+    /// The earliest timestamp that we believe: when the command was queued, or else its start.
+    pub(super) first: u64,
+    /// What its epoch has added to the driver's timestamp to undo wraps, which gave `first`.
+    pub(super) wrapped_ticks: u64,
+    /// Ticks from `first` to the start, and from the start to the end.
+    delay: u64,
+    length: u64,
     pub(super) duration_ns: u64,
-    /// The anchor lies between these two times of the host's.
     pub(super) launch_ns: u64,
-    pub(super) anchor_by_ns: u64,
+    /// If `first` says when the command was queued, that was no later than this.
+    queued_by_ns: Option<u64>,
+    /// The command had ended by this time.
     pub(super) seen_ns: u64,
 }
 
@@ -31,8 +35,10 @@ impl Span {
     pub(super) fn new(
         command: &Command,
         sample: Sample,
-        tick_ns: f64,
-        valid_bits: Option<u8>,
+        Resolution {
+            tick_ns,
+            valid_bits,
+        }: Resolution,
     ) -> Result<Self, Fault> {
         let Ticks {
             queued, start, end, ..
@@ -50,38 +56,54 @@ impl Span {
         })?;
         let duration_ns = ((length as f64 * tick_ns) as u64).min(seen_ns - launch_ns);
         let start_by_ns = seen_ns - duration_ns;
-        let (anchor, delay, anchor_by_ns) = match elapsed(queued, start, most - length, valid_bits)
-        {
-            Some(delay) if queued != 0 => (
-                queued,
-                delay,
-                sample.returned_ns.clamp(launch_ns, start_by_ns),
-            ),
-            _ => (start, 0, start_by_ns),
+        // Some drivers repeat the start as the "queued" stamp. And the delay is not known of a
+        // command that may have waited for a whole turn of the clock.
+        let turn = 1 << USUAL_WIDTHS[0];
+        let is_known = |&delay: &u64| {
+            queued != 0 && delay != 0 && (end >= turn || most - length - delay < turn)
         };
+        let delay = elapsed(queued, start, most - length, valid_bits).filter(is_known);
         Ok(Self {
             row: sample.row,
-            anchor,
-            delay,
+            first: if delay.is_some() { queued } else { start },
+            wrapped_ticks: 0,
+            delay: delay.unwrap_or(0),
+            length,
             duration_ns,
             launch_ns,
-            anchor_by_ns,
+            queued_by_ns: delay.map(|_| sample.returned_ns.clamp(launch_ns, start_by_ns)),
             seen_ns,
         })
     }
 
-    pub(super) fn start_by_ns(&self) -> u64 {
-        self.seen_ns - self.duration_ns
+    /// What the command's "queued" stamp says of the clock, if the driver is right.
+    #[inline]
+    pub(super) fn at_queued(&self) -> Option<Reading> {
+        Some(Reading {
+            tick: self.first,
+            earliest_ns: self.launch_ns,
+            latest_ns: self.queued_by_ns?,
+        })
     }
 
-    /// Its start and duration, inside its bounds whatever the map says.
+    /// What the command's start says of the clock.
     #[inline]
-    pub(super) fn on_host(&self, map: &ClockMap) -> (u64, u64) {
-        let start = map.to_host(self.anchor.wrapping_add(self.delay)) as i64;
-        (
-            start.clamp(self.launch_ns as i64, self.start_by_ns() as i64) as u64,
-            self.duration_ns,
-        )
+    pub(super) fn at_start(&self) -> Reading {
+        Reading {
+            tick: self.start(),
+            earliest_ns: self.launch_ns,
+            latest_ns: self.seen_ns - self.duration_ns,
+        }
+    }
+
+    #[inline]
+    pub(super) fn start(&self) -> u64 {
+        self.first.wrapping_add(self.delay)
+    }
+
+    #[inline]
+    pub(super) fn end(&self) -> u64 {
+        self.start().wrapping_add(self.length)
     }
 }
 

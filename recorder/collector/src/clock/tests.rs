@@ -1,5 +1,7 @@
 //! Commands with known true times, stamped by clocks with known faults.
 
+use gprec_format::{CommandKind, DeviceId, Operation, QueueId};
+
 use super::*;
 
 struct Truth {
@@ -51,10 +53,22 @@ fn run(count: usize, period_ns: u64, clock: impl Fn(u64) -> u64) -> (Vec<Command
 
 /// Places the commands 100 at a time, as if each hundred were a chunk.
 fn place(mut clock: DeviceClock, rows: &mut [Command], truths: &[Truth]) -> Vec<(usize, Fault)> {
-    let mut faults = Vec::new();
+    let operations = [Operation {
+        kind: CommandKind::Kernel,
+        name: "kernel".into(),
+        kernel_id: None,
+        device: DeviceId(0),
+        queue: QueueId(0),
+        global_size: None,
+        local_size: None,
+        properties: Vec::new(),
+    }];
+    let (mut faults, mut order) = (Vec::new(), QueueOrder::default());
     for chunk in truths.chunks(100) {
         chunk.iter().for_each(|truth| clock.add(truth.sample));
-        faults.extend(clock.place(rows, &mut Vec::new()));
+        let (mut maps, mut placements) = (Vec::new(), Vec::new());
+        faults.extend(clock.place(rows, &mut maps, &mut placements));
+        order.enforce(&mut placements, rows, &operations, &maps);
     }
     faults.sort_by_key(|&(row, _)| row);
     faults
@@ -121,7 +135,7 @@ fn nonsense_is_left_untimed_and_moves_no_other_command() {
     let shift = |ticks: &mut Ticks, by: u64| {
         [&mut ticks.queued, &mut ticks.start, &mut ticks.end]
             .into_iter()
-            .for_each(|it| *it += by);
+            .for_each(|tick| *tick += by);
     };
     shift(&mut rows[0].ticks, 1 << 60);
     rows[10].ticks = Ticks::default();
