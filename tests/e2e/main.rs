@@ -1,6 +1,7 @@
 //! End-to-end tests, a module for each topic. `docs/testing.md` maps the hazards to them.
 
 mod amd_counters;
+mod backlogs;
 mod bad_input;
 mod clocks;
 mod command_line;
@@ -16,6 +17,7 @@ mod gaps;
 mod golden;
 mod gtpin;
 mod installing;
+mod intrusions;
 mod level_zero_blocks;
 mod level_zero_events;
 mod level_zero_stalls;

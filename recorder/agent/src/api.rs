@@ -2,13 +2,14 @@
 
 use std::ffi::CStr;
 
-use gprec_ring::{Api, ApiTable, FunctionNote, Level, ResultNote, Session};
+use gprec_ring::{Api, ApiTable, FunctionNote, Level, ResultNote};
 
+use crate::environment;
 use crate::thread::Thread;
 
 /// Whether calls are only to be passed on: `--api` leaves this API out, or no `gprec` is there.
 pub(crate) fn is_skipped(api: Api) -> bool {
-    Session::from_environment().is_none_or(|it| it.settings.skipped.contains(&api))
+    environment::session().is_none_or(|session| session.settings.skipped.contains(&api))
 }
 
 /// Whether commands are being recorded, or may be later.

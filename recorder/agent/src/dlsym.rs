@@ -64,6 +64,6 @@ unsafe extern "C" fn find_gpu_function(handle: *mut c_void, name: *const c_char)
             address
         }
         // Only we have it. This search fails, and leaves its message for `dlerror`.
-        None => libraries::symbol(libc::RTLD_NEXT, name).unwrap_or(0),
+        None => libraries::next_symbol(name).unwrap_or(0),
     }
 }

@@ -4,8 +4,8 @@
 use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
 use std::ptr;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Mutex, MutexGuard, TryLockError};
 use std::time::{Duration, Instant};
 
@@ -21,10 +21,25 @@ const LOCK_PATIENCE: Duration = Duration::from_millis(250);
 
 static ARMED: AtomicBool = AtomicBool::new(false);
 static STARTED: AtomicBool = AtomicBool::new(false);
+/// The process in which our thread runs, or 0. A child of `vfork` sees its parent's here.
+static RUNS_IN: AtomicU32 = AtomicU32::new(0);
+/// How many passes other threads have asked of ours, and how many of those requests it has served.
+/// Our thread sleeps on the first as a futex.
+static REQUESTED: AtomicU32 = AtomicU32::new(0);
+static SERVED: AtomicU32 = AtomicU32::new(0);
 /// Our thread stays out of the drivers from here on.
 static EXITING: AtomicBool = AtomicBool::new(false);
 static IN_A_PASS: AtomicBool = AtomicBool::new(false);
 static DRIVERS_GONE: AtomicBool = AtomicBool::new(false);
+
+/// How thorough a pass over the unfinished commands has to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Pass {
+    /// Another follows, so it may leave part of a long backlog for that one.
+    Periodic,
+    /// The process is about to end.
+    Last,
+}
 
 /// Call after each command is enqueued.
 #[inline]
@@ -46,15 +61,19 @@ fn arm() {
         // SAFETY: the handler is a function of this library, which is never unloaded.
         unsafe { libc::atexit(at_exit) };
     }
-    if !STARTED.swap(true, Relaxed)
-        && let Err(error) = spawn_without_signals("gprec-harvest", run)
-        && let Some(thread) = Thread::current()
-    {
+    if STARTED.swap(true, Relaxed) {
+        return;
+    }
+    if let Err(error) = spawn_without_signals("gprec-harvest", run) {
         let message = format!(
             "no thread could be started ({error}), so commands are timed only when the program \
              waits or exits"
         );
-        thread.report("no-background-thread", message, false);
+        if let Some(thread) = Thread::current() {
+            thread.report("no-background-thread", message, false);
+        }
+    } else {
+        RUNS_IN.store(std::process::id(), SeqCst);
     }
 }
 
@@ -78,13 +97,51 @@ pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
 
 fn run() {
     while !EXITING.load(SeqCst) && !is_the_last_thread() {
-        nap(PERIOD);
+        let served = SERVED.load(SeqCst);
+        futex(libc::FUTEX_WAIT, served, PERIOD);
+        let requested = REQUESTED.load(SeqCst);
         IN_A_PASS.store(true, SeqCst);
         if !EXITING.load(SeqCst) {
-            pass();
+            pass(if requested == served {
+                Pass::Periodic
+            } else {
+                Pass::Last
+            });
             guard(crate::cuda::flush);
         }
         IN_A_PASS.store(false, SeqCst);
+        SERVED.store(requested, SeqCst);
+    }
+    RUNS_IN.store(0, SeqCst);
+}
+
+/// Sleeps on [`REQUESTED`] while it has this value, or wakes this many sleepers. Unlike a condition
+/// variable, a futex may be used in a signal handler.
+fn futex(operation: i32, value: u32, timeout: Duration) {
+    let timeout = libc::timespec {
+        tv_sec: timeout.as_secs() as i64,
+        tv_nsec: timeout.subsec_nanos().into(),
+    };
+    let operation = operation | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the word is a static, and the timeout is a valid time.
+    unsafe { libc::syscall(libc::SYS_futex, &REQUESTED, operation, value, &timeout) };
+}
+
+/// Has our thread make a last pass, and waits for it, though not for ever.
+///
+/// This is for a thread that must not call a driver itself, because it may be in a signal handler
+/// that has interrupted the driver or `malloc`. It takes no lock and allocates nothing.
+pub(crate) fn await_last_pass() {
+    let can_serve = || RUNS_IN.load(SeqCst) == std::process::id() && !EXITING.load(SeqCst);
+    if !can_serve() {
+        return;
+    }
+    // Our thread may get stuck on a lock that the interrupted call holds.
+    let limit = if is_in_a_call() { PERIOD * 2 } else { PATIENCE };
+    let (began, earlier_requests) = (Instant::now(), REQUESTED.fetch_add(1, SeqCst));
+    futex(libc::FUTEX_WAKE, 1, Duration::ZERO);
+    while SERVED.load(SeqCst) <= earlier_requests && can_serve() && began.elapsed() < limit {
+        nap(Duration::from_micros(50));
     }
 }
 
@@ -97,8 +154,8 @@ fn is_the_last_thread() -> bool {
             .is_err_and(|error| error.kind() == std::io::ErrorKind::NotFound)
 }
 
-fn pass() {
-    guard(crate::opencl::harvest_everything);
+fn pass(pass: Pass) {
+    guard(|| crate::opencl::harvest(pass));
     guard(crate::level_zero::harvest_everything);
 }
 
@@ -123,24 +180,22 @@ pub(crate) fn lock_briefly<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
 pub(crate) fn finish() {
     // A signal handler that exits from inside a call leaves the driver's locks with this thread.
     // The last pass is then left to ours, which nothing waits for if it gets stuck on them.
-    let is_interrupted = Thread::if_claimed().is_some_and(is_in_a_call);
-    if is_interrupted && !EXITING.load(SeqCst) {
-        nap(PERIOD * 2);
+    let is_interrupted = is_in_a_call();
+    if is_interrupted {
+        await_last_pass();
     }
     EXITING.store(true, SeqCst);
     wait_for_pass();
     if !DRIVERS_GONE.load(SeqCst) {
         if !is_interrupted {
-            pass();
+            pass(Pass::Last);
         }
         guard(crate::cuda::finish);
     }
 }
 
-fn is_in_a_call(thread: &Thread) -> bool {
-    let outer = thread.producer().enter(0, 0);
-    thread.producer().leave(outer);
-    outer != [0, 0]
+fn is_in_a_call() -> bool {
+    Thread::if_claimed().is_some_and(|thread| thread.producer().is_in_a_call())
 }
 
 /// Waits, though not for ever, until our thread is between two passes.

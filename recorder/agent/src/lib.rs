@@ -1,7 +1,8 @@
 //! The library that `gprec` injects into a program: a folder per API, over one small core.
 //!
 //! It is a guest. It keeps no descriptor, installs no signal handler and writes to none of the
-//! program's streams. Until the program makes its first GPU call, it does nothing at all.
+//! program's streams. Until the program makes its first GPU call, it does no more than read its
+//! environment.
 
 mod allocations;
 mod api;
@@ -9,6 +10,8 @@ mod blocks;
 mod cold;
 mod cuda;
 mod dlsym;
+mod environment;
+mod exit;
 mod guard;
 mod handles;
 mod harvester;
@@ -40,6 +43,19 @@ fn forget_commands() {
     level_zero::forget_commands();
     cuda::forget_parent();
 }
+
+/// Runs before the program's `main`, among the constructors of libraries.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = {
+    extern "C" fn at_load() {
+        guard::guard(|| {
+            environment::remember();
+            exit::find_real_exit();
+        });
+    }
+    at_load
+};
 
 /// Runs after the program's exit handlers, among the destructors of libraries.
 #[used]

@@ -29,6 +29,11 @@ pub(crate) fn symbol(handle: *mut c_void, name: &CStr) -> Option<usize> {
     (found != 0).then_some(found)
 }
 
+/// The definition that our own export of this name hides.
+pub(crate) fn next_symbol(name: &CStr) -> Option<usize> {
+    symbol(libc::RTLD_NEXT, name)
+}
+
 /// Keeps a failed search of ours out of the program's next `dlerror`.
 pub(crate) fn clear_error() {
     // SAFETY: it has no precondition.

@@ -57,7 +57,7 @@ impl Loader {
     ) -> Option<usize> {
         let near = |address| Library::containing(address)?.symbol(name);
         let adopted = self.adopted.load(Relaxed);
-        libraries::symbol(libc::RTLD_NEXT, name)
+        libraries::next_symbol(name)
             .or_else(|| {
                 (adopted == 0 || depends_on_caller)
                     .then(|| near(caller))
@@ -87,7 +87,7 @@ impl Loader {
     /// `None` if it would have found nothing without us.
     pub(crate) fn substitute(&self, name: &CStr, found: usize, export: usize) -> Option<usize> {
         if libraries::is_ours(found) {
-            return libraries::symbol(libc::RTLD_NEXT, name).map(|_| found);
+            return libraries::next_symbol(name).map(|_| found);
         }
         // A loader looks the same names up in its drivers.
         if !self.holds(found) {

@@ -7,9 +7,10 @@ use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32};
 
-use gprec_ring::{Anomaly, Geometry, Hello, Region, Session, rank_from_environment};
+use gprec_ring::{Anomaly, Geometry, Hello, Region, Session};
 
 use crate::cold::Cold;
+use crate::environment;
 use crate::thread::{self, Rings};
 
 /// Enough to tell processes apart, and little enough for one message.
@@ -23,7 +24,7 @@ static TRIED: AtomicBool = AtomicBool::new(false);
 static GENERATION: AtomicU16 = AtomicU16::new(1);
 
 pub(crate) struct Process {
-    pub(crate) session: Session,
+    pub(crate) session: &'static Session,
     pub(crate) region: Region,
     pub(crate) rings: Cold<Rings>,
 }
@@ -52,7 +53,7 @@ impl Process {
     }
 
     fn attach() -> Option<Self> {
-        let session = Session::from_environment()?;
+        let session = environment::session()?;
         let created = geometry().and_then(Region::create).map_err(|error| {
             let message = format!("it could not make its shared memory: {error}");
             explain_absence("process-not-recorded", message, true);
@@ -61,7 +62,7 @@ impl Process {
         let hello = Hello {
             apis: crate::api_tables(),
             geometry: Some(region.geometry()),
-            ..hello(&session)
+            ..hello(session)
         };
         session.attach(&hello, Some(file.as_fd())).ok()?;
         Some(Self {
@@ -91,7 +92,7 @@ pub(crate) fn new_queue_id() -> u32 {
 
 /// Tells the collector why it gets no records from this process.
 pub(crate) fn explain_absence(kind: &str, message: String, loss: bool) {
-    if let Some(session) = Session::from_environment() {
+    if let Some(session) = environment::session() {
         let anomaly = Some(Anomaly {
             kind: kind.into(),
             message,
@@ -100,7 +101,7 @@ pub(crate) fn explain_absence(kind: &str, message: String, loss: bool) {
         let _ = session.attach(
             &Hello {
                 anomaly,
-                ..hello(&session)
+                ..hello(session)
             },
             None,
         );
@@ -114,7 +115,7 @@ fn hello(session: &Session) -> Hello {
     };
     Hello {
         parent_pid: std::os::unix::process::parent_id(),
-        rank: rank_from_environment(),
+        rank: environment::rank(),
         name: read("/proc/self/comm").trim_end().into(),
         command_line: read("/proc/self/cmdline")
             .split_terminator('\0')

@@ -1,6 +1,6 @@
 //! A thread's ring: claimed at its first call, and passed on when the thread ends.
 
-use std::cell::{Cell, UnsafeCell};
+use std::cell::Cell;
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -27,7 +27,7 @@ static EXIT_KEY: AtomicU32 = AtomicU32::new(NO_KEY);
 
 /// One thread at a time has a reference to it, which is why it is not `Sync`.
 pub(crate) struct Thread {
-    producer: UnsafeCell<Producer<'static>>,
+    producer: Producer<'static>,
     process: &'static Process,
     clock: Clock,
     /// The ring's number in the high bits, then a count.
@@ -94,13 +94,7 @@ impl Thread {
 
     #[inline(always)]
     pub(crate) fn producer(&self) -> &Producer<'static> {
-        // SAFETY: each mutable borrow, for a push, ends before anything else runs.
-        unsafe { &*self.producer.get() }
-    }
-
-    fn try_push(&self, record: &[u64]) -> bool {
-        // SAFETY: only this thread has `self`, and no borrow from `producer` outlives a statement.
-        unsafe { (*self.producer.get()).try_push(record) }
+        &self.producer
     }
 
     #[inline(always)]
@@ -124,9 +118,7 @@ impl Thread {
     /// Returns false if the record was dropped.
     #[inline(always)]
     pub(crate) fn push<const WORDS: usize>(&self, record: [u64; WORDS]) -> bool {
-        // SAFETY: as in `try_push`.
-        let pushed = unsafe { (*self.producer.get()).try_push_quickly(record) };
-        pushed || self.push_slowly(&{ record })
+        self.producer.try_push_quickly(record) || self.push_slowly(&{ record })
     }
 
     /// The hot path: two clock readings around a call that returns a status, and one record.
@@ -143,7 +135,7 @@ impl Thread {
             return forward();
         }
         let start = Clock::Tsc.now();
-        let outer = self.producer().enter(function, start);
+        let outer = self.producer.enter(function, start);
         let returned = forward();
         let call = Call {
             function,
@@ -153,33 +145,32 @@ impl Thread {
             end: Clock::Tsc.now(),
         };
         self.push(call.words());
-        self.producer().leave(outer);
+        self.producer.leave(outer);
         returned
     }
 
     #[cold]
     #[inline(never)]
     fn push_slowly(&self, record: &[u64]) -> bool {
-        if self.try_push(record) {
+        if self.producer.try_push(record) {
             return true;
         }
         let began = self.now();
         let pushed = guard(|| self.wait_for_room(record)).unwrap_or(false);
-        self.producer()
-            .count_overhead(self.now().wrapping_sub(began));
+        self.producer.count_overhead(self.now().wrapping_sub(began));
         if !pushed {
-            self.producer().count_dropped();
+            self.producer.count_dropped();
         }
         pushed
     }
 
     fn wait_for_room(&self, record: &[u64]) -> bool {
-        if self.stalled_at.get() == Some(self.producer().consumed()) {
+        if self.stalled_at.get() == Some(self.producer.consumed()) {
             return false;
         }
         let (began, mut asked) = (Instant::now(), false);
         while self.records(Level::Paused) && began.elapsed() < PATIENCE {
-            if self.try_push(record) {
+            if self.producer.try_push(record) {
                 return true;
             }
             if !asked && began.elapsed() > SUSPICION {
@@ -190,21 +181,19 @@ impl Thread {
             }
             nap(began.elapsed().clamp(SHORTEST_NAP, LONGEST_NAP));
         }
-        self.stalled_at.set(Some(self.producer().consumed()));
+        self.stalled_at.set(Some(self.producer.consumed()));
         false
     }
 
     /// Returns false if the note was dropped.
     pub(crate) fn note(&self, note: &Note) -> bool {
-        note_pieces(note, self.producer().capacity() / 4).all(|piece| self.push_slowly(&piece))
+        note_pieces(note, self.producer.capacity() / 4).all(|piece| self.push_slowly(&piece))
     }
 
     /// Waits, though not for ever, until the collector has read all of the ring.
     pub(crate) fn wait_for_collector(&self) {
         let began = Instant::now();
-        while !self.producer().is_empty()
-            && self.records(Level::Paused)
-            && began.elapsed() < PATIENCE
+        while !self.producer.is_empty() && self.records(Level::Paused) && began.elapsed() < PATIENCE
         {
             nap(SUSPICION / 100);
         }
@@ -232,7 +221,7 @@ impl Rings {
             (ring < process.region.geometry().rings()).then(|| {
                 self.ever_claimed += 1;
                 &*Box::leak(Box::new(Thread {
-                    producer: UnsafeCell::new(process.region.producer(ring)),
+                    producer: process.region.producer(ring),
                     process,
                     clock: process.session.clock,
                     next_command: Cell::new((ring as u64) << 48),

@@ -127,7 +127,7 @@ fn command(command: u64) -> ([u64; 13], [u64; 7]) {
     )
 }
 
-fn push(producer: &mut Producer, words: &[u64]) {
+fn push(producer: &Producer, words: &[u64]) {
     assert!(producer.try_push(words));
 }
 
@@ -161,8 +161,8 @@ fn a_completion_drained_before_its_launch_and_its_names_still_finds_them() {
 fn overwritten_rings_leave_a_well_formed_trace_that_says_so() {
     let mut random = fastrand::Rng::with_seed(6);
     let (trace, status) = record(|region, drain| {
-        let mut producer = region.producer(0);
-        push(&mut producer, &definitions());
+        let producer = region.producer(0);
+        push(&producer, &definitions());
         for id in 0..5000 {
             let (launch, completion) = command(id);
             let mut words = [&definitions()[..], &launch, &completion].concat();
@@ -170,7 +170,7 @@ fn overwritten_rings_leave_a_well_formed_trace_that_says_so() {
                 let at = random.usize(..words.len());
                 words[at] ^= random.u64(..) >> random.u32(..64);
             }
-            push(&mut producer, &words);
+            push(&producer, &words);
             drain();
         }
     });

@@ -208,9 +208,14 @@ impl Region {
         self.header().dropped.fetch_add(1, Relaxed);
     }
 
+    /// The records of threads that found every ring taken.
+    pub fn dropped_without_ring(&self) -> u64 {
+        self.header().dropped.load(Relaxed)
+    }
+
     /// Every record that the process has dropped.
     pub fn dropped(&self) -> u64 {
-        let without_ring = self.header().dropped.load(Relaxed);
+        let without_ring = self.dropped_without_ring();
         self.consumers()
             .fold(without_ring, |sum, ring| sum.saturating_add(ring.dropped()))
     }
@@ -235,7 +240,7 @@ mod tests {
         let geometry = Geometry::within(1 << 20).unwrap();
         let (agent, file) = Region::create(geometry).unwrap();
         for ring in 0..geometry.rings() {
-            let mut producer = agent.producer(ring);
+            let producer = agent.producer(ring);
             assert!(producer.try_push(&vec![ring as u64; producer.capacity()]));
         }
         let collector = Region::open(&file, geometry).unwrap();

@@ -5,6 +5,7 @@
 //! release store of `tail`.
 
 use std::arch::asm;
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::Malformed;
@@ -41,9 +42,9 @@ struct Padded(Word);
 pub struct Producer<'a> {
     control: &'a Control,
     words: &'a [Word],
-    head: u64,
+    head: Cell<u64>,
     /// `head` may grow to here without wrapping, and without a look at the consumer's cache line.
-    limit: u64,
+    limit: Cell<u64>,
 }
 
 impl<'a> Producer<'a> {
@@ -53,8 +54,8 @@ impl<'a> Producer<'a> {
         Self {
             control,
             words,
-            head: 0,
-            limit: words.len() as u64,
+            head: Cell::new(0),
+            limit: Cell::new(words.len() as u64),
         }
     }
 
@@ -69,20 +70,21 @@ impl<'a> Producer<'a> {
 
     /// Whether the consumer has taken all that was written.
     pub fn is_empty(&self) -> bool {
-        self.control.tail.0.load(Acquire) == self.head
+        self.control.tail.0.load(Acquire) == self.head.get()
     }
 
     /// Appends a record whole, or returns false if the ring has no room for it.
-    pub fn try_push(&mut self, record: &[u64]) -> bool {
-        let (length, end) = (self.words.len() as u64, self.head + record.len() as u64);
+    pub fn try_push(&self, record: &[u64]) -> bool {
+        let head = self.head.get();
+        let (length, end) = (self.words.len() as u64, head + record.len() as u64);
         let room_ends = self.control.tail.0.load(Acquire).wrapping_add(length);
         if end > room_ends {
             return false;
         }
-        for (position, &word) in (self.head..).zip(record) {
+        for (position, &word) in (head..).zip(record) {
             self.words[(position % length) as usize].store(word, Relaxed);
         }
-        self.limit = room_ends.min((end / length + 1) * length);
+        self.limit.set(room_ends.min((end / length + 1) * length));
         self.publish(end);
         true
     }
@@ -90,13 +92,14 @@ impl<'a> Producer<'a> {
     /// The hot path of [`Self::try_push`]. It also declines where the record would wrap, or where
     /// it would have to ask how far the consumer has come.
     #[inline(always)]
-    pub fn try_push_quickly<const WORDS: usize>(&mut self, record: [u64; WORDS]) -> bool {
-        let end = self.head + WORDS as u64;
-        if end > self.limit {
+    pub fn try_push_quickly<const WORDS: usize>(&self, record: [u64; WORDS]) -> bool {
+        let head = self.head.get();
+        let end = head + WORDS as u64;
+        if end > self.limit.get() {
             return false;
         }
         let (words, mask) = (self.words, self.words.len() - 1);
-        let first = self.head as usize & mask;
+        let first = head as usize & mask;
         for (offset, word) in record.into_iter().enumerate() {
             // SAFETY: `limit` is at most the end of the lap that `head` is in, so the record lies
             // before the end of `words`.
@@ -114,8 +117,8 @@ impl<'a> Producer<'a> {
     }
 
     #[inline(always)]
-    fn publish(&mut self, head: u64) {
-        self.head = head;
+    fn publish(&self, head: u64) {
+        self.head.set(head);
         self.control.head.store(head, Release);
     }
 
@@ -138,6 +141,11 @@ impl<'a> Producer<'a> {
     pub fn leave(&self, [function, tick]: [u64; 2]) {
         self.control.in_flight.store(function, Release);
         self.control.in_flight_since.store(tick, Release);
+    }
+
+    /// Whether the thread has entered a call and not left it.
+    pub fn is_in_a_call(&self) -> bool {
+        self.control.in_flight.load(Relaxed) != 0
     }
 
     pub fn set_tid(&self, tid: u32) {

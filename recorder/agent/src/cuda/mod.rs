@@ -34,6 +34,7 @@ fn is_skipped() -> bool {
 /// that the program runs on.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> i32 {
+    crate::unrecorded::note_cuda_injection();
     guard(|| {
         if !is_skipped()
             && let Err(cause) = tracer::start()

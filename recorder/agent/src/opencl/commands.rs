@@ -3,10 +3,11 @@
 
 use gprec_ring::{Flags, Launch, Work, WorkKind};
 
+use super::backlog::Pending;
 use super::call::Call;
-use super::pending::{self, Pending, Wait};
+use super::pending::{self, Wait};
 use super::queues::Queue;
-use super::{driver, kernels, memory};
+use super::{driver, kernels, memory, waits};
 use crate::thread::Thread;
 use crate::{allocations, guard, harvester};
 
@@ -107,8 +108,10 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
             );
             harvester::watch();
         }
+        waits::note_wait_list(call, position - 2, handle);
         if blocks {
             pending::harvest_after(queue, Wait::Events(&[event], call.record.end), thread);
+            pending::harvest_dependencies(thread);
         }
     });
 }

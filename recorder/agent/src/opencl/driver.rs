@@ -85,26 +85,46 @@ pub(super) unsafe fn status_of(function: Id, arguments: &[usize]) -> i32 {
 // the program's own use of it.
 
 impl Property {
+    /// Reads the property into `value`, and its size in bytes into `size`.
+    ///
+    /// # Safety
+    /// For a program's binaries the driver writes through the addresses in `value`, so each must
+    /// then be 0 or have room for its binary.
     #[inline]
-    pub(super) fn read(self, handle: usize, bytes: usize, value: usize, size: usize) -> Option<()> {
-        // SAFETY: every query has this signature, and our callers give `bytes` of room.
-        let ask = || unsafe { status_of(self.0, &[handle, self.1 as usize, bytes, value, size]) };
+    pub(super) unsafe fn read<T: Plain>(
+        self,
+        handle: usize,
+        value: &mut [T],
+        size: Option<&mut usize>,
+    ) -> Option<()> {
+        let room = size_of_val(value);
+        let value = if room == 0 {
+            0
+        } else {
+            value.as_mut_ptr() as usize
+        };
+        let size = size.map_or(0, |size| std::ptr::from_mut(size) as usize);
+        // SAFETY: every query has this signature, and `value` has that much room.
+        let ask = || unsafe { status_of(self.0, &[handle, self.1 as usize, room, value, size]) };
         (handle != 0 && ask() == 0).then_some(())
     }
 
     #[inline]
     pub(super) fn of<T: Plain>(self, handle: usize) -> Option<T> {
         let mut value = T::default();
-        self.read(handle, size_of::<T>(), &raw mut value as usize, 0)?;
+        // SAFETY: the value holds no address.
+        unsafe { self.read(handle, std::slice::from_mut(&mut value), None) }?;
         Some(value)
     }
 
     pub(super) fn list_of<T: Plain>(self, handle: usize) -> Option<Vec<T>> {
         let mut bytes = 0_usize;
-        self.read(handle, 0, 0, &raw mut bytes as usize)?;
+        // SAFETY: the value holds no address.
+        unsafe { self.read::<T>(handle, &mut [], Some(&mut bytes)) }?;
         let mut list = vec![T::default(); bytes.div_ceil(size_of::<T>())];
         if bytes != 0 {
-            self.read(handle, bytes, list.as_mut_ptr() as usize, 0)?;
+            // SAFETY: the value holds no address.
+            unsafe { self.read(handle, &mut list, None) }?;
         }
         Some(list)
     }

@@ -7,6 +7,7 @@
 //! words and need no declarations. A hook reads through a pointer only once the driver has
 //! accepted it, or where the driver would read it too.
 
+mod backlog;
 mod blocks;
 mod call;
 mod commands;
@@ -25,10 +26,11 @@ mod results;
 mod stalls;
 mod table;
 mod thunks;
+mod waits;
 
 use gprec_ring::{Api, ApiTable};
 
-pub(crate) use pending::{forget_commands, harvest_everything};
+pub(crate) use pending::{forget_commands, harvest};
 pub(crate) use preload::{exports, substitute};
 pub(crate) use table::COUNT as FUNCTION_COUNT;
 

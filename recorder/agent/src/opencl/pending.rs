@@ -1,44 +1,45 @@
 //! The events of commands that have not been seen to end, and the harvest of their times.
 //!
-//! A launch only drops its event into a lock-free inbox. Whoever harvests next sorts the inbox by
-//! queue, reads the finished events and releases them: the program's thread after a wait, when
-//! the device is idle anyway, or the background thread. An event holds its queue and context
-//! alive, so we also harvest before the program releases or counts those.
+//! A launch only drops its event into a lock-free inbox. Whoever harvests next sorts the inbox into
+//! a [`Backlog`] for each queue, reads the finished events and releases them. That is either a
+//! thread of the program after a wait, when the device is idle anyway, or the harvester thread.
+//!
+//! On the program's threads, a harvest costs time for each command that has ended, and a bounded
+//! amount beyond that, however many commands and queues are still busy.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 use std::ptr;
-use std::sync::atomic::AtomicPtr;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crossbeam_queue::ArrayQueue;
 use gprec_ring::{Completion, Ending, Level};
-use rustc_hash::FxHashMap;
 
-use super::call::Call;
+use super::backlog::{Backlog, Pending, Search};
 use super::queues::Queue;
 use super::{blocks, driver};
-use crate::harvester::lock_briefly;
+use crate::harvester::{Pass, lock_briefly};
 use crate::overhead::as_overhead;
 use crate::thread::Thread;
 
 const INBOX_ENTRIES: usize = 1024;
 
-/// After a wait for events, how many unfinished commands of an out-of-order queue to look past.
-/// Looking at them all would make a wait for each in turn quadratic.
-const LOOK_AHEAD: usize = 16;
+/// A thread of the program that harvests queues which it has not named stops after this many have
+/// proved to be busy.
+const BUSY_QUEUES_PER_SWEEP: usize = 16;
 
-/// Queues share lanes by their id, so that memory does not grow with the number of queues.
-static LANES: [AtomicPtr<Lane>; 64] = [const { AtomicPtr::new(ptr::null_mut()) }; 64];
+/// A periodic pass asks about this many unfinished commands of each out-of-order queue.
+const UNFINISHED_PER_PASS: usize = 4096;
 
-#[derive(Clone, Copy)]
-pub(super) struct Pending {
-    /// We hold one reference to it.
-    pub(super) event: usize,
-    pub(super) command: u64,
-    /// The tick at which the enqueue call returned.
-    pub(super) launched: u64,
-}
+/// A wait for more events than this is not searched for each command that has ended.
+const MAX_EVENTS_SEARCHED: usize = 16;
+
+/// Queues share shards by their id, so that memory does not grow with the number of queues.
+static SHARDS: [AtomicPtr<Shard>; 64] = [const { AtomicPtr::new(ptr::null_mut()) }; 64];
+
+/// A bit for each shard with unfinished commands that a command of another queue waits for.
+static DEPENDED_ON: AtomicU64 = AtomicU64::new(0);
 
 /// What the program has just learnt of a queue's commands.
 #[derive(Clone, Copy)]
@@ -50,120 +51,144 @@ pub(super) enum Wait<'a> {
     Events(&'a [usize], u64),
 }
 
-impl Wait<'_> {
+impl<'a> Wait<'a> {
     /// The tick by which the command had ended, if this wait says so.
     fn saw(self, pending: &Pending) -> Option<u64> {
         match self {
             Self::Nothing => None,
             Self::Finish(start, end) => (pending.launched <= start).then_some(end),
-            Self::Events(events, end) => {
-                (events.len() <= LOOK_AHEAD && events.contains(&pending.event)).then_some(end)
-            }
+            Self::Events(events, end) => (events.len() <= MAX_EVENTS_SEARCHED
+                && events.contains(&pending.event))
+            .then_some(end),
+        }
+    }
+
+    fn search(self) -> Search<'a> {
+        match self {
+            Self::Events(events, _) => Search::Around(events),
+            Self::Nothing | Self::Finish(..) => Search::Around(&[]),
         }
     }
 }
 
-struct Lane {
+/// The backlog of each queue, by the queue's id.
+type Backlogs = BTreeMap<u32, Backlog>;
+
+struct Shard {
     inbox: ArrayQueue<(Queue, Pending)>,
     /// What a full inbox held. No driver is called under this lock.
     overflow: Mutex<Vec<(Queue, Pending)>>,
-    /// By queue id, oldest first. Whoever holds this lock is the lane's harvester.
-    sorted: Mutex<FxHashMap<u32, (Queue, VecDeque<Pending>)>>,
+    /// Whoever holds this lock is the shard's harvester.
+    backlogs: Mutex<Backlogs>,
 }
 
-fn existing(slot: &AtomicPtr<Lane>) -> Option<&'static Lane> {
-    // SAFETY: the pointer is null or a lane that `new_lane` leaked.
-    unsafe { slot.load(Acquire).as_ref() }
+fn shard_index(queue: Queue) -> usize {
+    queue.id() as usize % SHARDS.len()
 }
 
-fn slot_of(queue: Queue) -> &'static AtomicPtr<Lane> {
-    &LANES[queue.id() as usize % LANES.len()]
+fn existing_shard(index: usize) -> Option<&'static Shard> {
+    // SAFETY: the pointer is null or a shard that `new_shard` leaked.
+    unsafe { SHARDS[index].load(Acquire).as_ref() }
+}
+
+fn existing_shards() -> impl Iterator<Item = &'static Shard> {
+    (0..SHARDS.len()).filter_map(existing_shard)
 }
 
 #[cold]
-fn new_lane(slot: &AtomicPtr<Lane>) -> &'static Lane {
-    let lane = Box::leak(Box::new(Lane {
+fn new_shard(index: usize) -> &'static Shard {
+    let shard = Box::leak(Box::new(Shard {
         inbox: ArrayQueue::new(INBOX_ENTRIES),
         overflow: Mutex::default(),
-        sorted: Mutex::default(),
+        backlogs: Mutex::default(),
     }));
-    let _ = slot.compare_exchange(ptr::null_mut(), lane, AcqRel, Acquire);
-    existing(slot).unwrap_or(lane)
+    let _ = SHARDS[index].compare_exchange(ptr::null_mut(), shard, AcqRel, Acquire);
+    existing_shard(index).unwrap_or(shard)
 }
 
 #[inline]
 pub(super) fn add(queue: Queue, pending: Pending) {
-    let lane = existing(slot_of(queue)).unwrap_or_else(|| new_lane(slot_of(queue)));
-    if let Err(entry) = lane.inbox.push((queue, pending)) {
-        lane.gather().push(entry);
+    let index = shard_index(queue);
+    let shard = existing_shard(index).unwrap_or_else(|| new_shard(index));
+    if let Err(entry) = shard.inbox.push((queue, pending)) {
+        shard.empty_inbox().push(entry);
     }
 }
 
-impl Lane {
+impl Shard {
     /// Moves the inbox to the overflow list.
-    fn gather(&self) -> MutexGuard<'_, Vec<(Queue, Pending)>> {
+    fn empty_inbox(&self) -> MutexGuard<'_, Vec<(Queue, Pending)>> {
         let mut overflow = self.overflow.lock().unwrap_or_else(PoisonError::into_inner);
         overflow.extend(std::iter::from_fn(|| self.inbox.pop()).take(INBOX_ENTRIES));
         overflow
     }
 
-    /// Harvests one queue, or all. Returns whether any of their commands are left.
-    fn harvest(&self, only: Option<Queue>, wait: Wait, thread: &Thread) -> bool {
+    fn sort_inbox(&self, backlogs: &mut Backlogs) {
+        for (queue, pending) in self.empty_inbox().drain(..) {
+            let new = || Backlog::new(queue.in_order());
+            backlogs.entry(queue.id()).or_insert_with(new).push(pending);
+        }
+    }
+
+    /// Runs `work` on the backlogs, brought up to date. `None` if they cannot be had.
+    fn with_backlogs<T>(
+        &self,
+        thread: &Thread,
+        work: impl FnOnce(&mut Backlogs) -> T,
+    ) -> Option<T> {
         // Releasing an event can run a callback of the program's, which can bring us here again.
         if thread.harvesting.replace(true) {
-            return true;
+            return None;
         }
-        let left = lock_briefly(&self.sorted).is_none_or(|mut sorted| {
-            for (queue, pending) in self.gather().drain(..) {
-                sorted
-                    .entry(queue.id())
-                    .or_insert((queue, VecDeque::new()))
-                    .1
-                    .push_back(pending);
-            }
-            match only {
-                Some(queue) => sorted.get_mut(&queue.id()).is_some_and(|(_, commands)| {
-                    harvest_commands(commands, queue, wait, thread);
-                    !commands.is_empty()
-                }),
-                None => {
-                    sorted.retain(|_, (queue, commands)| {
-                        harvest_commands(commands, *queue, wait, thread);
-                        !commands.is_empty()
-                    });
-                    !sorted.is_empty()
-                }
-            }
+        let done = lock_briefly(&self.backlogs).map(|mut backlogs| {
+            self.sort_inbox(&mut backlogs);
+            work(&mut backlogs)
         });
         thread.harvesting.set(false);
-        left
+        done
     }
 }
 
-fn harvest_commands(commands: &mut VecDeque<Pending>, queue: Queue, wait: Wait, thread: &Thread) {
-    let look_ahead = match wait {
-        _ if queue.in_order() => 0,
-        Wait::Events(..) => LOOK_AHEAD,
-        _ => usize::MAX,
-    };
-    let mut unfinished = Vec::new();
-    while let Some(&pending) = commands.front() {
-        match completion(&pending, wait, thread) {
-            Some(completion) => {
-                if thread.records(Level::Paused) {
-                    thread.push(completion.words());
-                }
-                driver::release_event(pending.event);
-            }
-            None if unfinished.len() == look_ahead => break,
-            None => unfinished.push(pending),
-        }
-        commands.pop_front();
+/// Harvests the first queue whose id is `first` or above, and forgets it if nothing is left.
+/// Returns its id and whether it is still busy.
+fn harvest_next(
+    backlogs: &mut Backlogs,
+    first: u32,
+    search: Search,
+    thread: &Thread,
+) -> Option<(u32, bool)> {
+    let (&id, backlog) = backlogs.range_mut(first..).next()?;
+    backlog.harvest(search, |pending| collect(pending, Wait::Nothing, thread));
+    let is_busy = !backlog.is_empty();
+    if !is_busy {
+        backlogs.remove(&id);
     }
-    unfinished
-        .into_iter()
-        .rev()
-        .for_each(|pending| commands.push_front(pending));
+    Some((id, is_busy))
+}
+
+/// Harvests a shard's queues in turn, and counts each that is still busy against `allowance`.
+fn sweep(backlogs: &mut Backlogs, allowance: &mut usize, thread: &Thread) {
+    let mut first = Some(0);
+    while *allowance > 0
+        && let Some((id, is_busy)) =
+            first.and_then(|first| harvest_next(backlogs, first, Search::Around(&[]), thread))
+    {
+        *allowance -= usize::from(is_busy);
+        first = id.checked_add(1);
+    }
+}
+
+/// Records the end of a command and releases its event. Returns false if it has not ended.
+#[inline]
+fn collect(pending: &Pending, wait: Wait, thread: &Thread) -> bool {
+    let Some(completion) = completion(pending, wait, thread) else {
+        return false;
+    };
+    if thread.records(Level::Paused) {
+        thread.push(completion.words());
+    }
+    driver::release_event(pending.event);
+    true
 }
 
 /// `None` while the command has not ended.
@@ -194,84 +219,96 @@ fn completion(pending: &Pending, wait: Wait, thread: &Thread) -> Option<Completi
     })
 }
 
-/// Harvests on a thread of the program's, whose time that takes.
+/// Harvests one queue on a thread of the program's. Returns whether any of its commands are left.
 pub(super) fn harvest_after(queue: Queue, wait: Wait, thread: &Thread) -> bool {
+    let harvest = |backlogs: &mut Backlogs| {
+        backlogs.get_mut(&queue.id()).is_some_and(|backlog| {
+            backlog.harvest(wait.search(), |pending| collect(pending, wait, thread));
+            !backlog.is_empty()
+        })
+    };
     as_overhead(thread, || {
         super::counters::harvest(thread);
-        existing(slot_of(queue)).is_some_and(|lane| lane.harvest(Some(queue), wait, thread))
+        existing_shard(shard_index(queue))
+            .is_some_and(|shard| shard.with_backlogs(thread, harvest).unwrap_or(true))
     })
 }
 
-fn harvest_handle(handle: usize, wait: Wait) -> bool {
-    let found = Queue::find(handle).zip(Thread::current());
-    found.is_some_and(|(queue, thread)| harvest_after(queue, wait, thread))
+/// Notes that a command of another queue waits for one of this queue.
+pub(super) fn mark_depended_on(queue: Queue) {
+    DEPENDED_ON.fetch_or(1 << shard_index(queue), SeqCst);
 }
 
-pub(super) fn harvest_queue(handle: usize) -> bool {
-    harvest_handle(handle, Wait::Nothing)
+/// Call after a wait. What the program has waited for may itself have waited for commands of other
+/// queues, and the program now knows that those have ended too.
+#[inline]
+pub(super) fn harvest_dependencies(thread: &Thread) {
+    let marked = DEPENDED_ON.load(SeqCst);
+    if marked != 0 {
+        as_overhead(thread, || harvest_marked_shards(marked, thread));
+    }
 }
 
-pub(crate) fn harvest_everything() {
-    for lane in LANES.iter().filter_map(existing) {
-        if let Some(thread) = Thread::current() {
-            super::counters::harvest(thread);
-            lane.harvest(None, Wait::Nothing, thread);
+fn harvest_marked_shards(marked: u64, thread: &Thread) {
+    for index in (0..SHARDS.len()).filter(|index| marked & 1 << index != 0) {
+        let Some(shard) = existing_shard(index) else {
+            continue;
+        };
+        shard.with_backlogs(thread, |backlogs| {
+            // Each shard has its own allowance, so that busy queues in one hide nothing in the next.
+            let mut allowance = (BUSY_QUEUES_PER_SWEEP / marked.count_ones() as usize).max(1);
+            sweep(backlogs, &mut allowance, thread);
+            if backlogs.is_empty() {
+                DEPENDED_ON.fetch_and(!(1 << index), SeqCst);
+                // A command reaches the inbox before anything can depend on it, so this sees every
+                // command whose mark has just been erased.
+                shard.sort_inbox(backlogs);
+                if !backlogs.is_empty() {
+                    DEPENDED_ON.fetch_or(1 << index, SeqCst);
+                }
+            }
+        });
+    }
+}
+
+/// Harvests all queues on a thread of the program's, unless many of them are still busy.
+pub(super) fn harvest_idle_queues(thread: &Thread) {
+    as_overhead(thread, || {
+        super::counters::harvest(thread);
+        let mut allowance = BUSY_QUEUES_PER_SWEEP;
+        for shard in existing_shards() {
+            if allowance > 0 {
+                shard.with_backlogs(thread, |backlogs| sweep(backlogs, &mut allowance, thread));
+            }
+        }
+    });
+}
+
+/// Harvests every queue. It takes the lock anew for each, so that it holds up no wait for long.
+pub(crate) fn harvest(pass: Pass) {
+    let search = match pass {
+        Pass::Periodic => Search::Onward(UNFINISHED_PER_PASS),
+        Pass::Last => Search::All,
+    };
+    let Some(thread) = existing_shards().next().and_then(|_| Thread::current()) else {
+        return;
+    };
+    super::counters::harvest(thread);
+    for shard in existing_shards() {
+        let mut next = Some(0);
+        while let Some(first) = next {
+            let harvest = |backlogs: &mut Backlogs| harvest_next(backlogs, first, search, thread);
+            let harvested = shard.with_backlogs(thread, harvest).flatten();
+            next = harvested.and_then(|(id, _)| id.checked_add(1));
         }
     }
 }
 
-/// For a forked child, in which another thread may have held a lane's lock.
+/// For a forked child, in which another thread may have held a shard's lock.
 pub(crate) fn forget_commands() {
     blocks::forget_readbacks();
-    LANES
-        .iter()
-        .for_each(|slot| slot.store(ptr::null_mut(), Relaxed));
-}
-
-pub(super) fn after_finish(call: &mut Call) {
-    harvest_handle(
-        call.arguments[0],
-        Wait::Finish(call.record.start, call.record.end),
-    );
-}
-
-pub(super) fn after_wait(call: &mut Call) {
-    // SAFETY: the driver has read the list.
-    let events = unsafe { call.array::<usize>(1, call.int(0) as usize) };
-    // A wait that is not recorded has no times.
-    let wait = call
-        .thread
-        .map_or(Wait::Nothing, |_| Wait::Events(events, call.record.end));
-    let mut previous = 0;
-    for queue in events
-        .iter()
-        .filter_map(|&event| driver::EVENT_QUEUE.of(event))
-    {
-        if std::mem::replace(&mut previous, queue) != queue {
-            harvest_handle(queue, wait);
-        }
-    }
-}
-
-/// A release implies a flush, which some drivers do only when the last reference goes.
-pub(super) fn before_queue_release(call: &mut Call) {
-    if harvest_queue(call.arguments[0]) {
-        driver::flush(call.arguments[0]);
-    }
-}
-
-pub(super) fn before_context_release(_: &mut Call) {
-    harvest_everything();
-}
-
-pub(super) fn before_context_query(call: &mut Call) {
-    if call.int(1) == driver::CONTEXT_REFERENCES.1 {
-        harvest_everything();
-    }
-}
-
-pub(super) fn before_event_query(call: &mut Call) {
-    if call.int(1) == driver::EVENT_REFERENCES.1 {
-        driver::EVENT_QUEUE.of(call.arguments[0]).map(harvest_queue);
+    DEPENDED_ON.store(0, Relaxed);
+    for shard in &SHARDS {
+        shard.store(ptr::null_mut(), Relaxed);
     }
 }

@@ -9,7 +9,7 @@ use gprec_ring::Note;
 
 use super::call::{Call, answer_query};
 use super::results::PROFILING_INFO_NOT_AVAILABLE;
-use super::{devices, driver, pending};
+use super::{devices, driver, waits};
 use crate::api::is_session_open;
 use crate::cold::Cold;
 use crate::guard::guard;
@@ -174,7 +174,7 @@ pub(super) fn query(call: &mut Call) {
     let [queue, _, room, value, size, ..] = call.arguments;
     let property = call.int(1);
     if property == driver::QUEUE_REFERENCES.1 {
-        guard(|| pending::harvest_queue(queue));
+        guard(|| waits::release_finished_events(queue));
     }
     if property == driver::QUEUE_PROPERTY_LIST.1
         && is_hidden(queue)

@@ -72,11 +72,7 @@ fn first_of(program: usize, sizes: Property, data: Property) -> Option<Vec<u8>> 
         .iter_mut()
         .map(|it| it.as_mut_ptr() as usize)
         .collect();
-    data.read(
-        program,
-        size_of_val(&addresses[..]),
-        addresses.as_mut_ptr() as usize,
-        0,
-    )?;
+    // SAFETY: each buffer has the size that the driver has asked for.
+    unsafe { data.read(program, &mut addresses, None) }?;
     Some(buffers.swap_remove(0))
 }

@@ -16,7 +16,7 @@ use super::commands::Action::{
 use super::commands::Size::{Bytes, Objects, Pixels, Region, Unknown};
 use super::function::Hook::{After, Around, Before, Enqueue, MayBlock};
 use super::function::functions;
-use super::{devices, kernels, memory, objects, pending, queues, thunks};
+use super::{devices, kernels, memory, objects, queues, thunks, waits};
 
 functions! {
     core {
@@ -27,11 +27,11 @@ functions! {
           4 clCreateContext(6, Platform) -> Handle, All, After(objects::context_created);
           5 clCreateContextFromType(5, Platform) -> Handle, All, After(objects::context_created);
           6 clRetainContext(1, Context) -> Status, All;
-          7 clReleaseContext(1, Context) -> Status, All, Before(pending::before_context_release);
-          8 clGetContextInfo(5, Context) -> Status, All, Before(pending::before_context_query);
+          7 clReleaseContext(1, Context) -> Status, All, Before(waits::before_context_release);
+          8 clGetContextInfo(5, Context) -> Status, All, Before(waits::before_context_query);
           9 clCreateCommandQueue(4, Context) -> Handle, All, Around(queues::create);
          10 clRetainCommandQueue(1, Queue) -> Status, All;
-         11 clReleaseCommandQueue(1, Queue) -> Status, All, Before(pending::before_queue_release);
+         11 clReleaseCommandQueue(1, Queue) -> Status, All, Before(waits::before_queue_release);
          12 clGetCommandQueueInfo(5, Queue) -> Status, All, Around(queues::query);
          13 clSetCommandQueueProperty(4, Queue) -> Status, All, Around(queues::set_property);
          14 clCreateBuffer(5, Context) -> Handle, Work;
@@ -61,13 +61,13 @@ functions! {
          38 clSetKernelArg(4, Kernel) -> Status, All;
          39 clGetKernelInfo(5, Kernel) -> Status, All;
          40 clGetKernelWorkGroupInfo(6, Kernel) -> Status, All;
-         41 clWaitForEvents(2, Events) -> Status, Work, After(pending::after_wait);
-         42 clGetEventInfo(5, Event) -> Status, All, Before(pending::before_event_query);
+         41 clWaitForEvents(2, Events) -> Status, Work, After(waits::after_wait);
+         42 clGetEventInfo(5, Event) -> Status, All, Around(waits::query_event);
          43 clRetainEvent(1, Event) -> Status, All;
          44 clReleaseEvent(1, Event) -> Status, All;
          45 clGetEventProfilingInfo(5, Event) -> Status, All, Around(queues::query_profiling);
          46 clFlush(1, Queue) -> Status, Work;
-         47 clFinish(1, Queue) -> Status, Work, After(pending::after_finish);
+         47 clFinish(1, Queue) -> Status, Work, After(waits::after_finish);
          48 clEnqueueReadBuffer(9, Queue) -> Status, Work, MayBlock(2, Moves(DeviceToHost, Bytes(4)));
          49 clEnqueueWriteBuffer(9, Queue) -> Status, Work, MayBlock(2, Moves(HostToDevice, Bytes(4)));
          50 clEnqueueCopyBuffer(9, Queue) -> Status, Work, Enqueue(Moves(DeviceToDevice, Bytes(5)));
@@ -83,7 +83,7 @@ functions! {
          60 clEnqueueTask(5, Queue) -> Status, Work, Enqueue(Task);
          61 clEnqueueNativeKernel(10, Queue) -> Status, Work, Enqueue(Moves(WorkKind::Kernel, Unknown));
          62 clEnqueueMarker(2, Queue) -> Status, Work;
-         63 clEnqueueWaitForEvents(3, Queue) -> Status, Work;
+         63 clEnqueueWaitForEvents(3, Queue) -> Status, Work, After(waits::after_marker);
          64 clEnqueueBarrier(1, Queue) -> Status, Work;
          65 clGetExtensionFunctionAddress(1, Platform) -> Nothing, All, After(thunks::wrap_extension);
          66 clCreateFromGLBuffer(4, Context) -> Handle, All;
@@ -119,8 +119,8 @@ functions! {
         102 clEnqueueFillBuffer(9, Queue) -> Status, Work, Enqueue(Moves(Fill, Bytes(5)));
         103 clEnqueueFillImage(8, Queue) -> Status, Work, Enqueue(Moves(Fill, Pixels(1, 4)));
         104 clEnqueueMigrateMemObjects(7, Queue) -> Status, Work, Enqueue(Moves(OtherTransfer, Objects(1, 2)));
-        105 clEnqueueMarkerWithWaitList(4, Queue) -> Status, Work;
-        106 clEnqueueBarrierWithWaitList(4, Queue) -> Status, Work;
+        105 clEnqueueMarkerWithWaitList(4, Queue) -> Status, Work, After(waits::after_marker);
+        106 clEnqueueBarrierWithWaitList(4, Queue) -> Status, Work, After(waits::after_marker);
         107 clGetExtensionFunctionAddressForPlatform(2, Platform) -> Nothing, All, After(thunks::wrap_extension);
         108 clCreateFromGLTexture(6, Context) -> Handle, All;
         119 clCreateFromEGLImageKHR(6, Context) -> Handle, All;

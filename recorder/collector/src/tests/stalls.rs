@@ -7,10 +7,10 @@ use super::*;
 
 fn recorded(notes: Vec<StallNote>) -> (Trace, Status) {
     record(|region, drain| {
-        let mut producer = region.producer(0);
+        let producer = region.producer(0);
         for note in notes {
             for piece in note_pieces(&Note::Stalls(note), producer.capacity() / 4) {
-                push(&mut producer, &piece);
+                push(&producer, &piece);
                 drain();
             }
         }

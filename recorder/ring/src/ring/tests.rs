@@ -14,7 +14,7 @@ mod plain {
     #[test]
     fn records_come_out_in_order_across_many_wraps() {
         let (control, words) = new_ring(16);
-        let (mut producer, consumer) = (
+        let (producer, consumer) = (
             Producer::new(&control, &words),
             Consumer::new(&control, &words),
         );
@@ -83,7 +83,7 @@ mod every_interleaving {
             let ring = Arc::new(new_ring(4));
             let shared = ring.clone();
             let writer = thread::spawn(move || {
-                let mut producer = Producer::new(&shared.0, &shared.1);
+                let producer = Producer::new(&shared.0, &shared.1);
                 let mut pushed = vec![1, 2, 3];
                 assert!(producer.try_push_quickly([1, 2, 3]));
                 if producer.try_push_quickly([4, 5]) || producer.try_push(&[4, 5]) {
@@ -117,7 +117,7 @@ mod every_interleaving {
     fn a_call_is_in_the_ring_before_it_stops_being_in_flight() {
         loom::model(|| {
             let ring = Arc::new(new_ring(4));
-            let mut producer = Producer::new(&ring.0, &ring.1);
+            let producer = Producer::new(&ring.0, &ring.1);
             let outer = producer.enter(3, 100);
             let shared = ring.clone();
             let reader = thread::spawn(move || {

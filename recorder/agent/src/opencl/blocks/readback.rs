@@ -185,7 +185,7 @@ fn wait_for_room() -> Result<(), String> {
     static STALLED_AT: AtomicU64 = AtomicU64::new(u64::MAX);
     let (mut freed, mut since) = (FREED.load(Relaxed), Instant::now());
     while HELD_BYTES.load(Relaxed) > MAX_HELD_BYTES {
-        pending::harvest_everything();
+        pending::harvest(crate::harvester::Pass::Periodic);
         if FREED.load(Relaxed) != freed {
             (freed, since) = (FREED.load(Relaxed), Instant::now());
         } else if STALLED_AT.load(Relaxed) == freed || since.elapsed() > ROOM_PATIENCE {

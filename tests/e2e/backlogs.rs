@@ -1,0 +1,71 @@
+//! What the program knows to have ended is timed, and what has not ended costs little.
+
+use gprec_format::{Status, Trace};
+use gprec_tests::{C, Runtime, opencl_program};
+
+#[test]
+fn commands_that_were_waited_for_indirectly_survive_a_kill() {
+    for how in ["poll", "read", "markers", "buried"] {
+        let job = opencl_program(Runtime::Pocl, &format!("backlogs killed_after {how}"));
+        let run = job.start().finish();
+        let timed = run.trace.report().kernel("bump").timed;
+        assert_eq!(timed, run.said("launches"), "{how}");
+    }
+}
+
+/// How often the agent asks about a command on the program's thread, in `backlogs releases`.
+fn status_queries(queues: usize, launches_each: usize) -> i64 {
+    let counter = C::library("drivers/opencl/status_counter.c", "libstatus.so").build();
+    // The first layer in the list is the nearest to the driver.
+    let script = r#"OPENCL_LAYERS=$COUNTER:$OPENCL_LAYERS exec "$@""#;
+    let job = gprec_tests::Job::shell(script)
+        .arg(
+            C::program("programs/opencl/backlogs.c")
+                .args(["-lOpenCL"])
+                .build(),
+        )
+        .args(["releases", &queues.to_string(), &launches_each.to_string()])
+        .env("COUNTER", counter);
+    job.on(Runtime::Pocl).start().finish().said("status_query")
+}
+
+#[test]
+fn a_release_costs_the_same_whatever_the_backlog() {
+    assert_eq!(status_queries(1, 100), status_queries(1, 2000));
+    assert_eq!(status_queries(50, 1), status_queries(500, 1));
+}
+
+#[test]
+fn only_the_last_status_lists_all_that_dead_processes_left() {
+    const CHILDREN: i64 = 200;
+    let job = opencl_program(
+        Runtime::Pocl,
+        &format!("backlogs killed_children {CHILDREN}"),
+    );
+    let mut running = job.start();
+    running.await_fact("ready");
+    let listed = |report: &gprec_tests::Report| -> i64 {
+        let commands = report.health.commands_in_flight.iter();
+        commands.filter_map(|commands| commands.count).sum()
+    };
+    running
+        .trace
+        .report_once(|report| listed(report) == CHILDREN);
+    running.send("end");
+    let run = running.finish();
+    let report = run.trace.report();
+    let named = report
+        .health
+        .commands_in_flight
+        .iter()
+        .filter_map(|commands| commands.pid);
+    assert_eq!(named.count() as i64, CHILDREN);
+
+    let trace = Trace::open(&run.trace.path).unwrap();
+    let statuses = (trace.frames().iter()).filter_map(|frame| trace.read::<Status>(frame).ok());
+    let repeated = statuses.filter(|status| !status.finished).map(|status| {
+        let commands = status.commands_in_flight.iter();
+        commands.filter(|commands| commands.written).count()
+    });
+    assert_eq!(repeated.max(), Some(32));
+}
