@@ -14,7 +14,7 @@ use rustix::fs::StatVfsMountFlags;
 
 const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgprec_agent.so"));
 const LAYER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgprec_layer.so"));
-const FILE_PREFIX: &str = "libgprec-agent-";
+pub(crate) const FILE_PREFIX: &str = "libgprec-agent-";
 
 /// The agent's path: in the user's cache, or else in the first temporary folder that can hold it.
 pub(crate) fn unpack() -> Result<PathBuf> {

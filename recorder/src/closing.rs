@@ -61,10 +61,7 @@ fn warn(status: &Status, commands_untimed: u64) {
         }
     }
     if status.records_dropped != 0 {
-        say!(
-            "warning: {} records were dropped; try --calls work",
-            status.records_dropped
-        );
+        say!("warning: {} records were dropped", status.records_dropped);
     }
     if commands_untimed != 0 {
         say!(

@@ -7,7 +7,12 @@ use gprec_format::Exit;
 use rustix::process::{self, Pid, WaitOptions};
 
 /// The start of the file name of each library through which a process can come to be recorded.
-const GPU_LIBRARIES: [&str; 3] = ["/libOpenCL", "/libcuda.so", "/libcudart.so"];
+const GPU_LIBRARIES: [&str; 4] = [
+    "/libOpenCL",
+    "/libze_loader",
+    "/libcuda.so",
+    "/libcudart.so",
+];
 
 pub(crate) fn adopt_orphans() {
     // Without it we only know less about children that outlive their parents.
@@ -52,16 +57,22 @@ pub(crate) fn has_ended_elsewhere(pid: u32) -> bool {
     }
 }
 
+/// Every process of the machine.
+pub(crate) fn all_pids() -> impl Iterator<Item = u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+/// Whether a process is a descendant of this one.
+pub(crate) fn is_ours(pid: u32) -> bool {
+    let parent = |&pid: &u32| Some(stat(pid)?.parent);
+    std::iter::successors(parent(&pid), parent).any(|ancestor| ancestor == std::process::id())
+}
+
 /// Every descendant that is still running, other than `except`.
 pub(crate) fn living(except: Option<u32>) -> Vec<u32> {
-    let names = fs::read_dir("/proc")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.file_name());
-    let pids = names.filter_map(|name| name.to_str()?.parse().ok());
     let mut children: HashMap<u32, Vec<u32>> = HashMap::new();
-    for (pid, stat) in pids.filter_map(|pid| Some((pid, stat(pid)?))) {
+    for (pid, stat) in all_pids().filter_map(|pid| Some((pid, stat(pid)?))) {
         if !stat.has_ended && Some(pid) != except {
             children.entry(stat.parent).or_default().push(pid);
         }
@@ -75,8 +86,23 @@ pub(crate) fn living(except: Option<u32>) -> Vec<u32> {
     found
 }
 
-pub(crate) fn has_a_gpu_library(pid: u32) -> bool {
+/// A process by its name and pid, for a message.
+pub(crate) fn describe(pid: u32) -> String {
+    let name = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
+    format!("{} (pid {pid})", String::from_utf8_lossy(&name).trim_end())
+}
+
+pub(crate) fn memory_map(pid: u32) -> String {
     let maps = fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
-    let maps = String::from_utf8_lossy(&maps);
-    GPU_LIBRARIES.iter().any(|library| maps.contains(library))
+    String::from_utf8_lossy(&maps).into_owned()
+}
+
+/// The name of a GPU library in a [`memory_map`].
+pub(crate) fn gpu_library(maps: &str) -> Option<&'static str> {
+    let found = GPU_LIBRARIES.iter().find(|library| maps.contains(*library));
+    found.map(|library| library.trim_start_matches('/'))
+}
+
+pub(crate) fn has_a_gpu_library(pid: u32) -> bool {
+    gpu_library(&memory_map(pid)).is_some()
 }

@@ -12,6 +12,7 @@ mod output;
 mod program;
 mod recording;
 mod signals;
+mod unattached;
 
 use std::process::ExitCode;
 

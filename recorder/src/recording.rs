@@ -13,6 +13,7 @@ use crate::cli::Options;
 use crate::output::{self, Output};
 use crate::program::Program;
 use crate::signals::Signals;
+use crate::unattached::Watch;
 use crate::{agent, closing, descendants, host, level_zero, say};
 
 /// If we are killed, no more than this is lost.
@@ -66,6 +67,7 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
         output: &output,
         listener,
         signals,
+        unattached: Watch::start(),
         pid,
         ended: None,
         was_recording: !options.paused && options.delay.is_none(),
@@ -78,6 +80,7 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
     };
     let mut collector = Collector::new(writer, run, timebase.calibrated(), windows);
     let exit = recording.collect(&mut collector);
+    recording.report_unrecorded(&mut collector);
     drop(recording);
 
     let has_windows = options.paused || options.delay.or(options.duration).is_some();
@@ -163,6 +166,7 @@ struct Recording<'a> {
     output: &'a Output,
     listener: Listener,
     signals: Signals,
+    unattached: Watch,
     pid: u32,
     /// How and when the program ended.
     ended: Option<(Exit, Instant)>,
@@ -291,6 +295,7 @@ impl Recording<'_> {
 
     fn accept(&mut self, collector: &mut Collector) {
         for attachment in self.listener.accept() {
+            self.unattached.attached(attachment.pid);
             match attachment.outcome {
                 Ok((hello, region)) => collector.attach(attachment.pid, hello, region),
                 Err(error) => {
@@ -317,6 +322,25 @@ impl Recording<'_> {
             .collect();
         gone.into_iter()
             .for_each(|pid| collector.process_ended(pid, None));
+    }
+
+    /// Names the descendants whose GPU work, past or future, the trace does not hold.
+    fn report_unrecorded(&self, collector: &mut Collector) {
+        for message in self.unattached.messages() {
+            collector.report("process-not-recorded", message, true);
+        }
+        let recorded: Vec<u32> = collector.pids().collect();
+        for pid in descendants::living(self.signals.witness_pid()) {
+            if !recorded.contains(&pid) && descendants::has_a_gpu_library(pid) {
+                let message = format!(
+                    "the program left {} running with a GPU library loaded, and what it does from \
+                     now on is not recorded; make the program wait for it, or put gprec before \
+                     its command",
+                    descendants::describe(pid)
+                );
+                collector.report("process-left-running", message, true);
+            }
+        }
     }
 
     /// Whether a descendant that has not attached may be about to.

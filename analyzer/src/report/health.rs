@@ -148,19 +148,23 @@ fn commands_in_flight(input: &Input, devices: &[DeviceSummary]) -> Vec<InFlight>
             origin: Some(Origin::new(input, status, it.process, it.tid, it.launch_ns)),
         }));
     }
-    let listed: BTreeSet<_> = commands.iter().map(|it| Arc::clone(&it.name)).collect();
-    let kernels = devices
-        .iter()
-        .flat_map(|it| it.figures(CommandKind::Kernel));
-    let others = kernels
-        .filter(|it| !listed.contains(&it.name))
-        .filter_map(|kernel| {
-            Some(InFlight {
-                name: Arc::clone(&kernel.name),
-                kind: Some(CommandKind::Kernel),
-                count: *kernel.untimed.get(&Outcome::Unfinished)?,
-                origin: None,
-            })
+    let mut unlisted: BTreeMap<&Arc<Name>, u128> = BTreeMap::new();
+    for kernel in (devices.iter()).flat_map(|device| device.figures(CommandKind::Kernel)) {
+        if let Some(count) = kernel.untimed.get(&Outcome::Unfinished) {
+            *unlisted.entry(&kernel.name).or_default() += count;
+        }
+    }
+    for listed in &commands {
+        if let Some(count) = unlisted.get_mut(&listed.name) {
+            *count = count.saturating_sub(listed.count);
+        }
+    }
+    let others =
+        (unlisted.into_iter().filter(|&(_, count)| count > 0)).map(|(name, count)| InFlight {
+            name: Arc::clone(name),
+            kind: Some(CommandKind::Kernel),
+            count,
+            origin: None,
         });
     commands.extend(others);
     commands

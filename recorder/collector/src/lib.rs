@@ -187,7 +187,7 @@ impl Collector {
     }
 
     fn status(&self) -> Status {
-        let mut status = self.sink.status();
+        let mut status = self.sink.status(false);
         for process in &self.processes {
             process.add_to(&mut status, false, &self.sink);
         }
@@ -202,7 +202,7 @@ impl Collector {
             process.abandon(&mut self.scratch, &mut self.sink);
         }
         counters::explain_absence(&mut self.sink);
-        let now = self.status();
+        let now = self.sink.status(true);
         let idle_ns = end_ns.map_or(0, |end_ns| now.time_ns.saturating_sub(end_ns));
         let status = Status {
             time_ns: now.time_ns - idle_ns,

@@ -1,13 +1,13 @@
 //! One recorded process: reads its rings, and hands each record to the log that it belongs in.
 
-use gprec_format::{self as format, CallInFlight, Exit, Status, Thread};
+use gprec_format::{self as format, CallInFlight, CallsKept, Exit, Status, Thread};
 use gprec_ring::{ActivityNote, Hello, Level, Note, Parser, Record, Region};
 
 use crate::calls::CallLog;
 use crate::commands::CommandLog;
 use crate::measurements::Measurements;
 use crate::ranges::RangeLog;
-use crate::sink::Sink;
+use crate::sink::{Sink, count_anomaly};
 use crate::stalls::StallLog;
 use crate::vocabulary::{Vocabulary, bounded};
 
@@ -170,8 +170,34 @@ impl Process {
         status.overhead_ns = status
             .overhead_ns
             .map(|sum| sum.saturating_add(overhead_ns));
-        status.records_dropped = status.records_dropped.saturating_add(self.region.dropped());
+        self.count_dropped(status, sink);
         commands.list_in_flight(&mut status.commands_in_flight, has_ended, vocabulary);
+    }
+
+    /// Adds the records that the process has dropped to a status, each with its cause.
+    fn count_dropped(&self, status: &mut Status, sink: &Sink) {
+        let format::Process { name, pid, .. } = &self.logs.entry;
+        let (without_ring, dropped) = (self.region.dropped_without_ring(), self.region.dropped());
+        status.records_dropped = status.records_dropped.saturating_add(dropped);
+        count_anomaly(status, "too-many-threads", without_ring, true, || {
+            format!(
+                "{name} (pid {pid}) had more than {} live threads that made GPU calls, and the \
+                 further ones are not recorded; make the calls from fewer threads, and lift any \
+                 `ulimit -f` or `ulimit -v`, which lower this limit",
+                self.region.geometry().rings()
+            )
+        });
+        let overflowed = dropped.saturating_sub(without_ring);
+        count_anomaly(status, "buffer-overflow", overflowed, true, || {
+            let fewer_calls = match sink.calls_kept() {
+                CallsKept::Default | CallsKept::All => ", or record fewer calls with --calls work",
+                CallsKept::Work | CallsKept::None => "",
+            };
+            format!(
+                "{name} (pid {pid}) made records faster than gprec could take them; leave gprec a \
+                 free core{fewer_calls}"
+            )
+        });
     }
 
     pub(crate) fn end(mut self, exit: Option<Exit>, words: &mut Vec<u64>, sink: &mut Sink) {

@@ -19,6 +19,10 @@ pub(crate) const CHUNK_ROWS: usize = 1 << 15;
 /// A chunk is written early once the names in it take this much.
 pub(crate) const CHUNK_NAME_BYTES: usize = 4 << 20;
 
+/// A status before the last lists this many of the calls, and of the commands, that ended processes
+/// left unfinished. The commands are all in the command chunks too.
+const MAX_REPEATED: usize = 32;
+
 const MAX_ANOMALY_KINDS: usize = 64;
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
 
@@ -169,32 +173,28 @@ impl Sink {
         id
     }
 
-    /// Counts an anomaly. The first of each kind gives the message.
     pub(crate) fn report(&mut self, kind: &str, loss: bool, message: impl FnOnce() -> String) {
-        let anomalies = &mut self.totals.anomalies;
-        let cut = |text: &str| text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned();
-        if let Some(known) = anomalies.iter_mut().find(|anomaly| anomaly.kind == kind) {
-            known.count += 1;
-            known.loss |= loss;
-        } else if anomalies.len() < MAX_ANOMALY_KINDS {
-            anomalies.push(Anomaly {
-                kind: cut(kind),
-                count: 1,
-                message: cut(&message()),
-                loss,
-            });
-        }
+        count_anomaly(&mut self.totals, kind, 1, loss, message);
     }
 
-    /// The status but for the processes that are running.
-    pub(crate) fn status(&self) -> Status {
-        let time_ns = self.timebase.now_ns();
-        let windows = self.windows.until(time_ns);
+    /// The status but for the processes that are running. Only the last one of a trace lists all
+    /// that ended processes left unfinished, or each would repeat a list that grows with the run.
+    pub(crate) fn status(&self, is_last: bool) -> Status {
+        let (time_ns, totals) = (self.timebase.now_ns(), &self.totals);
+        let listed = if is_last { usize::MAX } else { MAX_REPEATED };
         Status {
             time_ns,
             unix_ns: unix_ns(),
-            windows,
-            ..self.totals.clone()
+            windows: self.windows.until(time_ns),
+            calls_in_flight: totals
+                .calls_in_flight
+                .iter()
+                .take(listed)
+                .cloned()
+                .collect(),
+            commands_in_flight: (totals.commands_in_flight.iter().take(listed).cloned()).collect(),
+            anomalies: totals.anomalies.clone(),
+            ..*totals
         }
     }
 
@@ -203,5 +203,31 @@ impl Sink {
         self.write(&essentials);
         self.write(status);
         self.writer?.finish()
+    }
+}
+
+/// Counts occurrences of an anomaly in a status. The first of each kind gives the message.
+pub(crate) fn count_anomaly(
+    status: &mut Status,
+    kind: &str,
+    count: u64,
+    loss: bool,
+    message: impl FnOnce() -> String,
+) {
+    let anomalies = &mut status.anomalies;
+    let cut = |text: &str| text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)].to_owned();
+    if count == 0 {
+        return;
+    }
+    if let Some(known) = anomalies.iter_mut().find(|anomaly| anomaly.kind == kind) {
+        known.count = known.count.saturating_add(count);
+        known.loss |= loss;
+    } else if anomalies.len() < MAX_ANOMALY_KINDS {
+        anomalies.push(Anomaly {
+            kind: cut(kind),
+            count,
+            message: cut(&message()),
+            loss,
+        });
     }
 }
