@@ -28,10 +28,12 @@ pub use chunks::stalls::{
     StallReports,
 };
 pub use chunks::status::{Anomaly, CallInFlight, CommandsInFlight, Status, Window};
+pub use chunks::table::{Table, TableBuilder, TableColumn};
 pub use chunks::{Chunk, Kind, Picked};
 pub use error::{Damage, OpenError};
 pub use frame::Frame;
 pub use gprec_blockmap as blockmap;
+pub use gprec_tables as tables;
 pub use reader::Trace;
 pub use writer::Writer;
 
@@ -40,6 +42,9 @@ pub const VERSION: u32 = 1;
 
 /// The most rows in one chunk.
 pub const MAX_ROWS: usize = 1 << 16;
+
+/// The most columns in one [`Table`].
+pub const MAX_COLUMNS: usize = 64;
 
 /// The most bytes in one chunk, before and after compression.
 pub const MAX_CHUNK_BYTES: usize = 64 << 20;

@@ -175,7 +175,7 @@ impl Trace {
         kind: Kind,
         decode: impl FnOnce(&[u8]) -> Result<T, String>,
     ) -> Result<T, Damage> {
-        if frame.kind != kind {
+        if frame.kind.family() != kind {
             return Err(Damage::new(frame.span(), "the chunk is of another kind"));
         }
         self.unpack(frame, decode)

@@ -56,7 +56,7 @@ impl Writer {
         let packed = self.compress(&encoded.archive, encoded.rows)?;
         frame::check_limits(packed.len(), encoded.rows).map_err(invalid)?;
         let frame = Frame {
-            kind: C::KIND,
+            kind: chunk.own_kind().unwrap_or(C::KIND),
             start_ns: encoded.start_ns,
             end_ns: encoded.end_ns,
             rows: encoded.rows as u32,

@@ -1,7 +1,7 @@
 //! The kinds of chunk, a file each.
 //!
 //! rkyv has no schema evolution: a type that a released kind archives never changes, not even by
-//! a new variant. New data gets a new kind, which older readers skip.
+//! a new variant. New data goes into a [`table::Table`], which needs no new kind.
 
 pub(crate) mod blocks;
 pub(crate) mod calls;
@@ -12,6 +12,7 @@ pub(crate) mod module;
 pub(crate) mod ranges;
 pub(crate) mod stalls;
 pub(crate) mod status;
+pub(crate) mod table;
 
 use rkyv::api::high::{HighSerializer, HighValidator};
 use rkyv::bytecheck::CheckBytes;
@@ -35,7 +36,7 @@ macro_rules! kinds {
 
             /// `None` for a kind that a later release added.
             pub fn name(self) -> Option<&'static str> {
-                match self {
+                match self.family() {
                     $(Self::$constant => Some($name),)*
                     _ => None,
                 }
@@ -49,7 +50,7 @@ macro_rules! kinds {
         impl Trace {
             /// Decodes a chunk in full and discards it. Of an unknown kind, checks the bytes.
             pub fn verify(&self, frame: &Frame) -> Result<(), Damage> {
-                match frame.kind {
+                match frame.kind.family() {
                     $(Kind::$constant => self.read::<$chunk>(frame).map(drop),)*
                     _ => self.unpack(frame, |_| Ok(())),
                 }
@@ -72,6 +73,7 @@ kinds! {
     PC_SAMPLES = 10, "pc samples", stalls::PcSamples;
     COUNTERS = 11, "counters", counters::CounterSamples;
     RANGES = 12, "ranges", ranges::Ranges;
+    TABLE = 0x4000_0000, "table", table::Table;
 }
 
 /// What one chunk holds, decoded.
@@ -92,7 +94,7 @@ pub(crate) use codec::{Codec, Encoded};
 /// Keeps `Codec` out of the public interface, and so seals `Chunk`.
 #[allow(unreachable_pub)]
 mod codec {
-    use super::{AlignedVec, Frame};
+    use super::{AlignedVec, Frame, Kind};
 
     /// An archive, with what its frame says of it.
     pub struct Encoded {
@@ -104,6 +106,11 @@ mod codec {
 
     /// Both directions refuse what breaks a limit, so whatever is written can be read.
     pub trait Codec: Sized {
+        /// The kind of this chunk's frame, where that depends on what the chunk holds.
+        fn own_kind(&self) -> Option<Kind> {
+            None
+        }
+
         fn encode(&self) -> Result<Encoded, String>;
         fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String>;
     }

@@ -17,6 +17,7 @@ fn with_names_of(bytes: usize) -> Vec<AnyChunk> {
             AnyChunk::Status(status) => &mut status.calls_in_flight[0].name,
             AnyChunk::Calls(calls) => &mut calls.functions[0].name,
             AnyChunk::Commands(commands) => &mut commands.operations[0].name,
+            AnyChunk::Table(table) => &mut table.name,
         } = name.clone();
     }
     chunks

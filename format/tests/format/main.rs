@@ -11,6 +11,7 @@ mod ranges;
 mod round_trip;
 mod samples;
 mod stalls;
+mod tables;
 
 use gprec_format::{Damage, Frame, Kind, Trace};
 use samples::AnyChunk;

@@ -11,6 +11,7 @@ pub(crate) enum AnyChunk {
     Status(Status),
     Calls(Calls),
     Commands(Commands),
+    Table(Table),
 }
 
 impl AnyChunk {
@@ -21,6 +22,7 @@ impl AnyChunk {
             Kind::STATUS => Self::Status(trace.read(frame)?),
             Kind::CALLS => Self::Calls(trace.read(frame)?),
             Kind::COMMANDS => Self::Commands(trace.read(frame)?),
+            kind if kind.is_table() => Self::Table(trace.read(frame)?),
             _ => return trace.verify(frame).map(|()| None),
         }))
     }
@@ -52,6 +54,11 @@ impl AnyChunk {
                     && row.launch_ns <= row.start_ns
                     && ends_in_range(row.start_ns, row.duration_ns)
             })),
+            Self::Table(table) => {
+                for column in &table.columns {
+                    (0..table.rows).for_each(|row| drop(table.cell(column, row)));
+                }
+            }
         }
     }
 
@@ -61,6 +68,7 @@ impl AnyChunk {
             Self::Status(chunk) => writer.write(chunk),
             Self::Calls(chunk) => writer.write(chunk),
             Self::Commands(chunk) => writer.write(chunk),
+            Self::Table(chunk) => writer.write(chunk),
         }
     }
 }
@@ -257,6 +265,29 @@ impl Sampler {
             process: ProcessId(self.u32()),
             functions,
         }
+    }
+
+    /// A table with a column of each type, and one that rises.
+    pub(crate) fn table(&mut self, rows: usize) -> Table {
+        use tables::{Cell, ColumnType};
+        let names = ["a", "b", "c", "d", "e", "f", "g", "h"];
+        let mut columns: Vec<_> = names.into_iter().zip(ColumnType::ALL).collect();
+        columns.push(("rising", ColumnType::Integer));
+        let process = self.maybe(|s| ProcessId(s.u32()));
+        let mut builder = TableBuilder::new("samples", process, &columns);
+        for row in 0..rows.max(1) {
+            let cells = ColumnType::ALL.map(|column_type| match column_type {
+                _ if self.0.u32(..5) == 0 => Cell::Null,
+                ColumnType::Integer | ColumnType::Id => Cell::Bits(self.u64()),
+                ColumnType::Float => Cell::Bits(self.pick(FACTORS).to_bits()),
+                ColumnType::Boolean => Cell::Bits(self.0.bool().into()),
+                ColumnType::Text => Cell::Text(self.name().into()),
+                ColumnType::Time | ColumnType::Duration => Cell::Bits(self.time()),
+                ColumnType::Device => Cell::Bits(self.u32().into()),
+            });
+            builder.push(cells.into_iter().chain([Cell::Bits(row as u64 * 3)]));
+        }
+        builder.take().unwrap()
     }
 
     fn operation(&mut self) -> Operation {

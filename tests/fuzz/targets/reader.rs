@@ -95,6 +95,14 @@ fn with_checksums(mut file: Vec<u8>) -> Vec<u8> {
     file
 }
 
+/// The byte stands for a table from 128 on.
+fn kind_of(byte: u8) -> u32 {
+    match byte {
+        128.. => Kind::of_table("samples").0,
+        _ => byte.into(),
+    }
+}
+
 /// Takes a byte each for kind and rows, the frame's two times, and then the archive.
 fn around_archive(input: &[u8]) -> Option<Vec<u8>> {
     let (&[kind, rows], input) = input.split_first_chunk()?;
@@ -104,7 +112,7 @@ fn around_archive(input: &[u8]) -> Option<Vec<u8>> {
         rows: rows.into(),
         start_ns: u64::from_le_bytes(*start_ns),
         end_ns: u64::from_le_bytes(*end_ns),
-        ..Forged::new(kind.into(), archive)
+        ..Forged::new(kind_of(kind), archive)
     };
     Some(if chunk.kind == Kind::INDEX.0 {
         forge::closed_by(&[], &chunk)
@@ -116,9 +124,11 @@ fn around_archive(input: &[u8]) -> Option<Vec<u8>> {
 fn write_seeds(corpus: &Path) {
     let mut seeds = Vec::new();
     for seed in 0..8 {
-        let file = written(&Sampler::new(seed).every_kind(seed as usize));
+        let mut chunks = Sampler::new(seed).every_kind(seed as usize);
+        chunks.push(AnyChunk::Table(Sampler::new(seed).table(seed as usize)));
+        let file = written(&chunks);
         for frame in Trace::from_bytes(file.clone()).unwrap().frames() {
-            let fields = [AS_AN_ARCHIVE, frame.kind.0 as u8, frame.rows as u8];
+            let fields = [AS_AN_ARCHIVE, frame.kind.0.min(128) as u8, frame.rows as u8];
             let times = [frame.start_ns, frame.end_ns].map(u64::to_le_bytes);
             let archive = Forged::copy(&file, frame).archive();
             seeds.push([&fields[..], times.as_flattened(), &archive].concat());

@@ -1,0 +1,9 @@
+//! The tables that a trace holds in its self-describing chunks, each declared once.
+//!
+//! The agent, the collector, the importers and the analyzer all use these declarations, so this
+//! crate depends on nothing. A table may gain columns in any release. A released column keeps its
+//! name, type and meaning, and a new one is an `Option`, because older traces lack it.
+
+mod row;
+
+pub use row::{Cell, ColumnType, Field, Row};
