@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         "instrument",
         "ring",
         "../format/blockmap",
+        "../format/names",
         "../Cargo.toml",
     ] {
         println!("cargo::rerun-if-changed={source}");

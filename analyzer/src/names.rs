@@ -1,18 +1,11 @@
 //! The names of kernels and commands: demangled for everyone, and shortened for display.
 
-use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use cpp_demangle::{BorrowedSymbol, DemangleOptions, ParseOptions};
 use gprec_format::Operation;
+use gprec_names::demangle;
 use rustc_hash::FxHashMap;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-
-/// A symbol past one of these limits stays mangled. Back-references let a short symbol stand for
-/// an exponentially long name.
-const MAX_SYMBOL_BYTES: usize = 16 << 10;
-const MAX_DEMANGLED_BYTES: usize = 256 << 10;
-const MAX_RECURSION: u32 = 192;
 
 /// A signature that is no wider than this keeps its parameters.
 const BRIEF_COLUMNS: usize = 40;
@@ -87,32 +80,6 @@ impl Names {
         let name = Name::new(symbol.0.clone(), symbol.1);
         Arc::clone(known().entry(symbol).or_insert(name))
     }
-}
-
-struct Bounded(String);
-
-impl fmt::Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        if self.0.len() + text.len() > MAX_DEMANGLED_BYTES {
-            return Err(fmt::Error);
-        }
-        self.0.write_str(text)
-    }
-}
-
-fn demangle(symbol: &str) -> Option<String> {
-    // Without the prefix, a kernel named `f` would be read as the type `float`.
-    if !symbol.starts_with("_Z") || symbol.len() > MAX_SYMBOL_BYTES {
-        return None;
-    }
-    let parsing = ParseOptions::default().recursion_limit(MAX_RECURSION);
-    let parsed = BorrowedSymbol::new_with_options(symbol.as_bytes(), &parsing).ok()?;
-    let mut text = Bounded(String::new());
-    let options = DemangleOptions::new().recursion_limit(MAX_RECURSION);
-    parsed.structured_demangle(&mut text, &options).ok()?;
-    // SYCL names a kernel by the symbol of a type's name.
-    let name = text.0.strip_prefix("typeinfo name for ").unwrap_or(&text.0);
-    Some(name.to_owned())
 }
 
 /// Whether a terminal would act on the character: a control, or a change of writing direction.

@@ -181,3 +181,26 @@ fn the_timeline_keeps_hostile_and_huge_names() {
         found.get(..7)
     );
 }
+
+#[test]
+fn a_pattern_chooses_the_same_kernels_in_both_programs() {
+    let symbols = ["_ZN4math5scaleIfEEvPT_i", "_ZTSZ4mainE10vector_add", "bump"];
+    let cases = [
+        ("math::scale<float>", "void math::scale<float>(float*, int)"),
+        ("^_ZN4math", "void math::scale<float>(float*, int)"),
+        ("^main::vector_add$", "main::vector_add"),
+    ];
+    for (pattern, name) in cases {
+        let job = opencl_program(Runtime::AmdTestDriver, "queues named").args(symbols);
+        let job = job.options(&["--counters", "SQ_WAVES", "--kernels", pattern]);
+        let trace = job.record().trace;
+        let measured: serde_json::Value = trace.json(&["counters"]);
+        let measured = measured["counters"].as_array().unwrap().iter();
+        assert_eq!(Vec::from_iter(measured.map(|row| &row["kernel"])), [name]);
+        let shown: gprec_tests::Report = trace.json(&["report", "--kernels", pattern]);
+        assert_eq!(
+            Vec::from_iter(shown.kernels.iter().map(|row| &row.name)),
+            [name]
+        );
+    }
+}

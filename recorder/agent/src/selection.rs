@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
+use gprec_names::demangle;
 use gprec_ring::Settings;
 use regex_lite::Regex;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::cold::Cold;
 use crate::process::Process;
@@ -14,13 +16,25 @@ pub(crate) fn settings() -> Option<&'static Settings> {
     Some(&Process::current()?.session.settings)
 }
 
-/// Whether `--kernels` chooses this kernel.
-pub(crate) fn has_kernel(name: &str) -> bool {
+/// Whether `--kernels` chooses this kernel. As in `ganalyze`, the pattern may match either the
+/// symbol or its demangled name.
+pub(crate) fn has_kernel(symbol: &str) -> bool {
     static PATTERN: OnceLock<Option<Regex>> = OnceLock::new();
+    /// Earlier answers, keyed by the symbol's hash. Some callers ask at every launch.
+    static ANSWERS: Cold<BTreeMap<u64, bool>> = Cold::new(BTreeMap::new());
+
     let pattern = PATTERN.get_or_init(|| Regex::new(settings()?.kernels.as_ref()?).ok());
-    pattern
-        .as_ref()
-        .is_none_or(|pattern| pattern.is_match(name))
+    let Some(pattern) = pattern else {
+        return true;
+    };
+    let hash = xxh3_64(symbol.as_bytes());
+    let known = ANSWERS.with(|answers| answers.get(&hash).copied());
+    known.unwrap_or_else(|| {
+        let is_chosen = pattern.is_match(symbol)
+            || demangle(symbol).is_some_and(|name| pattern.is_match(&name));
+        ANSWERS.with(|answers| answers.insert(hash, is_chosen));
+        is_chosen
+    })
 }
 
 /// Counts a launch of a kernel, and says whether `--launches` chooses it. Ask once a launch.
