@@ -61,11 +61,15 @@ pub(crate) fn footer(index_offset: u64) -> Vec<u8> {
     seal(&[FOOTER_MAGIC, &index_offset.to_le_bytes()])
 }
 
+/// Where the index is, if `footer` is an intact footer.
+pub(crate) fn index_offset(footer: &[u8]) -> Option<u64> {
+    Fields(unseal(footer, FOOTER_BYTES)?.strip_prefix(FOOTER_MAGIC)?).u64()
+}
+
 /// The frame of the index that the file's footer points to.
 pub(crate) fn find_index(file: &[u8]) -> Option<Frame> {
     let footer_at = file.len().checked_sub(FOOTER_BYTES)?;
-    let fields = unseal(&file[footer_at..], FOOTER_BYTES)?.strip_prefix(FOOTER_MAGIC)?;
-    let offset = Fields(fields).u64()?;
+    let offset = index_offset(&file[footer_at..])?;
     Frame::parse(file.get(offset as usize..)?, offset)
         .filter(|frame| frame.kind == Kind::INDEX && frame.span().end == footer_at)
 }

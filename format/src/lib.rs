@@ -7,9 +7,11 @@
 
 mod chunks;
 mod column;
+mod command_line;
 mod error;
 mod frame;
 mod index;
+mod job;
 mod reader;
 mod writer;
 
@@ -30,11 +32,13 @@ pub use chunks::stalls::{
 pub use chunks::status::{Anomaly, CallInFlight, CommandsInFlight, Status, Window};
 pub use chunks::table::{Table, TableBuilder, TableColumn};
 pub use chunks::{Chunk, Kind, Picked};
+pub use command_line::mask_command_line;
 pub use error::{Damage, OpenError};
 pub use frame::Frame;
 pub use gprec_blockmap as blockmap;
 pub use gprec_tables as tables;
-pub use reader::Trace;
+pub use job::Job;
+pub use reader::{Trace, is_trace};
 pub use writer::Writer;
 
 /// The format version that this release writes. It reads this one and every earlier one.

@@ -4,6 +4,7 @@
 use std::cell::{Cell, RefCell};
 use std::fs::{self, File, TryLockError};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -12,7 +13,7 @@ use rkyv::util::AlignedVec;
 use zstd::zstd_safe::DCtx;
 
 use crate::frame::{self, FILE_MAGIC, FRAME_BYTES, HEADER_BYTES};
-use crate::index::{FOOTER_BYTES, Index, Walk, find_index};
+use crate::index::{FOOTER_BYTES, Index, Walk, find_index, index_offset};
 use crate::{Chunk, Damage, Frame, Kind, OpenError, VERSION};
 
 /// A fault can map far more than the page that it touched, up to a huge page.
@@ -250,6 +251,22 @@ fn decompress<'a>(
         Ok(written) if written == length => Ok(archive),
         _ => Err("a chunk does not decompress"),
     }
+}
+
+/// Whether a regular file is a trace, even one that is damaged, cut short or of a newer version.
+pub fn is_trace(file: &File) -> std::io::Result<bool> {
+    let mut magic = [0; FILE_MAGIC.len()];
+    if file.read_exact_at(&mut magic, 0).is_ok() && magic == *FILE_MAGIC {
+        return Ok(true);
+    }
+    let mut head = [0; HEADER_BYTES + FRAME_BYTES];
+    let has_a_frame = file.read_exact_at(&mut head, 0).is_ok()
+        && Frame::parse(&head[HEADER_BYTES..], 0).is_some();
+    let mut tail = [0; FOOTER_BYTES];
+    let footer_at = file.metadata()?.len().saturating_sub(FOOTER_BYTES as u64);
+    let has_a_footer =
+        file.read_exact_at(&mut tail, footer_at).is_ok() && index_offset(&tail).is_some();
+    Ok(has_a_frame || has_a_footer)
 }
 
 /// Returns the version. A damaged header is forgiven if an intact frame or index follows it.

@@ -28,7 +28,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Starts a trace in an empty regular file that is open for reading and writing.
+    /// Starts a trace in a regular file that is open for reading and writing, and holds no more
+    /// than a header.
     pub fn new(file: File) -> io::Result<Self> {
         // Without locks, as on some network file systems, a live trace only looks unfinished.
         let _ = file.try_lock();

@@ -49,6 +49,13 @@ pub struct Run {
     pub properties: Vec<(String, String)>,
 }
 
+impl Run {
+    pub fn property(&self, name: &str) -> Option<&str> {
+        let found = self.properties.iter().find(|(key, _)| key == name);
+        found.map(|(_, value)| value.as_str())
+    }
+}
+
 /// Which host calls the trace holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub enum CallsKept {

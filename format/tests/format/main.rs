@@ -1,6 +1,7 @@
 //! The reader takes any bytes, and gives back what the writer was given.
 
 mod blocks;
+mod command_line;
 mod counters;
 mod damage;
 mod forge;
