@@ -36,7 +36,7 @@ struct Verdict {
 impl Check {
     /// Returns whether every trace is whole.
     pub(crate) fn run(&self) -> Result<bool> {
-        let inputs = Inputs::find(&self.paths)?;
+        let inputs = Inputs::find_unrelated(&self.paths)?;
         let output = self.output.open(&inputs)?;
         let mut verdicts = Vec::new();
         inputs.analyze(examine, |verdict| verdicts.push(verdict))?;

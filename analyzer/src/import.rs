@@ -1,14 +1,15 @@
 //! `ganalyze import`: a trace from another tool's files. It takes its place only once it is whole.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
 use gprec_import::{Options, Source};
+use gprec_output::{Draft, Kind};
 
 use crate::console::{say, warn};
+use crate::output;
 
 #[derive(Args)]
 #[command(after_help = "\
@@ -21,7 +22,7 @@ pub(crate) struct Import {
     /// Files of one tool, or folders that hold them; they may be compressed with gzip
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
-    /// The trace to write; an existing one becomes TRACE.old
+    /// The trace to write; an existing one becomes TRACE.old, and any other file is refused
     #[arg(short, long, value_name = "TRACE")]
     output: PathBuf,
     #[command(flatten)]
@@ -46,19 +47,9 @@ impl Import {
             "{name} is one of the files to import; give -o another name"
         );
 
-        let unwritable = || format!("cannot write {name}");
-        let draft = tempfile::Builder::new()
-            .prefix(".ganalyze-import")
-            .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(self.output.parent().unwrap_or(Path::new("")))
-            .with_context(unwritable)?;
-        let file = draft.as_file().try_clone().with_context(unwritable)?;
+        let (draft, file) = output::draft(&self.output, |path| Draft::file(path, Kind::Trace))?;
         let summary = gprec_import::import(&sources, &self.options, file)?;
-        if existing.is_some() {
-            let old = self.output.with_added_extension("old");
-            fs::rename(&self.output, old).with_context(unwritable)?;
-        }
-        draft.persist(&self.output).with_context(unwritable)?;
+        output::publish(vec![draft], &self.output)?;
         summary.warnings.iter().for_each(warn);
         say(format_args!("wrote {name}: {}", summary.imported));
         Ok(())

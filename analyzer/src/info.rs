@@ -50,7 +50,7 @@ struct Chunks {
 
 impl Info {
     pub(crate) fn run(&self) -> Result<()> {
-        let inputs = Inputs::find(&self.paths)?;
+        let inputs = Inputs::find_unrelated(&self.paths)?;
         let output = self.output.open(&inputs)?;
         let mut all = Vec::new();
         inputs.analyze(Contents::of, |contents| all.push(contents))?;

@@ -36,7 +36,7 @@ cannot be run, and 127 if it is not found.";
 pub(crate) struct Options {
     /// Where to write the trace. %p is gprec's pid, %h the host, %r the rank and %% a percent sign.
     /// As one of several ranks, gprec puts .RANK before the extension of a name with no %r or %p.
-    /// An existing file becomes FILE.old
+    /// An existing trace becomes FILE.old, and earlier ones are numbered; any other file is refused
     #[arg(short, long, value_name = "FILE", default_value = "trace.gpt")]
     pub(crate) output: PathBuf,
 
@@ -82,6 +82,11 @@ pub(crate) struct Options {
     /// and cudaProfilerStop
     #[arg(long)]
     pub(crate) paused: bool,
+
+    /// Store every argument of the program and its children. By default, those that could be
+    /// secrets are masked
+    #[arg(long)]
+    pub(crate) full_command_line: bool,
 
     /// Print the report to standard error at the end
     #[arg(long)]

@@ -7,6 +7,7 @@ mod closing;
 mod counters;
 mod descendants;
 mod host;
+mod job;
 mod level_zero;
 mod output;
 mod program;

@@ -1,14 +1,12 @@
 //! Names and creates the trace file, before the program starts.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
-use std::io::ErrorKind;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow};
 use gprec_format::Writer;
+use gprec_output::Published;
 
 /// Expands `%p`, `%h`, `%r` and `%%`, and keeps ranks from sharing a name.
 pub(crate) fn expand(pattern: &Path, pid: u32, host: &str, rank: Option<u32>) -> PathBuf {
@@ -31,7 +29,9 @@ pub(crate) fn expand(pattern: &Path, pid: u32, host: &str, rank: Option<u32>) ->
         rest = &rest[2..];
     }
     let mut path = PathBuf::from(OsString::from_vec(name));
-    if let Some(rank) = rank.filter(|_| !is_unique && !path.is_dir()) {
+    // What cannot be a trace is left as it is, to be refused: `/dev/null.3` would be a new file.
+    let can_be_a_trace = !path.is_dir() && !gprec_output::is_stream(&path);
+    if let Some(rank) = rank.filter(|_| !is_unique && can_be_a_trace) {
         let extension = path.extension().map(OsString::from);
         path.set_extension(rank.to_string());
         path.add_extension(extension.unwrap_or_default());
@@ -39,73 +39,33 @@ pub(crate) fn expand(pattern: &Path, pid: u32, host: &str, rank: Option<u32>) ->
     path
 }
 
-/// A new trace, and the file that it displaced.
+/// A new trace.
 pub(crate) struct Output {
+    /// As the user gave it, which may be a link.
     pub(crate) path: PathBuf,
-    displaced: Option<PathBuf>,
-    /// The new file's inode.
-    inode: u64,
+    published: Published,
 }
 
 impl Output {
     pub(crate) fn create(path: PathBuf) -> Result<(Self, Writer)> {
-        let mut output = Self {
-            path,
-            displaced: None,
-            inode: 0,
-        };
-        let opened = output
-            .open()
-            .with_context(|| format!("cannot write {}", output.path.display()));
-        let writer =
-            opened.map_err(|error| anyhow::anyhow!("{error:#}; choose another file with -o"))?;
-        Ok((output, writer))
-    }
-
-    fn open(&mut self) -> Result<Writer> {
-        if let Ok(existing) = fs::metadata(&self.path) {
-            ensure!(existing.is_file(), "it is not a regular file");
-        }
-        // Creating it anew each time means that no two recorders ever share a file.
-        let file = loop {
-            match File::options()
-                .read(true)
-                .write(true)
-                .create_new(true)
-                .open(&self.path)
-            {
-                Err(error) if error.kind() == ErrorKind::AlreadyExists => self.displace()?,
-                opened => break opened?,
-            }
-        };
-        self.inode = file.metadata()?.ino();
-        Ok(Writer::new(file).inspect_err(|_| self.take_back())?)
-    }
-
-    fn displace(&mut self) -> std::io::Result<()> {
-        let old = self.path.with_added_extension("old");
-        match fs::rename(&self.path, &old) {
-            Ok(()) => self.displaced = Some(old),
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
-            Err(error) => return Err(error),
-        }
-        Ok(())
+        let (published, writer) = gprec_output::begin_trace(&path).map_err(|error| {
+            let path = path.display();
+            anyhow!("cannot write {path}: {error}; choose another file with -o")
+        })?;
+        Ok((Self { path, published }, writer))
     }
 
     /// Where the trace is now, as later runs with the same name displace it. Ask while it is open.
     pub(crate) fn whereabouts(&self) -> Option<PathBuf> {
-        let is_ours = |path: &PathBuf| fs::metadata(path).is_ok_and(|it| it.ino() == self.inode);
-        [self.path.clone(), self.path.with_added_extension("old")]
-            .into_iter()
-            .find(is_ours)
+        match self.published.is_in_place() {
+            true => Some(self.path.clone()),
+            false => self.published.whereabouts(),
+        }
     }
 
-    /// Removes the new file and puts the old one back, when there will be no recording.
+    /// Removes the new file and puts the old ones back, when there will be no recording.
     pub(crate) fn take_back(&self) {
-        let _ = match &self.displaced {
-            Some(old) => fs::rename(old, &self.path),
-            None => fs::remove_file(&self.path),
-        };
+        self.published.take_back();
     }
 }
 
@@ -124,6 +84,7 @@ mod tests {
             ("%h-%p.gpt", Some(3), "node-42.gpt"),
             ("%r/t.gpt", Some(3), "3/t.gpt"),
             ("%r.gpt", None, "0.gpt"),
+            ("/dev/null", Some(3), "/dev/null"),
             ("100%%r-%x%.gpt", Some(1), "100%r-%x%.1.gpt"),
         ] {
             assert_eq!(

@@ -31,7 +31,10 @@ impl CannotStart {
 
 impl fmt::Display for CannotStart {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        write!(out, "cannot run {}: {}", self.name.display(), self.cause)
+        // A setting or a whole quoted command can end up here, and this message in a job's log.
+        let name = self.name.display().to_string();
+        let name = gprec_format::mask_command_line(&[name]).concat();
+        write!(out, "cannot run {name}: {}", self.cause)
     }
 }
 

@@ -14,7 +14,7 @@ use crate::output::{self, Output};
 use crate::program::Program;
 use crate::signals::Signals;
 use crate::unattached::Watch;
-use crate::{agent, closing, descendants, host, level_zero, say};
+use crate::{agent, closing, descendants, host, job, level_zero, say};
 
 /// If we are killed, no more than this is lost.
 const FLUSH_PERIOD: Duration = Duration::from_millis(500);
@@ -143,7 +143,8 @@ fn describe_run(options: &Options, clock: Clock) -> Run {
     } else {
         "monotonic"
     };
-    Run {
+    let rank = rank_from_environment();
+    let mut run = Run {
         producer: concat!("gprec ", env!("CARGO_PKG_VERSION")).into(),
         host: host::name(),
         command_line: options
@@ -151,14 +152,17 @@ fn describe_run(options: &Options, clock: Clock) -> Run {
             .iter()
             .map(|word| word.to_string_lossy().into())
             .collect(),
-        rank: rank_from_environment(),
+        rank,
         start_unix_ns: None,
         calls_kept: options.calls_kept(),
         properties: modes
             .chain([("clock", clock)])
             .map(|(key, value)| (key.into(), value.into()))
+            .chain(job::from_environment(rank).into_properties())
             .collect(),
-    }
+    };
+    run.set_masking(options.full_command_line);
+    run
 }
 
 struct Recording<'a> {

@@ -26,7 +26,13 @@ fn a_program_that_cannot_run_is_126() {
 
 #[test]
 fn an_output_that_cannot_be_written_is_refused_before_the_program_starts() {
-    for output in ["no/such/folder/trace.gpt", "/dev/null/trace.gpt", "folder"] {
+    for output in [
+        "no/such/folder/trace.gpt",
+        "/dev/null/trace.gpt",
+        "folder",
+        "new/",
+        "/proc/self/fd/1",
+    ] {
         let job = Job::new("echo").arg("started").options(&["-o", output]);
         fs::create_dir(job.path("folder")).unwrap();
         job.start().finish().assert_refusal(125, &[output]);

@@ -1,17 +1,110 @@
 //! Where the trace goes, and hostile places to run in.
 
-use std::{fs, ptr};
+use std::fs::{self, Permissions};
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::ptr;
 
 use gprec_tests::{Api, Job, Running};
 
 const API: Api = Api::OPENCL_TEST_DRIVER;
 
+/// The names in a job's folder.
+fn names(job: &Job) -> Vec<String> {
+    let entries = fs::read_dir(job.path("")).unwrap();
+    let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut names: Vec<String> = names.collect();
+    names.sort();
+    names
+}
+
 #[test]
-fn an_existing_trace_becomes_old() {
+fn no_trace_is_ever_deleted() {
     let job = API.job("plain launches");
+    for launches in 1..=4 {
+        job.clone().arg(launches.to_string()).record();
+    }
+    let kept = [
+        "trace.gpt",
+        "trace.gpt.old",
+        "trace.gpt.old.1",
+        "trace.gpt.old.2",
+    ];
+    assert_eq!(names(&job), kept);
+    assert_eq!(
+        kept.map(|name| job.trace(name).report().launches()),
+        [4, 3, 1, 2]
+    );
+}
+
+#[test]
+fn a_file_that_is_no_trace_is_refused_and_an_empty_one_is_used() {
+    let job = API.job("plain launches 5");
+    fs::write(job.path("trace.gpt"), "import torch\n").unwrap();
+    job.start()
+        .finish()
+        .assert_refusal(125, &["trace.gpt", "not a trace"]);
+    assert_eq!(fs::read(job.path("trace.gpt")).unwrap(), b"import torch\n");
+
+    fs::write(job.path("trace.gpt"), "").unwrap();
+    fs::set_permissions(job.path("trace.gpt"), Permissions::from_mode(0o600)).unwrap();
+    fs::write(job.path("trace.gpt.old"), "my notes").unwrap();
+    job.record();
+    let trace = job.record().trace;
+    assert_eq!(
+        names(&job),
+        ["trace.gpt", "trace.gpt.old", "trace.gpt.old.1"]
+    );
+    assert_eq!(fs::read(job.path("trace.gpt.old")).unwrap(), b"my notes");
+    assert_eq!(
+        fs::metadata(&trace.path).unwrap().permissions().mode() & 0o777,
+        0o600
+    );
+}
+
+#[test]
+fn a_link_is_followed() {
+    let job = API.job("plain launches");
+    fs::create_dir(job.path("scratch")).unwrap();
+    symlink("scratch/hop", job.path("trace.gpt")).unwrap();
+    symlink("real.gpt", job.path("scratch/hop")).unwrap();
     job.clone().arg("1").record();
-    job.clone().arg("2").record().trace.report().assert_bumps(2);
-    job.trace("trace.gpt.old").report().assert_bumps(1);
+    let run = job.clone().arg("2").record();
+    assert!(!run.stderr.contains("warning"), "{}", run.stderr);
+    assert!(job.path("trace.gpt").is_symlink());
+    job.trace("scratch/real.gpt").report().assert_bumps(2);
+    job.trace("scratch/real.gpt.old").report().assert_bumps(1);
+}
+
+#[test]
+fn a_program_that_fails_to_start_moves_no_trace() {
+    let job = Job::new("./script");
+    let write = |text| {
+        fs::write(job.path("script"), text).unwrap();
+        fs::set_permissions(job.path("script"), Permissions::from_mode(0o755)).unwrap();
+    };
+    write("#!/bin/true\n");
+    let traces = [(); 2].map(|()| fs::read(&job.record().trace.path).unwrap());
+    write("#!/no/such/interpreter\n");
+    job.start().finish().assert_refusal(127, &["interpreter"]);
+    assert_eq!(names(&job), ["script", "trace.gpt", "trace.gpt.old"]);
+    assert_eq!(
+        ["trace.gpt.old", "trace.gpt"].map(|name| fs::read(job.path(name)).unwrap()),
+        traces
+    );
+}
+
+#[test]
+fn ranks_left_from_the_last_job_are_not_taken_for_this_ones() {
+    let job = API.job("plain launches 5");
+    for world_size in [4, 2] {
+        let job = job.clone().env("WORLD_SIZE", world_size.to_string());
+        let start = |rank: i32| job.clone().env("RANK", rank.to_string()).start();
+        for running in Vec::from_iter((0..world_size).map(start)) {
+            running.finish().assert_success();
+        }
+    }
+    let refusal = job.trace("").run(&["report"]);
+    refusal.assert_refusal(2, &["2 different jobs", "trace.3.gpt (of 4 ranks"]);
 }
 
 #[test]
@@ -22,9 +115,8 @@ fn a_run_whose_trace_another_has_displaced_says_so() {
         running.await_fact("ready");
         running
     });
-    let [lost, moved, last] = runs.map(|running| running.finish().outcome.stderr);
-    gprec_tests::assert_mentions(&lost, &["no longer", "%p"]);
-    assert!(!lost.contains("wrote"), "{lost}");
+    let [first, moved, last] = runs.map(|running| running.finish().outcome.stderr);
+    gprec_tests::assert_mentions(&first, &["no longer", "%p", "wrote trace.gpt.old.1"]);
     gprec_tests::assert_mentions(&moved, &["no longer", "wrote trace.gpt.old"]);
     assert!(!last.contains("warning"), "{last}");
 }
@@ -204,6 +296,28 @@ mod mounts {
             .start()
             .finish();
         run.assert_refusal(125, &["trace.gpt", "space"]);
+    }
+
+    #[test]
+    #[ignore = "needs a mount namespace"]
+    fn a_full_or_read_only_disk_costs_no_old_output() {
+        let script = r#"mkdir disk; mount -t tmpfs -o size=256k tmpfs disk; cd disk
+            "$@"; "$GANALYZE" report trace.gpt -o report; cp -r . ../before
+            cat /dev/zero > filler || true
+            for state in full read-only; do
+                "$@" && exit 1
+                "$GANALYZE" log trace.gpt -o report && exit 1
+                diff -r -x filler . ../before
+                mount -o remount,ro .
+            done"#;
+        let job = API
+            .job("plain launches 5")
+            .env("GANALYZE", gprec_tests::paths::binary("ganalyze"));
+        let said = in_namespace(job, script).record().outcome.stderr;
+        gprec_tests::assert_mentions(
+            &said,
+            &["write report: No space", "write trace.gpt: Read-only"],
+        );
     }
 
     #[test]

@@ -29,6 +29,7 @@ mod processes;
 mod queues;
 mod ranks;
 mod reports;
+mod secrets;
 mod third_party;
 mod timeline;
 mod transfers;

@@ -44,6 +44,9 @@ pub struct Options {
     /// Keep the Python frames of a PyTorch trace as ranges, beside its operators and annotations
     #[arg(long)]
     pub python_frames: bool,
+    /// Store every argument of the profiled program. By default, those that could be secrets are masked
+    #[arg(long)]
+    pub full_command_line: bool,
 }
 
 /// What the user should hear of an import that has succeeded.
@@ -60,7 +63,7 @@ pub fn import(sources: &[Source], options: &Options, trace: File) -> Result<Summ
         None if options.layout.is_some() => Format::Eustall,
         None => common_format(sources)?,
     };
-    let mut output = Output::new(trace, format.name())?;
+    let mut output = Output::new(trace, format.name(), options.full_command_line)?;
     let imported = match format {
         Format::Kineto => kineto::import(sources, options.python_frames, &mut output)?,
         Format::Rocprofv3 => rocprofv3::import(sources, &mut output)?,

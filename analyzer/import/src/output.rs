@@ -14,10 +14,11 @@ pub(crate) struct Output {
     pub run: Run,
     pub status: Status,
     pub ranges_written: u64,
+    pub keeps_full_command_lines: bool,
 }
 
 impl Output {
-    pub(crate) fn new(file: File, format: String) -> Result<Self> {
+    pub(crate) fn new(file: File, format: String, keeps_full_command_lines: bool) -> Result<Self> {
         Ok(Self {
             writer: Writer::new(file).context(UNWRITABLE)?,
             run: Run {
@@ -34,6 +35,7 @@ impl Output {
                 ..Status::default()
             },
             ranges_written: 0,
+            keeps_full_command_lines,
         })
     }
 
@@ -79,6 +81,7 @@ impl Output {
 
     /// Returns the warnings.
     pub(crate) fn finish(mut self) -> Result<Vec<String>> {
+        self.run.set_masking(self.keeps_full_command_lines);
         let catalog = Catalog {
             run: Some(self.run),
             ..Catalog::default()

@@ -15,6 +15,7 @@ from typing import Any
 import polars as pl
 
 from ._ganalyze import Error, TraceWarning, ganalyze
+from ._recordings import recordings
 
 __all__ = ["Error", "Trace", "TraceWarning", "load"]
 
@@ -25,18 +26,19 @@ class Trace:
     def __init__(self, path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> None:
         # Absolute, so that they outlast a change of directory, and none reads as an option.
         self._paths = [Path(it).expanduser().absolute() for it in (path, *more)]
-        ganalyze("query", *self._paths, "SHOW TABLES")
+        self._recordings = recordings(self._paths)
+        self._run("query", "SHOW TABLES")
 
     def __repr__(self) -> str:
         return f"gprec.load({', '.join(repr(str(path)) for path in self._paths)})"
 
     def sql(self, query: str) -> pl.DataFrame:
         """The answer of `ganalyze query`, which reads only what the query needs."""
-        return pl.read_ipc(ganalyze("query", *self._paths, "-", "--to", "arrow", text=query))
+        return pl.read_ipc(self._run("query", "-", "--to", "arrow", text=query))
 
     def report(self) -> dict[str, Any]:
         """The JSON of `ganalyze report`."""
-        report: dict[str, Any] = json.loads(ganalyze("report", *self._paths, "--format", "json"))
+        report: dict[str, Any] = json.loads(self._run("report", "--format", "json"))
         return report
 
     @cached_property
@@ -89,10 +91,19 @@ class Trace:
         """What the recorder could not do or did not believe, and damage to the files."""
         return self._table("anomalies")
 
+    def _run(self, command: str, *arguments: str, text: str = "") -> bytes:
+        # Tables are read at different times, and must all be of the same recordings.
+        answer = ganalyze(command, *self._paths, *arguments, text=text)
+        now = recordings(self._paths)
+        for path in self._recordings.keys() | now.keys():
+            if self._recordings.get(path) != now.get(path):
+                raise Error(f"{path} has changed since it was loaded; call gprec.load again")
+        return answer
+
     def _table(self, name: str) -> pl.DataFrame:
         # An export is streamed, where a query would hold the table a second time.
         with tempfile.TemporaryDirectory(prefix="gprec-") as folder:
-            ganalyze("export", *self._paths, "--to", "arrow", "--tables", name, "-o", folder)
+            self._run("export", "--to", "arrow", "--tables", name, "-o", folder)
             return pl.read_ipc(Path(folder, f"{name}.arrow"))
 
 

@@ -41,5 +41,5 @@ def ganalyze(*arguments: str | Path, text: str = "") -> bytes:
     if done.returncode != 0:
         raise Error(said or f"ganalyze ended with status {done.returncode}")
     for line in said.splitlines():
-        warnings.warn(line, TraceWarning, stacklevel=3)
+        warnings.warn(line, TraceWarning, stacklevel=4)
     return done.stdout

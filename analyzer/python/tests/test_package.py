@@ -55,6 +55,15 @@ class Package(unittest.TestCase):
         os.chdir("ranks")
         self.assertEqual(trace.processes["rank"].to_list(), [0, 1])
 
+    def test_tables_are_never_of_two_recordings(self):
+        shutil.copy("ranks/0.gpt", "again.gpt")
+        trace = gprec.load("again.gpt")
+        self.assertEqual(trace.processes["rank"].to_list(), [0])
+        os.rename("again.gpt", "again.gpt.old")
+        shutil.copy("ranks/1.gpt", "again.gpt")
+        with self.assertRaisesRegex(gprec.Error, "again.gpt has changed"):
+            _ = trace.kernels
+
     def test_bad_input_raises(self):
         with self.assertRaisesRegex(gprec.Error, "missing.gpt"):
             gprec.load("missing.gpt")

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use gprec_format::{Catalog, Device, DeviceId, Process, ProcessId, Queue, QueueId, Run};
+use gprec_format::{
+    Catalog, Device, DeviceId, Process, ProcessId, Queue, QueueId, Run, mask_command_line,
+};
 
 #[derive(Default)]
 pub(crate) struct Directory {
@@ -29,6 +31,21 @@ impl Directory {
         for queue in catalog.queues {
             self.queues.insert(queue.id, queue);
         }
+    }
+
+    /// Release 0.1.0 stored every argument, so its traces are masked here, before anything shows them.
+    pub(super) fn mask_command_lines(&mut self) {
+        if self
+            .run
+            .as_ref()
+            .is_some_and(Run::has_showable_command_lines)
+        {
+            return;
+        }
+        if let Some(run) = &mut self.run {
+            run.command_line = mask_command_line(&run.command_line);
+        }
+        (self.processes.values_mut()).for_each(Process::mask_command_line);
     }
 
     pub(crate) fn pid(&self, process: ProcessId) -> Option<u32> {

@@ -1,18 +1,20 @@
 //! The traces that a command was given, on one time base. They are opened one by one, on demand.
 
 mod directory;
+mod jobs;
 mod merge;
+mod peek;
 pub(crate) mod records;
 mod trace;
 
-use std::fs::{self, File, Metadata};
-use std::io::Read;
+use std::fs::{self, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use gprec_format::{Catalog, Kind, Trace};
+use gprec_format::{Anomaly, Trace};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
@@ -20,9 +22,8 @@ pub(crate) use directory::Directory;
 pub(crate) use trace::{Input, Losses};
 
 use crate::console::{Progress, warn};
-
-/// A trace begins with its run's catalog, which ends within this unless the command line is long.
-const HEAD_BYTES: u64 = 4096;
+use jobs::Member;
+use peek::{Peeked, open, peek};
 
 #[derive(Args)]
 pub(crate) struct Paths {
@@ -48,41 +49,94 @@ pub(crate) struct Source {
     pub path: PathBuf,
     /// How much later than the earliest trace it starts.
     pub offset_ns: u64,
+    /// The file as it was found. A new recording can take its name at any time.
+    metadata: Metadata,
+    /// See `Inputs::keep_open`.
+    held: Option<Arc<Trace>>,
+    /// The first source bears any doubt about whether all are of one job.
+    doubt: Option<Anomaly>,
+}
+
+impl Source {
+    /// Never gives another recording than the one that was found.
+    fn open(&self) -> Result<Arc<Trace>> {
+        let trace = match &self.held {
+            Some(trace) => Arc::clone(trace),
+            None => Arc::new(open(&self.path)?),
+        };
+        let (before, now) = (&self.metadata, fs::metadata(&self.path).ok());
+        let is_intact = match now.filter(|now| identity(now) == identity(before)) {
+            None => self.held.is_some(),
+            // A recorder only appends, but `cp` writes over a file, and so over our mapping of it.
+            Some(now) if self.held.is_some() && trace.is_closed() => {
+                now.len() == trace.file_bytes() && now.modified().ok() == before.modified().ok()
+            }
+            Some(now) => now.len() >= trace.file_bytes(),
+        };
+        ensure!(
+            is_intact,
+            "{} was replaced while it was being read; run the command again",
+            self.path.display()
+        );
+        Ok(trace)
+    }
 }
 
 impl Inputs {
-    /// Fails if any path is not a trace, so that bad input is found before any work is done.
+    /// Finds traces whose records will be put together. It fails if any path is not a trace, or a
+    /// folder holds several jobs, so that bad input is found before any work is done.
     pub(crate) fn find(paths: &Paths) -> Result<Self> {
-        let mut files = Vec::new();
-        for path in &paths.traces {
-            if path.is_dir() {
-                files.extend(traces_in(path)?);
-            } else {
-                files.push(path.clone());
-            }
-        }
-        // A file that is named twice counts once. One that is missing fails below.
-        let mut identities = FxHashSet::default();
-        files.retain(|path| fs::metadata(path).map_or(true, |it| identities.insert(identity(&it))));
-
-        let peeked: Vec<_> = files.par_iter().map(|path| peek(path)).collect();
-        let peeked = peeked.into_iter().collect::<Result<Vec<_>>>()?;
-        let earliest = peeked.iter().filter_map(|(start, _)| *start).min();
-        let mut undated = files.iter().zip(&peeked).filter(|(_, it)| it.0.is_none());
-        if let Some((first, _)) = undated.next().filter(|_| files.len() > 1) {
-            let (first, count, all) = (first.display(), 1 + undated.count(), files.len());
+        let found = Found::all(paths)?;
+        let members = found.iter().filter_map(|trace| {
+            let run = trace.peeked.run.as_ref()?;
+            Some(Member::new(&trace.path, trace.folder, run))
+        });
+        let doubt = jobs::check(&members.collect::<Vec<_>>())?;
+        doubt.iter().for_each(|doubt| warn(&doubt.message));
+        let mut undated = found.iter().filter(|trace| trace.start_unix_ns().is_none());
+        if let Some(first) = undated.next().filter(|_| found.len() > 1) {
+            let (first, count, all) = (first.path.display(), 1 + undated.count(), found.len());
             warn(format!(
                 "traces with no start time are placed at time 0: {count} of {all}, such as {first}"
             ));
         }
-        let sources = files.into_iter().zip(&peeked).map(|(path, (start, _))| {
-            let offset_ns = start.zip(earliest).map_or(0, |(own, first)| own - first);
-            Source { path, offset_ns }
+        Ok(Self::new(found, doubt))
+    }
+
+    /// Finds traces that will each be described alone, and so may be of any jobs.
+    pub(crate) fn find_unrelated(paths: &Paths) -> Result<Self> {
+        Ok(Self::new(Found::all(paths)?, None))
+    }
+
+    fn new(found: Vec<Found>, mut doubt: Option<Anomaly>) -> Self {
+        let earliest = found.iter().filter_map(Found::start_unix_ns).min();
+        let sources = found.into_iter().map(|trace| Source {
+            offset_ns: (trace.start_unix_ns().zip(earliest)).map_or(0, |(own, first)| own - first),
+            path: trace.path,
+            metadata: trace.peeked.metadata,
+            held: None,
+            doubt: doubt.take(),
         });
-        Ok(Self {
-            sources: sources.collect(),
-            identities,
-            progress: Progress::new(peeked.iter().map(|(_, bytes)| bytes).sum()),
+        let sources: Vec<Source> = sources.collect();
+        let files = || sources.iter().map(|source| &source.metadata);
+        Self {
+            identities: files().map(identity).collect(),
+            progress: Progress::new(files().map(Metadata::len).sum()),
+            sources,
+        }
+    }
+
+    /// Holds every trace as it is now. Whatever is read later agrees with what is read first, even
+    /// if a trace grows, is deleted, or gives its name to a new recording.
+    pub(crate) fn keep_open(&mut self) -> Result<()> {
+        self.sources.par_iter_mut().try_for_each(|source| {
+            source.held = Some(source.open()?);
+            // It may have grown, or been finished, since it was found.
+            let now = fs::metadata(&source.path).ok();
+            if let Some(now) = now.filter(|now| identity(now) == identity(&source.metadata)) {
+                source.metadata = now;
+            }
+            Ok(())
         })
     }
 
@@ -91,7 +145,7 @@ impl Inputs {
     }
 
     pub(crate) fn open<'a>(&'a self, source: &'a Source) -> Result<Input<'a>> {
-        Ok(Input::new(open(&source.path)?, source, &self.progress))
+        Ok(Input::new(source.open()?, source, &self.progress))
     }
 
     /// For a merge over all of them. Otherwise `analyze` takes less memory.
@@ -124,26 +178,43 @@ fn identity(file: &Metadata) -> (u64, u64) {
     (file.dev(), file.ino())
 }
 
-fn open(path: &Path) -> Result<Trace> {
-    Trace::open(path).map_err(|error| anyhow!("{} {error}", path.display()))
+struct Found<'a> {
+    path: PathBuf,
+    /// The folder that the user named, if that is how it was found.
+    folder: Option<&'a Path>,
+    peeked: Peeked,
 }
 
-/// A trace's Unix start time and its size. Its first bytes nearly always tell, and reading those
-/// costs a fraction of mapping the file.
-fn peek(path: &Path) -> Result<(Option<u64>, u64)> {
-    let start_of = |trace: &Trace| {
-        let mut catalogs = trace.frames().iter().filter(|it| it.kind == Kind::CATALOG);
-        catalogs.find_map(|frame| trace.read::<Catalog>(frame).ok()?.run?.start_unix_ns)
-    };
-    let glance = || {
-        let file_bytes = fs::metadata(path).ok().filter(Metadata::is_file)?.len();
-        let mut head = vec![0; file_bytes.min(HEAD_BYTES) as usize];
-        File::open(path).ok()?.read_exact(&mut head).ok()?;
-        Some((Some(start_of(&Trace::from_bytes(head).ok()?)?), file_bytes))
-    };
-    match glance() {
-        Some(seen) => Ok(seen),
-        None => open(path).map(|trace| (start_of(&trace), trace.file_bytes())),
+impl<'a> Found<'a> {
+    fn all(paths: &'a Paths) -> Result<Vec<Self>> {
+        let mut files = Vec::new();
+        for path in &paths.traces {
+            if path.is_dir() {
+                let traces = traces_in(path)?.into_iter();
+                files.extend(traces.map(|trace| (trace, Some(path.as_path()))));
+            } else {
+                files.push((path.clone(), None));
+            }
+        }
+        let found = files.into_par_iter().map(|(path, folder)| {
+            let peeked = peek(&path)?;
+            Ok(Self {
+                path,
+                folder,
+                peeked,
+            })
+        });
+        // The error is that of the first bad file, whichever thread met it.
+        let found: Vec<Result<Self>> = found.collect();
+        let mut found = found.into_iter().collect::<Result<Vec<Self>>>()?;
+        // A file that is named twice counts once.
+        let mut identities = FxHashSet::default();
+        found.retain(|trace| identities.insert(identity(&trace.peeked.metadata)));
+        Ok(found)
+    }
+
+    fn start_unix_ns(&self) -> Option<u64> {
+        self.peeked.run.as_ref()?.start_unix_ns
     }
 }
 

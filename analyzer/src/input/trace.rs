@@ -1,6 +1,6 @@
 //! One open trace: its catalog, its last status, and an account of what could not be read.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use gprec_format::{Catalog, Chunk, Damage, Frame, Kind, Status, Trace};
 
@@ -10,7 +10,7 @@ use crate::render::units::counted;
 use crate::selection::Window;
 
 pub(crate) struct Input<'a> {
-    pub trace: Trace,
+    pub trace: Arc<Trace>,
     pub source: &'a Source,
     pub directory: Directory,
     /// The last one that can be read, without the commands that may have ended since.
@@ -30,7 +30,7 @@ pub(crate) struct Losses {
 }
 
 impl<'a> Input<'a> {
-    pub(super) fn new(trace: Trace, source: &'a Source, progress: &'a Progress) -> Self {
+    pub(super) fn new(trace: Arc<Trace>, source: &'a Source, progress: &'a Progress) -> Self {
         let losses = Mutex::new(Losses {
             damage: trace.damage().to_vec(),
             cut: !trace.is_closed() && !trace.is_live(),
@@ -48,8 +48,12 @@ impl<'a> Input<'a> {
         let catalogs = input.frames(Kind::CATALOG);
         let catalogs = catalogs.filter_map(|frame| input.read::<Catalog>(frame));
         catalogs.for_each(|catalog| directory.update(catalog));
+        directory.mask_command_lines();
         input.directory = directory;
         input.status = input.last_status();
+        if let Some(status) = &mut input.status {
+            status.anomalies.extend(source.doubt.clone());
+        }
         input
     }
 
@@ -144,6 +148,8 @@ impl<'a> Input<'a> {
             let dropped = counted(status.records_dropped, "record");
             missed.extend((status.records_dropped > 0).then(|| format!("{dropped} dropped")));
             let losses = status.anomalies.iter().filter(|anomaly| anomaly.loss);
+            // Finding the traces has warned of that one already.
+            let losses = losses.filter(|&anomaly| Some(anomaly) != self.source.doubt.as_ref());
             missed.extend(losses.map(|anomaly| anomaly.message.clone()));
         }
         let missed = missed.iter().map(|gap| format!("{}: {gap}", self.name()));

@@ -51,7 +51,8 @@ fn parse_url(text: &str) -> Result<String> {
 impl View {
     pub(crate) fn run(&self) -> Result<()> {
         self.selection.window()?;
-        let inputs = Inputs::find(&self.paths)?;
+        let mut inputs = Inputs::find(&self.paths)?;
+        inputs.keep_open()?;
         let server = Server::bind(self.port.unwrap_or(0))?;
         let served = Served {
             perfetto_ui: cfg!(feature = "perfetto").then(|| self.perfetto_ui.clone()),

@@ -40,8 +40,20 @@ impl Folder {
     }
 
     pub(crate) fn record(&self, name: &str, rank: Option<u32>, delay_ns: u64) -> Recording {
+        self.record_as(name, rank, delay_ns, |_| {})
+    }
+
+    pub(crate) fn record_as(
+        &self,
+        name: &str,
+        rank: Option<u32>,
+        delay_ns: u64,
+        change: impl FnOnce(&mut Catalog),
+    ) -> Recording {
+        let mut catalog = catalog(rank, EPOCH_NS + delay_ns);
+        change(&mut catalog);
         let mut writer = Writer::new(File::create_new(self.path(name)).unwrap()).unwrap();
-        writer.write(&catalog(rank, EPOCH_NS + delay_ns)).unwrap();
+        writer.write(&catalog).unwrap();
         Recording {
             writer,
             status: Status::default(),

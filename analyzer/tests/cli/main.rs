@@ -10,13 +10,16 @@ mod fixture;
 mod health;
 mod html;
 mod importing;
+mod jobs;
 mod kineto;
 mod log;
 mod names;
+mod outputs;
 #[cfg(feature = "perfetto")]
 mod perfetto;
 mod ranges;
 mod ranks;
 mod report;
 mod rocprofv3;
+mod secrets;
 mod stalls;

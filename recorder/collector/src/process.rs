@@ -57,7 +57,7 @@ struct Logs {
 impl Process {
     pub(crate) fn new(pid: u32, hello: Hello, region: Region, sink: &mut Sink) -> Self {
         let id = sink.new_process();
-        let entry = format::Process {
+        let mut entry = format::Process {
             id,
             pid,
             parent_pid: Some(hello.parent_pid),
@@ -68,6 +68,9 @@ impl Process {
             end_ns: None,
             exit: None,
         };
+        if !sink.keeps_full_command_lines() {
+            entry.mask_command_line();
+        }
         sink.catalog().processes.push(entry.clone());
         let logs = Logs {
             entry,

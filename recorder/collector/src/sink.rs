@@ -81,6 +81,10 @@ impl Sink {
         self.calls_kept
     }
 
+    pub(crate) fn keeps_full_command_lines(&self) -> bool {
+        (self.essentials.run.as_ref()).is_some_and(Run::keeps_full_command_lines)
+    }
+
     pub(crate) fn failure(&self) -> Option<&io::Error> {
         self.writer.as_ref().err()
     }

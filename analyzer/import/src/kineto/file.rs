@@ -18,6 +18,7 @@ pub(super) struct Header {
     /// The Unix time from which its timestamps count.
     pub base_ns: Option<u64>,
     pub rank: Option<u32>,
+    pub world_size: Option<u32>,
     pub host: String,
     pub devices: Value,
     pub is_amd: bool,
@@ -33,10 +34,12 @@ impl Header {
                 self.base_ns = Some(value.count().ok_or(Fault::Expected(&"nanoseconds"))?);
             }
             b"distributedInfo" => {
-                let rank = description()["rank"].to_string();
-                self.rank = Raw(rank.as_bytes())
-                    .count()
-                    .and_then(|it| it.try_into().ok());
+                let description = description();
+                let number = |key: &str| {
+                    let text = description[key].to_string();
+                    Raw(text.as_bytes()).count()?.try_into().ok()
+                };
+                (self.rank, self.world_size) = (number("rank"), number("world_size"));
             }
             b"deviceProperties" => self.devices = description(),
             b"host_name" => self.host = as_name(&value.text()).into(),

@@ -12,7 +12,8 @@ mod spool;
 mod window;
 
 use anyhow::{Result, bail, ensure};
-use gprec_format::{MAX_TIME_NS, ProcessId};
+use gprec_format::{Job, MAX_TIME_NS, ProcessId};
+use rustc_hash::FxHashMap;
 
 use crate::source::{SEARCHED_BYTES, decode};
 use crate::timeline::Span;
@@ -44,6 +45,7 @@ pub(crate) fn recognises(source: &Source, head: &[u8]) -> Result<bool> {
 struct Written<'a> {
     source: &'a Source,
     owner: Owner,
+    world_size: Option<u32>,
     extent: Span,
     events: u64,
     /// The Unix time of its timestamp 0, if the file tells.
@@ -73,6 +75,7 @@ pub(crate) fn import(
         let file = Written {
             source,
             owner: process::owner(&capture),
+            world_size: capture.header.world_size,
             extent,
             events: capture.events,
             base_ns: (extent[0] > DATED_NS)
@@ -106,6 +109,7 @@ pub(crate) fn import(
         output.report("file-not-imported", false, || reason);
     }
 
+    note_the_job(&files, output);
     let delays_ns = align(&files, output)?;
     if let Some(spool) = spool {
         spool.release(&delays_ns, output)?;
@@ -153,6 +157,44 @@ fn report_doubts(source: &Source, capture: &Capture, output: &mut Output) {
                 capture.pids.len()
             )
         });
+    }
+}
+
+/// A folder of PyTorch's traces gains new files at every run, so it often holds several jobs.
+fn note_the_job(files: &[Written], output: &mut Output) {
+    let (mut sized, mut ranks) = (None::<&Written>, FxHashMap::default());
+    let mut evidence = None;
+    for file in files {
+        if let Some(size) = file.world_size {
+            let first = *sized.get_or_insert(file);
+            if let Some(first_size) = first.world_size.filter(|&first_size| first_size != size) {
+                let (first, file) = (first.source, file.source);
+                evidence = Some(format!(
+                    "{first} is of {first_size} ranks, and {file} of {size}"
+                ));
+            }
+        }
+        if let (_, Some(rank), _) = file.owner {
+            let first: &Written = ranks.entry(rank).or_insert(file);
+            if first.owner != file.owner {
+                let (first, file) = (first.source, file.source);
+                evidence.get_or_insert_with(|| {
+                    format!("{first} and {file} are rank {rank} in different processes")
+                });
+            }
+        }
+    }
+    match evidence {
+        Some(evidence) => output.report("mixed-jobs", true, || {
+            format!("{evidence}, so they are of different jobs; import each job's files into a trace of its own")
+        }),
+        None => {
+            let job = Job {
+                world_size: sized.and_then(|file| file.world_size),
+                ..Job::default()
+            };
+            output.run.properties.extend(job.into_properties());
+        }
     }
 }
 

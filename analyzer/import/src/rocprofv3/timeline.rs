@@ -96,6 +96,9 @@ impl<'a> Writer<'a> {
             end_ns: Some(end_ns),
             exit: None,
         }));
+        if !self.output.keeps_full_command_lines {
+            (catalog.processes.iter_mut()).for_each(Process::mask_command_line);
+        }
         for shape in &capture.shapes {
             let operation = self.operation(capture, shape, placed.process, &mut catalog);
             placed.operations.push(operation);

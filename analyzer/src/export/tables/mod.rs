@@ -10,11 +10,13 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 use gprec_frames::{Batch, Cell, Column, FileFormat, Request, Schema, Source, TableFile};
+use gprec_output::Draft;
 use rayon::prelude::*;
 
 use super::{Export, Target};
 use crate::data::{self, Dataset};
 use crate::input::Inputs;
+use crate::output::{self, DERIVED};
 use folder::Folder;
 
 /// A group is written once it has about so many rows, or takes as much memory as they would.
@@ -48,19 +50,41 @@ pub(super) fn export(options: &Export) -> Result<()> {
         (Target::Csv, name) => format!("{name}.csv"),
         (_, name) => name.into(),
     };
-    let names: Vec<String> = tables.iter().map(name).collect();
-    let folder = Folder::prepare(&options.output, &names, &inputs)?;
+    let folder = Folder::create(&options.output)?;
+    // Every table is begun first, so that what is in the way is refused before any work is done.
+    let begin = |table: &usize| {
+        let path = options.output.join(name(table));
+        begin(options.to, &path).map(|(draft, file)| (path, draft, file))
+    };
+    let begun = tables.iter().map(begin).collect::<Result<Vec<_>>>()?;
     // Some readers refuse a table whose one partition is that of nulls.
     let has_ranks = matches!(options.to, Target::Parquet) && data.has_ranks()?;
-    for (&table, name) in tables.iter().zip(&names) {
+    let mut drafts = Vec::new();
+    for (&table, (path, mut draft, file)) in tables.iter().zip(begun) {
         let schema = &schemas[table];
         let by_rank = has_ranks && data::is_of_events(table);
-        let writer = writer(options.to, schema, by_rank, &folder.draft(name));
+        let writer = match file {
+            Some(file) => file_writer(options.to, schema, file),
+            None => Ok(Box::new(parquet::Parts::new(
+                &mut draft,
+                schema.fields.clone(),
+                by_rank,
+            )) as _),
+        };
         (writer.and_then(|writer| copy(&data, table, schema, writer)))
-            .with_context(|| format!("cannot write {}", options.output.join(name).display()))?;
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        drafts.push(draft);
     }
     data.finish();
-    folder.publish(&names)
+    folder.publish(drafts)
+}
+
+/// A table is one file, except in Parquet, where it is a folder.
+fn begin(target: Target, path: &Path) -> Result<(Draft, Option<File>)> {
+    output::draft(path, |path| match target {
+        Target::Parquet => Ok((Draft::folder(path, DERIVED)?, None)),
+        _ => Draft::file(path, DERIVED).map(|(draft, file)| (draft, Some(file))),
+    })
 }
 
 fn choose(schemas: &[Schema], wanted: &[String]) -> Result<Vec<usize>> {
@@ -72,20 +96,20 @@ fn choose(schemas: &[Schema], wanted: &[String]) -> Result<Vec<usize>> {
     Ok((0..names.len()).filter(is_wanted).collect())
 }
 
-fn writer(target: Target, schema: &Schema, by_rank: bool, path: &Path) -> Result<Box<dyn Writer>> {
+fn file_writer<'a>(target: Target, schema: &Schema, file: File) -> Result<Box<dyn Writer + 'a>> {
     let fields = schema.fields.clone();
     Ok(match target {
-        Target::Csv => Box::new(csv::CsvFile::new(File::create(path)?, &fields)?),
-        Target::Arrow => Box::new(TableFile::new(
-            File::create(path)?,
-            FileFormat::Arrow,
-            fields,
-        )?),
-        _ => Box::new(parquet::Parts::new(path, fields, by_rank)),
+        Target::Csv => Box::new(csv::CsvFile::new(file, &fields)?),
+        _ => Box::new(TableFile::new(file, FileFormat::Arrow, fields)?),
     })
 }
 
-fn copy(data: &Dataset, table: usize, schema: &Schema, mut writer: Box<dyn Writer>) -> Result<()> {
+fn copy(
+    data: &Dataset,
+    table: usize,
+    schema: &Schema,
+    mut writer: Box<dyn Writer + '_>,
+) -> Result<()> {
     let request = Request {
         table,
         columns: (0..schema.fields.len()).collect(),

@@ -1,11 +1,11 @@
 //! A table as a folder of Parquet files, with Hive's layout for ranks: `rank=3/part-0.parquet`.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::Result;
 use gprec_frames::{Batch, Cell, Column, Field, FileFormat, TableFile};
+use gprec_output::Draft;
 
 use super::Writer;
 
@@ -16,8 +16,8 @@ const OPEN_FILES: usize = 64;
 /// Hive's name for the partition of nulls.
 const NO_RANK: &str = "rank=__HIVE_DEFAULT_PARTITION__";
 
-pub(super) struct Parts {
-    folder: PathBuf,
+pub(super) struct Parts<'a> {
+    folder: &'a mut Draft,
     fields: Vec<Field>,
     by_rank: bool,
     /// Each with the number of its row groups.
@@ -25,11 +25,11 @@ pub(super) struct Parts {
     files_begun: BTreeMap<Option<i64>, usize>,
 }
 
-impl Parts {
+impl<'a> Parts<'a> {
     /// If it is `by_rank`, the first field is the rank, and only the folders' names hold it.
-    pub(super) fn new(folder: &Path, fields: Vec<Field>, by_rank: bool) -> Self {
+    pub(super) fn new(folder: &'a mut Draft, fields: Vec<Field>, by_rank: bool) -> Self {
         Self {
-            folder: folder.into(),
+            folder,
             fields,
             by_rank,
             open: BTreeMap::new(),
@@ -39,20 +39,21 @@ impl Parts {
 
     fn begin(&mut self, rank: Option<i64>) -> Result<TableFile> {
         let folder = match rank {
-            Some(rank) => self.folder.join(format!("rank={rank}")),
-            None if self.by_rank => self.folder.join(NO_RANK),
-            None => self.folder.clone(),
+            Some(rank) => format!("rank={rank}").into(),
+            None if self.by_rank => NO_RANK.into(),
+            None => PathBuf::new(),
         };
-        fs::create_dir_all(&folder)?;
         let number = self.files_begun.entry(rank).or_default();
-        let file = File::create(folder.join(format!("part-{number}.parquet")))?;
+        let file = self
+            .folder
+            .add(&folder.join(format!("part-{number}.parquet")))?;
         *number += 1;
         let fields = self.fields[usize::from(self.by_rank)..].to_vec();
         TableFile::new(file, FileFormat::Parquet, fields)
     }
 }
 
-impl Writer for Parts {
+impl Writer for Parts<'_> {
     fn write(&mut self, group: Vec<Batch>) -> Result<()> {
         let mut ranks = BTreeMap::<_, Vec<Batch>>::new();
         for mut batch in group {
@@ -89,20 +90,4 @@ impl Writer for Parts {
         }
         self.open.into_values().try_for_each(|it| it.0.finish())
     }
-}
-
-/// Whether `path` holds nothing but what `Parts` writes.
-pub(super) fn is_a_table(path: &Path) -> bool {
-    let is_ours = |entry: fs::DirEntry| {
-        let (name, path) = (entry.file_name(), entry.path());
-        let name = name.to_string_lossy();
-        let number = name
-            .strip_prefix("part-")
-            .and_then(|it| it.strip_suffix(".parquet"));
-        match number {
-            Some(number) => number.parse::<usize>().is_ok() && path.is_file(),
-            None => name.starts_with("rank=") && !path.is_symlink() && is_a_table(&path),
-        }
-    };
-    fs::read_dir(path).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_ours)))
 }

@@ -149,9 +149,10 @@ fn bad_files_are_refused_and_the_old_trace_stays() {
         ),
     ] {
         let folder = holding(content);
-        fs::write(folder.path("t.gpt"), "precious").unwrap();
+        folder.record("t.gpt", None, 0).finish();
+        let precious = fs::read(folder.path("t.gpt")).unwrap();
         assert_says(&complaint(&folder, "import counts -o t.gpt", 2), phrases);
-        assert_eq!(fs::read(folder.path("t.gpt")).unwrap(), b"precious");
+        assert_eq!(fs::read(folder.path("t.gpt")).unwrap(), precious);
         assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 2);
     }
     let said = complaint(&holding(&text), "import counts -o ./counts", 2);

@@ -93,7 +93,7 @@ fn a_second_export_replaces_the_first_and_nothing_else() {
     let refusals = [
         (
             "ranks --to parquet -o source",
-            "source/kernels is in the way",
+            "source/kernels: gemm.cl is in the way",
         ),
         ("ranks --to csv -o ranks/0.gpt", "is a file"),
         ("ranks --to csv -o ranks/0.gpt/in", "cannot write"),

@@ -20,6 +20,7 @@ fn damaged() -> Folder {
             trace.calls(times.clone().map(|time| call("clEnqueue", time, 5)));
             trace.commands(times.map(|time| kernel("gemm", time, time + 10, 100)));
         }
+        trace.status.time_ns = 13_000_000_000 - delay_ns;
         trace.finish();
     }
     let mut bytes = fs::read(folder.path("1.gpt")).unwrap();

@@ -108,6 +108,24 @@ fn it_serves_the_timeline_that_export_writes() {
     }
 }
 
+#[cfg(feature = "perfetto")]
+#[test]
+fn the_timeline_is_that_of_the_page_whatever_happens_to_the_file() {
+    let folder = two_kernels();
+    let viewer = Viewer::start(&folder, "");
+    let before = viewer.get("timeline.pftrace");
+    fs::rename(folder.path("t.gpt"), folder.path("t.gpt.old")).unwrap();
+    folder.record("t.gpt", None, 0).finish();
+    assert_eq!((before.0, &viewer.get("timeline.pftrace")), (200, &before));
+
+    // A copy is written into the same file, so there the old run is gone.
+    let viewer = Viewer::start(&folder, "");
+    fs::copy(folder.path("t.gpt.old"), folder.path("t.gpt")).unwrap();
+    let (status, reason) = viewer.get("timeline.pftrace");
+    assert_eq!(status, 500);
+    assert_says(str::from_utf8(&reason).unwrap(), &["t.gpt was replaced"]);
+}
+
 #[test]
 fn it_listens_on_loopback_alone() {
     let viewer = Viewer::start(&two_kernels(), "");

@@ -61,7 +61,7 @@ fn csv_files() -> Vec<(&'static str, String)> {
     ]
 }
 
-fn json_file() -> (&'static str, String) {
+pub(crate) fn json_file() -> (&'static str, String) {
     let record = |kind, id, start: u64, end: u64| {
         json!({ "kind": kind, "operation": 0, "thread_id": 71, "correlation_id": { "internal": id },
                 "start_timestamp": T + start, "end_timestamp": T + end })

@@ -1,7 +1,7 @@
 //! `ganalyze import` on rocprofv3's files: a small run in each format, damaged files, and AMD's own.
 
 mod bad_input;
-mod formats;
+pub(crate) mod formats;
 mod samples;
 
 use crate::importing::{assert_refused, columns, import, imported};
