@@ -8,11 +8,11 @@ use gprec_tests::{Api, Job, Running};
 
 const API: Api = Api::OPENCL_TEST_DRIVER;
 
-/// The names in a job's folder.
+/// The names in a job's folder, apart from that of the harness's folder of drivers.
 fn names(job: &Job) -> Vec<String> {
     let entries = fs::read_dir(job.path("")).unwrap();
     let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    let mut names: Vec<String> = names.collect();
+    let mut names: Vec<String> = names.filter(|name| !name.starts_with(".tmp")).collect();
     names.sort();
     names
 }

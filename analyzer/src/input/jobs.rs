@@ -212,14 +212,13 @@ fn compare(first: &Member, last: &Member) -> Option<Anomaly> {
         .checked_sub(span.end)
         .filter(|&gap_ns| gap_ns > 0)?;
     let is_left_over = lifetime(&displaced).is_some_and(|earlier| {
-        let overlaps = span.start < earlier.end && earlier.start < span.end;
-        // Runs that are over in a moment may not overlap, but one that was run again has an `.old`.
-        let distance_ns =
-            span.start.saturating_sub(earlier.end) + earlier.start.saturating_sub(span.end);
-        overlaps
-            || is_one_host
-                && distance_ns < gap_ns
-                && !first.path.with_added_extension("old").exists()
+        // Another host's clock can put a new trace before the old job, but hardly right within it.
+        if span.start < earlier.end {
+            return is_one_host || earlier.start < span.end;
+        }
+        // Ranks that are over in a moment may not overlap. One that has run again has an `.old`.
+        let has_run_again = first.path.with_added_extension("old").exists();
+        is_one_host && span.start - earlier.end < gap_ns && !has_run_again
     });
     if start_together && !is_left_over && (are_two_ranks || !is_one_host) {
         return None;

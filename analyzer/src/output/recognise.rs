@@ -14,15 +14,16 @@ const SAMPLE_BYTES: u64 = 16 << 10;
 const TIMELINE: &[u8] = b"\x0a\x07\x68\x01\xb8\x05\x01\x50\x01";
 
 /// How each command's output begins. A query's table has no heading of ours, except in JSON.
-const BEGINNINGS: [&str; 11] = [
-    r"<!doctype html>(?s:.){0,1000}<title>gprec report</title>",
+const BEGINNINGS: [&str; 12] = [
+    r"<!doctype html>(?s:.*)<title>gprec report</title>",
     r#"\{\n  "schema": 1,\n  "(wall_ns|whole|samples|failed)": (null|true|false|\d+),\n"#,
     r#"\{\n  "schema": 1,\n  "(calls|commands|traces|kernels|counters|rows)": \[(\]|\n    \{")"#,
     // CSV.
     r"table,(id,name,api,type|trace,bytes,format_version|trace,whole,live|name,kernel_id,symbol),",
     r"(launch_ns,)?start_ns,duration_ns,(outcome,)?rank,pid,tid,|kernel,kernel_id,symbol,",
-    // Text and Markdown: report and diff, log, info and check, blocks and stalls, counters.
-    r"Health: (complete|INCOMPLETE|LIVE); |From (?s:.){1,2000}\nBy the median time of a call",
+    // Text and Markdown: report, diff, log, info and check, blocks and stalls, counters.
+    r"Health: (complete|INCOMPLETE|LIVE); ",
+    r"(?s:PASSED: .+|FAILED: .+)?From (?s:.+)\n(By the median time of a call|There is nothing to)",
     r"[ |]*(Start \(s\)[ |]+Duration|Launch \(s\)[ |]+Start \(s\)) ",
     r".+:\s+[\d.]+\s+\w?B,\s+format\s+version\s+\d+,\s+(closed|live|unfinished)\n",
     r".+:\s+(whole,\s+[\d,]+\s+chunks?\n|the\s+(file\s+is\s+damaged|trace\s+is\s+unfinished))",

@@ -53,6 +53,7 @@ fn commands() -> Vec<String> {
         "info t.gpt",
         "check t.gpt",
         "diff t.gpt t.gpt",
+        "diff t.gpt t.gpt --fail-above 5",
         "blocks blocks.gpt",
         "stalls stalls.gpt",
         "counters counters.gpt",

@@ -8,7 +8,7 @@
 //! nanoseconds of the time of modification itself, which another file matches once in 10^9.
 
 use std::ffi::OsStr;
-use std::fs::{File, Metadata};
+use std::fs::{File, FileTimes, Metadata};
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, UNIX_EPOCH};
@@ -28,7 +28,9 @@ pub(crate) fn apply(file: &File, name: &OsStr) -> io::Result<()> {
     // The second before is used, so that the time never lies in the future.
     let seconds = metadata.mtime() - 1;
     let nanoseconds = nanoseconds(name, metadata.size(), seconds);
-    file.set_modified(UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds))
+    let time = UNIX_EPOCH + Duration::new(seconds.max(0) as u64, nanoseconds);
+    // Some FUSE file systems ignore a change to one of the two times alone.
+    file.set_times(FileTimes::new().set_accessed(time).set_modified(time))
 }
 
 pub(crate) fn is_intact(file: &File, name: &OsStr, metadata: &Metadata) -> bool {
