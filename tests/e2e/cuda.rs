@@ -1,5 +1,7 @@
 //! What is particular to CUDA. `make test-gpu` runs these again on a GPU.
 
+use std::os::unix::process::ExitStatusExt;
+
 use gprec_tests::{Api, Job, Report, Trace, assert_mentions, cuda};
 use serde_json::{Value, json};
 
@@ -17,7 +19,7 @@ pub(crate) fn assert_one_of_each(trace: &Trace) -> Report {
         .assert_launches("void tile<float>(int*)", 2, 2);
     let transfers = report.transfers.iter();
     let mut transfers: Vec<_> = transfers
-        .map(|it| (&*it.kind, it.calls, it.bytes))
+        .map(|transfer| (&*transfer.kind, transfer.calls, transfer.bytes))
         .collect();
     transfers.sort();
     assert_eq!(
@@ -65,7 +67,7 @@ fn a_graph_counts_when_it_runs_and_not_when_it_is_captured() {
     for launch in calls.iter().filter(|call| call.name == "cuGraphLaunch") {
         let caused = commands
             .iter()
-            .filter(|it| Some(it.correlation) == launch.correlation);
+            .filter(|command| Some(command.correlation) == launch.correlation);
         assert_eq!(caused.count(), 3);
     }
 }
@@ -76,10 +78,10 @@ fn each_device_has_its_own_launches() {
     let report = run.trace.report();
     let kernels = report.assert_complete().kernels.iter();
     assert_eq!(
-        Vec::from_iter(kernels.map(|it| (it.device, it.calls))),
-        Vec::from_iter((0..run.said("devices")).map(|it| (it, it + 1)))
+        Vec::from_iter(kernels.map(|kernel| (kernel.device, kernel.calls))),
+        Vec::from_iter((0..run.said("devices")).map(|device| (device, device + 1)))
     );
-    assert!(report.devices.iter().all(|it| it.api == "cuda"));
+    assert!(report.devices.iter().all(|device| device.api == "cuda"));
 }
 
 #[test]
@@ -140,6 +142,90 @@ fn ranges_get_the_launches_made_in_them() {
         row("ranges", "solver:sweep")["kernel_ns"],
         row("kernels", "void tile<float>(int*)")["total_ns"]
     );
+}
+
+#[test]
+fn ranges_may_begin_and_end_with_payloads() {
+    let trace = cuda::program("nvtx payloads", &[]).record().trace;
+    let names = [
+        "NCCL:ncclCommInitRankConfig",
+        "NCCL:ncclAllReduce",
+        "solver:inline",
+        "solver:pointed to",
+        "solver:registered",
+        "solver:in attributes",
+        "solver:Step",
+    ];
+    assert_eq!(trace.ranges(), names.map(|name| (name.into(), true)));
+}
+
+#[test]
+fn each_domain_has_its_own_depth() {
+    let run = cuda::program("nvtx depths", &[]).record();
+    assert_eq!(run.each("pushed"), [0, 1, 0, 1, 2]);
+    assert_eq!(run.each("popped"), [1, 0, -1, 2]);
+}
+
+#[test]
+fn a_launch_into_another_contexts_stream_is_named_if_it_hangs() {
+    let job = cuda::program("features launches_into_another_context", &[]);
+    let run = job.start().finish();
+    assert_eq!(run.said("launched"), 1);
+    // A launch that is only a call, with no kernel, is not among the kernel's launches.
+    let report = run.trace.report();
+    assert_eq!(report.kernel("bump").calls, 2, "{report:#?}");
+}
+
+#[test]
+fn rarer_waits_and_builds_are_kept_by_default() {
+    let report = (cuda::program("features waits_and_builds", &[])
+        .record()
+        .trace)
+        .report();
+    let names = "cuFuncLoad cuCtxRecordEvent cuCtxWaitEvent cuStreamBatchMemOp cuGraphExecUpdate";
+    for name in names.split(' ') {
+        assert_eq!(report.calls(name), 1, "{name} in {:#?}", report.api);
+    }
+    report.assert_bumps(1);
+}
+
+#[test]
+fn commands_that_were_polled_for_are_timed_at_an_immediate_exit() {
+    let report = (cuda::program("features polls_and_exits", &[])
+        .record()
+        .trace)
+        .report();
+    report
+        .assert_launches("bump", 13, 13)
+        .assert_launches("void tile<float>(int*)", 2, 1);
+}
+
+#[test]
+fn the_users_core_dump_comes_first() {
+    let skipped = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,\
+                   skip_local_memory,skip_constbank_memory";
+    let job = cuda::program("features faults", &[])
+        .inside(&["bash", "-c", r#"ulimit -c 0; exec "$@""#, "bash"])
+        .env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1")
+        .env("CUDA_COREDUMP_GENERATION_FLAGS", skipped);
+    let dumping_to = |name| job.clone().env("CUDA_COREDUMP_FILE", job.path(name));
+    let bare = dumping_to("bare.core").run();
+    let run = dumping_to("recorded.core").start().finish();
+    assert_eq!(
+        ["bare.core", "recorded.core"].map(|name| job.path(name).exists()),
+        [true; 2],
+        "{bare:#?}\n{:#?}",
+        run.outcome
+    );
+    assert_eq!(
+        (run.status.signal(), run.status.code(), &run.stdout),
+        (bare.status.signal(), bare.status.code(), &bare.stdout)
+    );
+    let cure = ["core dumps", "unset CUDA_ENABLE_COREDUMP_ON_EXCEPTION"];
+    assert_mentions(&run.stderr, &cure);
+    let report = run.trace.report();
+    assert_mentions(&report.anomaly("cuda-not-recorded").message, &cure);
+    assert!(!report.health.complete);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use gprec_tests::{Api, assert_mentions, cuda, gprec};
+use gprec_tests::{Api, assert_mentions, cuda};
 
 #[test]
 fn cupti_12_has_other_layouts() {
@@ -29,50 +29,6 @@ fn a_client_that_opens_a_second_cupti_keeps_working() {
     let second = job.path("libcupti.so");
     fs::copy(cuda::test_cupti(13), &second).unwrap();
     assert_eq!(job.arg(second).record_unchanged().said("kernels"), 20);
-}
-
-#[test]
-fn cupti_is_found_in_a_toolkit_or_a_wheel() {
-    let places = [
-        ("CUDA_HOME", "extras/CUPTI/lib64"),
-        (
-            "VIRTUAL_ENV",
-            "lib/python3.12/site-packages/nvidia/cu13/lib",
-        ),
-    ];
-    for (variable, folder) in places {
-        let job = Api::CUDA.job("plain launches 10");
-        let folder = job.path(folder);
-        fs::create_dir_all(&folder).unwrap();
-        fs::copy(cuda::test_cupti(13), folder.join("libcupti.so.13")).unwrap();
-        let job = job.clone().env(variable, job.path(""));
-        let run = job.with_libraries(&[&cuda::test_driver(13)]).record();
-        run.trace.report().assert_bumps(10);
-    }
-}
-
-/// A CUPTI that is newer than the driver is of no use.
-#[test]
-fn without_cupti_the_program_runs_and_the_cure_is_named() {
-    let libraries = [&*cuda::test_driver(12), &cuda::test_cupti(13)];
-    let cure = ["CUPTI was not found", "pip install nvidia-cuda-cupti-cu12"];
-    let job = Api::CUDA
-        .job("plain launches 10")
-        .with_libraries(&libraries);
-    let run = job.env("PATH", "").record_unchanged();
-    assert_mentions(&run.stderr, &cure);
-    assert!(!run.trace.report().health.complete);
-    let check = gprec(&["--check"]).with_libraries(&libraries);
-    assert_mentions(&check.env("PATH", "").run().stderr, &cure);
-}
-
-#[test]
-fn a_refusal_comes_with_its_cure() {
-    for (result, cure) in [("35", "NVreg_Restrict"), ("39", "one tool at a time")] {
-        let job = Api::CUDA.job("plain launches 10");
-        let run = job.env("TEST_CUPTI_REFUSES", result).record_unchanged();
-        assert_mentions(&run.stderr, &["CUDA is not recorded", cure]);
-    }
 }
 
 #[test]
@@ -119,4 +75,138 @@ fn the_timeline_has_ranges_around_calls_and_what_kernels_ran_with() {
         [nested, open, marks, shared, flows],
         [33, 1, 3, 6 * 1024, 40]
     );
+}
+
+#[test]
+fn commands_that_cupti_has_no_room_to_time_are_not_taken_for_a_hang() {
+    // The first has them reach us at an ordinary flush, and the second at the forced one.
+    for holds in ["0", "1"] {
+        let job = Api::CUDA
+            .job("plain launches 10")
+            .env("TEST_CUPTI_HOLDS", holds);
+        let run = job.env("TEST_CUPTI_NO_ROOM", "3").record();
+        let report = run.trace.report();
+        let health = &report.assert_launches("bump", 10, 7).health;
+        assert!(
+            !health.complete && health.commands_in_flight.is_empty(),
+            "{health:#?}"
+        );
+        assert_eq!(report.anomaly("cupti-no-timestamps").count, 3);
+        assert_mentions(&run.stderr, &["device memory"]);
+        assert!(
+            !run.trace
+                .text(&["report"])
+                .to_lowercase()
+                .contains("unfinished")
+        );
+    }
+}
+
+#[test]
+fn a_kernel_that_faults_is_unfinished() {
+    let run = cuda::program("features faults", &[]).record_unchanged();
+    let health = run.trace.report().health;
+    assert_eq!(health.commands_in_flight[0].name, "bump");
+    assert!(health.anomalies.is_empty(), "{health:#?}");
+}
+
+#[test]
+fn a_kill_that_takes_a_graphs_records_leaves_the_trace_incomplete() {
+    for calls in ["work", "none"] {
+        let job = cuda::program("stand_in killed_after_a_graph", &[]).options(&["--calls", calls]);
+        let report = job
+            .env("TEST_CUPTI_HOLDS", "1")
+            .start()
+            .finish()
+            .trace
+            .report();
+        assert_eq!((report.launches(), report.health.complete), (0, false));
+        report.anomaly("buffered-commands-lost");
+    }
+}
+
+#[test]
+fn a_kill_after_all_records_have_come_loses_nothing() {
+    let mut running = cuda::program("stand_in killed_after_a_graph on-request", &[]).start();
+    (running.trace).report_once(|report| report.health.commands_timed == 3);
+    running.send("die");
+    running.finish().trace.report().assert_bumps(3);
+}
+
+#[test]
+fn a_held_buffer_is_not_read_again_at_each_flush() {
+    let run = cuda::program("stand_in holds_a_buffer 4000", &[]).record();
+    assert_eq!(run.said("read_in_five_later_flushes"), 0);
+    run.trace.report().assert_bumps(4001);
+}
+
+#[test]
+fn a_recapture_runs_nothing() {
+    let run = cuda::program("stand_in recaptures", &[]).record_unchanged();
+    run.trace.report().assert_bumps(run.said("counter"));
+}
+
+#[test]
+fn graphs_that_the_device_repeats_leave_the_trace_incomplete() {
+    let cases = [
+        ("loop", "cuda-conditional-graph", 5),
+        ("flags", "cuda-device-graph", 2),
+        ("params", "cuda-device-graph", 2),
+    ];
+    for (how, anomaly, launches) in cases {
+        for calls in ["work", "none"] {
+            let job = cuda::program(&format!("stand_in repeats_a_graph {how}"), &[]);
+            let run = job.options(&["--calls", calls]).record();
+            assert_eq!(run.said("counter"), launches);
+            let report = run.trace.report();
+            assert!(!report.assert_launches("bump", 1, 1).health.complete);
+            assert_eq!(report.anomaly(anomaly).count, 1);
+            assert_eq!(report.calls("cuGraphConditionalHandleCreate"), 0);
+        }
+    }
+    let outside_any_window =
+        cuda::program("stand_in repeats_a_graph loop", &[]).options(&["--paused"]);
+    let anomalies = outside_any_window.record().trace.report().health.anomalies;
+    assert!(
+        anomalies
+            .iter()
+            .all(|found| found.kind != "cuda-conditional-graph")
+    );
+}
+
+#[test]
+fn a_copy_to_a_peer_has_both_devices() {
+    let trace = cuda::program("stand_in copies_to_a_peer", &[])
+        .record()
+        .trace;
+    // The trace's device 0 is the first that it meets, which is the program's device 1.
+    assert_eq!(trace.report().assert_bumps(1).kernel("bump").device, 0);
+    let [copies] = trace.timeline(&[]).rows(["select \
+        extract_arg(arg_set_id, 'debug.source_device') as source, \
+        extract_arg(arg_set_id, 'debug.destination_device') from slice where source is not null"]);
+    assert_eq!(copies, ["0\t1"]);
+}
+
+#[test]
+fn only_a_request_for_core_dumps_stops_the_recording() {
+    let job = Api::CUDA.job("plain launches 10");
+    let off = job.clone().env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "0");
+    off.record().trace.report().assert_bumps(10);
+
+    let variable = "CUDA_ENABLE_USER_TRIGGERED_COREDUMP";
+    let run = job.env(variable, "1").record_unchanged();
+    assert!(!run.trace.report().health.complete);
+    assert_mentions(&run.stderr, &["CUDA is not recorded", variable]);
+    let check = gprec_tests::gprec(&["--check"]).on(Api::CUDA.runtime);
+    assert_mentions(
+        &check.env(variable, "1").run().stderr,
+        &["is not recorded", variable],
+    );
+}
+
+#[test]
+fn a_request_for_core_dumps_that_comes_too_late_is_named() {
+    let run = cuda::program("stand_in asks_for_core_dumps", &[]).record();
+    assert_eq!(run.trace.report().anomaly("cuda-core-dumps-off").count, 1);
+    assert_mentions(&run.stderr, &["set CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1"]);
 }

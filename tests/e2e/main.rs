@@ -10,6 +10,7 @@ mod coverage;
 mod cuda;
 mod cuda_kernels;
 mod cupti;
+mod cupti_search;
 mod endings;
 mod files;
 mod findings;

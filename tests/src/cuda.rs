@@ -4,7 +4,9 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use crate::{C, Job, Runtime, paths};
+use gprec_format::{Range, Ranges};
+
+use crate::{C, Job, Runtime, Trace, paths};
 
 /// Whether the tests that run on either are to use the machine's GPU.
 pub fn is_real() -> bool {
@@ -14,7 +16,8 @@ pub fn is_real() -> bool {
 /// The folder of the toolkit whose `nvcc` is on the path.
 fn toolkit() -> PathBuf {
     let folders = env::var_os("PATH").unwrap();
-    let nvcc = env::split_paths(&folders).find_map(|it| it.join("nvcc").canonicalize().ok());
+    let nvcc =
+        env::split_paths(&folders).find_map(|folder| folder.join("nvcc").canonicalize().ok());
     let nvcc = nvcc.expect("no nvcc: add the CUDA toolkit's bin folder to PATH");
     nvcc.ancestors().nth(2).unwrap().into()
 }
@@ -22,9 +25,9 @@ fn toolkit() -> PathBuf {
 /// The folder into which `tests/setup` puts NVIDIA's wheels.
 pub fn wheels() -> PathBuf {
     let python = paths::venv("lib").read_dir().unwrap().flatten();
-    let mut wheels = python.map(|it| it.path().join("site-packages/nvidia"));
+    let mut wheels = python.map(|version| version.path().join("site-packages/nvidia"));
     wheels
-        .find(|it| it.exists())
+        .find(|path| path.exists())
         .expect("no CUDA headers: run `tests/setup test`")
 }
 
@@ -53,13 +56,26 @@ pub fn test_driver(major: u32) -> PathBuf {
 }
 
 pub fn test_cupti(major: u32) -> PathBuf {
+    test_cupti_with(major, &[])
+}
+
+/// The stand-in for CUPTI, built with these of its macros defined.
+pub fn test_cupti_with(major: u32, macros: &[&str]) -> PathBuf {
     stand_in(
         "drivers/cuda/cupti.c",
         &format!("libcupti.so.{major}"),
         major,
     )
+    .args(macros.iter().map(|definition| format!("-D{definition}")))
     .args(["-Wl,-Bsymbolic".into(), test_driver(major)])
     .build()
+}
+
+/// A CUPTI that also samples kernels and counts their instructions.
+pub fn measuring_cupti() -> PathBuf {
+    stand_in("drivers/cuda/measuring.c", "libcupti.so.13", 13)
+        .args(["-Wl,-Bsymbolic".into(), test_driver(13)])
+        .build()
 }
 
 /// A CUPTI of this `cuptiGetVersion` that fails with `result` when asked to look inside kernels.
@@ -75,10 +91,11 @@ pub fn cupti() -> PathBuf {
     if !is_real() {
         return test_cupti(13);
     }
-    let places = ["lib64", "extras/CUPTI/lib64"].map(|it| toolkit().join(it).join("libcupti.so"));
+    let places =
+        ["lib64", "extras/CUPTI/lib64"].map(|folder| toolkit().join(folder).join("libcupti.so"));
     places
         .into_iter()
-        .find(|it| it.exists())
+        .find(|path| path.exists())
         .expect("the CUDA toolkit has no CUPTI")
 }
 
@@ -121,7 +138,8 @@ pub fn python(script: &str) -> Job {
 }
 
 pub fn on_the_gpu(job: Job) -> Job {
-    let needed = env::vars().filter(|it| it.0.starts_with("CUDA_") || it.0 == "LD_LIBRARY_PATH");
+    let needed =
+        env::vars().filter(|(name, _)| name.starts_with("CUDA_") || name == "LD_LIBRARY_PATH");
     needed.fold(job, |job, (name, value)| job.env(&name, value))
 }
 
@@ -130,6 +148,25 @@ pub(crate) fn configure(job: Job) -> Job {
         on_the_gpu(job)
     } else {
         job.with_libraries(&[&test_driver(13), &test_cupti(13)])
+    }
+}
+
+impl Trace {
+    /// The name of each range and mark, and whether it was seen to end, in the order of the starts.
+    pub fn ranges(&self) -> Vec<(String, bool)> {
+        let trace = gprec_format::Trace::open(&self.path).unwrap();
+        let mut ranges = Vec::new();
+        for frame in trace.frames() {
+            if let Ok(Ranges { names, rows, .. }) = trace.read(frame) {
+                let name = |row: &Range| names[row.name as usize].clone();
+                ranges.extend(
+                    rows.iter()
+                        .map(|row| (row.start_ns, (name(row), row.finished))),
+                );
+            }
+        }
+        ranges.sort();
+        ranges.into_iter().map(|(_, range)| range).collect()
     }
 }
 

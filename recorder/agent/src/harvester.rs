@@ -102,12 +102,13 @@ fn run() {
         let requested = REQUESTED.load(SeqCst);
         IN_A_PASS.store(true, SeqCst);
         if !EXITING.load(SeqCst) {
-            pass(if requested == served {
+            let kind = if requested == served {
                 Pass::Periodic
             } else {
                 Pass::Last
-            });
-            guard(crate::cuda::flush);
+            };
+            pass(kind);
+            guard(|| crate::cuda::flush(kind));
         }
         IN_A_PASS.store(false, SeqCst);
         SERVED.store(requested, SeqCst);

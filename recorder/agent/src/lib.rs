@@ -20,6 +20,7 @@ mod level_zero;
 mod libraries;
 mod loader;
 mod modules;
+mod nvtx;
 mod opencl;
 mod overhead;
 mod per_process;

@@ -298,6 +298,12 @@ impl Logs {
             ActivityNote::Clocks { tick, tracer_ns } => {
                 (self.commands).read_clocks(tracer_ns, sink.timebase.time_ns(tick));
             }
+            ActivityNote::Buffered { tick, holds_any } => {
+                self.commands.follow_buffers(tick, holds_any);
+            }
+            ActivityNote::Peer { number, device } => {
+                self.commands.define_peer(number, &device, sink);
+            }
             ActivityNote::Recording(is_on) => {
                 let now_ns = sink.timebase.now_ns();
                 if sink.windows.contain(now_ns) != is_on {

@@ -150,8 +150,8 @@ impl<'a> InstructionCounter<'a> {
             values_each: sizes.values_each,
             place: records.as_mut_ptr(),
         };
-        // SAFETY: there is room for that many records and values. The names are C strings that
-        // CUPTI has left us to free, and we are done with them.
+        // SAFETY: there is room for that many records and values. CUPTI gives each record a C
+        // string as its name, and we are done with the names when we free them.
         unsafe {
             self.profiler
                 .call_with(c"cuptiSassMetricsFlushData", &mut flush)?;
@@ -164,8 +164,7 @@ impl<'a> InstructionCounter<'a> {
                 .zip(values.chunks(sizes.values_each)))
             .map(|((function, record), values)| (function, record.offset, values));
             let executed = fold(rows, self.metrics);
-            let names: BTreeSet<_> = records.iter().map(|it| it.function.cast_mut()).collect();
-            names.into_iter().for_each(|name| libc::free(name.cast()));
+            free_copied_names(&records);
             Ok(executed)
         }
     }
@@ -196,6 +195,26 @@ impl Drop for InstructionCounter<'_> {
     }
 }
 
+/// Frees the names of the records if CUPTI has made a copy for each.
+///
+/// No header says who owns a record's `functionName`. CUPTI 12.4 to 13.0 call `strdup` for every
+/// record and keep no pointer to the copy, so not freeing them would leak up to a megabyte at each
+/// launch. A function has many records, so a CUPTI that keeps its names shows itself by giving two
+/// records the same pointer. Nothing is freed then.
+///
+/// # Safety
+/// The records must be what one call of `cuptiSassMetricsFlushData` gave, and their names unused.
+unsafe fn free_copied_names(records: &[Record]) {
+    let names: BTreeSet<_> = records.iter().map(|record| record.function).collect();
+    let functions = records.iter().map(|record| (record.cubin, record.symbol));
+    if names.len() == records.len() && BTreeSet::from_iter(functions).len() < records.len() {
+        for name in names {
+            // SAFETY: the name is null, or a copy that `strdup` made for this record alone.
+            unsafe { libc::free(name.cast_mut().cast()) };
+        }
+    }
+}
+
 /// CUPTI has a record for each metric of each instruction.
 fn fold<'a>(
     records: impl Iterator<Item = (Function, u32, &'a [Value])>,
@@ -209,8 +228,8 @@ fn fold<'a>(
             .entry(offset)
             .or_default();
         for (sum, metric) in sums.iter_mut().zip(metrics) {
-            let values = values.iter().filter(|it| it.metric == metric);
-            *sum += values.map(|it| it.value).sum::<u64>();
+            let values = values.iter().filter(|value| value.metric == metric);
+            *sum += values.map(|value| value.value).sum::<u64>();
         }
     }
     executed

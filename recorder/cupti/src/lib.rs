@@ -1,24 +1,29 @@
-//! The parts of NVIDIA's CUPTI that look inside kernels, behind safe types.
+//! Finds NVIDIA's CUPTI, and puts the parts of it that look inside kernels behind safe types.
 //!
-//! The agent measures with them, and `gprec --counters list` reads the same catalogue. Nothing is
-//! linked: the caller has loaded CUPTI, and says how to find its functions.
+//! The agent records with it, and `gprec --check` and `gprec --counters list` look at the same copy
+//! of CUPTI. Nothing is linked: [`Library`] loads CUPTI at run time.
 
 mod catalogue;
+mod core_dumps;
 mod counters;
 #[cfg(test)]
 mod installed;
 mod instructions;
 mod layout;
+mod library;
 mod reasons;
 mod sampler;
+mod search;
 
 use std::ffi::{CStr, CString, c_char};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use catalogue::{Catalogue, DEFAULT_METRICS, Metric, Plan};
+pub use core_dumps::check_core_dumps_are_off;
 pub use counters::{CounterReader, Reading};
 pub use instructions::{Executed, InstructionCounter};
+pub use library::{Library, LookUp};
 pub use sampler::{Sampler, Samples};
 
 use layout::{Parameters, parameters};
@@ -37,7 +42,8 @@ pub type Symbols = dyn Fn(&CStr) -> Option<usize> + Send + Sync;
 pub struct Profiler(Box<Symbols>);
 
 /// A live `CUcontext`.
-#[derive(Clone, Copy, Debug)]
+#[repr(transparent)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Context(usize);
 
 /// A kernel or device function.
@@ -60,7 +66,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
     /// Also stands for a function that this CUPTI lacks.
-    const NOT_IMPLEMENTED: u32 = 11;
+    pub const NOT_IMPLEMENTED: u32 = 11;
 }
 
 impl Context {
@@ -68,6 +74,10 @@ impl Context {
     /// The handle must stay valid for as long as anything made from it is in use.
     pub unsafe fn new(handle: usize) -> Self {
         Self(handle)
+    }
+
+    pub fn handle(self) -> usize {
+        self.0
     }
 }
 
@@ -91,7 +101,7 @@ impl Profiler {
         let paths = COMPANIONS.map(|name| path.with_file_name(name));
         for path in paths
             .iter()
-            .flat_map(|it| CString::new(it.as_os_str().as_bytes()))
+            .flat_map(|path| CString::new(path.as_os_str().as_bytes()))
         {
             // SAFETY: the name is a C string. If the file is not there, CUPTI makes its own search.
             unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_LOCAL) };

@@ -73,6 +73,13 @@ pub struct Sampler<'a> {
 // SAFETY: CUPTI's functions work from any thread, and the buffers are this sampler's alone.
 unsafe impl Send for Sampler<'_> {}
 
+enum Switch {
+    Enable,
+    Disable,
+    Start,
+    Stop,
+}
+
 /// A [`Batch`] and all that it points to, at fixed addresses.
 struct Buffer {
     batch: Vec<Batch>,
@@ -116,7 +123,8 @@ impl Buffer {
             };
             let sums = samples.functions.entry(function).or_default();
             for count in counts.iter().take(site.filled) {
-                if let Ok(reason) = reasons.binary_search_by_key(&count.counter, |it| it.0) {
+                if let Ok(reason) = reasons.binary_search_by_key(&count.counter, |reason| reason.0)
+                {
                     let sum = sums.entry((site.offset, reason as u32)).or_default();
                     *sum += u64::from(count.samples);
                 }
@@ -144,12 +152,12 @@ impl<'a> Sampler<'a> {
             last_buffer: Buffer::new(0, 0),
             is_enabled: false,
         };
-        sampler.tell(c"cuptiPCSamplingEnable")?;
+        sampler.switch(Switch::Enable)?;
         sampler.is_enabled = true;
         sampler.reasons = sampler.find_reasons()?;
         sampler.buffer = Buffer::new(BUFFER_SITES, sampler.reasons.len());
         sampler.last_buffer = Buffer::new(BUFFER_SITES, sampler.reasons.len());
-        let indices: Vec<u32> = sampler.reasons.iter().map(|it| it.0).collect();
+        let indices: Vec<u32> = sampler.reasons.iter().map(|reason| reason.0).collect();
         let attribute = |kind, first, second| Attribute {
             kind,
             result: 0,
@@ -188,7 +196,7 @@ impl<'a> Sampler<'a> {
         let (mut indices, mut names) = (vec![0; count], vec![[0; NAME_BYTES]; count]);
         let places: Vec<_> = names
             .iter_mut()
-            .map(|it| ptr::from_mut(it).cast())
+            .map(|name| ptr::from_mut(name).cast())
             .collect();
         let question = NameCounters {
             context,
@@ -205,16 +213,16 @@ impl<'a> Sampler<'a> {
 
     /// In lower_snake_case. Each sample has exactly one, so their counts can be added.
     pub fn reasons(&self) -> Vec<String> {
-        self.reasons.iter().map(|it| it.1.clone()).collect()
+        self.reasons.iter().map(|reason| reason.1.clone()).collect()
     }
 
     pub fn start(&mut self) -> Result<()> {
-        self.tell(c"cuptiPCSamplingStart")
+        self.switch(Switch::Start)
     }
 
     /// Waits until the samples so far can be read.
     pub fn stop(&mut self) -> Result<()> {
-        self.tell(c"cuptiPCSamplingStop")
+        self.switch(Switch::Stop)
     }
 
     /// Adds what CUPTI has decoded. It does not wait for the device.
@@ -243,13 +251,19 @@ impl<'a> Sampler<'a> {
     pub fn finish(&mut self, samples: &mut Samples) -> Result<()> {
         self.read(samples)?;
         self.is_enabled = false;
-        self.tell(c"cuptiPCSamplingDisable")?;
+        self.switch(Switch::Disable)?;
         samples.overflowed |= self.last_buffer.empty_into(samples, &self.reasons);
         Ok(())
     }
 
-    fn tell(&self, function: &'static CStr) -> Result<()> {
-        // SAFETY: the functions that this is used with take the context alone.
+    fn switch(&self, switch: Switch) -> Result<()> {
+        let function = match switch {
+            Switch::Enable => c"cuptiPCSamplingEnable",
+            Switch::Disable => c"cuptiPCSamplingDisable",
+            Switch::Start => c"cuptiPCSamplingStart",
+            Switch::Stop => c"cuptiPCSamplingStop",
+        };
+        // SAFETY: each of these functions takes the context alone.
         unsafe { self.profiler.call(function, self.target) }.map(drop)
     }
 }
@@ -257,7 +271,7 @@ impl<'a> Sampler<'a> {
 impl Drop for Sampler<'_> {
     fn drop(&mut self) {
         if self.is_enabled {
-            let _ = self.tell(c"cuptiPCSamplingDisable");
+            let _ = self.switch(Switch::Disable);
         }
     }
 }

@@ -3,16 +3,23 @@
 //! ```text
 //! origin    a call | command
 //! activity  tag:8 kind:8 function:16 queue:32 | command | kernel | bytes | start | end
-//!           | 32 bits each: groups[3] group_size[3] | registers:16 graph:8 _:8 local:32
+//!           | 32 bits each: groups[3] group_size[3] | registers:16 flags:16 local:32
 //!           | static_shared:32 dynamic_shared:32
 //! ```
+//!
+//! A copy between two devices has their numbers in place of `kernel`, 32 bits each.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ApiTable, Call, Malformed, WorkKind};
+use crate::{ApiTable, Call, DeviceNote, Malformed, WorkKind};
 
 pub(crate) const ORIGIN: u8 = 0x20;
 pub(crate) const ACTIVITY: u8 = 0x21;
+
+/// The flags of an activity, in the 32 bits that they share with its registers.
+const IN_GRAPH: u32 = 1 << 16;
+const HAS_ENDED: u32 = 1 << 17;
+const HAS_PEERS: u32 = 1 << 18;
 
 /// Set in the command ids that activities use, and in no others.
 pub const ACTIVITY_COMMAND: u64 = 1 << 63;
@@ -52,7 +59,9 @@ pub struct Activity {
     pub groups: [u32; 3],
     pub group_size: [u32; 3],
     pub resources: Resources,
-    /// In nanoseconds of the tracer's clock. Both are 0 if the tracer gave up waiting for it.
+    /// Whether the command is known to have ended. It can have done so and still have no times.
+    pub has_ended: bool,
+    /// The times are in nanoseconds of the tracer's clock. Both are 0 if the tracer has none.
     pub start: u64,
     pub end: u64,
 }
@@ -65,6 +74,8 @@ pub struct Resources {
     pub local_bytes: u32,
     pub static_shared_bytes: u32,
     pub dynamic_shared_bytes: u32,
+    /// The source and the destination of a copy between devices. See [`ActivityNote::Peer`].
+    pub peers: Option<[u16; 2]>,
 }
 
 impl Activity {
@@ -72,11 +83,14 @@ impl Activity {
         let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
         let ([x, y, z], [i, j, k], used) = (self.groups, self.group_size, self.resources);
         let tag = u32::from(ACTIVITY) | (self.kind as u32) << 8 | u32::from(self.function) << 16;
-        let small = u32::from(used.registers) | u32::from(used.in_graph) << 16;
+        let small = u32::from(used.registers)
+            | (IN_GRAPH * u32::from(used.in_graph))
+            | (HAS_ENDED * u32::from(self.has_ended))
+            | (HAS_PEERS * u32::from(used.peers.is_some()));
         [
             pair(tag, self.queue),
             self.command,
-            self.kernel,
+            (used.peers).map_or(self.kernel, |[from, to]| pair(from.into(), to.into())),
             self.bytes,
             self.start,
             self.end,
@@ -93,22 +107,25 @@ impl Activity {
         let [[x, y], [z, i], [j, k], [small, local_bytes], shared] =
             pairs.map(|word| [word as u32, (word >> 32) as u32]);
         let kind = WorkKind::ALL.get(usize::from((header >> 8) as u8));
+        let peers = (small & HAS_PEERS != 0).then_some([kernel as u16, (kernel >> 32) as u16]);
         Ok(Self {
             command,
             function: (header >> 16) as u16,
             queue: (header >> 32) as u32,
             kind: *kind.ok_or(Malformed)?,
-            kernel,
+            kernel: if peers.is_some() { 0 } else { kernel },
             bytes,
             groups: [x, y, z],
             group_size: [i, j, k],
             resources: Resources {
                 registers: small as u16,
-                in_graph: small >> 16 != 0,
+                in_graph: small & IN_GRAPH != 0,
                 local_bytes,
                 static_shared_bytes: shared[0],
                 dynamic_shared_bytes: shared[1],
+                peers,
             },
+            has_ended: small & HAS_ENDED != 0,
             start,
             end,
         })
@@ -121,6 +138,10 @@ pub enum ActivityNote {
     Functions { first: u16, table: ApiTable },
     /// The session's clock and the tracer's, read at the same moment.
     Clocks { tick: u64, tracer_ns: u64 },
+    /// From this moment the tracer holds some records that it has not passed on, or none.
+    Buffered { tick: u64, holds_any: bool },
+    /// The device that has this number in the `peers` of later copies.
+    Peer { number: u16, device: DeviceNote },
     /// The program asks for recording to be on, or off.
     Recording(bool),
     /// The start or the end of a range, on the thread that writes it.
@@ -171,9 +192,21 @@ mod tests {
                 local_bytes: 10,
                 static_shared_bytes: 11,
                 dynamic_shared_bytes: 12,
+                peers: None,
             },
+            has_ended: true,
             start: 13,
             end: 14,
+        };
+        let resources = Resources {
+            peers: Some([u16::MAX, 0]),
+            ..Resources::default()
+        };
+        let copy = Activity {
+            kernel: 0,
+            resources,
+            has_ended: false,
+            ..activity
         };
         let call = Call {
             function: 15,
@@ -183,8 +216,12 @@ mod tests {
             end: 17,
         };
         let origin = Origin { call, command: 18 };
-        let words = [&activity.words()[..], &origin.words()].concat();
-        let mut expected = vec![Record::Origin(origin), Record::Activity(&activity)];
+        let words = [&activity.words()[..], &copy.words(), &origin.words()].concat();
+        let mut expected = vec![
+            Record::Origin(origin),
+            Record::Activity(&copy),
+            Record::Activity(&activity),
+        ];
         let check = |record: Record| assert_eq!(Some(record), expected.pop());
         assert_eq!(Parser::default().parse(&words, check), Ok(()));
         assert_eq!(expected, []);

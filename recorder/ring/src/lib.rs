@@ -10,7 +10,6 @@
 mod activity;
 mod clock;
 mod counters;
-mod cupti;
 mod note;
 mod record;
 mod region;
@@ -22,7 +21,6 @@ mod stalls;
 pub use activity::{ACTIVITY_COMMAND, Activity, ActivityNote, Edge, Origin, Resources};
 pub use clock::{Clock, monotonic_ns};
 pub use counters::{CounterNote, CounterValue};
-pub use cupti::{cupti_advice, cupti_candidates};
 pub use gprec_blockmap as blockmap;
 pub use note::{
     Anomaly, Api, ApiTable, Backend, ClockReading, DeviceNote, FunctionNote, Hello,

@@ -1,10 +1,9 @@
 //! Asks NVIDIA's driver for its devices, and looks for CUPTI where the agent would.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::fs;
-use std::path::PathBuf;
 
-use gprec_ring::{cupti_advice, cupti_candidates};
+use gprec_cupti::{Error, Library as Cupti};
 use libloading::Library;
 
 type Init = unsafe extern "C" fn(u32) -> i32;
@@ -13,9 +12,11 @@ type Name = unsafe extern "C" fn(*mut u8, i32, u32) -> i32;
 
 const NO_DEVICE: i32 = 100;
 
-/// CUPTI's path and the devices' names, or lines that say what is missing. Both libraries stay
-/// loaded.
-pub(crate) fn find() -> Result<(PathBuf, Vec<String>), Vec<String>> {
+/// The first CUPTI that `attach` succeeds with and the devices' names, or lines that say what is
+/// missing. The driver stays loaded too.
+pub(crate) fn find(
+    attach: impl FnMut(Cupti) -> Result<Cupti, u32>,
+) -> Result<(Cupti, Vec<String>), Vec<String>> {
     let (version, devices) = match ask_driver() {
         Err(error) => {
             let advice = "install NVIDIA's driver; in a container, pass `--gpus all`";
@@ -33,21 +34,51 @@ pub(crate) fn find() -> Result<(PathBuf, Vec<String>), Vec<String>> {
         }
         Ok((version, Ok(devices))) => (version, devices),
     };
-    // SAFETY: each candidate is CUPTI, which starts nothing when it is loaded.
-    let loads = |path: &PathBuf| unsafe { Library::new(path) }.map(std::mem::forget).is_ok();
-    let Some(cupti) = cupti_candidates(version, &[]).into_iter().find(loads) else {
-        let exception = "a program that brings its own, as PyTorch does, is recorded all the same";
-        return Err(vec![cupti_advice(version), exception.into()]);
-    };
+    // SAFETY: the driver is loaded, and `look_up` is `dlsym`.
+    let cupti = unsafe { Cupti::load(version, &[], look_up, attach) }.map_err(|cause| {
+        let exception =
+            "a program that brings its own CUPTI, as PyTorch does, is recorded with that";
+        vec![format!("cannot be recorded: {cause}"), exception.into()]
+    })?;
     Ok((cupti, devices))
 }
 
+/// # Safety
+/// `handle` must be an open handle from `dlopen`.
+unsafe fn look_up(handle: *mut c_void, name: &CStr) -> Option<usize> {
+    // SAFETY: the caller vouches for the handle.
+    let address = unsafe { libc::dlsym(handle, name.as_ptr()) };
+    (!address.is_null()).then(|| address.expose_provenance())
+}
+
+/// Becomes CUPTI's client for a moment, which is the first thing that the agent does with it.
+fn try_to_subscribe(cupti: Cupti) -> Result<Cupti, u32> {
+    type Subscribe = unsafe extern "C" fn(*mut usize, extern "C" fn(), usize) -> u32;
+    type Unsubscribe = unsafe extern "C" fn(usize) -> u32;
+    extern "C" fn never_enabled() {}
+    let address = |name| cupti.symbol(name).ok_or(Error::NOT_IMPLEMENTED);
+    let (subscribe, unsubscribe) = (address(c"cuptiSubscribe")?, address(c"cuptiUnsubscribe")?);
+    let mut subscriber = 0;
+    // SAFETY: those are the functions' types, and the second gets the handle from the first.
+    unsafe {
+        match std::mem::transmute::<usize, Subscribe>(subscribe)(&mut subscriber, never_enabled, 0)
+        {
+            0 => std::mem::transmute::<usize, Unsubscribe>(unsubscribe)(subscriber),
+            code => return Err(code),
+        };
+    }
+    Ok(cupti)
+}
+
 pub(super) fn describe() -> Vec<String> {
-    let (cupti, devices) = match find() {
+    let (cupti, devices) = match find(try_to_subscribe) {
         Ok(found) => found,
         Err(missing) => return missing,
     };
-    let heading = format!("can be recorded, with {}, on", cupti.display());
+    let heading = match gprec_cupti::check_core_dumps_are_off() {
+        Ok(()) => format!("can be recorded, with {}, on", cupti.path.display()),
+        Err(cause) => return vec![format!("is not recorded: {cause}")],
+    };
     let restriction = is_restricted().then(|| {
         "--stalls, --blocks and --counters need root, or the nvidia module loaded with \
          NVreg_RestrictProfilingToAdminUsers=0"

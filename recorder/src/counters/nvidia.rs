@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::ffi::CStr;
-use std::path::Path;
 
-use gprec_cupti::{Catalogue, DEFAULT_METRICS, Error, OLDEST_WITH_COUNTERS, Profiler};
-use libloading::Library;
+use gprec_cupti::{
+    Catalogue, DEFAULT_METRICS, Error, Library, Metric, OLDEST_WITH_COUNTERS, Profiler,
+};
 
 use crate::check::cuda;
 
@@ -16,7 +16,7 @@ const SUFFIXES: [&str; 2] = [
 
 pub(super) fn describe() -> Vec<String> {
     let default = DEFAULT_METRICS.map(|(name, meaning)| format!("  {name:66}{meaning}"));
-    let of_this_machine = cuda::find().and_then(|(cupti, devices)| list(&cupti, &devices));
+    let of_this_machine = cuda::find(Ok).and_then(|(cupti, devices)| list(&cupti, &devices));
     let of_this_machine = of_this_machine.unwrap_or_else(|missing| {
         let heading = "Each GPU has thousands more, which cannot be listed here:".to_owned();
         let missing = missing.iter().map(|line| format!("  {line}"));
@@ -26,17 +26,18 @@ pub(super) fn describe() -> Vec<String> {
     [&heading[..], &default, &[String::new()], &of_this_machine].concat()
 }
 
-fn list(cupti: &Path, devices: &[String]) -> Result<Vec<String>, Vec<String>> {
-    // SAFETY: it is CUPTI, which is loaded already and stays so. A symbol is read as an address.
-    let profiler = unsafe {
-        let library = Library::new(cupti).map_err(|error| vec![error.to_string()])?;
-        let symbols = move |name: &CStr| Some(*library.get::<usize>(name.to_bytes()).ok()?);
-        Profiler::new(cupti, Box::new(symbols))
-    };
+fn list(cupti: &Library, devices: &[String]) -> Result<Vec<String>, Vec<String>> {
+    let library = cupti.clone();
+    let symbols = move |name: &CStr| library.symbol(name);
+    // SAFETY: the symbols are CUPTI's, and it stays loaded. One that is too old lacks them.
+    let profiler = unsafe { Profiler::new(&cupti.path, Box::new(symbols)) };
     let explain = |Error { function, code }| {
         let (function, release) = (function.to_string_lossy(), OLDEST_WITH_COUNTERS.0);
         vec![
-            format!("{function} of {} fails with result {code}", cupti.display()),
+            format!(
+                "{function} of {} fails with result {code}",
+                cupti.path.display()
+            ),
             format!("counters need the CUPTI of CUDA {release} or later; see `gprec --check`"),
         ]
     };
@@ -44,9 +45,10 @@ fn list(cupti: &Path, devices: &[String]) -> Result<Vec<String>, Vec<String>> {
     for (ordinal, device) in (0..).zip(devices) {
         let chip = profiler.chip(ordinal).map_err(explain)?;
         if chips.insert(chip.clone()) {
-            let metrics = Catalogue::new(&profiler, &chip, None).and_then(|it| it.metrics());
+            let metrics =
+                Catalogue::new(&profiler, &chip, None).and_then(|catalogue| catalogue.metrics());
             lines.extend([String::new(), format!("{device} has:")]);
-            let line = |it: gprec_cupti::Metric| format!("  {:64}  {}", it.name, it.description);
+            let line = |metric: Metric| format!("  {:64}  {}", metric.name, metric.description);
             lines.extend(metrics.map_err(explain)?.into_iter().map(line));
         }
     }

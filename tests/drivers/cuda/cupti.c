@@ -2,7 +2,9 @@
 // H100, it takes one subscriber, a record gets its kind only at a flush after its command has
 // ended, and a buffer comes back only once all its records have.
 //
-// TEST_CUPTI_REFUSES is the result of cuptiSubscribe. TEST_CUPTI_DROPS records are dropped first.
+// TEST_CUPTI_REFUSES is the result of cuptiSubscribe. TEST_CUPTI_DROPS records are dropped first,
+// and the next TEST_CUPTI_NO_ROOM get no times. With TEST_CUPTI_HOLDS, only a forced flush acts.
+// The macros VERSION_RESULT and SUBSCRIBE_RESULT make a copy that always fails in that function.
 #include <cupti.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -17,6 +19,13 @@ typedef CUpti_ActivityKernel10 kernel_record;
 typedef CUpti_ActivityKernel9 kernel_record;
 #endif
 
+#ifndef VERSION_RESULT
+#define VERSION_RESULT CUPTI_SUCCESS
+#endif
+#ifndef SUBSCRIBE_RESULT
+#define SUBSCRIBE_RESULT setting("TEST_CUPTI_REFUSES")
+#endif
+
 #define DRIVER(name) [CUPTI_DRIVER_TRACE_CBID_##name] = #name
 enum { IDS = 1024 };
 static const char *const names[][IDS] = {
@@ -27,7 +36,13 @@ static const char *const names[][IDS] = {
         DRIVER(cuMemAlloc_v2), DRIVER(cuMemcpyHtoD_v2), DRIVER(cuMemcpyDtoH_v2),
         DRIVER(cuMemcpyDtoD_v2), DRIVER(cuMemsetD8Async), DRIVER(cuLaunchKernel),
         DRIVER(cuLaunchKernelEx), DRIVER(cuStreamBeginCapture_v2), DRIVER(cuStreamEndCapture),
-        DRIVER(cuStreamIsCapturing), DRIVER(cuGraphLaunch)},
+        DRIVER(cuStreamIsCapturing), DRIVER(cuGraphLaunch), DRIVER(cuModuleUnload),
+        DRIVER(cuStreamBeginRecaptureToGraph), DRIVER(cuStreamBeginCaptureToCig),
+        DRIVER(cuStreamEndCaptureToCig), DRIVER(cuGraphConditionalHandleCreate),
+        DRIVER(cuGraphInstantiateWithFlags), DRIVER(cuGraphInstantiateWithParams),
+        DRIVER(cuGraphExecUpdate_v2), DRIVER(cuCtxRecordEvent), DRIVER(cuCtxWaitEvent),
+        DRIVER(cuStreamBatchMemOp_v2), DRIVER(cuFuncLoad), DRIVER(cuMemcpyPeer),
+        DRIVER(cuCoredumpSetAttributeGlobal)},
     [CUPTI_CB_DOMAIN_RUNTIME_API] = {
         [CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000] = "cudaLaunchKernel_v7000"}};
 
@@ -46,7 +61,11 @@ static CUpti_BuffersCallbackRequestFunc request;
 static CUpti_BuffersCallbackCompleteFunc complete;
 static uint8_t buffers_come_zeroed;
 static struct buffer *buffers, *filling;
-static _Atomic size_t to_drop, dropped;
+static _Atomic size_t to_drop, dropped, without_room;
+static int holds_records;
+static _Atomic long records_read, flushes;
+// What measuring.c does at each kernel, and at each load or unload of a module.
+static void (*on_kernel)(const char *name), (*on_module)(int is_load);
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, flushing = PTHREAD_MUTEX_INITIALIZER;
 
 static void called(const struct call *call, const int *result) {
@@ -64,12 +83,20 @@ static void created(CUcontext context, CUstream stream) {
     if (subscriber && wanted[CUPTI_CB_DOMAIN_RESOURCE][id]) subscriber(NULL, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
 }
 
-// A copy on the device is reported as one between peers, so that every layout is used.
+static void module_changed(CUcontext context, const char *loaded) {
+    CUpti_CallbackId id = loaded ? CUPTI_CBID_RESOURCE_MODULE_LOADED : CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING;
+    CUpti_ModuleResourceData module = {.cubinSize = loaded ? strlen(loaded) : 0, .pCubin = loaded};
+    CUpti_ResourceData data = {.context = context, .resourceDescriptor = &module};
+    if (loaded && on_module) on_module(1);
+    if (subscriber && wanted[CUPTI_CB_DOMAIN_RESOURCE][id]) subscriber(NULL, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+    if (!loaded && on_module) on_module(0);
+}
+
 static CUpti_ActivityKind kind_of(const struct command *it) {
     if (it->kind == KERNEL && enabled[CUPTI_ACTIVITY_KIND_KERNEL]) return CUPTI_ACTIVITY_KIND_KERNEL;
     return it->kind == KERNEL      ? CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
            : it->kind == FILL      ? CUPTI_ACTIVITY_KIND_MEMSET
-           : it->kind == ON_DEVICE ? CUPTI_ACTIVITY_KIND_MEMCPY2
+           : it->kind == TO_PEER   ? CUPTI_ACTIVITY_KIND_MEMCPY2
                                    : CUPTI_ACTIVITY_KIND_MEMCPY;
 }
 
@@ -85,9 +112,10 @@ static size_t size_of(CUpti_ActivityKind kind) {
 }
 
 static void write_record(void *place, const struct command *it) {
-#define WRITE(type, ...)                                                                      \
-    *(type *)place = (type){.kind = kind_of(it), .start = it->end ? it->start : 0, .end = it->end, \
-                            .deviceId = it->device, .streamId = it->stream, .graphId = it->graph,  \
+    uint64_t end = it->has_no_room || test_has_faulted ? 0 : it->end;
+#define WRITE(type, ...)                                                                          \
+    *(type *)place = (type){.kind = kind_of(it), .start = end ? it->start : 0, .end = end,        \
+                            .deviceId = it->device, .streamId = it->stream, .graphId = it->graph, \
                             .correlationId = it->correlation, __VA_ARGS__}
     if (it->kind == KERNEL)
         WRITE(kernel_record, .name = it->name, .registersPerThread = 16, .gridX = it->grid[0],
@@ -96,14 +124,18 @@ static void write_record(void *place, const struct command *it) {
               .dynamicSharedMemory = it->dynamic_bytes);
     else if (it->kind == FILL)
         WRITE(CUpti_ActivityMemset4, .bytes = it->bytes);
+    else if (it->kind == TO_PEER)
+        WRITE(CUpti_ActivityMemcpyPtoP4, .bytes = it->bytes, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP,
+              .srcDeviceId = it->source, .dstDeviceId = it->destination);
     else if (it->kind == ON_DEVICE)
-        WRITE(CUpti_ActivityMemcpyPtoP4, .bytes = it->bytes, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_PTOP);
+        WRITE(CUpti_ActivityMemcpy6, .bytes = it->bytes, .copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_DTOD);
     else
         WRITE(CUpti_ActivityMemcpy6, .bytes = it->bytes,
               .copyKind = it->kind == TO_HOST ? CUPTI_ACTIVITY_MEMCPY_KIND_DTOH : CUPTI_ACTIVITY_MEMCPY_KIND_HTOD);
 }
 
 static void submitted(struct command *command) {
+    if (command->kind == KERNEL && on_kernel) on_kernel(command->name);
     if (!enabled[kind_of(command)]) return;
     pthread_mutex_lock(&lock);
     size_t size = size_of(kind_of(command)), most;
@@ -121,6 +153,7 @@ static void submitted(struct command *command) {
         to_drop--;
         dropped++;
     } else {
+        if (without_room) without_room--, command->has_no_room = 1;
         filling->commands[filling->count++] = command;
         filling->used += size;
     }
@@ -129,6 +162,7 @@ static void submitted(struct command *command) {
 
 // Completes what it can, and unlinks the first buffer that is whole.
 static struct buffer *take_whole(int is_forced) {
+    if (holds_records && !is_forced) return NULL;
     pthread_mutex_lock(&lock);
     filling = NULL;
     struct buffer **link = &buffers, *it;
@@ -147,6 +181,7 @@ static struct buffer *take_whole(int is_forced) {
 CUptiResult cuptiActivityFlushAll(uint32_t flags) {
     if (!complete) return CUPTI_ERROR_INVALID_OPERATION;
     test_advance();
+    flushes++;
     pthread_mutex_lock(&flushing);
     for (struct buffer *it; (it = take_whole(flags & CUPTI_ACTIVITY_FLAG_FLUSH_FORCED)); free(it)) {
         complete(NULL, 0, it->bytes, it->size, it->used);
@@ -159,22 +194,29 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
 CUptiResult cuptiActivityGetNextRecord(uint8_t *buffer, size_t used, CUpti_Activity **record) {
     uint8_t *next = *record ? (uint8_t *)*record + size_of((*record)->kind) : buffer;
     if (next >= buffer + used) return CUPTI_ERROR_MAX_LIMIT_REACHED;
-    *record = (CUpti_Activity *)next;
-    return size_of((*record)->kind) ? CUPTI_SUCCESS : CUPTI_ERROR_INVALID_KIND;
+    size_t size = size_of(((CUpti_Activity *)next)->kind);
+    if (!size) return CUPTI_ERROR_INVALID_KIND;
+    if (next + size > buffer + used) return CUPTI_ERROR_MAX_LIMIT_REACHED;
+    records_read++;
+    return *record = (CUpti_Activity *)next, CUPTI_SUCCESS;
 }
 
-static int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
+// For tests of how much work the client does.
+long test_records_read(void) { return records_read; }
+long test_flushes(void) { return flushes; }
+
+static inline int setting(const char *name) { return getenv(name) ? atoi(getenv(name)) : 0; }
 
 // The driver keeps to the first copy of CUPTI.
 static int attach(void) {
-    static const struct tool tool = {called, created, submitted};
+    static const struct tool tool = {called, created, submitted, module_changed};
     if (!test_tool) test_tool = &tool;
     return test_tool == &tool;
 }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback, void *data) {
+    if (SUBSCRIBE_RESULT) return SUBSCRIBE_RESULT;
     if (subscriber || !attach()) return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
-    if (setting("TEST_CUPTI_REFUSES")) return setting("TEST_CUPTI_REFUSES");
     subscriber = callback;
     return CUPTI_SUCCESS;
 }
@@ -200,6 +242,8 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc on_r
                                            CUpti_BuffersCallbackCompleteFunc on_completion) {
     request = on_request, complete = on_completion;
     to_drop = setting("TEST_CUPTI_DROPS");
+    without_room = setting("TEST_CUPTI_NO_ROOM");
+    holds_records = setting("TEST_CUPTI_HOLDS");
     return CUPTI_SUCCESS;
 }
 
@@ -217,6 +261,7 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream
 }
 
 CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t per_thread, uint32_t *id) {
+    if (stream ? context && context != stream->context : !context) return CUPTI_ERROR_INVALID_STREAM;
     return *id = stream ? stream->id : FIRST_DEFAULT_STREAM + context->device, CUPTI_SUCCESS;
 }
 
@@ -225,4 +270,9 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return atomic_store(&
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return atomic_store(&enabled[kind], 0), CUPTI_SUCCESS; }
 CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *id) { return *id = context->device, CUPTI_SUCCESS; }
 CUptiResult cuptiGetTimestamp(uint64_t *time) { return *time = real_time(), CUPTI_SUCCESS; }
-CUptiResult cuptiGetVersion(uint32_t *version) { return *version = CUPTI_API_VERSION, CUPTI_SUCCESS; }
+CUptiResult cuptiGetVersion(uint32_t *version) { return *version = CUPTI_API_VERSION, VERSION_RESULT; }
+
+#ifdef LATER_RELEASE
+// Each release exports functions that the one before lacks.
+CUptiResult cuptiOfALaterRelease(void) { return CUPTI_SUCCESS; }
+#endif

@@ -1,5 +1,8 @@
 // Stands in for libcuda.so.1 where there is no NVIDIA GPU: two devices that share one queue, and
 // know the kernels of programs/cuda/common.h by name.
+//
+// As NVIDIA's driver does, it writes a GPU core dump at a fault if the user has asked for one,
+// unless a tool is attached.
 #include <cupti.h>
 #include <dlfcn.h>
 #include <pthread.h>
@@ -10,16 +13,20 @@
 
 #include "tool.h"
 
-struct CUgraph_st { struct command nodes[16]; int count; };
+// The device launches the nodes again, by itself, `repeats` times.
+struct CUgraph_st { struct command nodes[16]; int count, repeats; };
+struct CUevent_st { struct command *after; };
 
 const struct tool *_Atomic test_tool;
+_Atomic int test_has_faulted;
 
 static struct CUctx_st contexts[] = {{0}, {1}};
 static __thread CUcontext current;
 static __thread unsigned depth, correlation;
 static _Atomic unsigned last_correlation, last_stream = 12;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct command *head, **tail = &head;
+static struct command *head, **tail = &head, *last_submitted;
+static int writes_core_dumps;
 
 // A driver call inside a runtime call shares its correlation.
 static struct call enter(int is_runtime, unsigned id, const void *parameters, const char *kernel) {
@@ -40,10 +47,19 @@ static int leave(const struct call *call, int result) {
     return leave(&call, (__VA_ARGS__))
 #define TRACED(name, ...) TRACED_AS(name, NULL, NULL, __VA_ARGS__)
 
+static void fault(void) {
+    test_has_faulted = 1;
+    if (!writes_core_dumps) return;
+    fclose(fopen(getenv("CUDA_COREDUMP_FILE"), "w"));
+    abort();
+}
+
 int test_advance(void) {
     pthread_mutex_lock(&lock);
     for (; head; head = head->next) {
-        if (head->kind == GATE ? !*head->word : head->name && !strcmp(head->name, "spin")) break;
+        if (head->kind == KERNEL && !head->word) fault();
+        if (test_has_faulted) continue;
+        if (head->kind == GATE ? !*head->word : head->name && !strcmp(head->name, "spin") && *head->word >= 0) break;
         head->start = real_time();
         if (head->kind == KERNEL) ++*head->word;
         while (real_time() < head->start + 1000) {}
@@ -60,13 +76,13 @@ static CUresult submit(CUstream stream, struct command command) {
         stream->capture->nodes[stream->capture->count++] = command;
         return CUDA_SUCCESS;
     }
-    command.device = current->device;
+    command.device = (stream ? stream->context : current)->device;
     command.stream = stream ? stream->id : FIRST_DEFAULT_STREAM + current->device;
     command.correlation = correlation;
     struct command *queued = memcpy(malloc(sizeof command), &command, sizeof command);
-    if (test_tool && command.kind != GATE) test_tool->submitted(queued);
+    if (test_tool && command.kind != GATE && !command.is_from_the_device) test_tool->submitted(queued);
     pthread_mutex_lock(&lock);
-    *tail = queued;
+    *tail = last_submitted = queued;
     tail = &queued->next;
     pthread_mutex_unlock(&lock);
     test_advance();
@@ -75,7 +91,7 @@ static CUresult submit(CUstream stream, struct command command) {
 
 static CUresult finish(void) {
     while (!test_advance()) usleep(20000);
-    return CUDA_SUCCESS;
+    return test_has_faulted ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
 }
 
 static void inject(void) {
@@ -83,6 +99,8 @@ static void inject(void) {
     void *library = path ? dlopen(path, RTLD_NOW) : NULL;
     int (*start)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
     if (start) start();
+    const char *dumps = getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
+    writes_core_dumps = dumps && atoi(dumps) == 1 && !test_tool;
 }
 
 CUresult cuInit(unsigned flags) {
@@ -111,21 +129,60 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
     return 0;
 }
 
+CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters, unsigned flags, CUdevice device) {
+    (*context = current = malloc(sizeof **context))->device = device;
+    if (test_tool) test_tool->created(*context, NULL);
+    return 0;
+}
+
+CUresult cuCoredumpSetAttributeGlobal(CUcoredumpSettings attribute, void *value, size_t *size) {
+    cuCoredumpSetAttributeGlobal_params parameters = {attribute, value, size};
+    TRACED_AS(cuCoredumpSetAttributeGlobal, &parameters, NULL, test_tool ? CUDA_ERROR_DEVICE_UNAVAILABLE : 0);
+}
+
 CUresult cuDevicePrimaryCtxSetFlags(CUdevice device, unsigned flags) { return 0; }
 CUresult cuDevicePrimaryCtxRelease(CUdevice device) { return 0; }
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, 0; }
 CUresult cuProfilerStart(void) { TRACED(cuProfilerStart, 0); }
 CUresult cuProfilerStop(void) { TRACED(cuProfilerStop, 0); }
-CUresult cuModuleLoadData(CUmodule *module, const void *image) { TRACED(cuModuleLoadData, 0); }
+CUresult cuFuncLoad(CUfunction function) { TRACED(cuFuncLoad, 0); }
+
+static CUresult change_module(const char *loaded) {
+    if (test_tool) test_tool->module_changed(current, loaded);
+    return 0;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) { TRACED(cuModuleLoadData, change_module(image)); }
+CUresult cuModuleUnload(CUmodule module) { TRACED(cuModuleUnload, change_module(NULL)); }
+
+CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *options, void **values,
+                           unsigned count, CUlibraryOption *own_options, void **own_values, unsigned own_count) {
+    return 0;
+}
+
+CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name) {
+    return *kernel = (CUkernel)strdup(name), 0;
+}
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     return *function = (CUfunction)strdup(name), 0;
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
-    (*stream = calloc(1, sizeof **stream))->id = ++last_stream;
+    *(*stream = malloc(sizeof **stream)) = (struct CUstream_st){++last_stream, current};
     if (test_tool) test_tool->created(current, *stream);
     return 0;
+}
+
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) { return *context = stream ? stream->context : current, 0; }
+CUresult cuEventCreate(CUevent *event, unsigned flags) { return *event = calloc(1, sizeof **event), 0; }
+CUresult cuEventRecord(CUevent event, CUstream stream) { return event->after = last_submitted, 0; }
+CUresult cuEventQuery(CUevent event) { return test_advance(), event->after->end ? 0 : CUDA_ERROR_NOT_READY; }
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event) { TRACED(cuCtxRecordEvent, 0); }
+CUresult cuCtxWaitEvent(CUcontext context, CUevent event) { TRACED(cuCtxWaitEvent, 0); }
+
+CUresult cuStreamBatchMemOp(CUstream stream, unsigned count, CUstreamBatchMemOpParams *operations, unsigned flags) {
+    TRACED(cuStreamBatchMemOp_v2, 0);
 }
 
 CUresult cuCtxSynchronize(void) { return finish(); }
@@ -161,6 +218,11 @@ CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t bytes) {
     TRACED(cuMemcpyDtoD_v2, copy(ON_DEVICE, (void *)to, (void *)from, bytes));
 }
 
+CUresult cuMemcpyPeer(CUdeviceptr to, CUcontext destination, CUdeviceptr from, CUcontext source, size_t bytes) {
+    struct command copy = {TO_PEER, .bytes = bytes, .source = source->device, .destination = destination->device};
+    TRACED(cuMemcpyPeer, submit(NULL, copy));
+}
+
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
     memset((void *)to, value, bytes);
     TRACED(cuMemsetD8Async, submit(stream, (struct command){FILL, .bytes = bytes}));
@@ -194,26 +256,63 @@ int test_runtime_launch(CUfunction f, CUstream stream, void **arguments) {
     return leave(&call, cuLaunchKernel(f, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL));
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
-    TRACED(cuStreamBeginCapture_v2, stream->capture = calloc(1, sizeof *stream->capture), 0);
+// The parameters of each function that begins or ends a capture start with the stream.
+#define BEGINS_CAPTURE(name) TRACED_AS(name, &stream, NULL, stream->capture = calloc(1, sizeof *stream->capture), 0)
+
+static CUresult end_capture(CUstream stream, CUgraph *graph, CUresult if_there_is_none) {
+    *graph = stream->capture, stream->capture = NULL;
+    return *graph ? CUDA_SUCCESS : if_there_is_none;
 }
 
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) { BEGINS_CAPTURE(cuStreamBeginCapture_v2); }
+CUresult cuStreamBeginRecaptureToGraph(CUstream stream) { BEGINS_CAPTURE(cuStreamBeginRecaptureToGraph); }
+CUresult cuStreamBeginCaptureToCig(CUstream stream) { BEGINS_CAPTURE(cuStreamBeginCaptureToCig); }
+
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
-    TRACED(cuStreamEndCapture, *graph = stream->capture, stream->capture = NULL, 0);
+    TRACED_AS(cuStreamEndCapture, &stream, NULL, end_capture(stream, graph, CUDA_ERROR_ILLEGAL_STATE));
+}
+
+CUresult cuStreamEndCaptureToCig(CUstream stream) {
+    TRACED_AS(cuStreamEndCaptureToCig, &stream, NULL, end_capture(stream, &(CUgraph){0}, CUDA_ERROR_INVALID_VALUE));
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
     TRACED(cuStreamIsCapturing, *status = stream && stream->capture, 0);
 }
 
-CUresult cuGraphInstantiate(CUgraphExec *instance, CUgraph graph, unsigned long long flags) {
+// Here the handle alone makes the whole graph the body of a loop, which runs `value` times.
+CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *handle, CUgraph graph, CUcontext context,
+                                        unsigned value, unsigned flags) {
+    TRACED(cuGraphConditionalHandleCreate, graph->repeats = value - 1, 0);
+}
+
+// Here a graph that the device may launch does launch itself, once.
+static CUresult instantiate(CUgraphExec *instance, CUgraph graph, unsigned long long flags) {
+    if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) graph->repeats = 1;
     return *instance = (CUgraphExec)graph, 0;
 }
 
+CUresult cuGraphInstantiate(CUgraphExec *instance, CUgraph graph, unsigned long long flags) {
+    cuGraphInstantiateWithFlags_params parameters = {instance, graph, flags};
+    TRACED_AS(cuGraphInstantiateWithFlags, &parameters, NULL, instantiate(instance, graph, flags));
+}
+
+CUresult cuGraphInstantiateWithParams(CUgraphExec *instance, CUgraph graph, CUDA_GRAPH_INSTANTIATE_PARAMS *options) {
+    cuGraphInstantiateWithParams_params parameters = {instance, graph, options};
+    TRACED_AS(cuGraphInstantiateWithParams, &parameters, NULL, instantiate(instance, graph, options->flags));
+}
+
+CUresult cuGraphExecUpdate(CUgraphExec instance, CUgraph graph, CUgraphExecUpdateResultInfo *outcome) {
+    TRACED(cuGraphExecUpdate_v2, 0);
+}
+
 static CUresult launch_graph(CUgraph graph, CUstream stream) {
-    for (int node = 0; node < graph->count; node++) {
-        graph->nodes[node].graph = 2;
-        submit(stream, graph->nodes[node]);
+    for (int run = 0; run <= graph->repeats; run++) {
+        for (int index = 0; index < graph->count; index++) {
+            struct command node = graph->nodes[index];
+            node.graph = 2, node.is_from_the_device = run > 0;
+            submit(stream, node);
+        }
     }
     return 0;
 }

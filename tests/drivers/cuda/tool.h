@@ -5,9 +5,18 @@
 #include <time.h>
 
 struct CUctx_st { unsigned device; };
-struct CUstream_st { unsigned id; struct CUgraph_st *capture; };
+struct CUstream_st { unsigned id; CUcontext context; struct CUgraph_st *capture; };
 
-enum command_kind { KERNEL, TO_DEVICE, TO_HOST, ON_DEVICE, FILL, GATE };
+// The ids that the headers of CUPTI 13.5 give to functions which are newer than ours.
+#if CUDA_VERSION < 13020
+enum {
+    CUPTI_DRIVER_TRACE_CBID_cuStreamBeginCaptureToCig = 783,
+    CUPTI_DRIVER_TRACE_CBID_cuStreamEndCaptureToCig = 815,
+    CUPTI_DRIVER_TRACE_CBID_cuStreamBeginRecaptureToGraph = 846,
+};
+#endif
+
+enum command_kind { KERNEL, TO_DEVICE, TO_HOST, ON_DEVICE, TO_PEER, FILL, GATE };
 
 struct command {
     enum command_kind kind;
@@ -16,6 +25,9 @@ struct command {
     size_t bytes;
     volatile int *word; // What `bump` adds to, or a gate waits for.
     unsigned device, stream, graph, correlation;
+    unsigned source, destination; // The devices of a copy to a peer.
+    int is_from_the_device;       // The device launched it, so CUPTI hears nothing of it.
+    int has_no_room;              // CUPTI has no device memory for its times.
     uint64_t start;
     _Atomic uint64_t end;
     struct command *next;
@@ -33,11 +45,14 @@ struct tool {
     void (*call)(const struct call *, const int *result); // No result at the entry.
     void (*created)(CUcontext, CUstream);
     void (*submitted)(struct command *);
+    void (*module_changed)(CUcontext, const char *loaded); // No image if one was unloaded.
 };
 
 extern const struct tool *_Atomic test_tool;
 // Lets the device run as far as it can, and says whether it is idle.
 int test_advance(void);
+// Whether a kernel has faulted. The device then runs nothing more.
+extern _Atomic int test_has_faulted;
 
 enum { FIRST_DEFAULT_STREAM = 7 };
 

@@ -25,24 +25,26 @@ struct bench {
     CUcontext context;
     CUstream stream;
     int *counter; // On the host, so that setting it and reading it are no commands.
+    volatile int *gate;
+    CUmodule module;
     CUfunction bump, tile, spin;
 };
 
 static inline struct bench open_bench(CUdevice device) {
     struct bench b;
-    CUmodule module;
     OK(cuInit(0));
     // A thread that waits then sleeps, which is how the hazard programs see that it waits.
     OK(cuDevicePrimaryCtxSetFlags(device, CU_CTX_SCHED_BLOCKING_SYNC));
     OK(cuDevicePrimaryCtxRetain(&b.context, device));
     OK(cuCtxSetCurrent(b.context));
     OK(cuStreamCreate(&b.stream, CU_STREAM_DEFAULT));
-    OK(cuMemAllocHost((void **)&b.counter, sizeof *b.counter));
+    OK(cuMemAllocHost((void **)&b.counter, 2 * sizeof *b.counter));
+    b.gate = b.counter + 1;
     *b.counter = 0;
-    OK(cuModuleLoadData(&module, ptx));
-    OK(cuModuleGetFunction(&b.bump, module, "bump"));
-    OK(cuModuleGetFunction(&b.tile, module, TILE));
-    OK(cuModuleGetFunction(&b.spin, module, "spin"));
+    OK(cuModuleLoadData(&b.module, ptx));
+    OK(cuModuleGetFunction(&b.bump, b.module, "bump"));
+    OK(cuModuleGetFunction(&b.tile, b.module, TILE));
+    OK(cuModuleGetFunction(&b.spin, b.module, "spin"));
     return b;
 }
 
@@ -53,6 +55,20 @@ static inline void launch(struct bench *b, CUfunction kernel, CUstream stream, i
 static inline void run(struct bench *b, int launches) {
     launch(b, b->bump, b->stream, launches);
     OK(cuStreamSynchronize(b->stream));
+}
+
+static inline CUgraph capture_bumps(struct bench *b, int launches) {
+    CUgraph graph;
+    OK(cuStreamBeginCapture(b->stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    launch(b, b->bump, b->stream, launches);
+    OK(cuStreamEndCapture(b->stream, &graph));
+    return graph;
+}
+
+// Holds up the stream's later commands until the gate is set to 1.
+static inline void close_gate(struct bench *b) {
+    *b->gate = 0;
+    OK(cuStreamWaitValue32(b->stream, (CUdeviceptr)b->gate, 1, CU_STREAM_WAIT_VALUE_EQ));
 }
 
 static inline int read_counter(struct bench *b) {

@@ -1,7 +1,8 @@
-// What is particular to CUDA: graphs, several devices, the profiler's switch and NVTX.
+// What is particular to CUDA: graphs, several devices and contexts, the profiler's switch and NVTX.
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "cuda/common.h"
@@ -89,6 +90,86 @@ static void ranges(ARGS) {
     run(&b, 0);
 }
 
+// Launches `bump` as usual, and again from another context, behind a gate that never opens.
+static void launches_into_another_context(ARGS) {
+    CUcontext other;
+    CUlibrary library;
+    CUkernel bump;
+    b = open_bench(0);
+    OK(cuLibraryLoadData(&library, ptx, NULL, NULL, 0, NULL, NULL, 0));
+    OK(cuLibraryGetKernel(&bump, library, "bump"));
+    launch(&b, (CUfunction)bump, NULL, 1); // Loading its code later would wait for the gate.
+    say("counter", read_counter(&b));
+    OK(cuCtxCreate(&other, NULL, 0, 0));
+    OK(cuCtxSetCurrent(b.context));
+    close_gate(&b);
+    OK(cuCtxSetCurrent(other));
+    launch(&b, (CUfunction)bump, b.stream, 1);
+    say("launched", 1);
+    raise(SIGKILL);
+}
+
+// Makes one call each of some rarer waits and builds.
+static void waits_and_builds(ARGS) {
+    CUevent event;
+    b = open_bench(0);
+    OK(cuFuncLoad(b.tile));
+    OK(cuEventCreate(&event, 0));
+    OK(cuCtxRecordEvent(b.context, event));
+    OK(cuCtxWaitEvent(b.context, event));
+    CUstreamBatchMemOpParams write = {.writeValue = {CU_STREAM_MEM_OP_WRITE_VALUE_32, (CUdeviceptr)b.counter}};
+    OK(cuStreamBatchMemOp(b.stream, 1, &write, 0));
+    CUgraphExec instance;
+    OK(cuGraphInstantiate(&instance, capture_bumps(&b, 1), 0));
+    OK(cuGraphExecUpdate(instance, capture_bumps(&b, 1), &(CUgraphExecUpdateResultInfo){0}));
+    run(&b, 1);
+}
+
+// Learns from an event that ten launches and a graph of three have ended, while a later launch
+// cannot start. Then it ends at once.
+static void polls_and_exits(ARGS) {
+    CUevent event;
+    CUgraphExec instance;
+    b = open_bench(0);
+    OK(cuEventCreate(&event, 0));
+    OK(cuGraphInstantiate(&instance, capture_bumps(&b, 3), 0));
+    launch(&b, b.tile, b.stream, 1);
+    launch(&b, b.bump, b.stream, 10);
+    OK(cuGraphLaunch(instance, b.stream));
+    OK(cuEventRecord(event, b.stream));
+    close_gate(&b);
+    launch(&b, b.tile, b.stream, 1);
+    while (cuEventQuery(event) == CUDA_ERROR_NOT_READY) {}
+    _exit(0);
+}
+
+static void spin_briefly(void) {
+    *b.counter = 0;
+    launch(&b, b.spin, b.stream, 1);
+    sleep_ms(200);
+    *b.counter = -1;
+    OK(cuStreamSynchronize(b.stream));
+}
+
+// Runs `spin`, and then `spun` from a module that has taken the place of its module.
+static void reloads(ARGS) {
+    char *renamed = strdup(ptx);
+    memcpy(strstr(renamed, "spin"), "spun", 4);
+    b = open_bench(0);
+    spin_briefly();
+    OK(cuModuleUnload(b.module));
+    OK(cuModuleLoadData(&b.module, renamed));
+    OK(cuModuleGetFunction(&b.spin, b.module, "spun"));
+    spin_briefly();
+}
+
+static void faults(ARGS) {
+    b = open_bench(0);
+    b.counter = NULL;
+    launch(&b, b.bump, b.stream, 1);
+    say("result", cuStreamSynchronize(b.stream));
+}
+
 // For the test driver only.
 static void through_the_runtime(ARGS) {
     int (*launch)(CUfunction, CUstream, void **) = dlsym(RTLD_DEFAULT, "test_runtime_launch");
@@ -100,4 +181,5 @@ static void through_the_runtime(ARGS) {
 static void probes_for_cupti(ARGS) { say("found", dlsym(RTLD_DEFAULT, "cuptiSubscribe") != NULL); }
 
 CASES(CASE(one_of_each), CASE(graph), CASE(devices), CASE(switches), CASE(ranges),
-      CASE(through_the_runtime), CASE(probes_for_cupti))
+      CASE(launches_into_another_context), CASE(waits_and_builds), CASE(polls_and_exits), CASE(faults),
+      CASE(reloads), CASE(through_the_runtime), CASE(probes_for_cupti))

@@ -5,18 +5,13 @@
 #include "shim/gpu.h"
 
 static struct bench b;
-static volatile int *gate;
 
 static CUstream stream(void) {
     OK(cuCtxSetCurrent(b.context));
     return b.stream;
 }
 
-void gpu_init(void) {
-    b = open_bench(0);
-    OK(cuMemAllocHost((void **)&gate, sizeof *gate));
-}
-
+void gpu_init(void) { b = open_bench(0); }
 void gpu_close(void) { OK(cuDevicePrimaryCtxRelease(0)); }
 void gpu_call(void) { OK(cuDriverGetVersion(&(int){0})); }
 void gpu_launch(void) { launch(&b, b.bump, stream(), 1); }
@@ -28,11 +23,11 @@ void gpu_hang(void) {
 }
 
 void gpu_close_gate(void) {
-    *gate = 0;
-    OK(cuStreamWaitValue32(stream(), (CUdeviceptr)gate, 1, CU_STREAM_WAIT_VALUE_EQ));
+    stream();
+    close_gate(&b);
 }
 
-void gpu_open_gate(void) { *gate = 1; }
+void gpu_open_gate(void) { *b.gate = 1; }
 void gpu_wait(void) { OK(cuStreamSynchronize(stream())); }
 
 void gpu_wait_unseen(void) {

@@ -3,6 +3,8 @@
 //! Each release of CUPTI has longer records than the one before, but only by fields at their
 //! ends. The offsets here are the same in CUDA 12 and 13.
 
+use std::ffi::c_char;
+
 use gprec_ring::{Resources, WorkKind};
 
 const MEMCPY: u32 = 1;
@@ -29,8 +31,8 @@ pub(super) struct Decoded {
     pub(super) start: u64,
     pub(super) end: u64,
     pub(super) bytes: u64,
-    /// The address of a kernel's name, which CUPTI keeps.
-    pub(super) name: usize,
+    /// A kernel's name, which CUPTI keeps.
+    pub(super) name: *const c_char,
     pub(super) grid: [u32; 3],
     pub(super) block: [u32; 3],
     pub(super) resources: Resources,
@@ -48,7 +50,7 @@ pub(super) fn decode(record: &[u8; PREFIX_BYTES]) -> Option<Decoded> {
         start: long(16),
         end: long(24),
         bytes: long(8),
-        name: 0,
+        name: std::ptr::null(),
         grid: [0; 3],
         block: [0; 3],
         resources: Resources {
@@ -59,7 +61,11 @@ pub(super) fn decode(record: &[u8; PREFIX_BYTES]) -> Option<Decoded> {
     Some(match int(0) {
         MEMCPY => transfer(direction(record[4]), 44, 72),
         MEMSET => transfer(WorkKind::Fill, 44, 72),
-        PEER_MEMCPY => transfer(WorkKind::DeviceToDevice, 60, 80),
+        PEER_MEMCPY => {
+            let mut copy = transfer(WorkKind::DeviceToDevice, 60, 80);
+            copy.resources.peers = Some([44, 52].map(|at| int(at) as u16));
+            copy
+        }
         CONCURRENT_KERNEL | SERIAL_KERNEL => Decoded {
             kind: WorkKind::Kernel,
             correlation: int(92),
@@ -68,7 +74,7 @@ pub(super) fn decode(record: &[u8; PREFIX_BYTES]) -> Option<Decoded> {
             start: long(16),
             end: long(24),
             bytes: 0,
-            name: long(104) as usize,
+            name: long(104) as *const c_char,
             grid: [52, 56, 60].map(int),
             block: [64, 68, 72].map(int),
             resources: Resources {
@@ -77,6 +83,7 @@ pub(super) fn decode(record: &[u8; PREFIX_BYTES]) -> Option<Decoded> {
                 local_bytes: int(84),
                 static_shared_bytes: int(76),
                 dynamic_shared_bytes: int(80),
+                peers: None,
             },
         },
         _ => return None,
@@ -118,10 +125,17 @@ mod tests {
     fn records_from_an_h100_say_what_the_program_did() {
         use WorkKind::*;
         for records in CAPTURED.map(records) {
-            let described = records.iter().map(|it| {
-                let used = it.resources;
+            let described = records.iter().map(|record| {
+                let used = record.resources;
                 let shared = [used.static_shared_bytes, used.dynamic_shared_bytes];
-                (it.kind, it.bytes, it.grid, it.block, shared, used.in_graph)
+                (
+                    record.kind,
+                    record.bytes,
+                    record.grid,
+                    record.block,
+                    shared,
+                    used.in_graph,
+                )
             });
             let transfer = |kind, bytes, in_graph| (kind, bytes, [0; 3], [0; 3], [0; 2], in_graph);
             assert_eq!(
@@ -137,16 +151,23 @@ mod tests {
                     (Kernel, 0, [1; 3], [1; 3], [0; 2], true),
                 ]
             );
-            let is_on_own_stream = records.iter().map(|it| it.stream == records[0].stream);
+            let is_on_own_stream = records
+                .iter()
+                .map(|record| record.stream == records[0].stream);
             assert!(is_on_own_stream.eq([true, false, false, false, true, false, true, true]));
             // Each waits for the one before, and has a call of its own but for the graph's two.
-            assert!(records.windows(2).all(|it| it[0].end <= it[1].start));
+            assert!(records.windows(2).all(|pair| pair[0].end <= pair[1].start));
             assert!(records[..7].is_sorted_by(|a, b| a.correlation < b.correlation));
             assert_eq!(records[6].correlation, records[7].correlation);
-            for it in records {
-                assert!((100..100_000).contains(&(it.end - it.start)) && it.device == 0);
-                let is_kernel = it.kind == Kernel;
-                assert_eq!([it.name != 0, it.resources.registers != 0], [is_kernel; 2]);
+            for record in records {
+                assert!(
+                    (100..100_000).contains(&(record.end - record.start)) && record.device == 0
+                );
+                let is_kernel = record.kind == Kernel;
+                assert_eq!(
+                    [!record.name.is_null(), record.resources.registers != 0],
+                    [is_kernel; 2]
+                );
             }
         }
     }

@@ -1,206 +1,244 @@
-//! The buffers that CUPTI writes activity records into, and their way to the rings.
+//! The buffers in which CUPTI reports what the device did.
 //!
-//! CUPTI holds a buffer back until every command in it has ended, so one long or hung kernel
-//! would keep those before it from the trace. But a flush completes their records in place, and
-//! gives a record its kind only then. So we also read the whole records at the start of a held
-//! buffer, once they have been whole for a pass.
+//! # How CUPTI uses a buffer
+//!
+//! CUPTI keeps no host memory of its own for activity records. When the program enqueues a kernel,
+//! a copy or a memset and CUPTI has no room for its record, CUPTI calls [`requested`] on that very
+//! thread, and gets a buffer of zeros from us. It reserves the record's place at once, but cannot
+//! complete it: the device writes the start and the end into a separate area of device memory.
+//!
+//! A flush (`cuptiActivityFlushAll`) copies the times that the device has written so far into their
+//! records. Each record gets its `kind` field only then, so a record whose kind is still 0 is
+//! incomplete. The flush then passes each buffer in which *every* record is complete to
+//! [`completed`], full or not, and the next command starts a new buffer. A flush never waits for a
+//! kernel, but it does wait for any thread that is inside a blocking copy, so only the agent's own
+//! thread flushes while the program runs: every 50 ms. CUPTI has a worker thread that also flushes
+//! when it sees fit, so [`completed`] can run on a thread that is not ours.
+//!
+//! # Why we also read buffers that CUPTI still holds
+//!
+//! One long or hung kernel keeps its whole buffer from being returned, and with it the finished
+//! commands before it. Those are what a user needs to understand a hang, and they would be lost if
+//! the program were then killed. So after each flush, [`find_complete_records`] notes how far the
+//! complete records at the start of each held buffer reach, and before the next flush
+//! [`send_complete_records`] sends them. The 50 ms between the two let CUPTI's worker finish any
+//! record that it was writing as we looked. Each buffer remembers how far both have come, so a
+//! record is sent once, and a pass costs what is new in it, however long a buffer has been held.
+//!
+//! CUPTI may write to a held buffer at any moment. We therefore never take a reference to its
+//! bytes: we copy them with atomic loads, and have CUPTI step through the copy.
+//!
+//! # Records without times
+//!
+//! A start and an end of 0 have two meanings. After an ordinary flush the command has ended, but
+//! CUPTI had no device memory left for its times. The *forced* flush at exit also returns the
+//! records of commands that are still queued or running. An ordinary flush comes just before it,
+//! so what the forced one returns without times is taken to be unfinished.
+//!
+//! # If the process dies first
+//!
+//! A killed process takes the held buffers with it. The collector is told whenever CUPTI begins
+//! and ceases to hold any, so it knows whether records were lost in that way.
 
-use std::ffi::{CStr, c_char};
-use std::sync::{Mutex, PoisonError};
+use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gprec_ring::{ACTIVITY_COMMAND, Activity, ActivityNote, Note, WorkKind};
+use gprec_ring::{ActivityNote, Note};
 
 use super::activity::{Decoded, PREFIX_BYTES, decode};
-use super::cupti::{Cupti, ask};
-use super::functions::{SOME_COPY, SOME_FILL};
-use super::hooks::Context;
+use super::cupti::Cupti;
+use super::records;
 use super::tracer::{self, Tracer};
-use super::{inside, kernels, streams};
 use crate::cold::Cold;
 use crate::guard::guard;
 use crate::harvester;
 use crate::thread::Thread;
 
-/// About 5,000 kernels. Changing buffers costs a launch some 15 µs.
+const WORD_BYTES: usize = size_of::<u64>();
+
+/// This holds about 5,000 kernels. Changing buffers costs a launch some 15 µs.
 const BUFFER_BYTES: usize = 1 << 20;
-/// With room to copy a prefix from the very end.
-const BUFFER_WORDS: usize = (BUFFER_BYTES + PREFIX_BYTES) / size_of::<u64>();
 const MAX_SPARE_BUFFERS: usize = 8;
+
+/// A buffer is copied this much at a time, which is many times the longest record.
+const COPY_BYTES: usize = 4 << 10;
 
 static POOL: Cold<Pool> = Cold::new(Pool {
     spare: Vec::new(),
-    held: Vec::new(),
+    held: BTreeMap::new(),
 });
 
-/// Held while reading any buffer. The launching thread never takes it.
-static READING: Mutex<()> = Mutex::new(());
-
 struct Pool {
-    /// All zeros.
-    spare: Vec<Box<[u64]>>,
-    held: Vec<Held>,
+    /// Buffers of zeros, ready for CUPTI.
+    spare: Vec<Arc<Buffer>>,
+    /// The buffers that CUPTI has, keyed by their addresses.
+    held: BTreeMap<usize, Arc<Buffer>>,
 }
 
-/// A buffer that CUPTI has.
-#[derive(Clone, Copy)]
-struct Held {
-    address: usize,
-    /// How many of its records are in the rings, and how many were whole at the last look.
-    sent: usize,
-    whole: usize,
+struct Buffer {
+    /// They reach past what CUPTI is given, so that a record's prefix can be copied from anywhere.
+    words: Box<[AtomicU64]>,
+    /// Its lock is held while the buffer is read or cleared. A launch never takes it.
+    progress: Mutex<Progress>,
 }
 
-pub(super) extern "C" fn requested(buffer: *mut *mut u8, size: *mut usize, records: *mut usize) {
-    let address = guard(|| {
+/// Two offsets of records in a buffer. Each is `None` until there is such a record.
+#[derive(Default)]
+struct Progress {
+    last_sent: Option<usize>,
+    last_complete: Option<usize>,
+}
+
+impl Buffer {
+    fn new() -> Self {
+        // A vector of plain zeros gets pages that are not touched until CUPTI fills them.
+        let zeros: Box<[u64]> = vec![0; (BUFFER_BYTES + PREFIX_BYTES) / WORD_BYTES].into();
+        Self {
+            // SAFETY: on x86-64 an `AtomicU64` has the size, alignment and values of a `u64`.
+            words: unsafe { Box::from_raw(Box::into_raw(zeros) as *mut [AtomicU64]) },
+            progress: Mutex::default(),
+        }
+    }
+
+    fn address(&self) -> *mut u8 {
+        self.words.as_ptr().cast_mut().cast()
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Offers `take` the offset and the contents of each record after the one at `last`, within the
+    /// first `end` bytes, until it returns false. `last` follows the records that it takes.
+    fn read(
+        &self,
+        cupti: &Cupti,
+        last: &mut Option<usize>,
+        end: usize,
+        mut take: impl FnMut(usize, Option<Decoded>) -> bool,
+    ) {
+        let mut copy = [0_u64; (COPY_BYTES + PREFIX_BYTES) / WORD_BYTES];
+        loop {
+            // A copy begins with the last record taken, as only CUPTI knows that record's length.
+            let base = last.unwrap_or(0);
+            for (copied, word) in copy.iter_mut().zip(&self.words[base / WORD_BYTES..]) {
+                *copied = word.load(Acquire);
+            }
+            let start = copy.as_mut_ptr().cast::<u8>();
+            let length = end.saturating_sub(base).min(COPY_BYTES);
+            let mut record = last.map_or(std::ptr::null_mut(), |_| start);
+            // SAFETY: the copy has that length, and `record` is null or one of its records.
+            while unsafe { (cupti.call.next_record)(start, length, &mut record) } == 0 {
+                let offset = base + (record.addr() - start.addr());
+                // SAFETY: the record begins within the length, and the copy has a prefix more.
+                if !take(offset, decode(unsafe { &*record.cast() })) {
+                    return;
+                }
+                *last = Some(offset);
+            }
+            if last.unwrap_or(0) == base {
+                return;
+            }
+        }
+    }
+}
+
+/// CUPTI's request for a buffer. If it gets none, it drops records and counts them.
+pub(super) extern "C" fn requested(address: &mut *mut u8, size: &mut usize, records: &mut usize) {
+    let lent = guard(|| {
+        let thread = Thread::current();
         let spare = POOL.with(|pool| pool.spare.pop());
-        let words = spare.unwrap_or_else(|| vec![0; BUFFER_WORDS].into());
-        let address = Box::into_raw(words).cast::<u8>();
-        let held = Held {
-            address: address as usize,
-            sent: 0,
-            whole: 0,
-        };
-        POOL.with(|pool| pool.held.push(held));
+        let buffer = spare.unwrap_or_else(|| Arc::new(Buffer::new()));
+        let address = buffer.address();
+        change_held(thread, |held| held.insert(address.addr(), buffer));
         // The first command after each flush comes here, so no launch has to call this.
         harvester::watch();
-        address
+        (address, BUFFER_BYTES)
     });
-    // SAFETY: CUPTI gives three places for the answer. No buffer makes it drop and count.
-    unsafe {
-        *buffer = address.unwrap_or_default();
-        *size = address.map_or(0, |_| BUFFER_BYTES);
-        *records = 0;
-    }
+    (*address, *size) = lent.unwrap_or_default();
+    // CUPTI may put as many records into it as fit.
+    *records = 0;
 }
 
-pub(super) extern "C" fn completed(_: Context, _: u32, buffer: *mut u8, _: usize, used: usize) {
+/// CUPTI's return of a buffer, whose first `used` bytes are records.
+pub(super) extern "C" fn completed(_: usize, _: u32, address: *mut u8, _: usize, used: usize) {
     guard(|| {
-        let _alone = READING.lock().unwrap_or_else(PoisonError::into_inner);
-        let take = |pool: &mut Pool| {
-            let index = (pool.held.iter()).position(|it| it.address == buffer as usize)?;
-            Some(pool.held.remove(index))
-        };
-        let (Some(held), Some(tracer)) = (POOL.with(take), tracer::current()) else {
+        let Some(buffer) = POOL.with(|pool| pool.held.get(&address.addr()).cloned()) else {
             return;
         };
-        let used = used.min(BUFFER_BYTES);
-        if let Some(thread) = Thread::current() {
-            send(
-                tracer,
-                thread,
-                held.records(tracer.cupti, used).skip(held.sent),
-            );
-            count_dropped(tracer.cupti, thread);
+        let (used, thread) = (used.min(BUFFER_BYTES), Thread::current());
+        let mut progress = buffer.progress();
+        if let (Some(tracer), Some(thread)) = (tracer::current(), thread) {
+            let mut unsent = Vec::new();
+            buffer.read(tracer.cupti, &mut progress.last_sent, used, |_, record| {
+                unsent.extend(record);
+                true
+            });
+            // SAFETY: CUPTI has written these records, and is done with them.
+            unsafe { records::send(tracer, thread, &unsent) };
+            records::count_dropped(tracer.cupti, thread);
         }
-        let words = std::ptr::slice_from_raw_parts_mut(buffer.cast::<u64>(), BUFFER_WORDS);
-        // SAFETY: it is a box that `requested` gave away, and CUPTI is done with it.
-        let mut words = unsafe { Box::from_raw(words) };
         // CUPTI may have marked the end, just behind the records.
-        words[..(used + PREFIX_BYTES) / size_of::<u64>()].fill(0);
+        let written = &buffer.words[..(used + PREFIX_BYTES) / WORD_BYTES];
+        written.iter().for_each(|word| word.store(0, Relaxed));
+        *progress = Progress::default();
+        drop(progress);
+        change_held(thread, |held| held.remove(&address.addr()));
         POOL.with(|pool| {
             if pool.spare.len() < MAX_SPARE_BUFFERS {
-                pool.spare.push(words);
+                pool.spare.push(buffer);
             }
         });
     });
 }
 
-impl Held {
-    /// The records in the first `used` bytes, as far as they are whole. Hold `READING`.
-    fn records(self, cupti: &Cupti, used: usize) -> impl Iterator<Item = Option<Decoded>> {
-        let mut record = std::ptr::null_mut();
-        std::iter::from_fn(move || {
-            // SAFETY: the buffer lives while the lock is held. CUPTI steps through it by the
-            // records' lengths, and a prefix can be copied from anywhere in it.
-            unsafe {
-                let found = (cupti.call.next_record)(self.address as *mut u8, used, &mut record);
-                (found == 0).then(|| decode(&record.cast::<[u8; PREFIX_BYTES]>().read()))
-            }
-        })
-    }
-}
-
-fn each_held(mut work: impl FnMut(&mut Held)) {
-    let _alone = READING.lock().unwrap_or_else(PoisonError::into_inner);
-    // While the lock is held the list only grows at its end.
-    for (index, mut held) in POOL.with(|pool| pool.held.clone()).into_iter().enumerate() {
-        work(&mut held);
-        POOL.with(|pool| pool.held[index] = held);
-    }
-}
-
-/// Call after a flush.
-pub(super) fn look_into_held(tracer: &Tracer) {
-    each_held(|held| {
-        let has_ended = |record: &Option<Decoded>| record.is_some_and(|it| it.end != 0);
-        let records = held.records(tracer.cupti, BUFFER_BYTES);
-        held.whole = records.take_while(has_ended).count();
+/// Adds or removes a held buffer, and tells the collector if it is the first or the last.
+fn change_held<T>(
+    thread: Option<&Thread>,
+    change: impl FnOnce(&mut BTreeMap<usize, Arc<Buffer>>) -> T,
+) {
+    let news = POOL.with(|pool| {
+        let held_any = !pool.held.is_empty();
+        change(&mut pool.held);
+        let holds_any = !pool.held.is_empty();
+        // Reading the clock under the lock orders the notes, which go through different rings.
+        let tick = thread.filter(|_| holds_any != held_any)?.now();
+        Some(ActivityNote::Buffered { tick, holds_any })
     });
-}
-
-/// Sends what the last look found.
-pub(super) fn read_held(tracer: &Tracer, thread: &Thread) {
-    each_held(|held| {
-        if held.whole > held.sent {
-            let records = held.records(tracer.cupti, BUFFER_BYTES);
-            send(tracer, thread, records.take(held.whole).skip(held.sent));
-            held.sent = held.whole;
-        }
-    });
-}
-
-fn send(tracer: &Tracer, thread: &Thread, records: impl Iterator<Item = Option<Decoded>>) {
-    read_clocks(tracer.cupti, thread);
-    for record in records.flatten() {
-        let name = (record.kind == WorkKind::Kernel).then(|| match record.name {
-            0 => c"unnamed kernel",
-            // SAFETY: it is a C string that CUPTI keeps.
-            address => unsafe { CStr::from_ptr(address as *const c_char) },
-        });
-        let kernel = name.map(|name| kernels::announced(name.to_bytes(), thread));
-        let has_call = tracer.traces_calls && record.correlation != 0;
-        let command = has_call.then_some(ACTIVITY_COMMAND | u64::from(record.correlation));
-        let activity = Activity {
-            command: command.unwrap_or(0),
-            function: [SOME_COPY, SOME_FILL][usize::from(record.kind == WorkKind::Fill)],
-            queue: streams::announced(tracer.cupti, thread, record.device, record.stream),
-            kind: record.kind,
-            kernel: kernel.unwrap_or(0),
-            bytes: record.bytes,
-            groups: record.grid,
-            group_size: record.block,
-            resources: record.resources,
-            start: record.start,
-            end: record.end,
-        };
-        let review = |name: &CStr| inside::review(activity, name.to_bytes(), thread);
-        if let Some(activity) = name.map_or(Some(activity), review) {
-            thread.push(activity.words());
-        }
+    if let (Some(thread), Some(news)) = (thread, news) {
+        thread.note(&Note::Activity(news));
     }
 }
 
-/// Ties CUPTI's clock to ours, by the tightest of a few attempts. CUPTI could be given our clock
-/// instead, but a later client of the program's would be stuck with it.
-pub(super) fn read_clocks(cupti: &Cupti, thread: &Thread) {
-    let attempt = |_| {
-        let before = thread.now();
-        // SAFETY: it takes a place for the answer.
-        let tracer_ns = ask(|it| unsafe { (cupti.call.timestamp)(it) })?;
-        let after = thread.now();
-        Some((after.abs_diff(before), before.midpoint(after), tracer_ns))
-    };
-    if let Some((_, tick, tracer_ns)) = (0..4).filter_map(attempt).min() {
-        thread.note(&Note::Activity(ActivityNote::Clocks { tick, tracer_ns }));
+fn held() -> Vec<Arc<Buffer>> {
+    POOL.with(|pool| pool.held.values().cloned().collect())
+}
+
+/// Notes how far the complete records of each held buffer reach. Call it after a flush.
+pub(super) fn find_complete_records(cupti: &Cupti) {
+    for buffer in held() {
+        let has_times = |_, record: Option<Decoded>| record.is_some_and(|record| record.end != 0);
+        let last_complete = &mut buffer.progress().last_complete;
+        buffer.read(cupti, last_complete, BUFFER_BYTES, has_times);
     }
 }
 
-fn count_dropped(cupti: &Cupti, thread: &Thread) {
-    // SAFETY: no context stands for all of them. Asking resets the count.
-    if let Some(dropped @ 1..) = ask(|it| unsafe { (cupti.call.dropped)(0, 0, it) }) {
-        (0..dropped).for_each(|_| thread.producer().count_dropped());
-        let message = "CUPTI ran out of room and dropped records of commands; make the program \
-                       wait for the device more often, or record a shorter window";
-        thread.report("cupti-dropped", message.into(), true);
+/// Sends the records that [`find_complete_records`] found in the pass before.
+pub(super) fn send_complete_records(tracer: &Tracer, thread: &Thread) {
+    for buffer in held() {
+        let mut progress = buffer.progress();
+        let (last_complete, mut unsent) = (progress.last_complete, Vec::new());
+        if last_complete > progress.last_sent {
+            let take = |offset, record: Option<Decoded>| {
+                let is_complete = Some(offset) <= last_complete;
+                unsent.extend(record.filter(|_| is_complete));
+                is_complete
+            };
+            buffer.read(tracer.cupti, &mut progress.last_sent, BUFFER_BYTES, take);
+            // SAFETY: CUPTI completed these records a pass ago.
+            unsafe { records::send(tracer, thread, &unsent) };
+        }
     }
 }

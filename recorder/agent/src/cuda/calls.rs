@@ -9,8 +9,8 @@ use std::ffi::{c_char, c_void};
 use gprec_ring::{ACTIVITY_COMMAND, Backend, Call, Level, NO_RESULT, Origin};
 
 use super::functions::{self, Function, Role};
-use super::hooks::Context;
 use super::launch::{self, Started};
+use super::records;
 use super::tracer::Tracer;
 use crate::thread::Thread;
 
@@ -24,7 +24,8 @@ pub(super) struct CallData {
     pub(super) parameters: *const c_void,
     returned: *const i32,
     pub(super) kernel_name: *const c_char,
-    pub(super) context: Context,
+    /// The thread's current context, or null.
+    pub(super) context: usize,
     _context_id: u32,
     _slot: *mut u64,
     correlation: u32,
@@ -78,18 +79,38 @@ pub(super) unsafe fn callback(
     };
     let number = functions::number(domain, id);
     STATE.with(|state| {
-        // SAFETY: the caller vouches for the data.
-        unsafe {
-            match data.site {
-                _ if state.is_in_our_own_work.get() => {}
-                ENTRY => state.enter(tracer, thread, function, number, data),
-                _ => state.exit(tracer, thread, function, number, data),
+        if state.is_in_our_own_work.get() {
+            return;
+        }
+        if data.site == ENTRY {
+            if let Some(effect) = function.effect {
+                effect.before_call(tracer, thread);
             }
+            if function.is_traced {
+                // SAFETY: the caller vouches for the data.
+                unsafe { state.enter(tracer, thread, function, number, data) };
+            }
+            return;
+        }
+        // SAFETY: at the exit it points to what the function returns.
+        let status = function
+            .has_status
+            .then(|| unsafe { data.returned.as_ref() });
+        let result = status.flatten().copied().unwrap_or(NO_RESULT);
+        records::follow_faults(result);
+        if function.is_traced {
+            state.exit(tracer, thread, function, number, data.command(), result);
+        }
+        if let Some(effect) = function.effect {
+            // SAFETY: the caller vouches for the data.
+            unsafe { effect.after_call(thread, data, result) };
         }
     });
 }
 
 impl State {
+    /// # Safety
+    /// `data` must be what CUPTI gives at the entry to this function.
     #[inline]
     unsafe fn enter(
         &self,
@@ -122,21 +143,15 @@ impl State {
     }
 
     #[inline]
-    unsafe fn exit(
+    fn exit(
         &self,
         tracer: &Tracer,
         thread: &Thread,
         function: Function,
         number: u16,
-        data: &CallData,
+        command: u64,
+        result: i32,
     ) {
-        let status = match function.has_status {
-            // SAFETY: at the exit it points to what the function returns.
-            true => unsafe { data.returned.as_ref() },
-            false => None,
-        };
-        let result = status.copied().unwrap_or(NO_RESULT);
-        launch::follow_captures(function.role, result);
         // The call during which the driver started has an exit and no entry.
         if self.depth.replace(self.depth.get().saturating_sub(1)) != 1 {
             return;
@@ -151,7 +166,6 @@ impl State {
             start,
             end: thread.now(),
         };
-        let command = data.command();
         match (self.launch.take(), function.role) {
             (Some(started), _) => started.finish(tracer, thread, call),
             (_, Role::Origin | Role::Launch { .. }) => {

@@ -1,8 +1,9 @@
 //! The runtime's and the driver's functions. CUPTI names them, and we know them by their names.
 
-use gprec_ring::{ActivityNote, Api, ApiTable, FunctionNote, NO_RESULT, ResultNote};
+use gprec_ring::{ActivityNote, Api, ApiTable, CallsTraced, FunctionNote, NO_RESULT, ResultNote};
 
 use super::cupti::{Cupti, ask_text};
+use super::effects::Effect;
 
 pub(super) const DRIVER_DOMAIN: u32 = 1;
 pub(super) const RUNTIME_DOMAIN: u32 = 2;
@@ -21,13 +22,18 @@ const NOT_READY: i32 = 600;
 /// How the names begin, after `cu` or `cuda`, of the functions that cause commands.
 const ORIGINS: [&str; 4] = ["Launch", "GraphLaunch", "Memcpy", "Memset"];
 
-/// The same for the others that enqueue, wait, allocate or build.
+/// How the names begin of the other functions that enqueue, wait, allocate or build.
 const OTHER_WORK: &str = "Malloc Free HostAlloc HostRegister HostUnregister MemAlloc MemFree \
     MemHostAlloc MemHostRegister MemHostUnregister MemCreate MemRelease MemMap MemUnmap \
-    MemPrefetch ArrayCreate Array3DCreate ArrayDestroy EventRecord StreamWait StreamWriteValue \
-    DeviceSynchronize CtxSynchronize StreamSynchronize EventSynchronize ThreadSynchronize \
-    DeviceReset StreamBeginCapture StreamEndCapture GraphInstantiate GraphUpload ModuleLoad \
-    LibraryLoad LinkComplete ProfilerStart ProfilerStop";
+    MemSetAccess MemPoolTrimTo MemPrefetch ArrayCreate Array3DCreate ArrayDestroy \
+    MipmappedArrayCreate MipmappedArrayDestroy EventRecord StreamWait StreamWriteValue \
+    StreamBatchMemOp StreamAddCallback GraphicsMapResources GraphicsUnmapResources DeviceReset \
+    StreamBegin StreamEnd GraphInstantiate GraphExecUpdate GraphUpload ModuleLoad LibraryLoad \
+    FuncLoad LinkAdd LinkComplete ProfilerStart ProfilerStop";
+
+/// How more such names end. Releases add functions of these families for each new kind of object,
+/// as `cudaExecutionCtxSynchronize`, `cuGreenCtxWaitEvent` and `cuWaitExternalSemaphoresAsync` show.
+const ENDINGS_OF_WORK: [&str; 4] = ["Async", "Synchronize", "RecordEvent", "WaitEvent"];
 
 /// The runtime has no table to ask once it is linked statically. These are its common results.
 const RUNTIME_RESULTS: [(i32, &str); 22] = [
@@ -62,12 +68,7 @@ pub(super) enum Role {
     /// It causes any number of commands.
     Origin,
     /// The driver's launch of one kernel, which the runtime's launches also go through.
-    Launch {
-        has_config: bool,
-        per_thread: bool,
-    },
-    BeginCapture,
-    EndCapture,
+    Launch { has_config: bool, per_thread: bool },
     /// `cudaProfilerStart` or `Stop`.
     Profiler(bool),
 }
@@ -75,7 +76,10 @@ pub(super) enum Role {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Function {
     pub(super) role: Role,
+    pub(super) effect: Option<Effect>,
     pub(super) is_work: bool,
+    /// Whether `--calls` keeps its calls. If not, we get them only for their effect.
+    pub(super) is_traced: bool,
     /// Whether what it returns is a status.
     pub(super) has_status: bool,
 }
@@ -91,11 +95,13 @@ pub(super) fn number(domain: u32, id: u32) -> u16 {
 }
 
 impl Functions {
-    pub(super) fn of(cupti: &Cupti) -> Self {
+    pub(super) fn of(cupti: &Cupti, calls: CallsTraced) -> Self {
         let domain = |domain| {
-            // SAFETY: it takes any numbers, and a place for the answer.
-            let name = |id| ask_text(|it| unsafe { (cupti.call.callback_name)(domain, id, it) });
-            let described = |id| describe(&name(id).filter(|_| id != 0).unwrap_or_default());
+            let described = |id| {
+                // SAFETY: it takes any numbers, and may give a C string.
+                let name = unsafe { ask_text(|name| (cupti.call.callback_name)(domain, id, name)) };
+                describe(&name.filter(|_| id != 0).unwrap_or_default(), calls)
+            };
             (0..IDS_IN_A_DOMAIN).map(described).collect()
         };
         Self {
@@ -109,13 +115,12 @@ impl Functions {
         Some(functions.get(id as usize)?.1)
     }
 
-    /// Each function with its domain and id, but for one that the runtime calls only to give
-    /// CUPTI a kernel's name.
-    pub(super) fn all(&self) -> impl Iterator<Item = (u32, u32, Function)> {
+    /// The domain and the id of each function whose callbacks we need.
+    pub(super) fn wanted(&self) -> impl Iterator<Item = (u32, u32)> {
         (self.domains.iter().zip(DRIVER_DOMAIN..)).flat_map(|(functions, domain)| {
             (functions.iter().zip(0..))
-                .filter(|((name, _), _)| !["", "cuKernelGetName"].contains(&name.as_str()))
-                .map(move |((_, function), id)| (domain, id, *function))
+                .filter(|((_, function), _)| function.is_traced || function.effect.is_some())
+                .map(move |(_, id)| (domain, id))
         })
     }
 
@@ -137,13 +142,14 @@ impl Functions {
             };
             ActivityNote::Functions { first, table }
         };
-        // SAFETY: it takes any number, and a place for the answer.
-        let name = |code| ask_text(|it| unsafe { (cupti.driver.error_name)(code, it) });
+        // SAFETY: it takes any number, and may give a C string.
+        let name = |code| unsafe { ask_text(|name| (cupti.driver.error_name)(code, name)) };
         let of_driver = (0..1000).filter_map(|code| Some((code, name(code)?)));
         let of_runtime = RUNTIME_RESULTS.map(|(code, name)| (code, name.into()));
         let [driver, runtime] = &self.domains;
+        let transfers = ["memcpy", "memset"].map(|name| describe(name, CallsTraced::None));
         [
-            note(SOME_COPY, &["memcpy", "memset"].map(describe), Vec::new()),
+            note(SOME_COPY, &transfers, Vec::new()),
             note(number(DRIVER_DOMAIN, 0), driver, of_driver.collect()),
             note(number(RUNTIME_DOMAIN, 0), runtime, of_runtime.into()),
         ]
@@ -151,7 +157,7 @@ impl Functions {
 }
 
 /// The name that programmers write, from CUPTI's such as `cudaMemcpy_ptds_v7000`.
-fn describe(full_name: &str) -> (String, Function) {
+fn describe(full_name: &str, calls: CallsTraced) -> (String, Function) {
     let mut name = full_name;
     while let Some((stem, suffix)) = name.rsplit_once('_')
         && (suffix.starts_with("pt") || suffix.starts_with('v'))
@@ -165,17 +171,25 @@ fn describe(full_name: &str) -> (String, Function) {
             has_config: name.ends_with("Ex"),
             per_thread: full_name.ends_with("_ptsz"),
         },
-        "cuStreamEndCapture" => Role::EndCapture,
-        _ if name.starts_with("cuStreamBeginCapture") => Role::BeginCapture,
         _ if verb == "ProfilerStart" => Role::Profiler(true),
         _ if verb == "ProfilerStop" => Role::Profiler(false),
         _ if ORIGINS.iter().any(|start| verb.starts_with(start)) => Role::Origin,
         _ => Role::Plain,
     };
     let returns_no_status = ["GetErrorName", "GetErrorString", "CreateChannelDesc"];
+    let is_work = role != Role::Plain
+        || OTHER_WORK.split(' ').any(|start| verb.starts_with(start))
+        || ENDINGS_OF_WORK.iter().any(|end| verb.ends_with(end));
     let function = Function {
         role,
-        is_work: role != Role::Plain || OTHER_WORK.split(' ').any(|it| verb.starts_with(it)),
+        effect: Effect::of(full_name, name),
+        is_work,
+        is_traced: match calls {
+            // The runtime calls the second only to give CUPTI a kernel's name.
+            CallsTraced::All => !["", "cuKernelGetName"].contains(&name),
+            CallsTraced::Work => is_work,
+            CallsTraced::None => matches!(role, Role::Profiler(_)),
+        },
         has_status: of_runtime.is_none()
             || verb.starts_with("Launch")
             || !(name.starts_with('_') || returns_no_status.contains(&verb)),
@@ -200,7 +214,7 @@ mod tests {
             ("cuLaunchKernel", "cuLaunchKernel", launch(false, false), true),
             ("cuLaunchKernelEx_ptsz", "cuLaunchKernelEx", launch(true, true), true),
             ("cudaGraphLaunch_v10000", "cudaGraphLaunch", Role::Origin, true),
-            ("cuStreamBeginCapture_v2", "cuStreamBeginCapture", Role::BeginCapture, true),
+            ("cuStreamBeginCapture_v2", "cuStreamBeginCapture", Role::Plain, true),
             ("cudaProfilerStop_v4000", "cudaProfilerStop", Role::Profiler(false), true),
             ("cuCtxSynchronize_v2", "cuCtxSynchronize", Role::Plain, true),
             ("cudaGetDevice_v3020", "cudaGetDevice", Role::Plain, false),
@@ -209,11 +223,30 @@ mod tests {
             ("", "", Role::Plain, false),
         ];
         for (full_name, name, role, is_work) in cases {
-            let (short, function) = describe(full_name);
+            let (short, function) = describe(full_name, CallsTraced::Work);
             assert_eq!(
                 (short.as_str(), function.role, function.is_work),
                 (name, role, is_work)
             );
+        }
+    }
+
+    /// The names are those in the headers of CUPTI 13.5.
+    #[test]
+    fn every_kind_of_wait_and_build_is_traced_by_default() {
+        let work = "cudaExecutionCtxSynchronize_v13010 cudaExecutionCtxRecordEvent_v13010 \
+            cudaExecutionCtxWaitEvent_v13010 cuCtxRecordEvent cuCtxWaitEvent cuGreenCtxRecordEvent \
+            cuGreenCtxWaitEvent cuGraphExecUpdate_v2 cudaGraphExecUpdate_v10020 cuFuncLoad \
+            cuWaitExternalSemaphoresAsync_ptsz cudaSignalExternalSemaphoresAsync_v2_v11020 \
+            cuStreamBatchMemOp_v2_ptsz cudaStreamBeginRecaptureToGraph_v13030 cuEventSynchronize \
+            cudaDeviceSynchronize_v3020 cudaThreadSynchronize_v3020 cuStreamSynchronize_ptsz";
+        let others = "cuEventQuery cuFuncIsLoaded cuStreamIsCapturing cuGraphAddEventWaitNode \
+            cuDeviceRegisterAsyncNotification cuGraphConditionalHandleCreate cuModuleUnload";
+        for (names, is_traced) in [(work, true), (others, false)] {
+            for name in names.split(' ') {
+                let (_, function) = describe(name, CallsTraced::Work);
+                assert_eq!(function.is_traced, is_traced, "{name}");
+            }
         }
     }
 }

@@ -121,7 +121,9 @@ pub(crate) fn substitute(name: &CStr, found: usize) -> Option<usize> {
         return libraries::symbol(libc::RTLD_NEXT, name).map(|_| found);
     }
     let in_use = tracer::current().filter(|_| CUPTI.holds(found));
-    let found = in_use.and_then(|it| it.cupti.symbol(name)).unwrap_or(found);
+    let found = in_use
+        .and_then(|tracer| tracer.cupti.library.symbol(name))
+        .unwrap_or(found);
     Some(number_of(name).map_or(found, |number| {
         FOUND[number].store(found, SeqCst);
         FUNCTIONS[number].1 as usize

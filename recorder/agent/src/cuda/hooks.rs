@@ -2,18 +2,18 @@
 //!
 //! Every hook runs under a guard, and the CUDA calls that it makes are not recorded.
 
+use gprec_cupti::Context;
 use gprec_ring::{Flags, Settings};
 
 use super::cupti::Cupti;
 use crate::thread::Thread;
 
-/// A `CUcontext`.
-pub(super) type Context = usize;
-
 /// A kernel that the program is launching by itself: not in a graph, nor into a capture.
 pub(super) struct KernelLaunch<'a> {
-    /// It is current on this thread.
+    /// The context that the kernel runs in, which is that of its stream.
     pub(super) context: Context,
+    /// Whether that context is current on this thread.
+    pub(super) is_current: bool,
     /// The ids by which the collector knows the launch and its kernel.
     pub(super) command: u64,
     pub(super) kernel: u64,
@@ -28,6 +28,9 @@ pub(super) trait Hooks: Send + Sync {
     fn context_ending(&self, _thread: &Thread, _context: Context) {}
 
     fn module_loaded(&self, _thread: &Thread, _context: Context, _module: u32, _cubin: &[u8]) {}
+
+    /// The program is about to unload a module or a library, in any of its contexts.
+    fn code_unloading(&self, _thread: &Thread) {}
 
     /// Runs on the launching thread, and only while recording is on. Returns what it does to the
     /// launch.

@@ -1,26 +1,19 @@
 //! The launch of one kernel. The collector hears of it at once, so it can name one that hangs.
 
 use std::ffi::CStr;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 
+use gprec_cupti::Context;
 use gprec_ring::{Call, Flags, Launch, Work, WorkKind};
 
 use super::calls::{self, CallData};
 use super::cupti::ask;
 use super::functions::Role;
-use super::hooks::{Context, KernelLaunch};
-use super::kernels;
-use super::streams::{self, PER_THREAD_STREAM};
+use super::hooks::KernelLaunch;
+use super::streams::{PER_THREAD_STREAM, Stream};
 use super::tracer::Tracer;
+use super::{graphs, kernels};
 use crate::identity::Identity;
 use crate::thread::Thread;
-
-/// The results with which `cuStreamEndCapture` ends no capture.
-const NO_CAPTURE_ENDED: [i32; 3] = [401, 903, 908];
-
-/// How many captures into graphs are under way. While there is none, a launch need not ask.
-static CAPTURES: AtomicU32 = AtomicU32::new(0);
 
 /// How `CUlaunchConfig` begins, and what follows the function in the other launches' parameters.
 #[repr(C)]
@@ -34,28 +27,13 @@ struct Shape {
 
 #[derive(Clone, Copy)]
 pub(super) struct Started {
-    context: Context,
+    /// For the hooks: the kernel's context, and whether it is current on this thread.
+    context: Option<(Context, bool)>,
     shape: Shape,
     command: u64,
     queue: u32,
     kernel: &'static Identity,
     flags: Flags,
-}
-
-#[inline]
-pub(super) fn a_capture_is_open() -> bool {
-    CAPTURES.load(Relaxed) != 0
-}
-
-#[inline]
-pub(super) fn follow_captures(role: Role, result: i32) {
-    match role {
-        Role::BeginCapture if result == 0 => _ = CAPTURES.fetch_add(1, Relaxed),
-        Role::EndCapture if !NO_CAPTURE_ENDED.contains(&result) => {
-            _ = CAPTURES.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(1));
-        }
-        _ => {}
-    }
 }
 
 /// `None` if no kernel is going to run now.
@@ -76,7 +54,7 @@ pub(super) unsafe fn start(
     else {
         return None;
     };
-    if data.kernel_name.is_null() || data.context == 0 {
+    if data.kernel_name.is_null() {
         return None;
     }
     let words = data.parameters.cast::<*const Shape>();
@@ -93,33 +71,42 @@ pub(super) unsafe fn start(
         shape.stream = PER_THREAD_STREAM;
     }
     // SAFETY: the driver is about to use the same stream.
-    let ask_driver = |it| unsafe { (tracer.cupti.driver.is_capturing)(shape.stream, it) };
-    if a_capture_is_open() && calls::unrecorded(|| ask(ask_driver)) != Some(0) {
+    let ask_driver = |status| unsafe { (tracer.cupti.driver.is_capturing)(shape.stream, status) };
+    if graphs::a_capture_is_open() && calls::unrecorded(|| ask(ask_driver)) != Some(0) {
         return None;
     }
+    // SAFETY: the driver is about to use both handles, and they are not used after this call.
+    let stream = unsafe {
+        let current = (data.context != 0).then(|| Context::new(data.context));
+        Stream::new(shape.stream, current)
+    };
+    let context = tracer.has_hooks().then(|| stream.context(tracer.cupti));
     // SAFETY: it is a C string.
     let name = unsafe { CStr::from_ptr(data.kernel_name) };
     let mut started = Started {
-        context: data.context,
+        context: (context.flatten()).map(|context| (context, context.handle() == data.context)),
         shape,
         command: data.command(),
-        queue: streams::of_launch(tracer.cupti, thread, data.context, shape.stream)?,
+        queue: stream.queue(tracer.cupti, thread)?,
         kernel: kernels::named(name.to_bytes()),
         flags: Flags::default(),
     };
     started.kernel.announced(thread);
-    tracer.each_hook(|hook| started.flags.0 |= hook.before_launch(thread, &started.view()).0);
+    if let Some(launch) = started.for_hooks() {
+        tracer.each_hook(|hook| started.flags.0 |= hook.before_launch(thread, &launch).0);
+    }
     Some(started)
 }
 
 impl Started {
-    fn view(&self) -> KernelLaunch<'static> {
-        KernelLaunch {
-            context: self.context,
+    fn for_hooks(&self) -> Option<KernelLaunch<'static>> {
+        self.context.map(|(context, is_current)| KernelLaunch {
+            context,
+            is_current,
             command: self.command,
             kernel: self.kernel.id,
             name: &self.kernel.name,
-        }
+        })
     }
 
     /// Records the call, and the launch if it succeeded.
@@ -136,7 +123,7 @@ impl Started {
                     flags: self.flags,
                     kernel: self.kernel.id,
                     global_size: [0, 1, 2]
-                        .map(|it| u64::from(self.shape.grid[it]) * local_size[it]),
+                        .map(|axis| u64::from(self.shape.grid[axis]) * local_size[axis]),
                     local_size,
                     ..Work::new(WorkKind::Kernel, 0)
                 },
@@ -145,6 +132,8 @@ impl Started {
         } else {
             thread.push(call.words());
         }
-        tracer.each_hook(|hook| hook.after_launch(thread, &self.view(), self.flags, succeeded));
+        if let Some(launch) = self.for_hooks() {
+            tracer.each_hook(|hook| hook.after_launch(thread, &launch, self.flags, succeeded));
+        }
     }
 }

@@ -1,18 +1,19 @@
 //! Our time as CUPTI's client: from the driver's start to the exit, or to another client's start.
 
 use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
+use gprec_cupti::Context;
 use gprec_ring::{ActivityNote, CallsTraced, Level, Note, Settings};
 
-use super::cupti::Cupti;
-use super::functions::{DRIVER_DOMAIN, Functions, RUNTIME_DOMAIN, Role};
-use super::hooks::{self, Context, Hooks};
-use super::{activity, buffers, calls, handover, inside, streams};
+use super::cupti::{Cupti, Flag};
+use super::functions::{DRIVER_DOMAIN, Functions, RUNTIME_DOMAIN};
+use super::hooks::{self, Hooks};
+use super::{activity, buffers, calls, handover, inside, records, streams};
 use crate::guard::guard;
-use crate::harvester;
+use crate::harvester::{self, Pass};
 use crate::process::Process;
 use crate::thread::Thread;
 
@@ -25,8 +26,8 @@ const MODULE_LOADED: u32 = 6;
 const STATE_DOMAIN: u32 = 6;
 const FATAL_ERROR: u32 = 1;
 
-/// The attribute by which we promise buffers of zeros, and spare the launching thread that work.
-const ZEROED_BUFFERS: u32 = 5;
+/// The flags of `cuptiActivityFlushAll`.
+const ORDINARY_FLUSH: u32 = 0;
 const FORCED_FLUSH: u32 = 1;
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
@@ -39,17 +40,17 @@ pub(super) struct Tracer {
     pub(super) traces_calls: bool,
     hooks: Vec<Box<dyn Hooks>>,
     hooks_are_over: AtomicBool,
-    subscriber: AtomicUsize,
     /// False once CUPTI is another client's, and in a forked child, which lacks CUPTI's thread.
     owns_cupti: AtomicBool,
     is_timing: AtomicBool,
     switching: Mutex<()>,
     is_flushing: AtomicBool,
+    is_forcing_a_flush: AtomicBool,
 }
 
 #[repr(C)]
 struct ResourceData {
-    context: Context,
+    context: usize,
     stream: usize,
     module: *const ModuleData,
 }
@@ -79,38 +80,41 @@ pub(super) fn start() -> Result<(), String> {
     if handover::has_happened() {
         return Err(handover::CAUSE.into());
     }
-    let cupti: &Cupti = Box::leak(Box::new(Cupti::load()?));
-    let mut subscriber = 0;
-    // SAFETY: the callback is a function of this library, which is never unloaded.
-    cupti.check(unsafe { (cupti.call.subscribe)(&mut subscriber, callback, 0) })?;
+    gprec_cupti::check_core_dumps_are_off()?;
+    let cupti: &Cupti = Box::leak(Box::new(Cupti::subscribe(callback)?));
     let (Some(process), Some(thread)) = (Process::current(), Thread::current()) else {
         // SAFETY: the handle is the one from above.
-        unsafe { (cupti.call.unsubscribe)(subscriber) };
+        unsafe { (cupti.call.unsubscribe)(cupti.subscriber) };
         return Ok(());
     };
     let settings = &process.session.settings;
     let hooks = calls::unrecorded(|| hooks::start(cupti, settings, thread));
+    let calls = match settings.calls {
+        // The hooks need the launches.
+        CallsTraced::None if !hooks.is_empty() => CallsTraced::Work,
+        calls => calls,
+    };
     let tracer = TRACER.get_or_init(|| Tracer {
         cupti,
-        functions: Functions::of(cupti),
+        functions: Functions::of(cupti, calls),
         settings,
-        traces_calls: settings.calls != CallsTraced::None || !hooks.is_empty(),
+        traces_calls: calls != CallsTraced::None,
         hooks,
         hooks_are_over: AtomicBool::new(false),
-        subscriber: AtomicUsize::new(subscriber),
         owns_cupti: AtomicBool::new(true),
         is_timing: AtomicBool::new(false),
         switching: Mutex::new(()),
         is_flushing: AtomicBool::new(false),
+        is_forcing_a_flush: AtomicBool::new(false),
     });
-    buffers::read_clocks(cupti, thread);
+    records::read_clocks(cupti, thread);
     // The collector must know the functions before any other thread writes a call of one.
     for note in tracer.functions.notes(cupti) {
         thread.note(&Note::Activity(note));
     }
     thread.wait_for_collector();
-    cupti.set_flag(ZEROED_BUFFERS, true);
-    // SAFETY: as for the callback above.
+    cupti.set_flag(Flag::ZeroedBuffers, true);
+    // SAFETY: both are functions of the agent, which is never unloaded.
     let status = unsafe { (cupti.call.register_buffers)(buffers::requested, buffers::completed) };
     cupti.check(status)?;
     tracer.enable_callbacks();
@@ -121,23 +125,17 @@ pub(super) fn start() -> Result<(), String> {
 impl Tracer {
     /// Each callback costs the program time, so we ask only for those that we use.
     fn enable_callbacks(&self) {
-        let subscriber = self.subscriber.load(Relaxed);
         // SAFETY: the handle is ours. An id that this CUPTI lacks is only an error.
         let enable = |domain, id| unsafe {
-            (self.cupti.call.enable_callback)(1, subscriber, domain, id);
+            (self.cupti.call.enable_callback)(1, self.cupti.subscriber, domain, id);
         };
-        for (domain, id, function) in self.functions.all() {
-            if self.settings.calls == CallsTraced::All
-                || (function.is_work && self.traces_calls)
-                || matches!(function.role, Role::Profiler(_))
-            {
-                enable(domain, id);
-            }
+        for (domain, id) in self.functions.wanted() {
+            enable(domain, id);
         }
         for id in [CONTEXT_CREATED, CONTEXT_ENDING, STREAM_CREATED] {
             enable(RESOURCE_DOMAIN, id);
         }
-        if !self.hooks.is_empty() {
+        if self.has_hooks() {
             enable(RESOURCE_DOMAIN, MODULE_LOADED);
         }
         enable(STATE_DOMAIN, FATAL_ERROR);
@@ -192,17 +190,26 @@ impl Tracer {
             thread.note(&Note::Activity(ActivityNote::Recording(is_on)));
             thread.wait_for_collector();
             // It has acted on that note by the time that it takes a later one.
-            buffers::read_clocks(self.cupti, thread);
+            records::read_clocks(self.cupti, thread);
             thread.wait_for_collector();
             self.follow_level(thread);
         }
     }
 
     #[inline]
+    pub(super) fn has_hooks(&self) -> bool {
+        !self.hooks.is_empty()
+    }
+
+    #[inline]
     pub(super) fn each_hook(&self, mut run: impl FnMut(&dyn Hooks)) {
-        if !self.hooks.is_empty() && !self.hooks_are_over.load(Acquire) {
+        if self.has_hooks() && !self.hooks_are_over.load(Acquire) {
             calls::unrecorded(|| self.hooks.iter().for_each(|hook| run(hook.as_ref())));
         }
+    }
+
+    pub(super) fn is_forcing_a_flush(&self) -> bool {
+        self.is_forcing_a_flush.load(SeqCst)
     }
 
     /// Takes what CUPTI has. The last flush also takes the commands that have not ended.
@@ -216,12 +223,21 @@ impl Tracer {
             self.each_hook(|hook| hook.exit(thread));
             self.hooks_are_over.store(true, Release);
         }
-        let flags = if is_last { FORCED_FLUSH } else { 0 };
-        buffers::read_held(self, thread);
         // SAFETY: our buffer callbacks are registered.
-        let flush = || unsafe { (self.cupti.call.flush)(flags) };
-        inside::between_measurements(|| calls::unrecorded(flush));
-        buffers::look_into_held(self);
+        let flush = |flags| calls::unrecorded(|| unsafe { (self.cupti.call.flush)(flags) });
+        buffers::send_complete_records(self, thread);
+        inside::between_measurements(|| flush(ORDINARY_FLUSH));
+        if is_last {
+            self.is_forcing_a_flush.store(true, SeqCst);
+            flush(FORCED_FLUSH);
+            self.is_forcing_a_flush.store(false, SeqCst);
+            // CUPTI may ask for more buffers as the driver shuts down, but not for commands.
+            thread.note(&Note::Activity(ActivityNote::Buffered {
+                tick: u64::MAX,
+                holds_any: false,
+            }));
+        }
+        buffers::find_complete_records(self.cupti);
         self.is_flushing.store(false, SeqCst);
         // A slow read of samples must not keep the last flush from the commands.
         self.each_hook(|hook| hook.flush(thread));
@@ -239,17 +255,18 @@ impl Tracer {
             .unwrap_or_else(PoisonError::into_inner);
         let _ = self.set_timing(false);
         self.flush(true, thread);
-        self.cupti.set_flag(ZEROED_BUFFERS, false);
+        self.cupti.set_flag(Flag::ZeroedBuffers, false);
         self.cupti.set_flush_period(0);
         // SAFETY: the handle is ours, and CUPTI has no buffer of ours any more.
-        unsafe { (self.cupti.call.unsubscribe)(self.subscriber.load(Relaxed)) };
+        unsafe { (self.cupti.call.unsubscribe)(self.cupti.subscriber) };
         true
     }
 
     /// # Safety
     /// `data` must be what CUPTI gives a callback of this id.
     unsafe fn resource_changed(&self, id: u32, data: &ResourceData, thread: &Thread) {
-        let context = data.context;
+        // SAFETY: the context is live, and the hooks forget it when they hear that it is ending.
+        let context = unsafe { Context::new(data.context) };
         match id {
             CONTEXT_CREATED => {
                 streams::context_created(self.cupti, context);
@@ -284,7 +301,9 @@ impl Tracer {
     }
 }
 
-extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_void) {
+/// # Safety
+/// Only CUPTI may call it.
+unsafe extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_void) {
     let dispatch = |tracer: &Tracer, thread: &Thread| {
         // SAFETY: each domain has its type of data, which is valid during the callback.
         unsafe {
@@ -310,11 +329,11 @@ fn if_ours(work: impl FnOnce(&Tracer, &Thread)) {
     }
 }
 
-/// The periodic pass.
-pub(crate) fn flush() {
+/// A pass of the agent's own thread. It makes the last one if the program calls `_exit`.
+pub(crate) fn flush(pass: Pass) {
     if_ours(|tracer, thread| {
         tracer.follow_level(thread);
-        tracer.flush(false, thread);
+        tracer.flush(pass == Pass::Last, thread);
     });
 }
 

@@ -219,6 +219,7 @@ impl Recorder {
             groups: [1; 3],
             group_size: [1; 3],
             resources: Resources::default(),
+            has_ended: true,
             start,
             end,
         };
@@ -264,7 +265,7 @@ fn record(
         }
     }
     recorder.log.flush(&mut recorder.sink);
-    let status = recorder.sink.status();
+    let status = recorder.sink.status(true);
     recorder.sink.finish(&status).unwrap();
 
     let trace = Trace::open(file.path()).unwrap();

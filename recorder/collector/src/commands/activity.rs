@@ -4,8 +4,10 @@
 
 use std::collections::VecDeque;
 
-use gprec_format::{ClockMap, Command, Outcome, Ticks};
-use gprec_ring::{ACTIVITY_COMMAND, Activity, Flags, Origin, Resources, Work, WorkKind};
+use gprec_format::{CallsKept, ClockMap, Command, DeviceId, Outcome, Ticks};
+use gprec_ring::{
+    ACTIVITY_COMMAND, Activity, DeviceNote, Flags, Origin, Resources, Work, WorkKind,
+};
 use rustc_hash::FxHashMap;
 
 use super::{CommandLog, Key, Launched};
@@ -19,8 +21,9 @@ const REMEMBERED_ORIGINS: usize = 1 << 17;
 /// The correlations of commands that have no call count from here, above those of any call.
 const WITHOUT_CALL: u64 = 1 << 48;
 
-const PATIENCE_NS: u64 = 1_000_000_000;
-const RETRY_PERIOD_NS: u64 = 20_000_000;
+/// An activity that lacks its call or a name is tried again after each of these delays in turn,
+/// and after the last is written without them. So its cost does not depend on how many wait.
+const RETRY_DELAYS_NS: [u64; 3] = [20_000_000, 180_000_000, 800_000_000];
 
 /// Readings of the two clocks: how many are kept, and the least time between two, which keeps
 /// their jitter out of the rate.
@@ -46,9 +49,15 @@ struct Caller {
 pub(super) struct Activities {
     /// This generation and the one before. `None` is a call from outside the windows.
     origins: [FxHashMap<u64, Option<Caller>>; 2],
-    /// Each with the time at which it stops waiting.
-    waiting: Vec<(Activity, u64)>,
-    next_retry_ns: u64,
+    /// The activities that wait out each of the delays, with the time at which theirs is over.
+    waiting: [VecDeque<(Activity, u64)>; RETRY_DELAYS_NS.len()],
+    /// The devices that copies name as their source or destination, keyed by the agent's numbers.
+    peers: FxHashMap<u16, DeviceId>,
+    /// The last ticks at which the tracer's buffers became empty, and ceased to be empty.
+    emptied_tick: u64,
+    filled_tick: u64,
+    /// The tick at which the last recorded origin returned.
+    last_origin_tick: u64,
     without_call: u64,
     /// The tracer's time and the host's, both rising.
     readings: VecDeque<(u64, u64)>,
@@ -67,10 +76,14 @@ impl Activities {
 
     /// The line between the readings on either side of a time, so that commands keep their order.
     fn map_at(&self, tracer_ns: u64) -> Option<ClockMap> {
-        let after = self.readings.partition_point(|it| it.0 <= tracer_ns);
+        let after = self
+            .readings
+            .partition_point(|reading| reading.0 <= tracer_ns);
         let &(tick, host_ns) = self.readings.get(after.saturating_sub(1))?;
         let next = self.readings.get(after).filter(|_| after != 0);
-        let rate = next.map_or(1.0, |it| (it.1 - host_ns) as f64 / (it.0 - tick) as f64);
+        let rate = next.map_or(1.0, |next| {
+            (next.1 - host_ns) as f64 / (next.0 - tick) as f64
+        });
         let is_steady = (rate - 1.0).abs() < MAX_DRIFT;
         Some(ClockMap {
             tick,
@@ -94,7 +107,7 @@ impl Activities {
             let map = self.map_at(row.ticks.start).ok_or(Fault::Absurd);
             match map.and_then(|map| place(row, &map, now_ns).map(|()| map)) {
                 Ok(map) => {
-                    let known = maps.iter().rposition(|it| *it == map);
+                    let known = maps.iter().rposition(|known| *known == map);
                     row.clock = known.unwrap_or(maps.len()) as u32;
                     maps.extend(known.is_none().then_some(map));
                 }
@@ -138,7 +151,14 @@ pub(super) fn properties(used: Resources) -> impl Iterator<Item = (String, i64)>
         ("dynamic_shared_bytes", used.dynamic_shared_bytes.into()),
         ("local_bytes_per_thread", used.local_bytes.into()),
     ];
+    let of_a_copy = (used.peers.into_iter()).flat_map(|[from, to]| {
+        [
+            ("source_device", from.into()),
+            ("destination_device", to.into()),
+        ]
+    });
     (of_a_kernel.into_iter().filter(move |_| used.registers != 0))
+        .chain(of_a_copy)
         .chain(used.in_graph.then_some(("in_graph", 1)))
         .map(|(name, value)| (name.into(), value))
 }
@@ -156,6 +176,19 @@ impl CommandLog {
         readings.push_back((tracer_ns, host_ns));
     }
 
+    pub(crate) fn define_peer(&mut self, number: u16, device: &DeviceNote, sink: &mut Sink) {
+        self.activities.peers.insert(number, sink.device(device));
+    }
+
+    /// Notes from different threads come in any order, so the latest tick decides.
+    pub(crate) fn follow_buffers(&mut self, tick: u64, holds_any: bool) {
+        let last_tick = match holds_any {
+            true => &mut self.activities.filled_tick,
+            false => &mut self.activities.emptied_tick,
+        };
+        *last_tick = tick.max(*last_tick);
+    }
+
     /// `correlation` is `None` for a call from outside the recording's windows.
     pub(crate) fn originated(
         &mut self,
@@ -171,6 +204,10 @@ impl CommandLog {
             correlation,
             launch_ns: sink.timebase.time_ns(origin.call.start),
         });
+        if caller.is_some() {
+            let last_tick = &mut self.activities.last_origin_tick;
+            *last_tick = origin.call.end.max(*last_tick);
+        }
         self.activities.remember(origin.command, caller);
     }
 
@@ -183,21 +220,50 @@ impl CommandLog {
 
     pub(crate) fn reported(&mut self, activity: &Activity, names: &Vocabulary, sink: &mut Sink) {
         if !self.add_activity(activity, false, names, sink) {
-            let deadline_ns = sink.timebase.now_ns() + PATIENCE_NS;
-            self.activities.waiting.push((*activity, deadline_ns));
+            let due_ns = sink.timebase.now_ns() + RETRY_DELAYS_NS[0];
+            self.activities.waiting[0].push_back((*activity, due_ns));
         }
     }
 
-    /// Tries again those that wait. `is_last` makes all of them stop waiting.
+    /// Tries again the activities whose delay is over. `is_last` says that no more records of the
+    /// process will come, so that none waits any longer.
     pub(crate) fn retry_activities(&mut self, is_last: bool, names: &Vocabulary, sink: &mut Sink) {
         let now_ns = sink.timebase.now_ns();
-        if is_last || now_ns >= self.activities.next_retry_ns {
-            self.activities.next_retry_ns = now_ns + RETRY_PERIOD_NS;
-            let mut waiting = std::mem::take(&mut self.activities.waiting);
-            waiting.retain(|(activity, deadline_ns)| {
-                !self.add_activity(activity, is_last || now_ns > *deadline_ns, names, sink)
+        for stage in (0..RETRY_DELAYS_NS.len()).rev() {
+            let next_delay_ns = RETRY_DELAYS_NS.get(stage + 1).filter(|_| !is_last);
+            while let Some(&(activity, due_ns)) = self.activities.waiting[stage].front()
+                && (is_last || due_ns <= now_ns)
+            {
+                self.activities.waiting[stage].pop_front();
+                if !self.add_activity(&activity, next_delay_ns.is_none(), names, sink)
+                    && let Some(delay_ns) = next_delay_ns
+                {
+                    self.activities.waiting[stage + 1].push_back((activity, now_ns + delay_ns));
+                }
+            }
+        }
+        if is_last {
+            self.report_lost_buffers(sink);
+        }
+    }
+
+    /// A kernel that the program launched by itself is listed as unfinished if its activity never
+    /// comes. Of other commands the trace has no sign but their origin, or with no calls none.
+    fn report_lost_buffers(&self, sink: &mut Sink) {
+        let Activities {
+            emptied_tick,
+            filled_tick,
+            last_origin_tick,
+            ..
+        } = self.activities;
+        if filled_tick > emptied_tick
+            && (last_origin_tick > emptied_tick || sink.calls_kept() == CallsKept::None)
+        {
+            sink.report("buffered-commands-lost", true, || {
+                "a process ended before the driver had reported its last commands, so copies, \
+                 memsets and the kernels of graphs can be missing from its end"
+                    .into()
             });
-            self.activities.waiting = waiting;
         }
     }
 
@@ -209,7 +275,11 @@ impl CommandLog {
         names: &Vocabulary,
         sink: &mut Sink,
     ) -> bool {
+        // The trace numbers devices in its own way.
+        let id = |number| u16::try_from(self.activities.peers.get(&number)?.0).ok();
+        let peers = (activity.resources.peers).and_then(|[from, to]| Some([id(from)?, id(to)?]));
         let is_named = self.queues.contains_key(&activity.queue)
+            && peers.is_some() == activity.resources.peers.is_some()
             && (activity.kernel == 0 || self.kernels.contains_key(&activity.kernel));
         if !is_named && !is_overdue {
             return false;
@@ -226,7 +296,7 @@ impl CommandLog {
         let work = Work {
             flags: caller.flags,
             kernel: activity.kernel,
-            global_size: [0, 1, 2].map(|it| u64::from(activity.groups[it]) * local_size[it]),
+            global_size: [0, 1, 2].map(|axis| u64::from(activity.groups[axis]) * local_size[axis]),
             local_size,
             ..Work::new(activity.kind, 0)
         };
@@ -235,7 +305,10 @@ impl CommandLog {
                 function: caller.function,
                 queue: activity.queue,
                 work,
-                resources: activity.resources,
+                resources: Resources {
+                    peers,
+                    ..activity.resources
+                },
             },
             tid: caller.tid,
             correlation: caller.correlation,
@@ -248,7 +321,11 @@ impl CommandLog {
             end: activity.end,
             ..Ticks::default()
         };
-        let row = self.add_row(&launched, Outcome::Unfinished, ticks, names, sink);
+        let outcome = match activity.has_ended {
+            true => Outcome::NoTimestamps,
+            false => Outcome::Unfinished,
+        };
+        let row = self.add_row(&launched, outcome, ticks, names, sink);
         if activity.end != 0 {
             self.activities.unplaced.push(row);
         }
@@ -269,7 +346,9 @@ impl CommandLog {
             }));
         }
         let mut origins = self.activities.origins.iter();
-        origins.find_map(|it| it.get(&activity.command)).copied()
+        origins
+            .find_map(|generation| generation.get(&activity.command))
+            .copied()
     }
 
     /// Such a command belongs to the window in which it started.

@@ -4,6 +4,7 @@
 //! meanwhile, and the call returns when the kernel has ended.
 
 mod blocks;
+mod collectives;
 mod counters;
 mod cubins;
 mod gate;
@@ -12,27 +13,28 @@ mod stalls;
 mod times;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use gprec_cupti::Profiler;
+use gprec_cupti::{Context, Profiler};
 use gprec_ring::{Activity, Flags, Settings};
 
 use self::gate::{Gate, Turn};
 use self::mode::{Meter, Mode};
 use super::cupti::{Cupti, ask};
-use super::hooks::{Context, Hooks, KernelLaunch};
-use super::launch;
+use super::graphs;
+use super::hooks::{Hooks, KernelLaunch};
 use crate::cold::Cold;
 use crate::thread::Thread;
 use crate::{harvester, selection};
-
-/// NCCL's kernels wait for their peers, so one that ran alone or twice would never end.
-const COLLECTIVES: [&str; 2] = ["ncclDevKernel", "ncclKernel"];
 
 const IN_A_GRAPH: &str = "it ran in a CUDA graph; have the program launch it directly";
 const A_COLLECTIVE: &str = "it waits for other GPUs, so it cannot run alone";
 const DURING_A_CAPTURE: &str =
     "it was launched while a graph was being captured, and waiting for it would end the capture";
+const IN_ANOTHER_CONTEXT: &str =
+    "it was launched into a stream of another context; make that context current for the launch";
 const IN_AN_UNKNOWN_CONTEXT: &str = "CUPTI did not tell of its context; use the primary context";
 
 static INSIDE: OnceLock<Inside> = OnceLock::new();
@@ -47,17 +49,19 @@ struct Inside {
     /// A flush enters alone, and in company the launches that it can deadlock with: measured ones,
     /// and under `--blocks` all.
     flushes: Gate,
-    /// Whether `--kernels` chooses each kernel: its names are long, and its launches many.
-    chosen: Cold<BTreeMap<u64, bool>>,
+    /// Whether the program has unloaded code since it last loaded some.
+    has_unloaded_code: AtomicBool,
 }
+
+/// A context has no meter once that has ended or failed.
+type OptionalMeter = Option<Box<dyn Meter>>;
 
 #[derive(Default)]
 struct Measured {
     /// `None` if measuring could not start.
     device: Option<u32>,
     gate: Gate,
-    /// `None` once it has ended or failed.
-    meter: Mutex<Option<Box<dyn Meter>>>,
+    meter: Mutex<OptionalMeter>,
 }
 
 pub(super) fn start(
@@ -75,7 +79,12 @@ pub(super) fn start(
         mode,
         cupti,
         // SAFETY: the library is pinned, and recent enough.
-        profiler: unsafe { Profiler::new(&cupti.path, Box::new(|name| cupti.symbol(name))) },
+        profiler: unsafe {
+            Profiler::new(
+                &cupti.library.path,
+                Box::new(|name| cupti.library.symbol(name)),
+            )
+        },
         settings,
         // SAFETY: that is the function's type.
         synchronize: unsafe {
@@ -83,7 +92,7 @@ pub(super) fn start(
         },
         contexts: Cold::new(BTreeMap::new()),
         flushes: Gate::default(),
-        chosen: Cold::new(BTreeMap::new()),
+        has_unloaded_code: AtomicBool::new(false),
     });
     if inside.isolates_launches() {
         cupti.stop_own_flushes();
@@ -94,12 +103,12 @@ pub(super) fn start(
 /// Sees each kernel's record on its way to the collector. One that is not returned follows later.
 #[inline]
 pub(super) fn review(activity: Activity, name: &[u8], thread: &Thread) -> Option<Activity> {
-    let Some(inside) = INSIDE.get().filter(|it| it.isolates_launches()) else {
+    let Some(inside) = INSIDE.get().filter(|inside| inside.isolates_launches()) else {
         return Some(activity);
     };
     if activity.resources.in_graph {
         let name = String::from_utf8_lossy(name);
-        if inside.has_kernel(activity.kernel, &name) {
+        if selection::has_kernel(&name) {
             inside.pass_over(activity.kernel, &name, IN_A_GRAPH, thread);
         }
     }
@@ -118,24 +127,16 @@ impl Inside {
         self.mode != Mode::Stalls || self.settings.launches.is_some()
     }
 
-    fn has_kernel(&self, kernel: u64, name: &str) -> bool {
-        let known = self.chosen.with(|chosen| chosen.get(&kernel).copied());
-        known.unwrap_or_else(|| {
-            let is_chosen = selection::has_kernel(name);
-            self.chosen.with(|chosen| chosen.insert(kernel, is_chosen));
-            is_chosen
-        })
-    }
-
     /// Whether to measure a launch. If the user chose it in vain, says why.
     fn takes(&self, launch: &KernelLaunch, knows_context: bool, thread: &Thread) -> bool {
-        if !(self.has_kernel(launch.kernel, launch.name) && selection::has_launch(launch.kernel)) {
+        if !(selection::has_kernel(launch.name) && selection::has_launch(launch.kernel)) {
             return false;
         }
         let reason = match () {
+            () if !launch.is_current => IN_ANOTHER_CONTEXT,
             () if !knows_context => IN_AN_UNKNOWN_CONTEXT,
-            () if COLLECTIVES.iter().any(|it| launch.name.contains(it)) => A_COLLECTIVE,
-            () if launch::a_capture_is_open() => DURING_A_CAPTURE,
+            () if collectives::waits_for_peers(launch.name) => A_COLLECTIVE,
+            () if graphs::a_capture_is_open() => DURING_A_CAPTURE,
             () => return true,
         };
         self.pass_over(launch.kernel, launch.name, reason, thread);
@@ -153,19 +154,19 @@ impl Inside {
         }
     }
 
-    fn open(&'static self, handle: Context, thread: &Thread) -> Result<Measured, String> {
-        // SAFETY: CUPTI gave us the context.
-        let device = ask(|it| unsafe { (self.cupti.call.device_id)(handle, it) })
+    fn open(&'static self, context: Context, thread: &Thread) -> Result<Measured, String> {
+        // SAFETY: the context is live.
+        let device = ask(|ordinal| unsafe { (self.cupti.call.device_id)(context, ordinal) })
             .ok_or("CUPTI does not know the device of a context")?;
-        if (self.contexts).with(|contexts| contexts.values().any(|it| it.device == Some(device))) {
+        if (self.contexts)
+            .with(|contexts| contexts.values().any(|other| other.device == Some(device)))
+        {
             return Err(
                 "the program has several contexts on one GPU at once, and CUPTI \
                         measures only the first"
                     .into(),
             );
         }
-        // SAFETY: the meter is dropped before the context ends.
-        let context = unsafe { gprec_cupti::Context::new(handle) };
         let (profiler, settings) = (&self.profiler, self.settings);
         let meter = match self.mode {
             Mode::Blocks => blocks::open(profiler, context, device),
@@ -181,9 +182,22 @@ impl Inside {
         })
     }
 
-    fn finish(&self, meter: Option<Box<dyn Meter>>, thread: &Thread) {
+    fn finish(&self, meter: OptionalMeter, thread: &Thread) {
         if let Some(mut meter) = meter {
             self.check(meter.finish(thread), thread);
+        }
+    }
+
+    /// Flushes the meter of each context for which `lock` succeeds, and ends any that fails.
+    fn flush_meters(
+        &self,
+        lock: fn(&Mutex<OptionalMeter>) -> Option<MutexGuard<'_, OptionalMeter>>,
+        thread: &Thread,
+    ) {
+        for measured in (self.contexts).with(|all| Vec::from_iter(all.values().cloned())) {
+            if let Some(mut meter) = lock(&measured.meter) {
+                meter.take_if(|meter| !self.check(meter.flush(thread), thread));
+            }
         }
     }
 
@@ -207,7 +221,7 @@ impl Inside {
 }
 
 impl Measured {
-    fn meter(&self) -> MutexGuard<'_, Option<Box<dyn Meter>>> {
+    fn meter(&self) -> MutexGuard<'_, OptionalMeter> {
         self.meter.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -228,7 +242,20 @@ impl Hooks for &'static Inside {
         }
     }
 
-    fn module_loaded(&self, _: &Thread, _: Context, _: u32, cubin: &[u8]) {
+    /// CUPTI sums samples by address, and a new module can take the addresses of an unloaded one.
+    /// So its header asks for a read after each such load. We also read before the unload, while
+    /// the samples can still be traced to their functions.
+    fn code_unloading(&self, thread: &Thread) {
+        if self.mode == Mode::Stalls {
+            self.flush_meters(harvester::lock_briefly, thread);
+            self.has_unloaded_code.store(true, Relaxed);
+        }
+    }
+
+    fn module_loaded(&self, thread: &Thread, _: Context, _: u32, cubin: &[u8]) {
+        if self.has_unloaded_code.swap(false, Relaxed) {
+            self.flush_meters(harvester::lock_briefly, thread);
+        }
         if self.mode != Mode::Counters
             && let Ok(checksum) = self.profiler.checksum(cubin)
         {
@@ -250,7 +277,7 @@ impl Hooks for &'static Inside {
             self.wait_for_context();
             let turns = [turn, self.flushes.enter(false)];
             let mut meter = measured.meter();
-            match meter.as_mut().map(|it| it.begin(launch, thread)) {
+            match meter.as_mut().map(|meter| meter.begin(launch, thread)) {
                 Some(outcome) if self.check(outcome, thread) => {
                     turns.into_iter().for_each(Turn::keep);
                     return self.mode.flags();
@@ -283,18 +310,7 @@ impl Hooks for &'static Inside {
     }
 
     fn flush(&self, thread: &Thread) {
-        for measured in self
-            .contexts
-            .with(|all| Vec::from_iter(all.values().cloned()))
-        {
-            if let Ok(mut meter) = measured.meter.try_lock()
-                && meter
-                    .as_mut()
-                    .is_some_and(|it| !self.check(it.flush(thread), thread))
-            {
-                *meter = None;
-            }
-        }
+        self.flush_meters(|meter| meter.try_lock().ok(), thread);
     }
 
     fn exit(&self, thread: &Thread) {
@@ -303,7 +319,7 @@ impl Hooks for &'static Inside {
             measured.gate.remove();
             // Its holder may be waiting for a kernel that never ends.
             let meter = harvester::lock_briefly(&measured.meter);
-            self.finish(meter.and_then(|mut it| it.take()), thread);
+            self.finish(meter.and_then(|mut meter| meter.take()), thread);
         }
     }
 }

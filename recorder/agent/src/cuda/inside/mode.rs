@@ -48,7 +48,8 @@ impl Mode {
             (Self::Stalls, settings.stalls),
             (Self::Counters, !settings.counters.is_empty()),
         ];
-        let mut wanted = modes.into_iter().filter(|it| it.1).map(|it| it.0);
+        let mut wanted =
+            (modes.into_iter()).filter_map(|(mode, is_wanted)| is_wanted.then_some(mode));
         let first = wanted.next()?;
         for other in wanted {
             let (first, name) = (first.name(), other.name());
@@ -81,12 +82,12 @@ impl Mode {
             Self::Blocks | Self::Stalls => gprec_cupti::OLDEST,
             Self::Counters => gprec_cupti::OLDEST_WITH_COUNTERS,
         };
-        match cupti.version >= version {
+        match cupti.library.version >= version {
             true => Ok(()),
             false => Err(format!(
                 "{} is too old; run `pip install 'nvidia-cuda-cupti-cu12>={release}'`, or put \
                  the CUPTI of CUDA {release} or later first in LD_LIBRARY_PATH",
-                cupti.path.display()
+                cupti.library.path.display()
             )),
         }
     }
@@ -112,10 +113,10 @@ pub(super) fn explain(cupti: &Cupti, Error { function, code }: Error) -> String 
         "this GPU, or the way in which it is shared or virtualised, does not allow it; use a \
          whole GPU of compute capability 7.5 or later"
     } else {
-        return format!(
-            "in {function}, {}",
-            cupti.check(code).err().unwrap_or_default()
-        );
+        return format!("in {function}, {}", cupti.library.explain(code));
     };
-    format!("{function} says {}: {cure}", cupti.result_text(code))
+    format!(
+        "{function} says {}: {cure}",
+        cupti.library.result_text(code)
+    )
 }

@@ -74,6 +74,7 @@ fn a_record_gets_its_times_once_whichever_comes_first() {
         groups: [3; 3],
         group_size: [4; 3],
         resources: Default::default(),
+        has_ended: true,
         start: 0,
         end: 0,
     };
