@@ -73,7 +73,7 @@ fn blocks_of_the_chosen_launch_only() {
 fn blocks_of_a_function_that_was_compiled_apart() {
     let job = cuda::nvcc_program("inside", &["-O2", "-lineinfo", "-rdc=true"]);
     let trace = job
-        .options(&["--blocks", "--kernels", "caller"])
+        .options(&["--blocks", "--kernels", r"^caller\(unsigned int"])
         .record()
         .trace;
     let kernels = rows(&trace, &["blocks"], "kernels");
@@ -98,6 +98,15 @@ fn stalls_of_the_chosen_kernels_and_launches_only() {
     // Only `bump` has a fourth launch.
     let by_launch = record("inside", "--stalls --launches 3:1");
     assert_eq!(Vec::from_iter(sampled_kernels(&by_launch)), ["bump"]);
+}
+
+#[test]
+fn stalls_of_a_module_that_is_unloaded_and_of_the_next() {
+    let job = cuda::program("features reloads", &[]);
+    let run = job.options(&["--stalls"]).record();
+    let sampled = Vec::from_iter(sampled_kernels(&run.trace));
+    assert_eq!(sampled, ["spin", "spun"], "{}", run.stderr);
+    run.trace.report().assert_complete();
 }
 
 #[test]

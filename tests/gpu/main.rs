@@ -1,4 +1,5 @@
 //! The tests that need an NVIDIA GPU and its toolkit. `make test-gpu` runs them.
 
 mod kernels;
+mod ranks;
 mod timelines;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{self, Write};
 
 use gprec_tests::{Job, assert_mentions, cuda};
 use serde_json::Value;
@@ -107,4 +108,26 @@ fn jax() {
         run.trace.report().assert_complete().launches(),
         run.said("counter")
     );
+}
+
+/// The program counts its own launches. How many of them CUPTI records differs by release, so this
+/// prints both numbers.
+#[test]
+fn graphs_that_run_without_the_host_leave_the_trace_incomplete() {
+    let cases = [
+        ("loop", "cuda-conditional-graph"),
+        ("relaunch", "cuda-device-graph"),
+    ];
+    for (case, anomaly) in cases {
+        let run = cuda::nvcc_program(&format!("graphs {case}"), &[]).record_unchanged();
+        let report = run.trace.report();
+        let (recorded, ran) = (report.launches(), run.said("counter"));
+        writeln!(
+            io::stderr(),
+            "graphs {case}: CUPTI recorded {recorded} of {ran} kernels"
+        )
+        .unwrap();
+        assert!(ran == 5 && !report.health.complete, "{report:#?}");
+        report.anomaly(anomaly);
+    }
 }

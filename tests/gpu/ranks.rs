@@ -1,0 +1,110 @@
+//! Two ranks of real NCCL, on one device.
+
+use std::net::TcpListener;
+
+use gprec_tests::{Job, Recording, assert_mentions, cuda, inside, paths};
+use serde_json::Value;
+
+/// The shell function `rank N` runs that rank, as a launcher would.
+const DEFINE_RANK: &str = r#"rank() { RANK=$1 WORLD_SIZE=2 python3 "$SCRIPT" ok 0; }"#;
+
+fn free_port() -> u16 {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.local_addr().unwrap().port()
+}
+
+fn ranks(script: &str, port: u16) -> Job {
+    cuda::on_the_gpu(Job::shell(&format!("{DEFINE_RANK}\n{script}")))
+        .env("SCRIPT", paths::source("programs/python/ddp.py"))
+        .env("MASTER_ADDR", "127.0.0.1")
+        .env("MASTER_PORT", port.to_string())
+        .env("NCCL_DEBUG", "WARN")
+}
+
+/// All that the ranks and `ganalyze` say, for the message of a failure.
+fn evidence(run: &Recording) -> String {
+    let report = run.trace.run(&["report"]);
+    let (status, stdout, stderr) = (run.status, &run.stdout, &run.stderr);
+    format!(
+        "{status}\n{stdout}{stderr}{}{}",
+        report.stdout, report.stderr
+    )
+}
+
+/// Asserts that the trace has as many all-reduces of each rank as the rank counted, all timed and
+/// none made to run alone.
+#[track_caller]
+fn assert_all_reduces(run: &Recording, ranks: &[i64]) {
+    let rows: Vec<Value> =
+        (run.trace).log(&["--commands", "--kernels", "nccl.*AllReduce"], "commands");
+    for rank in ranks {
+        let counted = run.said(&format!("all_reduces_of_{rank}")) as usize;
+        let of_rank = Vec::from_iter(rows.iter().filter(|row| row["rank"] == *rank));
+        let is_plain =
+            |row: &&&Value| row["outcome"] == "timed" && row["marks"] == Value::Array(Vec::new());
+        let plain = of_rank.iter().filter(is_plain).count();
+        assert!(
+            counted >= 20 && [of_rank.len(), plain] == [counted; 2],
+            "rank {rank} counted {counted}; the trace has {}, of which {plain} are timed and \
+             unmarked, such as {:?}\n{}",
+            of_rank.len(),
+            of_rank.first(),
+            evidence(run)
+        );
+    }
+}
+
+#[test]
+fn both_ranks_have_every_all_reduce_and_nccls_ranges_end() {
+    let job = ranks("rank 1 & rank 0 && wait $!", free_port());
+    let run = job.start().finish();
+    assert!(run.status.success(), "{}", evidence(&run));
+    assert_all_reduces(&run, &[0, 1]);
+
+    let ranges = run.trace.ranges();
+    let open = Vec::from_iter(ranges.iter().filter(|(_, has_ended)| !has_ended));
+    assert!(open.is_empty(), "{open:?}\n{}", evidence(&run));
+    let count = |start| {
+        ranges
+            .iter()
+            .filter(|(name, _)| name.starts_with(start))
+            .count() as i64
+    };
+    assert_eq!(
+        ["NCCL:ncclCommInitRank", "NCCL:ncclAllReduce"].map(count),
+        [
+            2,
+            run.said("all_reduces_of_0") + run.said("all_reduces_of_1")
+        ],
+        "{}",
+        evidence(&run)
+    );
+    run.trace.report().assert_complete();
+}
+
+/// A GPU's counters serve one process, so rank 1 runs without `gprec`.
+#[test]
+fn counters_replay_the_loss_and_no_collective() {
+    let port = free_port();
+    let options = "--counters default --kernels nccl|MeanOps --launches 3:1";
+    let measured = ranks("rank 0", port).options(&Vec::from_iter(options.split(' ')));
+    let running = measured.start();
+    let peer = ranks("rank 1", port).run();
+    let run = running.finish();
+    let evidence = format!("rank 0: {}\nrank 1: {peer:#?}", evidence(&run));
+    assert!(run.status.success() && peer.status.success(), "{evidence}");
+    assert_eq!(run.said("weights"), peer.said("weights"), "{evidence}");
+    assert_all_reduces(&run, &[0]);
+
+    let report = run.trace.report();
+    let left_out = &report.anomaly("counters-left-out").message;
+    assert_mentions(left_out, &["nccl", "waits for other GPUs"]);
+    let rows = inside::rows(&run.trace, &["counters"], "counters");
+    let is_the_replayed_loss = |row: &Value| {
+        row["kernel"].as_str().unwrap().contains("MeanOps") && row["passes"].as_u64() > Some(1)
+    };
+    assert!(
+        !rows.is_empty() && rows.iter().all(is_the_replayed_loss),
+        "{rows:#?}\n{evidence}"
+    );
+}
