@@ -31,7 +31,7 @@ impl Answer {
         let output = signals::restore_in(&mut command).output();
         Self(output.map_or_else(
             |_| String::new(),
-            |it| String::from_utf8_lossy(&it.stdout).into(),
+            |output| String::from_utf8_lossy(&output.stdout).into(),
         ))
     }
 

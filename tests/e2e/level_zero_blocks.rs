@@ -53,7 +53,7 @@ fn assert_counted(run: &Recording, sizes: &[u32]) {
     assert_eq!(kernel["launches"], sizes.len(), "{}", run.stderr);
     let mut lines = kernel["lines"].as_array().unwrap().iter();
     assert_eq!(
-        lines.find(|it| it["line"] == 3).unwrap()["count"],
+        lines.find(|line| line["line"] == 3).unwrap()["count"],
         steps(sizes)
     );
     assert_eq!(kernel["blocks"][0]["count"], sizes.iter().sum::<u32>());

@@ -8,7 +8,13 @@ use gprec_tests::{Job, Recording, Runtime, level_zero_program};
 const NAP_NS: i64 = 10_000;
 
 /// Those that the host can see and reset, and those that only a list can.
-const POOLED: [&str; 3] = ["plain", "timed", "shared"];
+const POOLED: [&str; 5] = [
+    "plain",
+    "timed",
+    "shared",
+    "plain-in-order",
+    "timed-in-order",
+];
 const HIDDEN: [&str; 1] = ["hidden"];
 const COUNTERS: [&str; 2] = ["counter", "timed-counter"];
 
@@ -17,13 +23,13 @@ fn program(line: &str) -> Job {
 }
 
 #[track_caller]
-fn assert_exact(job: Job, what: &str) -> Recording {
+pub(crate) fn assert_exact(job: Job, what: &str) -> Recording {
     let run = job.record_unchanged();
     let durations: Vec<_> = run
         .trace
         .commands()
         .iter()
-        .map(|it| it.duration_ns)
+        .map(|command| command.duration_ns)
         .collect();
     let expected: Vec<_> = (1..=run.said("counter"))
         .map(|n| Some(n * NAP_NS))
@@ -61,7 +67,16 @@ fn an_event_that_is_reused_before_it_is_signalled() {
 
 #[test]
 fn an_event_that_is_still_signalled_from_its_last_use() {
-    assert_each_exact("events stale KIND", &[&["plain", "timed"]]);
+    assert_each_exact(
+        "events stale KIND",
+        &[&["plain", "timed", "timed-in-order"]],
+    );
+}
+
+#[test]
+fn the_program_reads_its_commands_own_timestamps_in_every_way() {
+    let kinds = ["timed", "timed-in-order", "timed-counter"];
+    assert_each_exact("events read_by_device KIND", &[&kinds]);
 }
 
 #[test]
@@ -89,11 +104,15 @@ fn each_command_of_a_list_belongs_to_the_call_that_executed_it() {
     let calls = trace.calls();
     let executions = calls
         .iter()
-        .filter(|it| it.name == "zeCommandQueueExecuteCommandLists");
+        .filter(|call| call.name == "zeCommandQueueExecuteCommandLists");
     let expected: Vec<_> = executions
         .flat_map(|call| [call.correlation.unwrap(); 4])
         .collect();
-    let found: Vec<_> = trace.commands().iter().map(|it| it.correlation).collect();
+    let found: Vec<_> = trace
+        .commands()
+        .iter()
+        .map(|command| command.correlation)
+        .collect();
     assert_eq!((found.len(), &found), (48, &expected));
     trace.assert_causal(48, "zeCommandQueueSynchronize");
     // The agent's own calls are not the program's.
@@ -136,7 +155,7 @@ fn a_list_recorded_during_a_pause_is_timed_afterwards() {
     running.order("execute 2");
     running.close_input();
     let commands = running.wait().trace.commands();
-    let durations: Vec<_> = commands.iter().map(|it| it.duration_ns).collect();
+    let durations: Vec<_> = commands.iter().map(|command| command.duration_ns).collect();
     assert_eq!(durations, [Some(4 * NAP_NS), Some(5 * NAP_NS)]);
 }
 

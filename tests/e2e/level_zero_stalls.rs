@@ -114,6 +114,17 @@ fn a_loss_in_the_driver_is_flagged_and_sampling_goes_on() {
     assert_eq!(stalls(&run)["overflowed"], true);
 }
 
+#[test]
+fn the_period_is_in_cycles_of_the_cores_clock() {
+    let run = sampled("work modules", "pvc").record();
+    let trace = gprec_format::Trace::open(&run.trace.path).unwrap();
+    let mut frames = trace.frames().iter();
+    let frame = frames.find(|frame| frame.kind == gprec_format::Kind::STALL_REPORTS);
+    let reports: gprec_format::StallReports = trace.read(frame.unwrap()).unwrap();
+    // 1,004 cycles at 1,600 MHz. The driver itself says 80,320 ns.
+    assert_eq!(reports.period_ns, Some(627));
+}
+
 fn assert_has_lines(run: &Recording) {
     let stalls = stalls(run);
     let mut sites = stalls["sites"].as_array().unwrap().iter();
@@ -154,6 +165,7 @@ fn assert_explained(job: Job, phrases: &[&str]) -> Recording {
 #[test]
 fn what_is_missing_is_said_and_the_rest_is_recorded() {
     let old = level_zero_program(Runtime::LevelZero, "work modules").options(&["--stalls"]);
+    let old = old.env("TEST_ZE_GPU", "arc-a");
     let permission = "sudo sysctl dev.xe.observation_paranoid=0";
     for (job, phrases) in [
         (old, ["Test Xe has no stall sampling", "Xe2"]),

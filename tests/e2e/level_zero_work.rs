@@ -14,7 +14,7 @@ fn transfers_have_their_direction_and_size() {
     let report = program("work transfers").record().trace.report();
     let transfers = report.assert_complete().transfers.iter();
     let mut found: Vec<_> = transfers
-        .map(|it| (it.kind.as_str(), it.calls, it.bytes.unwrap()))
+        .map(|row| (row.kind.as_str(), row.calls, row.bytes.unwrap()))
         .collect();
     found.sort();
     let expected = [
@@ -39,7 +39,7 @@ fn assert_sizes(runtime: Runtime) {
     let commands: Vec<Value> = trace.log(&["--commands"], "commands");
     let sizes: Vec<_> = commands
         .iter()
-        .map(|it| [&it["global_size"], &it["local_size"]])
+        .map(|command| [&command["global_size"], &command["local_size"]])
         .collect();
     assert_eq!(
         json!(sizes),
@@ -63,7 +63,9 @@ fn so_they_have_under_a_current_loader() {
 fn kernels_of_one_name_are_apart_though_their_handle_is_reused() {
     let report = program("work modules").record().trace.report();
     let kernels = report.assert_complete().kernels.iter();
-    let mut found: Vec<_> = kernels.map(|it| (it.calls, it.name.as_str())).collect();
+    let mut found: Vec<_> = kernels
+        .map(|kernel| (kernel.calls, kernel.name.as_str()))
+        .collect();
     found.sort();
     assert_eq!(found, [(1, "bump"), (2, "nap"), (3, "nap"), (4, "bump")]);
 }
@@ -75,11 +77,18 @@ fn each_tile_is_a_device() {
         .record()
         .trace
         .report();
-    let name = |id| &report.devices.iter().find(|it| it.id == id).unwrap().name[..];
+    let name = |id| {
+        &report
+            .devices
+            .iter()
+            .find(|device| device.id == id)
+            .unwrap()
+            .name[..]
+    };
     let mut found: Vec<_> = report
         .kernels
         .iter()
-        .map(|it| (name(it.device), it.timed))
+        .map(|kernel| (name(kernel.device), kernel.timed))
         .collect();
     found.sort();
     assert_eq!(
@@ -104,6 +113,13 @@ fn the_program_gets_the_answers_and_errors_that_it_would_have() {
         &run.trace.text(&["log"]),
         &["ZE_RESULT_ERROR_INVALID_ARGUMENT", "ZE_RESULT_NOT_READY"],
     );
+}
+
+#[test]
+fn commands_run_and_are_timed_while_a_capture_is_paused() {
+    let run = program("work paused_capture").record_unchanged();
+    assert_eq!(run.said("counter"), 1);
+    run.trace.report().assert_bumps(1);
 }
 
 #[test]
@@ -154,7 +170,7 @@ fn intels_driver_takes_all_that_we_add() {
         .health
         .commands_in_flight
         .iter()
-        .filter_map(|it| it.count);
+        .filter_map(|commands| commands.count);
     assert_eq!(
         unfinished.sum::<i64>(),
         3 * 3 + 1 - 2,

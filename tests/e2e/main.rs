@@ -22,6 +22,7 @@ mod intrusions;
 mod level_zero_blocks;
 mod level_zero_events;
 mod level_zero_stalls;
+mod level_zero_sycl;
 mod level_zero_work;
 mod loaders;
 mod names;

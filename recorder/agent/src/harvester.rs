@@ -157,7 +157,7 @@ fn is_the_last_thread() -> bool {
 
 fn pass(pass: Pass) {
     guard(|| crate::opencl::harvest(pass));
-    guard(crate::level_zero::harvest_everything);
+    guard(|| crate::level_zero::harvest(pass));
 }
 
 /// `None` if the lock stays taken, or its holder panicked.

@@ -2,12 +2,6 @@
 
 #include "level_zero/common.h"
 
-static long long now_ns(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
 int main(int argc, char **argv) {
     REQUIRE(argc == 2);
     long loops = atol(argv[1]);

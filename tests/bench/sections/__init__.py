@@ -26,6 +26,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "launch": overhead.launch,
     "launch-inline": overhead.launch_inline,
     "level-zero": level_zero.level_zero,
+    "level-zero-sycl": level_zero.level_zero_sycl,
     "capacity": capacity.capacity,
     "size": footprint.size,
     "memory": footprint.memory,

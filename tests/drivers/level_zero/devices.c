@@ -7,6 +7,11 @@ API init(ze_init_flags_t flags) {
     LOCKED;
     REFUSE(setting("ZET_ENABLE_METRICS") && is_set_to("TEST_ZE_STALLS", "broken"), DEPENDENCY_UNAVAILABLE);
     if (root) return ZE_RESULT_SUCCESS;
+    flushes_for_host = is_set_to("TEST_ZE_GPU", "arc-a");
+    always_converts = is_set_to("TEST_ZE_CONVERT", "always");
+    drift_ppm = setting("TEST_CLOCK_DRIFT_PPM");
+    wrap_ms = setting("TEST_ZE_WRAP_MS");
+    nonsense = getenv("TEST_CLOCK_NONSENSE") ?: "";
     (root = NEW(device))->tile = -1;
     for (; tile_count < setting("TEST_ZE_TILES"); tile_count++) (tiles[tile_count] = NEW(device))->tile = tile_count;
     return ZE_RESULT_SUCCESS;
@@ -38,7 +43,7 @@ API get_tiles(device_t *device, uint32_t *count, device_t **devices) {
 API device_properties(device_t *device, ze_device_properties_t *it) {
     bool in_hertz = it->stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2;
     *it = (ze_device_properties_t){
-        it->stype, it->pNext, ZE_DEVICE_TYPE_GPU, .vendorId = 0x8086, .name = "Test Xe",
+        it->stype, it->pNext, ZE_DEVICE_TYPE_GPU, .vendorId = 0x8086, .name = "Test Xe", .coreClockRate = CORE_MHZ,
         .flags = USE(device, device) == root ? 0 : ZE_DEVICE_PROPERTY_FLAG_SUBDEVICE,
         .subdeviceId = device == root ? 0 : device->tile, .uuid = {{1, device->tile + 1}},
         .timerResolution = in_hertz ? 1000000000 / TICK_NS : TICK_NS,
@@ -46,7 +51,7 @@ API device_properties(device_t *device, ze_device_properties_t *it) {
     for (int i = 0; getenv("TEST_ZE_UUID") && i < 16; i++) sscanf(getenv("TEST_ZE_UUID") + 2 * i, "%2hhx", &it->uuid.id[i]);
     ip_version_t *version = it->pNext;
     if (version && version->stype == IP_VERSION)
-        version->version = !getenv("TEST_ZE_STALLS")            ? 12 << 22 | 55 << 14
+        version->version = flushes_for_host                       ? 12 << 22 | 55 << 14
                            : is_set_to("TEST_ZE_STALLS", "xe2")  ? 20 << 22 | 1 << 14
                            : is_set_to("TEST_ZE_STALLS", "xe3p") ? 35 << 22 | 11 << 14
                                                                  : 12 << 22 | 60 << 14;

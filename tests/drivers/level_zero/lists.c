@@ -35,9 +35,12 @@ API reset_list(list_t *list) {
     if (USE(list, list)->running) FAIL("a list was reset or destroyed while it ran");
     *(list->last = &list->first) = NULL;
     list->is_closed = false;
+    count_memory(-list->query_bytes);
+    list->query_bytes = 0;
     return ZE_RESULT_SUCCESS;
 }
 
+// NEO cmdlist/cmdlist.cpp, destroy: it waits for an immediate list.
 API destroy_list(list_t *list) {
     if (USE(list, list)->queue) destroy_queue(list->queue);
     reset_list(list);
@@ -54,9 +57,58 @@ API wait_for_list(list_t *list, uint64_t timeout_ns) {
 
 static link_t *links(list_t *list, uint32_t count, event_t **events) {
     link_t *made = count ? calloc(count, sizeof *made) : NULL;
-    for (uint32_t i = 0; i < count; i++)
-        if ((made[i].event = USE(event, events[i]))->context != list->context) FAIL("an event of another context");
+    for (uint32_t i = 0; i < count; i++) {
+        if (USE(event, events[i])->context != list->context) FAIL("an event of another context");
+        made[i] = (link_t){events[i], events[i]->now};
+    }
     return made;
+}
+
+// NEO cmdlist/cmdlist_hw.inl, appendWaitOnEvents: a regular list exempts a pool event from
+// conversion, and an immediate one does not wait for an event that the host has seen signalled.
+static link_t *wait_links(list_t *list, uint32_t count, event_t **events) {
+    static signal_t seen = {true};
+    for (uint32_t i = 0; !list->queue && i < count; i++)
+        if (!is_counter_based(USE(event, events[i]))) exempt(events[i]);
+    link_t *made = links(list, count, events);
+    for (uint32_t i = 0; list->queue && i < count; i++)
+        if (events[i]->cache == SEEN) made[i] = (link_t){.signal = &seen};
+    return made;
+}
+
+// NEO cmdlist/cmdlist_hw.inl, handleCounterBasedEventOperations. Where signals need no flush, an
+// in-order immediate list makes a pool event counter-based, and any other list exempts it from that.
+// A counter-based event is rebound by the append, and needs a list of the kind that it was made for.
+API bind_signal(list_t *list, event_t *event) {
+    if (USE(event, event)->context != list->context) FAIL("an event of another context");
+    bool is_in_order_immediate = list->in_order && list->queue;
+    if (!flushes_for_host && !is_in_order_immediate) exempt(event);
+    if (!flushes_for_host && is_in_order_immediate && event->mode == CONVERTIBLE) event->mode = CONVERTED;
+    if (event->mode == COUNTER_BASED)
+        REFUSE(!list->in_order || !(event->counter_flags & (list->queue ? COUNTER_IMMEDIATE : COUNTER_REGULAR)), INVALID_ARGUMENT);
+    if (is_counter_based(event)) event->now = new_signal();
+    if (is_counter_based(event) && event->cache != NEVER_CACHED) event->cache = UNSEEN;
+    event->list = list->queue ? list : NULL;
+    return ZE_RESULT_SUCCESS;
+}
+
+// NEO cmdlist/cmdlist_hw.inl, isSkippingInOrderBarrierAllowed: an in-order list submits nothing for
+// a barrier, unless its event needs a write or a flush of its own.
+static bool is_folded(const list_t *list, const command_t *command, const event_t *event) {
+    if (!list->in_order || command->kind != NOTHING || command->wait_count) return false;
+    return !event || (is_counter_based(event) && !event->has_times && !list->last_spins &&
+                      !(flushes_for_host && event->scope & ZE_EVENT_SCOPE_FLAG_HOST));
+}
+
+// Counts what a command's event costs, and what it does for the host.
+static void count_signal(const command_t *command, const event_t *event) {
+    bool has_host_scope = event->scope & ZE_EVENT_SCOPE_FLAG_HOST;
+    // NEO event/event.h, isFlushRequiredForSignal, and cmdlist/cmdlist_hw.inl, appendBarrier.
+    bool flushes = command->kind == NOTHING ? has_host_scope : event->scope && !is_counter_based(event);
+    statistics.flushes += flushes_for_host && flushes;
+    // NEO cmdlist/cmdlist_hw_xehp_and_later.inl, isHostScopeSignalEvent: only with that scope does a
+    // kernel fence its writes to the host's memory. A folded barrier adds no fence.
+    statistics.fenced_kernels += !flushes_for_host && command->kind == LAUNCH && has_host_scope;
 }
 
 API append(list_t *list, command_t command, EVENTS) {
@@ -67,11 +119,21 @@ API append(list_t *list, command_t command, EVENTS) {
         if (signal) FAIL("an event became part of a graph");
         return ZE_RESULT_SUCCESS;
     }
-    if (signal && USE(event, signal)->context != list->context) FAIL("an event of another context");
-    REFUSE(signal && !signal->pool && !list->in_order, INVALID_ARGUMENT);
-    command.signal.event = signal;
-    command.waits = links(list, command.wait_count = wait_count, waits);
+    command.waits = wait_links(list, command.wait_count = wait_count, waits);
+    bool folds = is_folded(list, &command, signal ? USE(event, signal) : NULL);
+    if (signal) {
+        ze_result_t result = bind_signal(list, signal);
+        if (result) return result;
+        command.signal = (link_t){signal, signal->now};
+        // NEO cmdlist/cmdlist_hw_xehp_and_later.inl, appendLaunchKernelWithParams. Copies, fills and
+        // queries are kernels too.
+        signal->spins = command.kind != NOTHING && is_counter_based(signal) && signal->has_times;
+        signal->prints |= command.kind == LAUNCH && !strcmp(command.kernel.name, "talk");
+        count_signal(&command, signal);
+    }
+    if (!folds) list->last_spins = signal && signal->spins;
     if (list->queue) {
+        statistics.submissions += !folds;
         submit(list->queue, command);
         return list->queue->is_synchronous ? drain(list->queue, UINT64_MAX) : ZE_RESULT_SUCCESS;
     }
@@ -85,15 +147,34 @@ API append_barrier(list_t *list, EVENTS) { return APPEND(); }
 API append_signal(list_t *list, event_t *event) { return append_barrier(list, USE(event, event), 0, NULL); }
 API append_wait(list_t *list, uint32_t count, event_t **events) { return append_barrier(list, NULL, count, events); }
 
+// NEO cmdlist/cmdlist_hw.inl, appendEventReset: the append itself exempts the event from conversion,
+// and stops the host from remembering its state. The list need not run.
 API append_reset(list_t *list, event_t *event) {
-    REFUSE(!USE(event, event)->pool, INVALID_ARGUMENT);
-    return append(list, (command_t){.kind = RESET, .subjects = links(list, 1, &event), .subject_count = 1}, NULL, 0, NULL);
+    command_t command = {.kind = RESET, .subject_count = 1};
+    {
+        LOCKED;
+        REFUSE(!USE(event, event)->pool, INVALID_ARGUMENT);
+        exempt(event);
+        event->cache = USE(list, list)->queue ? UNCACHED : NEVER_CACHED;
+        event->list = NULL;
+        command.subjects = links(list, 1, &event);
+    }
+    return append(list, command, NULL, 0, NULL);
 }
 
+// NEO cmdlist/cmdlist_hw.inl, appendQueryKernelTimestamps: each call allocates a page, which only a
+// reset of the list frees.
 API append_query(list_t *list, uint32_t count, event_t **events, void *to, const size_t *offsets, EVENTS) {
-    for (uint32_t i = 0; i < count; i++)
-        if (!USE(event, events[i])->has_times) FAIL("an event without timestamps was asked for them");
-    return APPEND(.kind = QUERY, .to = to, .subjects = links(list, count, events), .subject_count = count);
+    command_t command = {.kind = QUERY, .to = to, .subject_count = count};
+    {
+        LOCKED;
+        for (uint32_t i = 0; i < count; i++)
+            if (!USE(event, events[i])->has_times) FAIL("an event without timestamps was asked for them");
+        command.subjects = links(list, count, events);
+        USE(list, list)->query_bytes += PAGE_BYTES;
+        count_memory(PAGE_BYTES);
+    }
+    return append(list, command, signal, wait_count, waits);
 }
 
 API append_copy(list_t *list, void *to, const void *from, size_t bytes, EVENTS) {
@@ -144,6 +225,7 @@ API submit_lists(queue_t *queue, uint32_t count, list_t **lists) {
 API execute(queue_t *queue, uint32_t count, list_t **lists, fence_t *fence) {
     LOCKED;
     ze_result_t result = submit_lists(USE(queue, queue), count, lists);
+    statistics.submissions += !result;
     if (!result && fence) submit(queue, (command_t){.signal.signal = &USE(fence, fence)->now});
     return result ?: queue->is_synchronous ? drain(queue, UINT64_MAX) : ZE_RESULT_SUCCESS;
 }
@@ -153,7 +235,11 @@ API append_lists(list_t *list, uint32_t count, list_t **lists, EVENTS) {
     return append_wait(list, wait_count, waits) ?: execute(list->queue, count, lists, NULL) ?: append_barrier(list, signal, 0, NULL);
 }
 
-// A graph is always empty.
+// A graph is always empty, and its handle is the list that captures it.
 API begin_capture(list_t *list, void *next) { return USE(list, list)->is_capturing = true, ZE_RESULT_SUCCESS; }
 API end_capture(list_t *list, void **graph, void *next) { return USE(list, list)->is_capturing = false, ZE_RESULT_SUCCESS; }
+API get_graph(list_t *list, void **graph) { return *graph = USE(list, list), ZE_RESULT_SUCCESS; }
+// NEO level_zero/experimental/source/graph/graph.cpp, pauseCapturing: until it resumes, commands run.
+API pause_capture(list_t *graph) { return end_capture(graph, NULL, NULL); }
+API resume_capture(list_t *graph) { return begin_capture(graph, NULL); }
 API append_graph(list_t *list, void *graph, void *next, EVENTS) { return APPEND(); }

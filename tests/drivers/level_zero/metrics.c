@@ -70,7 +70,10 @@ API open_streamer(context_t *context, device_t *device, zet_metric_group_handle_
     if (!USE(device, device)->is_active) return ZE_RESULT_NOT_READY;
     REFUSE(device->streamer, HANDLE_OBJECT_IN_USE);
     REFUSE(is_set_to("TEST_ZE_STALLS", "busy"), UNKNOWN);
-    description->samplingPeriod = 2 * 251 * TICK_NS;
+    // NEO shared/source/os_interface/linux/ioctl_helper_prelim.cpp, perfOpenEuStallStream: the period
+    // is 1 to 7 times 251 cycles of the core's clock, but is converted by the timestamps' clock.
+    uint32_t units = description->samplingPeriod / TICK_NS / 251;
+    description->samplingPeriod = (units < 1 ? 1 : units > 7 ? 7 : units) * 251 * TICK_NS;
     (*streamer = device->streamer = NEW(streamer))->device = device;
     return ZE_RESULT_SUCCESS;
 }

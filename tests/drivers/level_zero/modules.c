@@ -3,7 +3,8 @@
 
 enum { KERNEL_BYTES = 0x400, MODULE_SLOTS = 64 };
 
-static const char *const kernel_names[] = {"bump", "spin", "nap", "chase"};
+static const char *const kernel_names[] = {"bump", "spin", "nap", "chase", "talk", "ms1", "ms5", "ms100"};
+enum { KERNEL_NAMES = sizeof kernel_names / sizeof *kernel_names };
 static bool slot_is_taken[MODULE_SLOTS];
 static kernel_t *last_destroyed;
 
@@ -40,8 +41,8 @@ API create_kernel(module_t *module, const ze_kernel_desc_t *description, kernel_
     if (module->program) {
         REFUSE(!(it.argument_count = spirv_arguments(module, description->pKernelName)), INVALID_KERNEL_NAME);
     } else {
-        while (it.number < 4 && strcmp(kernel_names[it.number], description->pKernelName)) it.number++;
-        REFUSE(it.number == 4, INVALID_KERNEL_NAME);
+        while (it.number < KERNEL_NAMES && strcmp(kernel_names[it.number], description->pKernelName)) it.number++;
+        REFUSE(it.number == KERNEL_NAMES, INVALID_KERNEL_NAME);
     }
     snprintf(it.name, sizeof it.name, "%s", description->pKernelName);
     *(*kernel = last_destroyed ?: NEW(kernel)) = it;

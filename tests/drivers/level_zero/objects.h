@@ -28,7 +28,16 @@ static void *use_object(const char *type, const void *handle, const char *functi
     return (void *)handle;
 }
 
-enum { TICK_NS = 80, MAX_TILES = 2, MAX_ARGUMENTS = 4, COMPUTE_GROUP = 0, COPY_GROUP = 1 };
+enum { TICK_NS = 80, CORE_MHZ = 1600, MAX_TILES = 2, MAX_ARGUMENTS = 4, COMPUTE_GROUP = 0, COPY_GROUP = 1 };
+
+// Intel's driver allocates the device's memory in pages of this size.
+enum { PAGE_BYTES = 64 << 10 };
+
+static statistics_t statistics;
+// The settings that each command needs.
+static bool flushes_for_host, always_converts;
+static long drift_ppm, wrap_ms;
+static const char *nonsense;
 
 typedef struct _zet_metric_streamer_handle_t streamer_t;
 
@@ -51,7 +60,7 @@ typedef struct _ze_event_pool_handle_t {
     struct _ze_event_handle_t **events;
 } pool_t;
 
-// A counter-based event gets a new one of these from each command that is to signal it.
+// A pool event has one of these. A counter-based event gets a new one from each append that names it.
 typedef struct {
     bool is_signalled;
     ze_kernel_timestamp_result_t times;
@@ -60,10 +69,21 @@ typedef struct {
 typedef struct _ze_event_handle_t {
     const char *type;
     context_t *context;
-    pool_t *pool; // Null if it is counter-based.
-    uint32_t index;
+    pool_t *pool; // Null if it was made counter-based.
+    uint32_t index, scope, counter_flags;
     bool has_times, is_host_visible;
-    signal_t *now;
+    // NEO event/event.h, CounterBasedMode.
+    enum { CONVERTIBLE, CONVERTED, EXEMPT, COUNTER_BASED } mode;
+    // NEO event/event.h, isCompleted: what the host remembers of a query that succeeded.
+    enum { UNSEEN, SEEN, UNCACHED, NEVER_CACHED } cache;
+    // NEO event/event.h, heapfullCbEventWithProfiling: whether its queries wait for its kernel.
+    bool spins;
+    // Whether a kernel that prints is to signal it.
+    bool prints;
+    // NEO event/event.h, latestUsedCmdQueue: the immediate list that was last to signal it, until the
+    // host has seen that.
+    struct _ze_command_list_handle_t *list;
+    signal_t *now, in_pool;
 } event_t;
 
 typedef struct _ze_module_handle_t {
@@ -111,6 +131,7 @@ typedef struct _ze_command_queue_handle_t {
     device_t *device;
     uint32_t ordinal;
     bool is_synchronous;
+    struct _ze_command_queue_handle_t *next;
     pthread_t thread;
     pthread_cond_t has_work;
     command_t *first, **last;
@@ -124,7 +145,9 @@ typedef struct _ze_command_list_handle_t {
     bool in_order, is_closed, is_capturing;
     queue_t *queue; // Of an immediate list.
     command_t *first, **last;
-    long running;
+    long running, query_bytes;
+    // Whether its last command's event spins.
+    bool last_spins;
 } list_t;
 
 static bool is_set_to(const char *variable, const char *value) {
@@ -132,6 +155,29 @@ static bool is_set_to(const char *variable, const char *value) {
 }
 
 static long setting(const char *variable) { return getenv(variable) ? atol(getenv(variable)) : 0; }
+
+static bool is_agent_thread(void) {
+    char name[16] = "";
+    prctl(PR_GET_NAME, name);
+    return !strncmp(name, "gprec-", 6);
+}
+
+// Asking the kernel for the name at every query would be slow.
+static bool is_program_thread(void) {
+    static __thread int answer = -1;
+    return answer < 0 ? (answer = !is_agent_thread()) : answer;
+}
+
+static void count_memory(long bytes) {
+    statistics.device_bytes += bytes;
+    if (statistics.device_bytes > statistics.peak_device_bytes) statistics.peak_device_bytes = statistics.device_bytes;
+}
+
+API get_statistics(statistics_t *copy) {
+    LOCKED;
+    *copy = statistics;
+    return ZE_RESULT_SUCCESS;
+}
 
 // Answers a query for a list of handles.
 API give(uint32_t *count, void *room, void *handles, uint32_t available) {

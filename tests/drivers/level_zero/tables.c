@@ -11,6 +11,10 @@ API find_extension(ze_driver_handle_t driver, const char *name, void **address) 
         {"zeCommandListBeginGraphCaptureExp", begin_capture},
         {"zeCommandListEndGraphCaptureExp", end_capture},
         {"zeCommandListAppendGraphExp", append_graph},
+        {"zeCommandListGetGraphExp", get_graph},
+        {"zeGraphPauseCaptureExt", pause_capture},
+        {"zeGraphResumeCaptureExt", resume_capture},
+        {"testGetStatistics", get_statistics},
         // The way to these under an old loader.
         {"zeCommandListHostSynchronize", wait_for_list},
         {"zeCommandListAppendLaunchKernelWithArguments", append_launch_with_arguments},
@@ -35,7 +39,7 @@ TABLE(ze, Global, global, SLOT(1, init_drivers), .pfnInit = init)
 TABLE(ze, Driver, driver, , .pfnGet = get_drivers, .pfnGetProperties = driver_properties,
       .pfnGetExtensionProperties = driver_extensions, .pfnGetExtensionFunctionAddress = find_extension)
 TABLE(ze, Device, device, , .pfnGet = get_devices, .pfnGetSubDevices = get_tiles, .pfnGetProperties = device_properties,
-      .pfnGetCommandQueueGroupProperties = queue_groups)
+      .pfnGetCommandQueueGroupProperties = queue_groups, .pfnGetGlobalTimestamps = read_clocks)
 TABLE(ze, Context, context, , .pfnCreate = create_context, .pfnDestroy = destroy_context)
 TABLE(ze, CommandQueue, command_queue, , .pfnCreate = create_queue, .pfnDestroy = destroy_queue,
       .pfnExecuteCommandLists = execute, .pfnSynchronize = wait_for_queue)
@@ -48,11 +52,12 @@ TABLE(ze, CommandList, command_list, SLOT(28, wait_for_list); SLOT(37, append_la
       .pfnAppendImageCopyToMemory = append_image_read, .pfnAppendLaunchKernel = append_launch)
 TABLE(ze, Image, image, , .pfnCreate = create_image)
 TABLE(ze, Fence, fence, , .pfnCreate = create_fence, .pfnDestroy = destroy_fence, .pfnReset = reset_fence,
-      .pfnHostSynchronize = wait_for_fence)
+      .pfnHostSynchronize = wait_for_fence, .pfnQueryStatus = query_fence)
 TABLE(ze, EventPool, event_pool, SLOT(7, pool_flags), .pfnCreate = create_pool, .pfnDestroy = destroy_pool)
 TABLE(ze, Event, event, SLOT(11, create_counter_event), .pfnCreate = create_event, .pfnDestroy = destroy_event,
       .pfnHostSignal = signal_event, .pfnHostSynchronize = wait_for_event, .pfnQueryStatus = query_event,
       .pfnHostReset = reset_event, .pfnQueryKernelTimestamp = event_times)
+TABLE(ze, EventExp, event_exp, , .pfnQueryTimestampsExp = event_partition_times)
 TABLE(ze, Module, module, , .pfnCreate = create_module, .pfnDestroy = destroy_module, .pfnGetNativeBinary = native_binary)
 TABLE(ze, Kernel, kernel, , .pfnCreate = create_kernel, .pfnDestroy = destroy_kernel, .pfnSetGroupSize = set_group_size,
       .pfnSetArgumentValue = set_argument, .pfnGetProperties = kernel_properties)

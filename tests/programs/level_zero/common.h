@@ -29,6 +29,18 @@ HELPER void *recent(const char *name) {
     return address;
 }
 
+HELPER statistics_t statistics(void) {
+    statistics_t counted;
+    OK(RECENT(testGetStatistics, &counted));
+    return counted;
+}
+
+HELPER long long now_ns(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
 HELPER ze_module_handle_t module_of(ze_module_format_t format, const void *code, size_t size) {
     ze_module_handle_t made;
     ze_module_desc_t description = {ZE_STRUCTURE_TYPE_MODULE_DESC, NULL, format, size, code};

@@ -1,14 +1,19 @@
 // Launches of `nap` with every kind of event, on every kind of list. Each case takes the kind of
 // event, and ends by saying how many launches ran.
+#include <stdbool.h>
+
 #include "level_zero/common.h"
 
 enum { ROUNDS = 12 };
 
 static ze_kernel_handle_t nap;
 static struct event event;
+static bool in_order;
 
-// none, plain, timed, hidden (from the host), shared (between processes), counter, timed-counter
+// none, plain, timed, hidden (from the host), shared (between processes), counter, timed-counter. Lists
+// are in order for a counter-based event, and if the kind ends in "-in-order".
 static void begin(const char *kind) {
+    in_order = strstr(kind, "counter") || strstr(kind, "-in-order");
     open_device();
     nap = new_kernel("nap");
     if (strstr(kind, "counter")) {
@@ -37,13 +42,13 @@ static void poll_and_reset(const char *kind, int launches) {
     if (kind[0] == 't') {
         ze_kernel_timestamp_result_t times;
         OK(zeEventQueryKernelTimestamp(event.handle, &times));
-        say("ticks", (uint32_t)(times.global.kernelEnd - times.global.kernelStart));
+        REQUIRE((uint32_t)(times.global.kernelEnd - times.global.kernelStart) == launches * NAP_TICKS);
     }
     if (event.pool) OK(zeEventHostReset(event.handle));
 }
 
-static ze_command_list_handle_t immediate(void) { return new_immediate(COMPUTE, event.pool ? 0 : QUEUE_IN_ORDER); }
-static ze_command_list_handle_t regular(void) { return new_list(COMPUTE, event.handle && !event.pool ? LIST_IN_ORDER : 0); }
+static ze_command_list_handle_t immediate(void) { return new_immediate(COMPUTE, in_order || !event.handle ? QUEUE_IN_ORDER : 0); }
+static ze_command_list_handle_t regular(void) { return new_list(COMPUTE, in_order ? LIST_IN_ORDER : 0); }
 
 static void reset_by_host(ARGS) {
     begin(args[0]);
@@ -170,5 +175,44 @@ static void executed_at_once(ARGS) {
     end();
 }
 
-CASES(CASE(reset_by_host), CASE(reset_by_device), CASE(never_reset), CASE(stale), CASE(executed_in_turn),
+// The program reads each launch's timestamps in the two other ways: by a copy on the device, which
+// is appended before any launch has run, and for each partition.
+static void read_by_device(ARGS) {
+    begin(args[0]);
+    ze_command_list_handle_t list = immediate();
+    ze_kernel_timestamp_result_t *times = shared_memory((ROUNDS + 1) * sizeof *times);
+    struct event gate = close_gate(list);
+    for (int round = 0; round < ROUNDS; round++) {
+        launch(list, nap, event.handle);
+        OK(zeCommandListAppendQueryKernelTimestamps(list, 1, &event.handle, times + round, NULL, NULL, 1, &event.handle));
+        if (event.pool) OK(zeCommandListAppendEventReset(list, event.handle));
+    }
+    launch(list, nap, event.handle);
+    OK(zeEventHostSignal(gate.handle));
+    OK(RECENT(zeCommandListHostSynchronize, list, FOREVER));
+    uint32_t count = 0;
+    OK(zeEventQueryTimestampsExp(event.handle, device, &count, NULL));
+    OK(zeEventQueryTimestampsExp(event.handle, device, &count, times + ROUNDS));
+    for (int i = 0; i <= ROUNDS; i++) REQUIRE(times[i].global.kernelEnd - times[i].global.kernelStart == (i + 1) * NAP_TICKS);
+    OK(zeCommandListDestroy(list));
+    OK(zeEventPoolDestroy(gate.pool));
+    OK(zeMemFree(context, times));
+    end();
+}
+
+// Asks about an event whose kernel cannot have run. Without timestamps, that never blocks.
+static void polled_early(ARGS) {
+    begin(args[0]);
+    ze_command_list_handle_t list = immediate();
+    struct event gate = close_gate(list);
+    launch(list, nap, event.handle);
+    say("status", zeEventQueryStatus(event.handle));
+    say("blocked", statistics().blocked_program_queries);
+    OK(zeEventHostSignal(gate.handle));
+    OK(zeCommandListDestroy(list));
+    OK(zeEventPoolDestroy(gate.pool));
+    end();
+}
+
+CASES(CASE(read_by_device), CASE(polled_early), CASE(reset_by_host), CASE(reset_by_device), CASE(never_reset), CASE(stale), CASE(executed_in_turn),
       CASE(reset_in_the_list), CASE(executed_at_once))

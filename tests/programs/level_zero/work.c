@@ -147,6 +147,24 @@ static void observes(ARGS) {
     say("counter", *counter);
 }
 
+// Of three launches during a capture, the second runs, as the capture is paused.
+static void paused_capture(ARGS) {
+    open_device();
+    ze_command_list_handle_t list = new_immediate(COMPUTE, QUEUE_IN_ORDER);
+    ze_kernel_handle_t bump = new_kernel("bump");
+    void *graph;
+    OK(RECENT(zeCommandListBeginGraphCaptureExp, list, NULL));
+    launch(list, bump, NULL);
+    OK(RECENT(zeCommandListGetGraphExp, list, &graph));
+    OK(RECENT(zeGraphPauseCaptureExt, graph));
+    launch(list, bump, NULL);
+    OK(RECENT(zeGraphResumeCaptureExt, graph));
+    launch(list, bump, NULL);
+    OK(RECENT(zeCommandListEndGraphCaptureExp, list, &graph, NULL));
+    finish(list);
+    say("counter", *counter);
+}
+
 // on_intel SPIRV KERNEL EXECUTIONS: for Intel's driver without a GPU, on which nothing ever finishes.
 static void on_intel(ARGS) {
     open_device();
@@ -168,4 +186,4 @@ static void on_intel(ARGS) {
 }
 
 CASES(CASE(transfers), CASE(bursts), CASE(obey), CASE(sizes), CASE(modules), CASE(from_file), CASE(tiles),
-      CASE(observes), CASE(on_intel))
+      CASE(observes), CASE(paused_capture), CASE(on_intel))

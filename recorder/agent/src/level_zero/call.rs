@@ -1,57 +1,74 @@
 //! One intercepted call, on the general path.
 
-use gprec_ring::{Call as CallRecord, NO_RESULT};
+use std::sync::atomic::AtomicU8;
+use std::sync::atomic::Ordering::Relaxed;
 
+use gprec_ring::{Backend, Call as CallRecord, NO_RESULT};
+
+use super::arguments::Argument;
+use super::driver::{self, Device, Handle};
 use super::function::Hook;
 use super::table::{FUNCTIONS, Id};
-use super::{FIRST_FUNCTION, append, blocks, devices, driver};
+use super::{FIRST_FUNCTION, blocks, timing};
 use crate::guard::guard;
 use crate::thread::Thread;
-use crate::words::{array, invoke};
+use crate::words::invoke;
 
 const MAX_WORDS: usize = 14;
 
+/// A bit for each type of device that the program has put to work.
+static BACKENDS: AtomicU8 = AtomicU8::new(0);
+
 pub(super) struct Call {
-    /// What the driver will get. A hook may change them.
-    pub(super) arguments: [usize; MAX_WORDS],
+    /// What the driver will get. They are always valid arguments for `target`.
+    words: [usize; MAX_WORDS],
+    count: usize,
+    target: usize,
     /// The result and the times, once the call is forwarded.
     pub(super) record: CallRecord,
     /// Set if the call is to be recorded. A hook that records it takes this.
     pub(super) thread: Option<&'static Thread>,
-    count: usize,
-    target: usize,
+    /// What the program gets instead of a success, if a hook has failed to finish the call's work.
+    pub(super) late_error: Option<i32>,
 }
 
+/// # Safety
+/// `target` must be the function that has this number in the table, and `words` the arguments of
+/// the program's call to it.
 #[inline(never)]
-pub(super) fn intercept(number: usize, target: usize, arguments: &[usize]) -> usize {
+pub(super) unsafe fn intercept(number: usize, target: usize, words: &[usize]) -> usize {
     let function = &FUNCTIONS[number];
     let mut call = Call {
-        arguments: [0; MAX_WORDS],
+        words: [0; MAX_WORDS],
+        count: words.len(),
+        target,
         record: CallRecord {
             function: (FIRST_FUNCTION + number) as u16,
-            backend: devices::sole_backend(),
+            backend: sole_backend(),
             result: NO_RESULT,
             start: 0,
             end: 0,
         },
         thread: Thread::current().filter(|thread| thread.records(function.level)),
-        count: arguments.len(),
-        target,
+        late_error: None,
     };
-    call.arguments[..arguments.len()].copy_from_slice(arguments);
+    call.words[..words.len()].copy_from_slice(words);
     let in_flight = call
         .thread
         .map(|thread| thread.producer().enter(call.record.function, thread.now()));
-    match function.hook {
-        Hook::None => call.forward(),
-        Hook::Before(hook) => {
-            guard(|| hook(&mut call));
-            call.forward();
+    // SAFETY: the function's row of the table has a hook for this very function.
+    unsafe {
+        match function.hook {
+            Hook::None => call.forward(),
+            Hook::Before(hook) => {
+                guard(|| hook(&mut call));
+                call.forward();
+            }
+            Hook::After(hook) => call.forward_then(|call| hook(call)),
+            Hook::Mirrored => call.forward_then(|call| blocks::mirror(call)),
+            Hook::Around(hook) => hook(&mut call),
+            Hook::Append(action) => timing::append::command(&mut call, action),
         }
-        Hook::After(hook) => call.forward_then(hook),
-        Hook::Mirrored => call.forward_then(blocks::mirror),
-        Hook::Around(hook) => hook(&mut call),
-        Hook::Append(action) => append::command(&mut call, action),
     }
     if let Some(thread) = call.thread {
         thread.push(call.record.words());
@@ -59,7 +76,7 @@ pub(super) fn intercept(number: usize, target: usize, arguments: &[usize]) -> us
     if let (Some(outer), Some(thread)) = (in_flight, Thread::if_claimed()) {
         thread.producer().leave(outer);
     }
-    call.record.result as usize
+    call.late_error.unwrap_or(call.record.result) as usize
 }
 
 impl Call {
@@ -70,29 +87,50 @@ impl Call {
         if self.record.start == 0 {
             self.record.start = now();
         }
-        // SAFETY: these are the program's arguments, or a hook's valid stand-ins for them.
-        self.record.result = unsafe { invoke(self.target, &self.arguments[..self.count]) } as i32;
+        // SAFETY: the words are valid arguments for the target.
+        self.record.result = unsafe { invoke(self.target, &self.words[..self.count]) } as i32;
         self.record.end = now();
     }
 
-    fn forward_then(&mut self, hook: fn(&mut Self)) {
+    /// Calls the driver, and if that succeeds, runs `hook` inside a guard.
+    pub(super) fn forward_then(&mut self, hook: impl FnOnce(&mut Self)) {
         self.forward();
         if self.succeeded() {
             guard(|| hook(self));
         }
     }
 
-    /// The function that the program called, for a call of our own.
-    pub(super) fn target(&self) -> Option<usize> {
-        Some(self.target)
+    /// Runs `forward` with some of the call's words replaced. Each change is a position and a word.
+    ///
+    /// # Safety
+    /// The words must still be valid arguments.
+    #[inline]
+    pub(super) unsafe fn with_words<R, const N: usize>(
+        &mut self,
+        changes: [(usize, usize); N],
+        forward: impl FnOnce(&mut Self) -> R,
+    ) -> R {
+        let originals =
+            changes.map(|(at, word)| (at, std::mem::replace(&mut self.words[at], word)));
+        let outcome = forward(self);
+        for (at, word) in originals {
+            self.words[at] = word;
+        }
+        outcome
     }
 
-    /// Makes the same call on another object of its kind.
-    pub(super) fn repeat_on(&self, handle: usize) -> Result<(), i32> {
-        let mut arguments = self.arguments;
-        arguments[0] = handle;
-        // A function ignores the words that it does not take.
-        driver::Callee::call(self.target(), arguments)
+    /// Makes the same call on another object, as a call of the agent's own.
+    ///
+    /// # Safety
+    /// The object must have the type of the first argument, and suit the others.
+    pub(super) unsafe fn repeat_on(&self, object: impl Handle) -> driver::Result {
+        let mut words = self.words;
+        words[0] = object.word();
+        // SAFETY: the caller vouches for the one word that differs.
+        match unsafe { invoke(self.target, &words[..self.count]) } as i32 {
+            0 => Ok(()),
+            result => Err(result),
+        }
     }
 
     pub(super) fn is(&self, function: Id) -> bool {
@@ -103,38 +141,36 @@ impl Call {
         self.record.result == 0
     }
 
-    /// An argument of 32 bits. The upper half of its word is undefined.
-    pub(super) fn int(&self, position: usize) -> u32 {
-        self.arguments[position] as u32
+    pub(super) fn words(&self) -> &[usize] {
+        &self.words[..self.count]
     }
 
-    /// The position of the event that an appended command signals.
-    pub(super) fn signal_position(&self) -> usize {
-        let has_it_last = self.is(Id::zexCommandListAppendMemoryCopyWithParameters);
-        self.count - if has_it_last { 1 } else { 3 }
+    /// Returns the arguments from the word at `position` on.
+    ///
+    /// # Safety
+    /// As for [`Argument::take`]. No reference in the result may outlive the call.
+    #[inline(always)]
+    pub(super) unsafe fn arguments<T: Argument>(&self, position: usize) -> Option<T> {
+        // SAFETY: the caller vouches for the types.
+        unsafe { T::take(&mut self.words()[position..].iter()) }
     }
 
-    /// What an argument points to, unless it is null. `T` must begin what the API has there,
-    /// which the driver has read or written, or is about to read.
-    pub(super) fn pointee<T: Copy>(&self, position: usize) -> Option<T> {
-        // SAFETY: the pointer is as valid as the program's call.
-        unsafe { driver::read(self.arguments[position]) }
+    /// Notes that the call has made something on a device.
+    pub(super) fn put_to_work(&mut self, device: Device) {
+        self.record.backend = device.properties().backend();
+        BACKENDS.fetch_or(1 << self.record.backend as u8, Relaxed);
     }
+}
 
-    /// Changes an answer that the driver has written.
-    pub(super) fn set_pointee<T>(&mut self, position: usize, value: T) {
-        // SAFETY: the driver has just written the same type there.
-        unsafe { (self.arguments[position] as *mut T).write_unaligned(value) };
-    }
-
-    /// The handle or address that the call has made, which its last argument points to.
-    pub(super) fn created(&self) -> usize {
-        self.pointee(self.count - 1).unwrap_or(0)
-    }
-
-    /// The handles that an argument points to, which the driver has or is about to read.
-    pub(super) fn handles(&self, position: usize, count: u32) -> &[usize] {
-        // SAFETY: the list is as valid as the program's call.
-        unsafe { array(self.arguments[position], count as usize) }
-    }
+/// Returns the type of the devices in use, if they all have the same.
+#[inline(always)]
+pub(super) fn sole_backend() -> Backend {
+    const BY_BITS: [Backend; 16] = {
+        let mut table = [Backend::None; 16];
+        table[1 << Backend::Cpu as usize] = Backend::Cpu;
+        table[1 << Backend::Gpu as usize] = Backend::Gpu;
+        table[1 << Backend::Accelerator as usize] = Backend::Accelerator;
+        table
+    };
+    BY_BITS[usize::from(BACKENDS.load(Relaxed) & 15)]
 }

@@ -16,20 +16,49 @@ pub(super) struct Function {
     pub(super) hook: Hook,
 }
 
-/// What we do at a call besides recording it.
+/// What we do at a call besides recording it. A hook may run only for the function whose row of the
+/// table has it.
 #[derive(Clone, Copy)]
 pub(super) enum Hook {
     None,
-    Before(fn(&mut Call)),
+    Before(unsafe fn(&mut Call)),
     /// Runs only if the call succeeded.
-    After(fn(&mut Call)),
+    After(unsafe fn(&mut Call)),
     /// Forwards the call itself, and puts its own work inside a guard.
-    Around(fn(&mut Call)),
-    /// Sets something on a kernel, which under `--blocks` its shadow must have too.
+    Around(unsafe fn(&mut Call)),
+    /// Sets something on a kernel, which under `--blocks` its instrumented copy must have too.
     Mirrored,
     /// Appends a command, which may signal an event.
     Append(Action),
 }
+
+/// Makes a [`Hook`] of a function that takes the call and its first arguments, with their types.
+/// Naming the function in a row vouches for those types, and for what it asks if it is `unsafe`.
+macro_rules! hook {
+    (Around, $hook:expr) => {
+        super::function::Hook::Around(|call| {
+            // SAFETY: the row vouches for the hook.
+            unsafe {
+                match call.arguments(0) {
+                    Some(arguments) => $hook(call, arguments),
+                    None => call.forward(),
+                }
+            }
+        })
+    };
+    ($when:ident, $hook:expr) => {
+        super::function::Hook::$when(|call| {
+            // SAFETY: the row vouches for the hook.
+            unsafe {
+                if let Some(arguments) = call.arguments(0) {
+                    $hook(call, arguments);
+                }
+            }
+        })
+    };
+}
+
+pub(super) use hook;
 
 /// A function's place in `FUNCTIONS`.
 pub(super) fn by_name(name: &CStr) -> Option<usize> {
@@ -39,17 +68,23 @@ pub(super) fn by_name(name: &CStr) -> Option<usize> {
 /// Declares `Id`, `FUNCTIONS` and `THUNKS`, and exports the core functions.
 macro_rules! functions {
     (
-        core { $($core:ident $a:tt $b:ident $(, $c:expr)?;)* }
-        extensions { $($extension:ident $d:tt $e:ident $(, $f:expr)?;)* }
+        core { $($core:ident $a:tt $b:ident $(, $c:ident $(($d:expr))?)?;)* }
+        extensions { $($extension:ident $e:tt $f:ident $(, $g:ident $(($h:expr))?)?;)* }
     ) => {
-        functions! { @all $($core $a $b [$($c)?])* $($extension $d $e [$($f)?])* }
+        functions! {
+            @all $($core $a $b [$($c $($d)?)?])* $($extension $e $f [$($g $($h)?)?])*
+        }
 
         /// The address of each core function's export.
         pub(super) static EXPORTS: &[unsafe extern "C" fn()] = &[$($core),*];
 
         $(crate::loader::export!($core);)*
     };
-    (@all $($name:ident ($words:literal) $level:ident [$($hook:expr)?])*) => {
+    (@hook []) => { super::function::Hook::None };
+    (@hook [Mirrored]) => { super::function::Hook::Mirrored };
+    (@hook [Append $action:expr]) => { super::function::Hook::Append($action) };
+    (@hook [$when:ident $hook:expr]) => { super::function::hook!($when, $hook) };
+    (@all $($name:ident ($words:literal) $level:ident $hook:tt)*) => {
         #[allow(non_camel_case_types, clippy::enum_variant_names)]
         #[derive(Clone, Copy)]
         pub(super) enum Id { $($name),* }
@@ -60,7 +95,7 @@ macro_rules! functions {
             super::function::Function {
                 name: crate::words::c_name(concat!(stringify!($name), "\0")),
                 level: $level,
-                hook: [$($hook,)? super::function::Hook::None][0],
+                hook: functions!(@hook $hook),
             }
         ),*];
 

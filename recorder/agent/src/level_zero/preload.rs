@@ -3,21 +3,22 @@
 //! A driver also gives out functions of its own by name. Those get a second wrapper, since they
 //! take the driver's handles, which need not be the loader's.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use gprec_ring::Api;
 
+use super::arguments::{Listed, Skip};
 use super::call::{self, Call};
+use super::driver::results::UNINITIALIZED;
+use super::driver::{Driver, LOADER, devices};
 use super::function::{Hook, by_name};
-use super::results::UNINITIALIZED;
 use super::table::{COUNT, EXPORTS, FUNCTIONS, THUNKS};
-use super::{FIRST_FUNCTION, blocks, devices};
+use super::{FIRST_FUNCTION, blocks};
 use crate::api::is_skipped;
 use crate::guard::guard;
 use crate::libraries;
-use crate::loader::Loader;
 use crate::thread::Thread;
 use crate::words::{for_each_arity, invoke};
 use crate::x86_64::Chooser;
@@ -25,7 +26,6 @@ use crate::x86_64::Chooser;
 const OF_LOADER: usize = 0;
 const OF_DRIVER: usize = 1;
 
-pub(super) static LOADER: Loader = Loader::new("libze_loader");
 /// Where each export jumps; 0 until its first call.
 pub(super) static ROUTES: [AtomicUsize; COUNT] = [const { AtomicUsize::new(0) }; COUNT];
 /// The real function behind each wrapper.
@@ -44,10 +44,11 @@ macro_rules! wrappers {
         #[allow(dead_code, reason = "no function has some of these counts")]
         impl Words<$count> {
             pub(super) const fn thunks<const FUNCTION: usize>() -> Thunks {
-                extern "C-unwind" fn thunk<const FUNCTION: usize, const OWNER: usize>(
+                unsafe extern "C-unwind" fn thunk<const FUNCTION: usize, const OWNER: usize>(
                     $($word: usize),*
                 ) -> usize {
-                    run::<FUNCTION, OWNER, $count>([$($word),*])
+                    // SAFETY: only the program's calls of this function are routed here.
+                    unsafe { run::<FUNCTION, OWNER, $count>([$($word),*]) }
                 }
                 Thunks([thunk::<FUNCTION, OF_LOADER> as _, thunk::<FUNCTION, OF_DRIVER> as _])
             }
@@ -57,8 +58,12 @@ macro_rules! wrappers {
 
 for_each_arity!(wrappers);
 
+/// # Safety
+/// The words must be the arguments of a call to this function, whose target has been found.
 #[inline(always)]
-fn run<const FUNCTION: usize, const OWNER: usize, const N: usize>(words: [usize; N]) -> usize {
+unsafe fn run<const FUNCTION: usize, const OWNER: usize, const N: usize>(
+    words: [usize; N],
+) -> usize {
     let target = TARGETS[OWNER][FUNCTION].load(Relaxed);
     let is_plain = const { matches!(FUNCTIONS[FUNCTION].hook, Hook::None) }
         || const { matches!(FUNCTIONS[FUNCTION].hook, Hook::Mirrored) } && !blocks::is_on();
@@ -69,9 +74,10 @@ fn run<const FUNCTION: usize, const OWNER: usize, const N: usize>(words: [usize;
         // SAFETY: these are the program's own arguments to the function that it called.
         let forward = || unsafe { invoke(target, &words) };
         let (number, level) = const { (FIRST_FUNCTION + FUNCTION, FUNCTIONS[FUNCTION].level) };
-        return thread.time_call(number as u16, level, devices::sole_backend(), forward);
+        return thread.time_call(number as u16, level, call::sole_backend(), forward);
     }
-    call::intercept(FUNCTION, target, &{ words })
+    // SAFETY: the caller vouches for the call.
+    unsafe { call::intercept(FUNCTION, target, &{ words }) }
 }
 
 const _: Chooser = choose;
@@ -104,29 +110,21 @@ fn find(function: usize, caller: usize) -> Option<usize> {
     real
 }
 
-/// The loader's function, for the agent's own calls.
-#[inline]
-pub(super) fn real(function: usize) -> Option<usize> {
-    match TARGETS[OF_LOADER][function].load(Acquire) {
-        0 => find(function, 0),
-        real => Some(real),
-    }
+/// Hooks `zeDriverGet` and `zeInitDrivers`.
+pub(super) fn drivers_listed(_: &mut Call, Listed(drivers): Listed<Driver>) {
+    devices::remember_drivers(drivers);
 }
 
 /// Hooks `zeDriverGetExtensionFunctionAddress`. Null stays null, and a name that we do not know
 /// keeps its address, as does a second driver's function of the same name.
-pub(super) fn wrap_extension(call: &mut Call) {
-    let (Some(real @ 1..), name @ 1..) = (call.pointee::<usize>(2), call.arguments[1]) else {
-        return;
-    };
-    // SAFETY: the driver has just read the name as a C string.
-    let Some(function) = by_name(unsafe { CStr::from_ptr(name as *const c_char) }) else {
+pub(super) fn wrap_extension(_: &mut Call, (_, name, address): (Skip, &CStr, &mut usize)) {
+    let (real @ 1.., Some(function)) = (*address, by_name(name)) else {
         return;
     };
     let bind = || TARGETS[OF_DRIVER][function].compare_exchange(0, real, AcqRel, Acquire);
     // A driver that names its own export gets ours, which leads to a wrapper already.
     if !libraries::is_ours(real) && bind().err().is_none_or(|bound| bound == real) {
-        call.set_pointee(2, THUNKS[function].0[OF_DRIVER] as usize);
+        *address = THUNKS[function].0[OF_DRIVER] as usize;
     }
 }
 
@@ -134,7 +132,7 @@ pub(crate) fn exports(name: &CStr) -> bool {
     by_name(name).is_some_and(|function| function < EXPORTS.len())
 }
 
-/// See [`Loader::substitute`].
+/// See [`crate::loader::Loader::substitute`].
 pub(crate) fn substitute(name: &CStr, found: usize) -> Option<usize> {
     LOADER.substitute(name, found, EXPORTS[by_name(name)?] as usize)
 }

@@ -3,23 +3,25 @@
 //!
 //! A row reads: `name(words of arguments) least level that records it, hook`. A structure that is
 //! passed by value counts as the registers and stack words that it takes: an IPC handle lies in
-//! eight words of stack, behind all six registers. Numbers inside a hook are positions of words.
+//! eight words of stack, behind all six registers. Numbers inside an action are positions of words.
+//!
+//! Each row vouches that its hook or action suits the function's signature: see `arguments`.
 
 use gprec_ring::Level::{All, Work};
 
-use super::function::Hook::{After, Append, Around, Before, Mirrored};
 use super::function::functions;
+use super::timing::{append, captures, events, execute, lists, queues, substitutes, waits};
 use super::work::Action::{
     Batch, Copies, CopiesImage, CopiesRegion, Fills, Launches, LaunchesIndirectly,
     LaunchesWithArguments, ReadsImage, WritesImage,
 };
-use super::{append, blocks, devices, events, execute, kernels, objects, preload, waits, work};
+use super::{blocks, kernels, preload, work};
 
 functions! {
     core {
         zeInit(1) All;
-        zeDriverGet(2) All, After(devices::drivers_listed);
-        zeInitDrivers(3) All, After(devices::drivers_listed);
+        zeDriverGet(2) All, After(preload::drivers_listed);
+        zeInitDrivers(3) All, After(preload::drivers_listed);
         zeDriverGetApiVersion(2) All;
         zeDriverGetProperties(2) All;
         zeDriverGetIpcProperties(2) All;
@@ -50,24 +52,24 @@ functions! {
         zeDeviceValidateRuntimeRequirements(3) All;
         zeContextCreate(3) All;
         zeContextCreateEx(5) All;
-        zeContextDestroy(1) All, Before(objects::destroying_context);
+        zeContextDestroy(1) All, Before(queues::destroying_context);
         zeContextGetStatus(1) All;
-        zeCommandQueueCreate(4) All, After(objects::queue_created);
-        zeCommandQueueDestroy(1) All, Before(objects::destroying_list);
+        zeCommandQueueCreate(4) All, After(queues::created);
+        zeCommandQueueDestroy(1) All, Before(queues::destroying);
         zeCommandQueueExecuteCommandLists(4) Work, Around(execute::on_queue);
-        zeCommandQueueSynchronize(2) Work, After(waits::for_lane);
+        zeCommandQueueSynchronize(2) Work, After(waits::for_queue);
         zeCommandQueueGetOrdinal(2) All;
         zeCommandQueueGetIndex(2) All;
         zeCommandQueueGetFlags(2) All;
         zeCommandQueueGetMode(2) All;
         zeCommandQueueGetPriority(2) All;
-        zeCommandListCreate(4) All, After(objects::list_created);
-        zeCommandListCreateImmediate(4) All, After(objects::immediate_created);
-        zeCommandListDestroy(1) All, Before(objects::destroying_list);
-        zeCommandListClose(1) All, Before(objects::closing_list);
-        zeCommandListReset(1) All, Before(objects::resetting_list);
-        zeCommandListAppendWriteGlobalTimestamp(5) Work, Before(append::signalling);
-        zeCommandListHostSynchronize(2) Work, After(waits::for_lane);
+        zeCommandListCreate(4) All, After(lists::created);
+        zeCommandListCreateImmediate(4) All, After(queues::immediate_created);
+        zeCommandListDestroy(1) All, Before(queues::destroying_list);
+        zeCommandListClose(1) All, Before(lists::closing);
+        zeCommandListReset(1) All, Before(lists::resetting);
+        zeCommandListAppendWriteGlobalTimestamp(5) Work, Around(append::signalling::<1>);
+        zeCommandListHostSynchronize(2) Work, After(waits::for_list);
         zeCommandListGetDeviceHandle(2) All;
         zeCommandListGetContextHandle(2) All;
         zeCommandListGetOrdinal(2) All;
@@ -77,8 +79,8 @@ functions! {
         zeCommandListImmediateGetFlags(2) All;
         zeCommandListImmediateGetMode(2) All;
         zeCommandListImmediateGetPriority(2) All;
-        zeCommandListAppendBarrier(4) Work, Before(append::barrier);
-        zeCommandListAppendMemoryRangesBarrier(7) Work, Before(append::signalling);
+        zeCommandListAppendBarrier(4) Work, Around(append::barrier);
+        zeCommandListAppendMemoryRangesBarrier(7) Work, Around(append::signalling::<3>);
         zeContextSystemBarrier(2) Work;
         zeCommandListAppendMemoryCopy(7) Work, Append(Copies(2, 3));
         zeCommandListAppendMemoryCopyWithParameters(8) Work, Append(Copies(2, 3));
@@ -95,7 +97,7 @@ functions! {
         zeEventPoolCreate(5) All, Around(events::create_pool);
         zeEventPoolDestroy(1) All, Before(events::destroying_pool);
         zeEventCreate(3) All, After(events::created);
-        zeEventCounterBasedCreate(4) All, After(events::counter_created);
+        zeEventCounterBasedCreate(4) All, After(events::counter_based_created);
         zeEventDestroy(1) All, Before(events::destroying);
         zeEventPoolGetIpcHandle(2) All;
         zeEventPoolPutIpcHandle(14) All;
@@ -105,25 +107,25 @@ functions! {
         zeEventCounterBasedOpenIpcHandle(14) All;
         zeEventCounterBasedCloseIpcHandle(1) All;
         zeEventCounterBasedGetDeviceAddress(3) All;
-        zeCommandListAppendSignalEvent(2) Work, Before(append::signalling_only);
-        zeCommandListAppendWaitOnEvents(3) Work;
+        zeCommandListAppendSignalEvent(2) Work, Around(append::signal);
+        zeCommandListAppendWaitOnEvents(3) Work, Around(append::wait);
         zeEventHostSignal(1) All, Before(events::signalling);
         zeEventHostSynchronize(2) Work, After(waits::for_event);
-        zeEventQueryStatus(1) All;
-        zeCommandListAppendEventReset(2) Work, Before(append::resetting);
+        zeEventQueryStatus(1) All, After(waits::for_event);
+        zeCommandListAppendEventReset(2) Work, Around(append::reset);
         zeEventHostReset(1) All, Before(events::resetting);
-        zeEventQueryKernelTimestamp(2) All;
-        zeCommandListAppendQueryKernelTimestamps(8) Work, Before(append::signalling);
+        zeEventQueryKernelTimestamp(2) All, After(substitutes::queried);
+        zeCommandListAppendQueryKernelTimestamps(8) Work, Around(append::query);
         zeEventGetEventPool(2) All;
         zeEventGetSignalScope(2) All;
         zeEventGetWaitScope(2) All;
         zeEventPoolGetContextHandle(2) All;
         zeEventPoolGetFlags(2) All, After(events::hide_pool_flags);
         zeEventGetCounterBasedFlags(2) All;
-        zeFenceCreate(3) All, After(objects::fence_created);
-        zeFenceDestroy(1) All, Before(objects::destroying_fence);
+        zeFenceCreate(3) All;
+        zeFenceDestroy(1) All, Before(waits::destroying_fence);
         zeFenceHostSynchronize(2) Work, After(waits::for_fence);
-        zeFenceQueryStatus(1) All;
+        zeFenceQueryStatus(1) All, After(waits::for_fence);
         zeFenceReset(1) All;
         zeImageGetProperties(3) All;
         zeImageCreate(4) Work, After(work::image_created);
@@ -189,10 +191,10 @@ functions! {
         zeKernelSetGlobalOffsetExp(4) All, Mirrored;
         zeDeviceReserveCacheExt(3) All;
         zeDeviceSetCacheAdviceExt(4) All;
-        zeEventQueryTimestampsExp(4) All;
+        zeEventQueryTimestampsExp(4) All, Around(substitutes::query_many);
         zeImageGetMemoryPropertiesExp(2) All;
-        zeImageViewCreateExt(5) All, After(work::image_created);
-        zeImageViewCreateExp(5) All, After(work::image_created);
+        zeImageViewCreateExt(5) All, After(work::image_view_created);
+        zeImageViewCreateExp(5) All, After(work::image_view_created);
         zeKernelSchedulingHintExp(2) All, Mirrored;
         zeDevicePciGetPropertiesExt(2) All;
         zeCommandListAppendImageCopyToMemoryExt(9) Work, Append(ReadsImage);
@@ -208,7 +210,7 @@ functions! {
         zeFabricEdgeGetExp(4) All;
         zeFabricEdgeGetVerticesExp(3) All;
         zeFabricEdgeGetPropertiesExp(2) All;
-        zeEventQueryKernelTimestampsExt(4) All;
+        zeEventQueryKernelTimestampsExt(4) All, Around(substitutes::query_many);
         zeRTASBuilderCreateExp(3) All;
         zeRTASBuilderGetBuildPropertiesExp(3) All;
         zeDriverRTASFormatCompatibilityCheckExp(3) All;
@@ -220,21 +222,21 @@ functions! {
         zeRTASParallelOperationDestroyExp(1) All;
         zeMemGetPitchFor2dImage(6) All;
         zeImageGetDeviceOffsetExp(2) All;
-        zeCommandListCreateCloneExp(2) All, After(objects::list_cloned);
+        zeCommandListCreateCloneExp(2) All, After(lists::cloned);
         zeCommandListImmediateAppendCommandListsExp(6) Work, Around(execute::on_list);
         zeCommandListImmediateAppendCommandListsWithParameters(7) Work, Around(execute::on_list);
         zeCommandListGetNextCommandIdExp(3) All;
         zeCommandListGetNextCommandIdWithKernelsExp(5) All;
         zeCommandListUpdateMutableCommandsExp(2) All;
         zeCommandListIsMutableExp(2) All;
-        zeCommandListUpdateMutableCommandSignalEventExp(3) All;
+        zeCommandListUpdateMutableCommandSignalEventExp(3) All, After(events::given_to_mutable_list);
         zeCommandListUpdateMutableCommandWaitEventsExp(4) All;
         zeCommandListUpdateMutableCommandKernelsExp(4) All;
         zeKernelGetBinaryExp(3) All;
         zeDeviceImportExternalSemaphoreExt(3) All;
         zeDeviceReleaseExternalSemaphoreExt(1) All;
-        zeCommandListAppendSignalExternalSemaphoreExt(7) Work, Before(append::signalling);
-        zeCommandListAppendWaitExternalSemaphoreExt(7) Work, Before(append::signalling);
+        zeCommandListAppendSignalExternalSemaphoreExt(7) Work, Around(append::signalling::<3>);
+        zeCommandListAppendWaitExternalSemaphoreExt(7) Work, Around(append::signalling::<3>);
         zeRTASBuilderCreateExt(3) All;
         zeRTASBuilderGetBuildPropertiesExt(3) All;
         zeDriverRTASFormatCompatibilityCheckExt(3) All;
@@ -249,11 +251,11 @@ functions! {
         zeKernelGetAllocationPropertiesExp(3) All;
         zeMemGetIpcHandleWithProperties(4) All;
         zeGraphCreateExt(3) All;
-        zeCommandListBeginGraphCaptureExt(2) All, After(objects::capture_began);
-        zeCommandListBeginCaptureIntoGraphExt(3) All, After(objects::capture_began);
+        zeCommandListBeginGraphCaptureExt(2) All, After(captures::began);
+        zeCommandListBeginCaptureIntoGraphExt(3) All, After(captures::began_into);
         zeCommandListIsGraphCaptureEnabledExt(1) All;
-        zeCommandListEndGraphCaptureExt(3) All, After(objects::capture_ended);
-        zeCommandListGetGraphExt(2) All;
+        zeCommandListEndGraphCaptureExt(3) All, After(captures::ended);
+        zeCommandListGetGraphExt(2) All, After(captures::graph_given);
         zeGraphGetPrimaryCommandListExt(2) All;
         zeGraphSetDestructionCallbackExt(4) All;
         zeGraphInstantiateExt(3) Work;
@@ -263,16 +265,19 @@ functions! {
         zeGraphDumpContentsExt(3) All;
         zeExecutableGraphDestroyExt(1) All;
         zeGraphDestroyExt(1) All;
-        zeCommandListAppendHostFunction(7) Work, Before(append::signalling);
+        zeGraphPauseCaptureExt(1) All, After(captures::paused);
+        zeGraphResumeCaptureExt(1) All, After(captures::resumed);
+        zeCommandListAppendHostFunction(7) Work, Around(append::signalling::<3>);
     }
     // Only Intel's driver gives these out.
     extensions {
-        zexCounterBasedEventCreate2(4) All, After(events::counter_created);
+        zexCounterBasedEventCreate2(4) All, After(events::counter_based_created);
         zexCommandListAppendMemoryCopyWithParameters(8) Work, Append(Copies(2, 3));
         zexCommandListAppendMemoryFillWithParameters(9) Work, Append(Fills);
-        zeCommandListBeginGraphCaptureExp(2) All, After(objects::capture_began);
-        zeCommandListBeginCaptureIntoGraphExp(3) All, After(objects::capture_began);
-        zeCommandListEndGraphCaptureExp(3) All, After(objects::capture_ended);
+        zeCommandListBeginGraphCaptureExp(2) All, After(captures::began);
+        zeCommandListBeginCaptureIntoGraphExp(3) All, After(captures::began_into);
+        zeCommandListEndGraphCaptureExp(3) All, After(captures::ended);
+        zeCommandListGetGraphExp(2) All, After(captures::graph_given);
         zeCommandListAppendGraphExp(6) Work, Append(Batch);
     }
 }

@@ -2,11 +2,12 @@
 
 use gprec_ring::{Flags, Work, WorkKind};
 
+use super::arguments::{Created, Skip};
 use super::blocks::{Counters, Counts};
 use super::call::Call;
-use super::driver::{Callee, Typed, at};
+use super::driver::structures::{ImageDescription, Structure};
+use super::driver::{Context, Handle, Image, Kernel};
 use super::kernels;
-use super::table::Id;
 use crate::allocations;
 use crate::handles::HandleMap;
 use crate::identity::Identity;
@@ -53,9 +54,23 @@ impl Command {
         }
     }
 
-    /// Of a call that has succeeded.
-    pub(super) fn of(call: &Call, action: Action) -> Self {
-        let words = &call.arguments;
+    /// # Safety
+    /// The call must be an append that does this action, and has succeeded.
+    pub(super) unsafe fn of(call: &Call, action: Action) -> Self {
+        let words = call.words();
+        // SAFETY: the action says which arguments are these, and the driver has read them.
+        let (kernel, groups, volume) = unsafe {
+            (
+                || call.arguments::<Kernel>(1),
+                || call.arguments::<&[u32; 3]>(2).copied(),
+                |position| call.arguments::<&[u32; 6]>(position).map(volume_of),
+            )
+        };
+        let image_bytes = |position: usize, pixels: Option<u64>| {
+            let image = IMAGES.get(words[position]).unwrap_or(0);
+            product([pixels.unwrap_or(image >> 8), image & 0xff])
+        };
+        let group_size = || kernel().map(kernels::group_size).unwrap_or_default();
         let moves = |kind, bytes| Self::new(call.record.function, Work::new(kind, bytes));
         let unless_on_device = |pointer, kind| match allocations::direction(pointer, pointer) {
             WorkKind::DeviceToDevice => WorkKind::DeviceToDevice,
@@ -79,7 +94,7 @@ impl Command {
                     local_size,
                     ..Work::new(WorkKind::Kernel, 0)
                 },
-                kernel: Some(kernels::identity(words[1])),
+                kernel: kernel().map(kernels::identity),
                 counters: None,
             }
         };
@@ -90,26 +105,29 @@ impl Command {
             ),
             Action::CopiesRegion => moves(
                 allocations::direction(words[1], words[5]),
-                volume(call, 6).unwrap_or(0),
+                volume(6).unwrap_or(0),
             ),
             Action::Fills => moves(WorkKind::Fill, words[4] as u64),
-            Action::CopiesImage(region) => {
-                moves(WorkKind::DeviceToDevice, image_bytes(call, 2, region))
-            }
+            Action::CopiesImage(region) => moves(
+                WorkKind::DeviceToDevice,
+                image_bytes(2, region.and_then(volume)),
+            ),
             Action::ReadsImage => moves(
                 unless_on_device(words[1], WorkKind::DeviceToHost),
-                image_bytes(call, 2, Some(3)),
+                image_bytes(2, volume(3)),
             ),
             Action::WritesImage => moves(
                 unless_on_device(words[2], WorkKind::HostToDevice),
-                image_bytes(call, 1, Some(3)),
+                image_bytes(1, volume(3)),
             ),
-            Action::Launches => launch(call.pointee(2), kernels::group_size(words[1])),
+            Action::Launches => launch(groups(), group_size()),
             Action::LaunchesWithArguments => {
-                kernels::set_group_size(words[1], by_value(4));
+                if let Some(kernel) = kernel() {
+                    kernels::set_group_size(kernel, by_value(4));
+                }
                 launch(Some(by_value(2)), by_value(4))
             }
-            Action::LaunchesIndirectly => launch(None, kernels::group_size(words[1])),
+            Action::LaunchesIndirectly => launch(None, group_size()),
             Action::Batch => moves(WorkKind::Batch, 0),
         }
     }
@@ -125,7 +143,7 @@ impl Command {
         self.counters.as_ref()
     }
 
-    /// What one run of it is to bring.
+    /// Returns the block counts that one run of it is to bring.
     pub(super) fn expect_counts(&self) -> Option<Box<Counts>> {
         self.counters()?
             .expect(self.kernel?.id, self.work.global_size)
@@ -135,48 +153,37 @@ impl Command {
         self.kernel.is_some()
     }
 
-    /// The work, for a launch that is about to be recorded.
+    /// Returns the work, for a launch that is about to be recorded.
     pub(super) fn announced(&self, thread: &Thread) -> Work {
         Work {
-            kernel: self.kernel.map_or(0, |it| it.announced(thread)),
+            kernel: self.kernel.map_or(0, |kernel| kernel.announced(thread)),
             ..self.work
         }
     }
 }
 
 /// A region is an origin and three extents, of which the unused may be 0.
-fn volume(call: &Call, region: usize) -> Option<u64> {
-    let [_, _, _, width, height, depth] = call.pointee::<[u32; 6]>(region)?;
-    Some(product([width, height.max(1), depth.max(1)].map(u64::from)))
+fn volume_of(&[_, _, _, width, height, depth]: &[u32; 6]) -> u64 {
+    product([width, height.max(1), depth.max(1)].map(u64::from))
 }
 
 fn product<const N: usize>(factors: [u64; N]) -> u64 {
     factors.into_iter().fold(1, u64::saturating_mul)
 }
 
-fn image_bytes(call: &Call, image: usize, region: Option<usize>) -> u64 {
-    let image = IMAGES.get(call.arguments[image]).unwrap_or(0);
-    let pixels = region.and_then(|region| volume(call, region));
-    product([pixels.unwrap_or(image >> 8), image & 0xff])
+/// Hooks `zeImageViewCreateExt`, which has the image to view before the view.
+pub(super) fn image_view_created(
+    call: &mut Call,
+    (owner, description, _, view): (Skip<2>, &Structure<ImageDescription>, Skip, Created<Image>),
+) {
+    image_created(call, (owner, description, view));
 }
 
-#[repr(C)]
-#[derive(Clone, Copy)]
-struct Image {
-    _flags: u32,
-    kind: u32,
-    layout: u32,
-    _type_and_swizzles: [u32; 5],
-    width: u64,
-    height: u32,
-    depth: u32,
-    layers: u32,
-}
-
-pub(super) fn image_created(call: &mut Call) {
-    let Some(Typed { body: image, .. }) = call.pointee::<Typed<Image>>(2) else {
-        return;
-    };
+pub(super) fn image_created(
+    _: &mut Call,
+    (_, description, Created(handle)): (Skip<2>, &Structure<ImageDescription>, Created<Image>),
+) {
+    let image = description.body;
     // By `ze_image_format_layout_t`. Media formats have no one size.
     let pixel_bytes = match image.layout {
         0 => 1,
@@ -190,7 +197,7 @@ pub(super) fn image_created(call: &mut Call) {
         _ => 0,
     };
     // By `ze_image_type_t`: 1D, its array, 2D, its array, 3D.
-    let [rows, planes] = match image.kind {
+    let [rows, planes] = match image.image_type {
         1 => [image.layers, 1],
         2 => [image.height, 1],
         3 => [image.height, image.layers],
@@ -198,41 +205,40 @@ pub(super) fn image_created(call: &mut Call) {
         _ => [1, 1],
     };
     let pixels = product([image.width, rows.into(), planes.into()]);
-    IMAGES.insert(call.created(), pixels << 8 | pixel_bytes);
+    IMAGES.insert(handle.word(), pixels << 8 | pixel_bytes);
 }
 
-pub(super) fn device_allocated(call: &mut Call) {
-    allocations::on_device(call.created(), call.arguments[2]);
+pub(super) fn device_allocated(
+    _: &mut Call,
+    (_, bytes, _, &start): (Skip<2>, usize, Skip<2>, &usize),
+) {
+    allocations::on_device(start, bytes);
 }
 
-pub(super) fn shared_allocated(call: &mut Call) {
-    allocations::on_device(call.created(), call.arguments[3]);
+pub(super) fn shared_allocated(
+    _: &mut Call,
+    (_, bytes, _, &start): (Skip<3>, usize, Skip<2>, &usize),
+) {
+    allocations::on_device(start, bytes);
 }
 
 /// Hooks `zeVirtualMemMap`.
-pub(super) fn mapped(call: &mut Call) {
-    allocations::on_device(call.arguments[1], call.arguments[2]);
+pub(super) fn mapped(_: &mut Call, (_, start, bytes): (Skip, usize, usize)) {
+    allocations::on_device(start, bytes);
 }
 
 /// Hooks `zeMemOpenIpcHandle`, whose last argument is its fourth word.
-pub(super) fn opened(call: &mut Call) {
-    let (mut start, mut bytes) = (0_usize, 0_usize);
-    let arguments = [
-        call.arguments[0],
-        call.pointee(3).unwrap_or(0),
-        at(&mut start),
-        at(&mut bytes),
-    ];
-    if Id::zeMemGetAddressRange.call(arguments).is_ok() {
+pub(super) fn opened(_: &mut Call, (context, _, &address): (Context, Skip<2>, &usize)) {
+    if let Ok((start, bytes)) = context.allocation_around(address) {
         allocations::on_device(start, bytes);
     }
 }
 
 /// Runs before another thread can be given the same address.
-pub(super) fn freeing(call: &mut Call) {
-    allocations::forget(&call.arguments[1..2]);
+pub(super) fn freeing(_: &mut Call, (_, start): (Skip, usize)) {
+    allocations::forget(&[start]);
 }
 
-pub(super) fn freeing_by_policy(call: &mut Call) {
-    allocations::forget(&call.arguments[2..3]);
+pub(super) fn freeing_by_policy(_: &mut Call, (_, start): (Skip<2>, usize)) {
+    allocations::forget(&[start]);
 }

@@ -43,7 +43,7 @@ pub(super) fn kernel_created(kernel: usize, identity: &'static Identity) {
     }
     let uuid = driver::DEVICE_UUID
         .list_of(device)
-        .and_then(|it| it.try_into().ok());
+        .and_then(|uuid| uuid.try_into().ok());
     stalls::load(Device::Elsewhere(uuid), identity, |_| {
         Some(Code {
             owner: program,
@@ -51,13 +51,13 @@ pub(super) fn kernel_created(kernel: usize, identity: &'static Identity) {
             address: KERNEL_ADDRESS.of(kernel)?,
             bytes: KERNEL_CODE.list_of::<u8>(kernel)?.len() as u64,
             is_exact: true,
-            binaries: |program| {
+            binaries: Box::new(move || {
                 [
                     (PROGRAM_BINARY_SIZES, PROGRAM_BINARIES),
                     (DEBUG_DATA_SIZES, DEBUG_DATA),
                 ]
                 .map(|(sizes, data)| first_of(program, sizes, data).unwrap_or_default())
-            },
+            }),
         })
     });
 }
@@ -70,7 +70,7 @@ fn first_of(program: usize, sizes: Property, data: Property) -> Option<Vec<u8>> 
     let mut buffers: Vec<Vec<u8>> = sizes.iter().map(|&size| vec![0; size]).collect();
     let mut addresses: Vec<usize> = buffers
         .iter_mut()
-        .map(|it| it.as_mut_ptr() as usize)
+        .map(|buffer| buffer.as_mut_ptr() as usize)
         .collect();
     // SAFETY: each buffer has the size that the driver has asked for.
     unsafe { data.read(program, &mut addresses, None) }?;

@@ -2,54 +2,30 @@
 //! commands around the launch zero them and copy them to the host.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use gprec_ring::Level;
 
 use crate::blocks::{Counting, Invocation};
-use crate::level_zero::driver::{self, Callee};
-use crate::level_zero::stock::Snapshot;
-use crate::level_zero::table::Id;
+use crate::level_zero::timing::resources::Readback;
 use crate::selection::Launches;
 use crate::thread::Thread;
 
 /// How long to wait for the copy behind a kernel that has ended.
-const COPY_PATIENCE_NS: usize = 1_000_000_000;
+const COPY_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) static LAUNCHES: Launches = Launches::new();
 
 #[derive(Clone)]
 pub(in crate::level_zero) struct Counters {
     pub(super) counting: Arc<Counting>,
-    pub(super) on_device: usize,
-    pub(in crate::level_zero) copy: Arc<Snapshot>,
+    pub(in crate::level_zero) readback: Arc<Readback>,
     /// How many launches of the kernel came before. A regular list learns that as it is executed.
     pub(super) launch: Option<u64>,
 }
 
 impl Counters {
-    pub(super) fn append_zeroing(&self, list: usize) -> Result<(), i32> {
-        static ZERO: u8 = 0;
-        let (zero, bytes) = (&raw const ZERO as usize, self.counting.buffer_bytes);
-        Id::zeCommandListAppendMemoryFill.call([list, self.on_device, zero, 1, bytes, 0, 0, 0])?;
-        driver::barrier(list, 0)
-    }
-
-    pub(super) fn append_copy(&self, list: usize) -> Result<(), i32> {
-        let bytes = self.counting.buffer_bytes;
-        driver::barrier(list, 0)?;
-        Id::zeCommandListAppendMemoryCopy.call([
-            list,
-            self.copy.memory,
-            self.on_device,
-            bytes,
-            0,
-            0,
-            0,
-        ])?;
-        driver::barrier(list, self.copy.done)
-    }
-
-    /// For one run of the launch. `None` if `--launches` does not choose it.
+    /// Returns what one run of the launch is to bring, or `None` if `--launches` leaves it out.
     pub(in crate::level_zero) fn expect(
         &self,
         kernel: u64,
@@ -64,7 +40,7 @@ impl Counters {
     }
 }
 
-/// The counts that a flight is to bring.
+/// The counts that a pending command is to bring.
 pub(in crate::level_zero) struct Counts {
     counters: Counters,
     launch: u64,
@@ -73,16 +49,19 @@ pub(in crate::level_zero) struct Counts {
 }
 
 impl Counts {
+    /// Whether [`Self::take`] would not have to wait.
+    pub(in crate::level_zero) fn have_arrived(&self) -> bool {
+        self.taken.is_some() || self.counters.readback.is_done()
+    }
+
     /// Reads the counts of a kernel that has ended, before their memory is reused.
     pub(in crate::level_zero) fn take(&mut self) {
-        let Counters { counting, copy, .. } = &self.counters;
+        let Counters {
+            counting, readback, ..
+        } = &self.counters;
         self.taken.get_or_insert_with(|| {
-            Id::zeEventHostSynchronize
-                .call([copy.done, COPY_PATIENCE_NS])
-                .map_err(|_| "the device did not deliver its counters; please report this")?;
-            let length = counting.buffer_bytes / size_of::<u64>();
-            // SAFETY: the copy has that room and is done, and its context is still there.
-            Ok(unsafe { std::slice::from_raw_parts(copy.memory as *const u64, length) }.into())
+            (readback.read_counters(counting.buffer_bytes / size_of::<u64>(), COPY_TIMEOUT))
+                .ok_or("the device did not deliver its counters; please report this")
         });
     }
 

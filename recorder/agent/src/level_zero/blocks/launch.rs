@@ -1,179 +1,207 @@
-//! Puts a shadow in its kernel's place for one launch.
+//! Puts a kernel's instrumented copy in its place for one launch.
 
 use super::counts::{Counters, LAUNCHES};
-use super::shadows::Shadow;
+use super::instrumented::InstrumentedKernel;
 use super::{is_on, refused};
 use crate::blocks::uncounted;
 use crate::guard::guard;
 use crate::level_zero::call::Call;
-use crate::level_zero::driver::{Callee, at};
+use crate::level_zero::driver::{self, CommandList, Handle, Kernel};
 use crate::level_zero::kernels;
-use crate::level_zero::recording::new_list;
-use crate::level_zero::state::{self, State};
-use crate::level_zero::stock::Place;
-use crate::level_zero::table::Id;
+use crate::level_zero::timing::resources::Place;
+use crate::level_zero::timing::state::{self, State};
 use crate::level_zero::work::Action;
 use crate::thread::Thread;
+use crate::words::array;
 
-/// Of the list of arguments, in `zeCommandListAppendLaunchKernelWithArguments`.
+/// Positions of words in `zeCommandListAppendLaunchKernelWithArguments`: the array of the kernel's
+/// arguments, and the event to signal, which the wait list follows.
 const ARGUMENTS: usize = 6;
+const SIGNAL: usize = 8;
 
-struct Prepared {
-    shadow: Shadow,
-    counters: Counters,
-    place: Place,
-    ordinal: u32,
+#[derive(Clone, Copy)]
+struct Launch {
+    list: CommandList,
+    kernel: Kernel,
+    action: Action,
 }
 
-/// Forwards an append. Gives counters if it was of a shadow.
+struct Prepared {
+    copy: InstrumentedKernel,
+    counters: Counters,
+    place: Place,
+}
+
+/// Forwards an append. Returns counters if it launched an instrumented kernel.
+///
+/// # Safety
+/// The call must be an append that does this action.
 #[inline]
-pub(in crate::level_zero) fn forward(
+pub(in crate::level_zero) unsafe fn forward(
     call: &mut Call,
     action: Action,
-    is_recorded: bool,
+    is_timed: bool,
 ) -> Option<Counters> {
     let is_launch = matches!(
         action,
         Action::Launches | Action::LaunchesWithArguments | Action::LaunchesIndirectly
     );
-    if is_on() && is_launch {
-        return forward_launch(call, action, is_recorded);
+    // SAFETY: every launch begins with its list and its kernel.
+    unsafe {
+        if is_on()
+            && is_launch
+            && let Some((list, kernel)) = call.arguments(0)
+        {
+            return forward_launch(
+                call,
+                Launch {
+                    list,
+                    kernel,
+                    action,
+                },
+                is_timed,
+            );
+        }
     }
     call.forward();
     None
 }
 
+/// # Safety
+/// The call must be this launch.
 #[inline(never)]
-fn forward_launch(call: &mut Call, action: Action, is_recorded: bool) -> Option<Counters> {
-    let prepared = guard(|| state::with(|state| state.prepare(call, action, is_recorded)));
+unsafe fn forward_launch(call: &mut Call, launch: Launch, is_timed: bool) -> Option<Counters> {
+    let prepared = guard(|| state::with(|state| prepare(state, launch, is_timed)));
     let reason = match prepared.flatten().transpose().map(Option::flatten) {
         Ok(None) => None,
         Err(reason) => Some(reason),
-        Ok(Some(prepared)) => match prepared.launch(call, action) {
+        // SAFETY: the caller vouches for the call.
+        Ok(Some(prepared)) => match unsafe { prepared.launch(call, launch) } {
             Ok(()) => return Some(prepared.counters),
-            Err(result) => {
-                prepared.counters.copy.release();
-                Some(refused("launch its counting version", result))
-            }
+            Err(result) => Some(refused("launch its counting version", result)),
         },
     };
     // If the call itself is at fault, this gives the program its own error.
-    call.forward();
-    if call.succeeded() {
-        guard(|| {
-            set_behind(call, action, true);
-            let (identity, thread) = (kernels::identity(call.arguments[1]), Thread::current()?);
-            uncounted(Some(identity.id), &identity.name, &reason?, thread);
-            Some(())
-        });
-    }
+    call.forward_then(|_| {
+        launch.set_lacks_arguments(true);
+        if let (Some(reason), Some(thread)) = (reason, Thread::current()) {
+            let identity = kernels::identity(launch.kernel);
+            uncounted(Some(identity.id), &identity.name, &reason, thread);
+        }
+    });
     None
 }
 
-fn set_behind(call: &Call, action: Action, is_behind: bool) {
-    if matches!(action, Action::LaunchesWithArguments) {
-        state::with(|state| {
-            if let Some(Ok(shadow)) = state.shadows.kernels.get_mut(&call.arguments[1]) {
-                shadow.is_behind = is_behind;
-            }
-        });
+impl Launch {
+    /// A launch with arguments leaves them on the one kernel that it runs.
+    fn set_lacks_arguments(self, lacks_arguments: bool) {
+        if matches!(self.action, Action::LaunchesWithArguments) {
+            state::with(|state| {
+                if let Some(Ok(copy)) = state.instrumented.kernels.get_mut(&self.kernel) {
+                    copy.lacks_arguments = lacks_arguments;
+                }
+            });
+        }
     }
 }
 
-impl State {
-    /// `None` if the launch is not chosen.
-    fn prepare(
-        &mut self,
-        call: &Call,
-        action: Action,
-        is_recorded: bool,
-    ) -> Result<Option<Prepared>, String> {
-        let [list, kernel, ..] = call.arguments;
-        let Some(shadow) = self.shadows.kernels.get(&kernel).cloned() else {
-            return Ok(None);
-        };
-        let (place, engine, launch) = match (self.recordings.get(&list), self.lanes.get(&list)) {
-            (Some(it), _) if is_recorded => (it.place, it.engine, None),
-            (_, Some(it)) if is_recorded => match LAUNCHES.choose(kernels::identity(kernel).id) {
+/// Returns `None` if the launch is not chosen, and an error if it is chosen but cannot be counted.
+fn prepare(state: &mut State, launch: Launch, is_timed: bool) -> Result<Option<Prepared>, String> {
+    let Some(copy) = state.instrumented.kernels.get(&launch.kernel).cloned() else {
+        return Ok(None);
+    };
+    let (place, number) = match state.place_of(launch.list) {
+        Some((place, true)) if is_timed => (place, None),
+        Some((place, false)) if is_timed => {
+            match LAUNCHES.choose(kernels::identity(launch.kernel).id) {
                 None => return Ok(None),
-                launch => (it.place, it.engine, launch),
-            },
-            (Some(it), _) if it.is_opaque => {
-                return Err("its list is mutable or cloneable; use a plain one".into());
+                number => (place, number),
             }
-            _ if !self.capturing.is_empty() => {
-                return Err("it was captured in a graph; launch it directly".into());
-            }
-            _ => return Ok(None),
-        };
-        let shadow = shadow?;
-        let refusal = match action {
-            Action::LaunchesWithArguments => shadow.fault,
-            Action::Launches if shadow.is_behind => {
-                return Err(
-                    "it has its arguments from a launch that was not counted; count that one too"
-                        .into(),
-                );
-            }
-            Action::Launches => shadow.fault.or(shadow.size_refused),
-            _ => return Err("it was launched indirectly, so its size is not known".into()),
-        };
-        if let Some(result) = refusal {
-            return Err(refused(
-                "give its counting version the same settings",
-                result,
-            ));
         }
-        let (copy, on_device) = self.stocks.counters(place, shadow.counting.buffer_bytes).ok_or(
-            "there is no room for more counters; wait for the device more often, or count fewer \
-             launches with --launches",
-        )?;
-        let counters = Counters {
-            counting: shadow.counting.clone(),
-            on_device,
-            copy,
-            launch,
-        };
-        Ok(Some(Prepared {
-            shadow,
-            counters,
-            place,
-            ordinal: engine.ordinal,
-        }))
+        _ if state.is_opaque(launch.list) => {
+            return Err("its list is mutable or cloneable; use a plain one".into());
+        }
+        _ if state.captures.are_active() => {
+            return Err("it was captured in a graph; launch it directly".into());
+        }
+        _ => return Ok(None),
+    };
+    let copy = copy?;
+    let refusal = match launch.action {
+        Action::LaunchesWithArguments => copy.setting_refused,
+        Action::Launches if copy.lacks_arguments => {
+            return Err(
+                "it has its arguments from a launch that was not counted; count that one too"
+                    .into(),
+            );
+        }
+        Action::Launches => copy.setting_refused.or(copy.size_refused),
+        _ => return Err("it was launched indirectly, so its size is not known".into()),
+    };
+    if let Some(result) = refusal {
+        return Err(refused(
+            "give its counting version the same settings",
+            result,
+        ));
     }
+    let readback = state
+        .resources
+        .counter_readback(place, copy.counting.buffer_bytes)
+        .ok_or(
+            "there is no room for more counters; wait for the device more often, or count fewer \
+         launches with --launches",
+        )?;
+    let counters = Counters {
+        counting: copy.counting.clone(),
+        readback,
+        launch: number,
+    };
+    Ok(Some(Prepared {
+        copy,
+        counters,
+        place,
+    }))
 }
 
 impl Prepared {
-    fn launch(&self, call: &mut Call, action: Action) -> Result<(), i32> {
-        let (original, list) = (call.arguments, call.arguments[0]);
-        let (mut buffer, index) = (self.counters.on_device, self.shadow.counting.argument);
-        self.counters.append_zeroing(list)?;
-        let mut arguments = Vec::new();
-        if matches!(action, Action::LaunchesWithArguments) {
-            arguments.extend(call.handles(ARGUMENTS, index));
-            arguments.resize(index as usize, 0);
-            arguments.push(at(&mut buffer));
-            call.arguments[ARGUMENTS] = at(&mut arguments[..]);
-        } else {
-            Id::zeKernelSetArgumentValue.call([
-                self.shadow.handle,
-                index as usize,
-                size_of::<usize>(),
-                at(&mut buffer),
-            ])?;
+    /// # Safety
+    /// The call must be this launch.
+    unsafe fn launch(&self, call: &mut Call, launch: Launch) -> driver::Result {
+        let (list, readback) = (launch.list, &self.counters.readback);
+        let (bytes, index) = (self.copy.counting.buffer_bytes, self.copy.counting.argument);
+        let buffer = readback.counters(bytes);
+        // SAFETY: the buffer has this size, and the command's entry keeps it until it has run.
+        unsafe { list.append_zeroing(buffer, bytes) }?;
+        list.append_barrier(None)?;
+
+        let copy = (1, self.copy.handle.word());
+        let has_arguments = matches!(launch.action, Action::LaunchesWithArguments);
+        // SAFETY: the copy takes the kernel's arguments, and then the buffer that it counts in.
+        unsafe {
+            if has_arguments {
+                let mut arguments =
+                    array::<usize>(call.words()[ARGUMENTS], index as usize).to_vec();
+                arguments.resize(index as usize, 0);
+                arguments.push((&raw const buffer).expose_provenance());
+                call.with_words(
+                    [copy, (ARGUMENTS, arguments.as_ptr().expose_provenance())],
+                    Call::forward,
+                );
+            } else {
+                self.copy.handle.set_pointer_argument(index, buffer)?;
+                call.with_words([copy], Call::forward);
+            }
         }
-        call.arguments[1] = self.shadow.handle;
-        call.forward();
-        call.arguments = original;
         if !call.succeeded() {
             return Err(call.record.result);
         }
         // If this fails, the counts are reported as not delivered.
-        let _ = self.counters.append_copy(list);
-        if !arguments.is_empty() {
+        let _ = readback.append_counter_copy(list, bytes);
+        if has_arguments {
             guard(|| {
-                set_behind(call, action, false);
-                self.give_the_kernel_its_arguments(call);
+                launch.set_lacks_arguments(false);
+                // SAFETY: the call is a launch with arguments.
+                unsafe { self.give_the_kernel_its_arguments(call) };
             });
         }
         Ok(())
@@ -181,13 +209,20 @@ impl Prepared {
 
     /// A launch with arguments leaves them on its kernel, and a later launch may rely on that.
     /// We do not know their sizes, so the kernel goes into a list that never runs.
-    fn give_the_kernel_its_arguments(&self, call: &Call) {
-        if let Some(list) = new_list(self.place, self.ordinal) {
-            let [_, kernel, groups, z, size, depth, arguments, next, ..] = call.arguments;
-            let _ = call.target().call([
-                list, kernel, groups, z, size, depth, arguments, next, 0, 0, 0,
-            ]);
-            let _ = Id::zeCommandListDestroy.call([list]);
+    ///
+    /// # Safety
+    /// The call must be a launch with arguments.
+    unsafe fn give_the_kernel_its_arguments(&self, call: &mut Call) {
+        let Place {
+            context,
+            device,
+            ordinal,
+        } = self.place;
+        if let Ok(list) = context.create_list(device, ordinal) {
+            let no_events = [SIGNAL, SIGNAL + 1, SIGNAL + 2].map(|position| (position, 0));
+            // SAFETY: the same launch, with no events, is valid on another list of its device.
+            let _ = unsafe { call.with_words(no_events, |call| call.repeat_on(list)) };
+            list.destroy();
         }
     }
 }

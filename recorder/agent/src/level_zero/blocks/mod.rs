@@ -1,18 +1,19 @@
-//! `--blocks`. A SPIR-V module gets a rewritten *twin*, and each of its kernels a *shadow* there
-//! that is given the same arguments. A launch that is counted runs the shadow. The program sees
-//! only its own module and kernels, which are what runs when anything here fails.
+//! `--blocks`. Each SPIR-V module is built a second time with counting code in it, and each of its
+//! kernels gets an instrumented copy that is given the same arguments. A launch that is counted
+//! runs the copy. The program sees only its own modules and kernels, which are what runs when
+//! anything here fails.
 
 mod counts;
+mod instrumented;
 mod launch;
-mod shadows;
 
 pub(super) use counts::{Counters, Counts};
-pub(super) use launch::forward;
-pub(super) use shadows::{
-    Shadows, destroying_kernel, destroying_module, kernel_created, mirror, module_created,
+pub(super) use instrumented::{
+    Instrumented, destroying_kernel, destroying_module, kernel_created, mirror, module_created,
 };
+pub(super) use launch::forward;
 
-use super::results;
+use super::driver::results;
 pub(super) use crate::blocks::is_on;
 
 /// The reason for a kernel that is not counted because the driver would not do `what`.

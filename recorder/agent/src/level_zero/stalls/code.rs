@@ -3,18 +3,15 @@
 use gprec_ring::{StallLayout, StallNote};
 
 use crate::identity::Identity;
-use crate::level_zero::driver::{Callee, at, function};
-use crate::level_zero::table::Id;
+use crate::level_zero::driver::{Driver, Handle, Kernel, Module};
 use crate::thread::Thread;
 use crate::{modules, selection};
 
 const REPORT_BYTES: usize = 64;
-const KERNEL_HANDLE: usize = 11;
-const ELF_DWARF: usize = 0;
 
 /// What a driver says of a kernel.
 pub(crate) struct Code {
-    /// Its module or program.
+    /// The handle of its module or program, which is only compared.
     pub(crate) owner: usize,
     /// Whether we will see its owner go, and so can tell it from the next with that handle.
     pub(crate) is_watched: bool,
@@ -23,49 +20,26 @@ pub(crate) struct Code {
     /// Old drivers give no kernel's size, so `bytes` is that of the whole module.
     pub(crate) is_exact: bool,
     /// Fetches the owner's binary and its debug data. Either may be empty.
-    pub(crate) binaries: fn(usize) -> [Vec<u8>; 2],
+    pub(crate) binaries: Box<dyn Fn() -> [Vec<u8>; 2]>,
 }
 
 impl Code {
-    pub(super) fn of(driver: usize, module: usize, kernel: usize) -> Option<Self> {
-        let name = c"zexKernelGetBaseAddress".as_ptr() as usize;
-        let base = Id::zeDriverGetExtensionFunctionAddress
-            .create([driver, name, 0])
-            .ok();
-        // A driver's own function takes the driver's own handle.
-        let translated = function(c"zelLoaderTranslateHandle").create([KERNEL_HANDLE, kernel, 0]);
-        let address = base
-            .filter(|&it| it != 0)
-            .create([translated.unwrap_or(kernel), 0])
-            .ok()?;
-        let size_from = |query: Id, handle| {
-            let mut bytes = 0_u64;
-            query
-                .call([handle, at(&mut bytes), 0])
-                .ok()
-                .map(|()| bytes)
-                .filter(|&it| it != 0)
-        };
-        let exact = size_from(Id::zeKernelGetBinaryExp, kernel);
+    pub(super) fn of(driver: Driver, module: Module, kernel: Kernel) -> Option<Self> {
+        let exact_bytes = kernel.code_bytes();
         Some(Self {
-            owner: module,
+            owner: module.word(),
             is_watched: true,
-            address: address as u64,
-            bytes: exact.or_else(|| size_from(Id::zeModuleGetNativeBinary, module))?,
-            is_exact: exact.is_some(),
-            binaries: |module| {
-                [
-                    Id::zeModuleGetNativeBinary.list([module, 0, 0], 0),
-                    function(c"zetModuleGetDebugInfo").list([module, ELF_DWARF, 0, 0], 0),
-                ]
-            },
+            address: kernel.code_address(driver)?,
+            bytes: exact_bytes.or_else(|| module.binary_bytes())? as u64,
+            is_exact: exact_bytes.is_some(),
+            binaries: Box::new(move || [module.binary(), module.debug_data()]),
         })
     }
 
     /// Stores the binary, and returns its id. Debug data that is an ELF file is the binary with
     /// its addresses filled in; the older container holds its own.
     pub(super) fn store(&self, thread: &Thread) -> Option<u64> {
-        let [binary, debug] = (self.binaries)(self.owner);
+        let [binary, debug] = (self.binaries)();
         let best = if debug.starts_with(b"\x7fELF") {
             debug
         } else {
@@ -125,15 +99,15 @@ impl Range {
     /// returns a shortened copy of the one that it begins in.
     pub(super) fn fit_among(&mut self, others: &[Self]) -> Option<Self> {
         let (space, address) = (self.space, self.address);
-        let others = others.iter().filter(|it| it.address != address);
+        let others = others.iter().filter(|other| other.address != address);
         for next in others.clone() {
             if !self.is_exact && self.holds(next.space, next.address) {
                 self.bytes = next.address - address;
             }
         }
         let before = others
-            .filter(|it| !it.is_exact)
-            .find(|it| it.holds(space, address))?;
+            .filter(|other| !other.is_exact)
+            .find(|other| other.holds(space, address))?;
         Some(Self {
             bytes: address - before.address,
             ..*before
@@ -152,7 +126,7 @@ pub(super) fn leave_out_unchosen(note: &mut StallNote, ranges: &[Range]) {
     else {
         return;
     };
-    if selection::settings().is_none_or(|it| it.kernels.is_none()) {
+    if selection::settings().is_none_or(|settings| settings.kernels.is_none()) {
         return;
     }
     // A report begins with an address in units of 8 bytes, of which some chips keep 32 bits.
@@ -163,13 +137,13 @@ pub(super) fn leave_out_unchosen(note: &mut StallNote, ranges: &[Range]) {
     };
     let chosen: Vec<&Range> = ranges
         .iter()
-        .filter(|it| it.is_chosen && it.space == *space)
+        .filter(|range| range.is_chosen && range.space == *space)
         .collect();
     let is_chosen = |report: &&[u8; REPORT_BYTES]| {
         let address = u64::from_le_bytes(std::array::from_fn(|byte| report[byte])) << 3;
         chosen
             .iter()
-            .any(|it| address.wrapping_sub(it.address) & mask < it.bytes)
+            .any(|range| address.wrapping_sub(range.address) & mask < range.bytes)
     };
     *bytes = bytes
         .as_chunks()

@@ -11,10 +11,12 @@ use std::time::Duration;
 
 use gprec_ring::{CodeNote, Level, Note, StallNote};
 
-use super::devices::{Properties, Root};
+use super::driver::devices::Root;
+use super::driver::{self, Driver, Handle, Kernel, Module};
 use crate::guard::guard;
 use crate::harvester::{lock_briefly, spawn_without_signals};
 use crate::identity::Identity;
+use crate::overhead::lock_as_overhead;
 use crate::per_process::PerProcess;
 use crate::selection;
 use crate::thread::{Thread, nap};
@@ -33,15 +35,15 @@ static SAMPLER: PerProcess<Sampler> = PerProcess::new();
 /// A device of the program's.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Device {
-    Handle(usize),
+    Handle(driver::Device),
     /// An Intel GPU that the program has through OpenCL, with its UUID if that driver gives one.
     Elsewhere(Option<[u8; 16]>),
 }
 
 #[derive(Default)]
 struct Sampler {
-    /// With its driver and its address space, if it is being sampled.
-    devices: Vec<(Device, Option<(usize, u64)>)>,
+    /// Each device that is being sampled has its driver and its address space here.
+    devices: Vec<(Device, Option<(Driver, u64)>)>,
     streamers: Vec<Streamer>,
     ranges: Vec<Range>,
     buffer: Vec<u8>,
@@ -63,9 +65,10 @@ pub(crate) fn refuse(reason: &str) {
 pub(crate) fn load(
     device: Device,
     kernel: &'static Identity,
-    locate: impl FnOnce(usize) -> Option<Code>,
+    locate: impl FnOnce(Driver) -> Option<Code>,
 ) {
-    let (Ok(mut sampler), Some(thread)) = (SAMPLER.get().lock(), Thread::current()) else {
+    let (Some(mut sampler), Some(thread)) = (lock_as_overhead(SAMPLER.get()), Thread::current())
+    else {
         return;
     };
     let Some((driver, space)) = sampler.sample(device, thread) else {
@@ -82,9 +85,9 @@ pub(crate) fn load(
 }
 
 pub(super) fn kernel_created(
-    device: usize,
-    module: usize,
-    kernel: usize,
+    device: driver::Device,
+    module: Module,
+    kernel: Kernel,
     identity: &'static Identity,
 ) {
     if is_wanted() {
@@ -95,11 +98,11 @@ pub(super) fn kernel_created(
 }
 
 /// A module is about to go, and its addresses may be reused.
-pub(super) fn unload(module: usize) {
-    if let Some(Ok(mut sampler)) = SAMPLER.existing().map(|it| it.lock())
+pub(super) fn unload(module: Module) {
+    if let Some(mut sampler) = SAMPLER.existing().and_then(lock_as_overhead)
         && let Some(thread) = Thread::current()
     {
-        sampler.remove(|range| range.owner == module, thread);
+        sampler.remove(|range| range.owner == module.word(), thread);
     }
 }
 
@@ -109,8 +112,8 @@ pub(super) fn forget_sampler() {
 }
 
 impl Sampler {
-    fn sample(&mut self, device: Device, thread: &Thread) -> Option<(usize, u64)> {
-        if let Some(&(_, known)) = self.devices.iter().find(|it| it.0 == device) {
+    fn sample(&mut self, device: Device, thread: &Thread) -> Option<(Driver, u64)> {
+        if let Some(&(_, known)) = self.devices.iter().find(|(known, _)| *known == device) {
             return known;
         }
         let opened = self
@@ -122,15 +125,18 @@ impl Sampler {
     }
 
     /// A streamer on each tile gives bare reports, and one tile's loss costs the others nothing.
-    fn open(&mut self, device: Device, thread: &Thread) -> Result<(usize, u64), String> {
+    fn open(&mut self, device: Device, thread: &Thread) -> Result<(Driver, u64), String> {
         if self.is_closed {
             return Err("the program first used a device as it was exiting".into());
         }
         let (root, only) = find(device)?;
-        let space = root.handle as u64;
+        let space = root.device.word() as u64;
         for (tile, handle) in root.parts().into_iter().enumerate() {
-            if only.is_none_or(|it| it == handle)
-                && self.streamers.iter().all(|it| it.device != handle)
+            if only.is_none_or(|only| only == handle)
+                && self
+                    .streamers
+                    .iter()
+                    .all(|streamer| streamer.device != handle)
             {
                 self.streamers.push(Streamer::open(
                     root.driver,
@@ -153,7 +159,7 @@ impl Sampler {
         // SAFETY: the handler is a function of this library, which is never unloaded. The driver
         // has registered its own by now, so ours runs while it still works.
         unsafe { libc::atexit(at_exit) };
-        if selection::settings().is_some_and(|it| it.launches.is_some()) {
+        if selection::settings().is_some_and(|settings| settings.launches.is_some()) {
             let message = "--launches does not limit --stalls on an Intel GPU, whose samples carry \
                            no time; use --kernels, or --delay and --duration";
             thread.report("stalls-of-all-launches", message.into(), false);
@@ -187,8 +193,8 @@ impl Sampler {
         let sibling = self
             .ranges
             .iter()
-            .find(|it| code.is_watched && it.owner == code.owner);
-        new.module = sibling.map_or_else(|| code.store(thread), |it| it.module);
+            .find(|range| code.is_watched && range.owner == code.owner);
+        new.module = sibling.map_or_else(|| code.store(thread), |sibling| sibling.module);
         for range in cut.into_iter().chain([new]) {
             thread.note(&Note::Stalls(StallNote::Loaded {
                 space,
@@ -210,7 +216,7 @@ impl Sampler {
         if self.ranges.iter().any(&goes) {
             let tick = thread.now();
             self.drain(thread);
-            for Range { space, address, .. } in self.ranges.extract_if(.., |it| goes(it)) {
+            for Range { space, address, .. } in self.ranges.extract_if(.., |range| goes(range)) {
                 thread.note(&Note::Stalls(StallNote::Unloaded {
                     space,
                     address,
@@ -221,20 +227,20 @@ impl Sampler {
     }
 }
 
-/// The root of a device, and the device itself if it is one tile of that.
-fn find(device: Device) -> Result<(Root, Option<usize>), String> {
+/// Returns the root of a device, and the device itself if it is one tile of that.
+fn find(device: Device) -> Result<(Root, Option<driver::Device>), String> {
     let roots = probe::roots_with_metrics()?;
-    let is_it = |handle: usize| match device {
-        Device::Handle(it) => it == handle,
-        Device::Elsewhere(Some(uuid)) => Properties::of(handle).uuid == uuid,
+    let is_wanted = |handle: driver::Device| match device {
+        Device::Handle(wanted) => wanted == handle,
+        Device::Elsewhere(Some(uuid)) => handle.properties().uuid == uuid,
         Device::Elsewhere(None) => roots.len() == 1,
     };
-    let as_part_of = |root: &Root| match is_it(root.handle) {
+    let as_part_of = |root: &Root| match is_wanted(root.device) {
         true => Some((root.clone(), None)),
         false => root
             .tiles
             .iter()
-            .find(|&&tile| is_it(tile))
+            .find(|&&tile| is_wanted(tile))
             .map(|&tile| (root.clone(), Some(tile))),
     };
     roots.iter().find_map(as_part_of).ok_or_else(|| {

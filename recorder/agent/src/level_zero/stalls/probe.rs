@@ -7,10 +7,9 @@ use std::ffi::{CString, c_char};
 
 use super::streamer;
 use crate::guard::guard;
-use crate::level_zero::devices::{self, Properties, Root};
-use crate::level_zero::driver::Callee;
-use crate::level_zero::results::{self, INSUFFICIENT_PERMISSIONS};
-use crate::level_zero::table::Id;
+use crate::level_zero::driver::devices::{self, Root};
+use crate::level_zero::driver::is_loaded;
+use crate::level_zero::driver::results::{self, INSUFFICIENT_PERMISSIONS};
 use crate::libraries;
 
 const NO_LOADER: &str = "no Level Zero loader; install it and Intel's driver, e.g. `apt install \
@@ -26,15 +25,12 @@ fn has_metrics() -> bool {
 
 /// An OpenCL program has not loaded the loader.
 fn load_loader() -> Result<(), String> {
-    if Id::zeInit.address().is_none() {
+    if !is_loaded() {
         // SAFETY: the name is a C string, and this library is made to be opened so.
         unsafe { libc::dlopen(c"libze_loader.so.1".as_ptr(), libc::RTLD_LAZY) };
         libraries::clear_error();
     }
-    Id::zeInit
-        .address()
-        .map(drop)
-        .ok_or_else(|| NO_LOADER.into())
+    is_loaded().then_some(()).ok_or_else(|| NO_LOADER.into())
 }
 
 fn roots() -> Result<Vec<Root>, String> {
@@ -65,7 +61,9 @@ pub(super) fn roots_with_metrics() -> Result<Vec<Root>, String> {
 #[unsafe(no_mangle)]
 extern "C" fn gprec_probe_level_zero(with_stalls: bool) -> *const c_char {
     let describe = |root: &Root| {
-        let name = Properties::of(root.handle)
+        let name = root
+            .device
+            .properties()
             .name()
             .replace(char::is_control, " ");
         let stalls =

@@ -1,21 +1,15 @@
 //! One tile's stream of stall reports.
 
-use std::ffi::CStr;
-
 use gprec_ring::{StallLayout, StallNote};
 
-use crate::level_zero::devices::{self, Properties};
-use crate::level_zero::driver::{Callee, Typed, at, function};
-use crate::level_zero::results::{self, DROPPED_DATA};
-use crate::level_zero::table::Id;
+use crate::level_zero::driver::devices::Properties;
+use crate::level_zero::driver::results::{self, DROPPED_DATA};
+use crate::level_zero::driver::structures::StreamerDescription;
+use crate::level_zero::driver::{Context, Device, Driver, MetricGroup, MetricStreamer};
 use crate::thread::Thread;
 
-const CONTEXT_DESCRIPTION: u32 = 0xd;
-const METRIC_GROUP_PROPERTIES: u32 = 0x1;
-const STREAMER_DESCRIPTION: u32 = 0x3;
-
-/// The driver takes the nearest that the hardware has.
-const PERIOD_NS: u32 = 50_000;
+/// The hardware samples every 251 cycles of the GPU's core clock, or at up to seven times that.
+const PERIOD_CYCLES: u32 = 4 * 251;
 /// We poll, but some kernels refuse a larger count than their buffer holds.
 const NOTIFY_EVERY: u32 = 2048;
 
@@ -23,32 +17,11 @@ const PERMISSION: &str = "allow it with `sudo sysctl dev.xe.observation_paranoid
     Intel's own i915 module `sudo sysctl dev.i915.perf_stream_paranoid=0` (the i915 of mainline \
     Linux cannot sample). Only one process at a time can sample a GPU";
 
-#[repr(C)]
-struct GroupProperties {
-    name: [u8; 256],
-    _description: [u8; 256],
-    _sampling_and_domain: [u32; 2],
-    metrics: u32,
-}
-
-/// A tile's group of stall metrics and the layout of its reports, or why it has none.
-pub(super) fn group(device: usize) -> Result<(usize, StallLayout), String> {
-    let describe = function(c"zetMetricGroupGetProperties");
-    let as_stalls = |group| {
-        // SAFETY: it holds only integers.
-        let mut it =
-            Typed::<GroupProperties>::new(METRIC_GROUP_PROPERTIES, unsafe { std::mem::zeroed() });
-        describe.call([group, at(&mut it)]).ok()?;
-        (CStr::from_bytes_until_nul(&it.body.name) == Ok(c"EuStallSampling"))
-            .then_some((group, it.body.metrics))
-    };
-    let groups = function(c"zetMetricGroupGet").list([device, 0, 0], 0_usize);
-    let name = Properties::of(device).name();
+/// Returns a tile's group of stall metrics and the layout of its reports, or why it has none.
+pub(super) fn group(device: Device) -> Result<(MetricGroup, StallLayout), String> {
+    let name = device.properties().name();
     // A report does not say its layout, and two layouts have the same metrics.
-    match (
-        groups.into_iter().find_map(as_stalls),
-        devices::generation(device),
-    ) {
+    match (device.metric_group(c"EuStallSampling"), device.generation()) {
         (Some((group, 10)), _) => Ok((group, StallLayout::Pvc)),
         (Some((group, 11)), Some((35.., _))) => Ok((group, StallLayout::Xe3p)),
         (Some((group, 11)), _) => Ok((group, StallLayout::Xe2)),
@@ -65,110 +38,99 @@ pub(super) fn group(device: usize) -> Result<(usize, StallLayout), String> {
     }
 }
 
+/// The API states a period in nanoseconds, but Intel's driver turns those into cycles by the rate
+/// of the timestamp clock, in whole nanoseconds (`perfOpenEuStallStream`). That clock is about a
+/// hundred times slower than the one whose cycles are counted. This is the driver's factor.
+fn stated_ns_per_cycle(properties: &Properties) -> u32 {
+    (properties.tick_ns() as u32).max(1)
+}
+
 pub(super) struct Streamer {
-    pub(super) device: usize,
-    context: usize,
-    handle: usize,
-    /// The address of `zetMetricStreamerReadData`, until that fails.
-    read: Option<usize>,
+    pub(super) device: Device,
+    context: Context,
+    handle: MetricStreamer,
+    has_failed: bool,
     space: u64,
     tile: u32,
     layout: StallLayout,
-    period_ns: u32,
-    /// Before the last read.
+    /// The time between samples when the GPU runs at its top clock.
+    period_ns: Option<u64>,
+    /// The tick before the last read.
     since: u64,
 }
 
 impl Streamer {
     pub(super) fn open(
-        driver: usize,
-        device: usize,
+        driver: Driver,
+        device: Device,
         space: u64,
         tile: u32,
         now: u64,
     ) -> Result<Self, String> {
-        let (mut group, layout) = group(device)?;
+        let (group, layout) = group(device)?;
+        let properties = device.properties();
         let refused = |result| {
-            let (name, result) = (Properties::of(device).name(), results::name(result));
+            let (name, result) = (properties.name(), results::name(result));
             format!("the driver refused to sample {name} ({result}); {PERMISSION}")
         };
-        let mut description = Typed::new(CONTEXT_DESCRIPTION, 0_u32);
-        let context = Id::zeContextCreate
-            .create([driver, at(&mut description), 0])
-            .map_err(refused)?;
-        // The driver writes back what it has made of both.
-        let mut rates = Typed::new(STREAMER_DESCRIPTION, [NOTIFY_EVERY, PERIOD_NS]);
-        let opened = function(c"zetContextActivateMetricGroups")
-            .call([context, device, 1, at(&mut group)])
-            .and_then(|()| {
-                function(c"zetMetricStreamerOpen").create([
-                    context,
-                    device,
-                    group,
-                    at(&mut rates),
-                    0,
-                    0,
-                ])
-            });
-        let handle = opened
+        let context = driver.create_context().map_err(refused)?;
+        let wanted = StreamerDescription {
+            notify_every: NOTIFY_EVERY,
+            period_ns: PERIOD_CYCLES.saturating_mul(stated_ns_per_cycle(&properties)),
+        };
+        let (handle, stated_ns) = (context.activate_metrics(device, Some(group)))
+            .and_then(|()| context.open_streamer(device, group, wanted))
             .inspect_err(|_| deactivate(context, device))
             .map_err(refused)?;
-        let read = function(c"zetMetricStreamerReadData");
+        let cycles = u64::from(stated_ns / stated_ns_per_cycle(&properties));
         Ok(Self {
             device,
             context,
             handle,
-            read,
+            has_failed: false,
             space,
             tile,
             layout,
-            period_ns: rates.body[1],
+            period_ns: (cycles * 1000).checked_div(properties.clock_mhz.into()),
             since: now,
         })
     }
 
-    /// `None` if there is nothing to tell.
+    /// Returns `None` if there is nothing to tell.
     pub(super) fn read(&mut self, buffer: &mut [u8], thread: &Thread) -> Option<StallNote> {
-        self.read?;
-        let (since, mut size) = (
-            std::mem::replace(&mut self.since, thread.now()),
-            buffer.len(),
-        );
-        let overflowed =
-            match self
-                .read
-                .call([self.handle, u32::MAX as usize, at(&mut size), at(buffer)])
-            {
-                Ok(()) => false,
-                Err(DROPPED_DATA) => true,
-                Err(result) => {
-                    let message = format!(
-                        "--stalls: sampling ended early, with {}",
-                        results::name(result)
-                    );
-                    thread.report("stalls-interrupted", message, true);
-                    self.read = None;
-                    return None;
-                }
-            };
+        if self.has_failed {
+            return None;
+        }
+        let since = std::mem::replace(&mut self.since, thread.now());
+        let (result, size) = self.handle.read(buffer);
+        let overflowed = result == Err(DROPPED_DATA);
+        if let (Err(result), false) = (result, overflowed) {
+            let message = format!(
+                "--stalls: sampling ended early, with {}",
+                results::name(result)
+            );
+            thread.report("stalls-interrupted", message, true);
+            self.has_failed = true;
+            return None;
+        }
         (size != 0 || overflowed).then(|| StallNote::Reports {
             space: self.space,
             layout: self.layout,
             tile: Some(self.tile),
             ticks: [since, thread.now()],
-            period_ns: Some(self.period_ns.into()),
+            period_ns: self.period_ns,
             overflowed,
             bytes: buffer[..size].into(),
         })
     }
 
     pub(super) fn close(self) {
-        let _ = function(c"zetMetricStreamerClose").call([self.handle]);
+        self.handle.close();
         deactivate(self.context, self.device);
     }
 }
 
-fn deactivate(context: usize, device: usize) {
-    let _ = function(c"zetContextActivateMetricGroups").call([context, device, 0, 0]);
-    let _ = Id::zeContextDestroy.call([context]);
+fn deactivate(context: Context, device: Device) {
+    let _ = context.activate_metrics(device, None);
+    context.destroy();
 }

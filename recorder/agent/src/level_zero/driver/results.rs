@@ -2,13 +2,13 @@
 
 use gprec_ring::ResultNote;
 
-pub(super) const NOT_READY: i32 = 1;
-pub(super) const DEVICE_LOST: i32 = 0x7000_0001;
-pub(super) const INSUFFICIENT_PERMISSIONS: i32 = 0x7001_0000;
-pub(super) const DROPPED_DATA: i32 = 0x7002_0001;
-pub(super) const UNINITIALIZED: i32 = 0x7800_0001;
+pub(crate) const NOT_READY: i32 = 1;
+pub(crate) const DEVICE_LOST: i32 = 0x7000_0001;
+pub(crate) const INSUFFICIENT_PERMISSIONS: i32 = 0x7001_0000;
+pub(crate) const DROPPED_DATA: i32 = 0x7002_0001;
+pub(crate) const UNINITIALIZED: i32 = 0x7800_0001;
 
-pub(super) fn notes() -> Vec<ResultNote> {
+pub(crate) fn notes() -> Vec<ResultNote> {
     let note = |&(code, name): &(i32, &str)| ResultNote {
         code,
         name: format!("ZE_RESULT_{name}"),
@@ -17,7 +17,7 @@ pub(super) fn notes() -> Vec<ResultNote> {
     NAMES.iter().map(note).collect()
 }
 
-pub(super) fn name(result: i32) -> String {
+pub(crate) fn name(result: i32) -> String {
     let known = NAMES.iter().find(|(code, _)| *code == result);
     known.map_or_else(
         || format!("{result:#x}"),
