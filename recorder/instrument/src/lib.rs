@@ -79,8 +79,9 @@
 //!
 //! Not counted, each with a reason for the user: C++ for OpenCL as source, blocks (`^`) and
 //! device-side enqueue, function pointers, recursion, a jump out of `({ ... })`, a call of the
-//! program's own overload of a built-in function, and a call of a kernel that declares local
-//! memory. The device must have 64-bit integers and 32-bit global atomics.
+//! program's own overload of a built-in function, a call of a kernel that declares local memory, a
+//! call through an alias or an expression, and a value that the copy would not share, such as
+//! `__PRETTY_FUNCTION__`. The device must have 64-bit integers and 32-bit global atomics.
 //!
 //! # Limits
 //!
@@ -105,7 +106,7 @@ mod spirv;
 
 pub use flush::Flush;
 pub use map::*;
-pub use source::{Header, Host, RewrittenSource, Unit, rewrite_source};
+pub use source::{Header, Host, RewrittenSource, Unit, included_files, rewrite_source};
 pub use spirv::{RewrittenSpirv, rewrite_spirv};
 
 /// Why a whole program cannot be rewritten, in words for its user.

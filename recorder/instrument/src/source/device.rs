@@ -1,7 +1,7 @@
 //! Conditions that only the device's compiler can decide, and the probe programs that ask it.
 //!
-//! We never learn a device macro's value. An `#if` that names a macro unknown to us is put to the
-//! device whole, and in code such names are simply left for it to expand.
+//! An `#if` that names a macro unknown to us is put to the device whole, and in code such names are
+//! simply left for it to expand. Only `##` needs a macro's value (see [`super::spelling`]).
 
 use super::Host;
 use crate::Error;
@@ -13,6 +13,8 @@ pub(super) struct Conditions {
     answers: BTreeMap<String, bool>,
     /// Those that the current pass had to guess, in the order met.
     guessed: Vec<String>,
+    /// The answers of [`Self::word`].
+    words: BTreeMap<String, Option<String>>,
 }
 
 impl Conditions {
@@ -21,6 +23,26 @@ impl Conditions {
             self.guessed.push(condition);
             guess
         })
+    }
+
+    /// The value of a device's macro if it is one word, which the device makes part of a kernel's
+    /// name.
+    pub(super) fn word(
+        &mut self,
+        name: &str,
+        host: &mut dyn Host,
+        options: &str,
+    ) -> Option<String> {
+        let ask = || {
+            let source = format!(
+                "#define gprec_join(a, b) a##b\n#define gprec_name(a, b) gprec_join(a, b)\n\
+                 __kernel void gprec_name(gprec_word_, {name})(void) {{}}\n"
+            );
+            let kernels = host.probe(&source, options).ok()?;
+            let word = (kernels.iter()).find_map(|kernel| kernel.strip_prefix("gprec_word_"));
+            word.map(str::to_owned)
+        };
+        self.words.entry(name.into()).or_insert_with(ask).clone()
     }
 
     pub(super) fn has_guesses(&self) -> bool {

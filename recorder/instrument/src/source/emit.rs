@@ -1,13 +1,15 @@
 //! Writes a unit back out, with counting copies of its functions.
 //!
 //! The originals stay as they were, for the kernels that are not counted and for callers that we
-//! cannot see. A copy is named `gprec_f_NAME` and takes the private counters first, or
-//! `gprec_k_NAME` and takes the buffer last.
+//! cannot see. A copy is named `gprec_f_NAME` and takes the private counters, or
+//! `gprec_k_NAME` and takes the buffer. Either comes last, as attributes such as `nonnull` name
+//! parameters by their position.
 
 use super::body::{Insertion, Usage};
 use super::outline::{Declaration, Outline, is_attribute, is_kernel_word};
 use super::plan::{Counted, Plan};
 use super::program::Program;
+use super::promises;
 use crate::Flush;
 use crate::flush::{BUCKETS_PER_CACHE_LINE, GROUP_RUN_SHIFT, ROW_PADDING};
 use std::collections::BTreeMap;
@@ -41,18 +43,40 @@ impl Patch {
         self.instead.extend(range.map(|at| (at, String::new())));
     }
 
-    /// Makes the name at `at` that of a helper's copy, with `first` at the head of its list.
-    fn redirect(&mut self, unit: &Outline, at: usize, first: &str) {
-        let Some(open) = unit.parenthesis_after(at) else {
-            return;
-        };
-        self.instead
-            .insert(at, format!("gprec_f_{}", unit.text(at)));
-        let is_empty = unit.list_length(open) == 0;
-        self.instead
-            .insert(open, format!("({first}{}", if is_empty { "" } else { "," }));
-        if is_empty {
-            self.remove(open + 1..unit.after(open) - 1);
+    /// Makes the name at `at` that of a helper's copy, with `last` at the end of its list.
+    fn redirect(&mut self, unit: &Outline, at: usize, last: &str) {
+        if let Some(open) = unit.parenthesis_after(at) {
+            self.instead
+                .insert(at, format!("gprec_f_{}", unit.text(at)));
+            self.append(unit, open, last);
+        }
+    }
+
+    /// Adds a parameter or an argument to the list whose `(` is at `open`.
+    fn append(&mut self, unit: &Outline, open: usize, last: &str) {
+        let close = unit.after(open) - 1;
+        match unit.list_length(open) {
+            0 => self.remove(open + 1..close),
+            _ => self.insert(close, ","),
+        }
+        self.insert(close, last);
+    }
+
+    /// A patch for a copy of `declaration`, which takes back its [`promises`].
+    fn for_copy(unit: &Outline, declaration: &Declaration) -> Self {
+        let mut patch = Self::default();
+        patch.disarm_macros(unit, declaration.name);
+        for attribute in promises::attributes(unit, declaration.range.clone()) {
+            patch.remove(attribute);
+        }
+        patch
+    }
+
+    /// Takes back the promises that device macros make for the function declared at `name`.
+    fn disarm_macros(&mut self, unit: &Outline, name: usize) {
+        for at in promises::possible_macros(unit, name) {
+            let disarmed = || promises::without_promises(unit.text(at));
+            self.instead.entry(at).or_insert_with(disarmed);
         }
     }
 }
@@ -161,7 +185,7 @@ impl Writer<'_> {
 
     fn helper(&mut self, declaration: &Declaration, function: usize) {
         let (unit, start) = (self.unit, declaration.range.start);
-        let mut patch = Patch::default();
+        let mut patch = Patch::for_copy(unit, declaration);
         patch.redirect(unit, declaration.name, COUNTERS_PARAMETER);
         if unit.is_kernel(declaration) {
             // A kernel cannot take a private pointer, and only a kernel can have its attributes.
@@ -191,16 +215,11 @@ impl Writer<'_> {
 
     fn kernel(&mut self, declaration: &Declaration, kernel: &Counted) {
         let unit = self.unit;
-        let mut patch = Patch::default();
+        let mut patch = Patch::for_copy(unit, declaration);
         patch
             .instead
             .insert(declaration.name, entry_name(unit.text(declaration.name)));
-        let close = unit.after(declaration.parameters) - 1;
-        match unit.list_length(declaration.parameters) {
-            0 => patch.remove(declaration.parameters + 1..close),
-            _ => patch.insert(close, ","),
-        }
-        patch.insert(close, "__global ulong *gprec_counts");
+        patch.append(unit, declaration.parameters, "__global ulong *gprec_counts");
         if let Some(body) = declaration.body {
             let end = declaration.range.end - 1;
             patch.insert(body + 1, &prologue(kernel));
@@ -249,13 +268,12 @@ impl Writer<'_> {
                 .iter()
                 .any(|&callee| self.plan.copied[callee])
             {
-                let is_call = mention.usage != Usage::Prototype;
-                let first = if is_call {
-                    "gprec_n"
+                if mention.usage == Usage::Prototype {
+                    patch.disarm_macros(self.unit, mention.at);
+                    patch.redirect(self.unit, mention.at, COUNTERS_PARAMETER);
                 } else {
-                    COUNTERS_PARAMETER
-                };
-                patch.redirect(self.unit, mention.at, first);
+                    patch.redirect(self.unit, mention.at, "gprec_n");
+                }
             }
         }
     }

@@ -5,14 +5,15 @@ use super::builtins::is_built_in;
 use crate::{Error, flow::Call};
 use std::ops::Range;
 
-/// Whether a call that comes after this token in its expression might not be made.
+/// Whether a call that comes after this token in its expression might not be made. In braces, an
+/// initialiser is dropped if it is one too many, or if a later one overrides it.
 fn may_skip_what_follows(word: &str) -> bool {
     matches!(
         word,
-        "&&" | "||" | "?" | "sizeof" | "vec_step" | "_Generic" | "_Alignof"
+        "&&" | "||" | "?" | "{" | "sizeof" | "vec_step" | "_Generic" | "_Alignof"
     ) || matches!(
-        word,
-        "typeof" | "__typeof" | "__typeof__" | "__alignof" | "__alignof__"
+        word.trim_matches('_'),
+        "typeof" | "typeof_unqual" | "alignof"
     ) || word.starts_with("__builtin_")
 }
 
@@ -43,10 +44,37 @@ impl Walk<'_> {
                 ));
             } else if unit.parenthesis_after(at).is_some() {
                 self.call(at, range.start, usage)?;
+            } else if word == "(" {
+                self.check_indirect_call(at)?;
             }
             at += 1;
         }
         Ok(())
+    }
+
+    /// Fails if the parentheses at `open` name a function that is then called in a way that we
+    /// cannot redirect, as in `(*f)(x)`, `_Generic(x, int: f)(x)` and the attribute `cleanup(f)`.
+    fn check_indirect_call(&self, open: usize) -> Result<(), Error> {
+        let (unit, end) = (self.unit, self.unit.after(open));
+        let is_cleanup = unit.text_before(open).trim_matches('_') == "cleanup"
+            && (self.resolve)(unit.text_before(open)).is_empty();
+        if unit.text(end) != "(" && !is_cleanup {
+            return Ok(());
+        }
+        let is_bare_function = |&at: &usize| {
+            !(self.resolve)(unit.text(at)).is_empty()
+                && unit.parenthesis_after(at).is_none()
+                && !matches!(unit.text_before(at), "struct" | "union" | "enum")
+        };
+        match (open..end).find(is_bare_function) {
+            Some(at) => {
+                let name = unit.text(at);
+                let message =
+                    format!("this call of `{name}` cannot be counted; write `{name}(...)`");
+                Err(self.error(at, &message))
+            }
+            None => Ok(()),
+        }
     }
 
     /// Tells a block's `^` from an exclusive or, which follows an operand.
@@ -68,11 +96,12 @@ impl Walk<'_> {
             let message = format!("`{name}` may mean the built-in function or yours; rename yours");
             return Err(self.error(at, &message));
         }
-        let follows_type = at > start
-            && self.unit.is_name(at - 1)
+        let before = self.unit.before_attributes(at);
+        let follows_type = (start..at).contains(&before)
+            && self.unit.is_name(before)
             && !matches!(
-                self.unit.text(at - 1),
-                "return" | "sizeof" | "__extension__"
+                self.unit.text(before),
+                "return" | "sizeof" | "__extension__" | "__real__" | "__imag__" | "vec_step"
             );
         if follows_type {
             usage = Usage::Prototype;

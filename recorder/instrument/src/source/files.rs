@@ -1,5 +1,6 @@
 //! The program's files: finding what an `#include` names, and naming places in messages.
 
+use super::lex::{Token, spell};
 use super::{Host, Unit};
 use crate::{Error, Place, SourceFile, limits::check_size};
 use rustc_hash::FxHashMap;
@@ -71,6 +72,25 @@ impl Files {
         search: &Search,
         host: &mut dyn Host,
     ) -> Result<Option<(u32, Origin)>, Error> {
+        let mut found = self.candidates(name, search, host)?;
+        if let [(listed, _), _] = found[..] {
+            return Err(Error::new(format!(
+                "{name} in the working directory differs from {}, and drivers disagree on which \
+                 to include; rename one",
+                self.stored[listed as usize].0
+            )));
+        }
+        Ok(found.pop())
+    }
+
+    /// The files that a driver may take for `name`. There are two if a folder of `-I` and the
+    /// working directory have different ones, in that order.
+    pub(super) fn candidates(
+        &mut self,
+        name: &str,
+        search: &Search,
+        host: &mut dyn Host,
+    ) -> Result<Vec<(u32, Origin)>, Error> {
         let folder_of = |path: &Path| path.parent().unwrap_or(path).to_owned();
         let embedded = |path: &Path| {
             let wanted = without_dots(path);
@@ -80,39 +100,31 @@ impl Files {
                 .iter()
                 .find(|h| without_dots(Path::new(h.name)) == wanted)
         };
-        let mut found = None;
+        let mut found = Vec::new();
         let mut header = None;
         match search.beside {
-            Some(Origin::Disk(folder)) => found = self.load(folder.join(name), host),
+            Some(Origin::Disk(folder)) => found.extend(self.load(folder.join(name), host)),
             Some(Origin::Embedded(folder)) => header = embedded(&folder.join(name)),
             None => {}
         }
-        if found.is_none() {
+        if found.is_empty() {
             if let Some(header) = header.or_else(|| embedded(Path::new(name))) {
                 let origin = Origin::Embedded(folder_of(Path::new(header.name)));
-                return Ok(Some((self.add(header.name, header.source)?, origin)));
+                return Ok(vec![(self.add(header.name, header.source)?, origin)]);
             }
             let listed = search
                 .folders
                 .iter()
                 .find_map(|folder| self.load(folder.join(name), host));
-            let here = self.load(name.into(), host);
-            if let (Some(listed), Some(here)) = (&listed, &here)
-                && listed.1 != here.1
-            {
-                return Err(Error::new(format!(
-                    "{name} in the working directory differs from {}, and drivers disagree on \
-                     which to include; rename one",
-                    listed.0.display()
-                )));
-            }
-            found = listed.or(here);
+            found.extend(listed);
+            found.extend(self.load(name.into(), host));
+            found.dedup_by(|here, listed| here.1 == listed.1);
         }
-        let Some((path, bytes)) = found else {
-            return Ok(None);
+        let store = |(path, bytes): (PathBuf, Rc<[u8]>)| {
+            let file = self.add(&without_dots(&path).to_string_lossy(), &bytes)?;
+            Ok((file, Origin::Disk(folder_of(&path))))
         };
-        let file = self.add(&without_dots(&path).to_string_lossy(), &bytes)?;
-        Ok(Some((file, Origin::Disk(folder_of(&path)))))
+        found.into_iter().map(store).collect()
     }
 
     fn load(&mut self, path: PathBuf, host: &mut dyn Host) -> Option<(PathBuf, Rc<[u8]>)> {
@@ -122,6 +134,14 @@ impl Files {
             .clone()?;
         Some((path, bytes))
     }
+}
+
+/// The name in `"name"` or `<name>`, and whether it is in quotes.
+pub(super) fn header_name(operand: &[Token]) -> Option<(String, bool)> {
+    let written = spell(operand);
+    let between = |open, close| Some(written.strip_prefix(open)?.split_once(close)?.0);
+    let quoted = between('"', '"');
+    Some((quoted.or(between('<', '>'))?.to_owned(), quoted.is_some()))
 }
 
 /// One name for a file, however an `#include` spelled the way to it.

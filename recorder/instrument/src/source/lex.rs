@@ -21,10 +21,18 @@ pub(super) struct Token {
     pub kind: Kind,
     pub place: Place,
     pub offset: u32,
+    /// What `__LINE__` would be here. It follows `#line`, and in a macro's expansion it is the line
+    /// on which the call ends, as in clang.
+    pub presumed_line: u32,
     pub starts_line: bool,
     pub after_space: bool,
     /// A macro's name met inside its own expansion, which is never expanded.
     pub inert: bool,
+    /// A name that has been through macro expansion and is no macro of the program's. If it is one
+    /// of the device's, that compiler would have replaced it by now.
+    pub scanned: bool,
+    /// The device's compiler may spell it otherwise, which shows if `#` makes a string of it.
+    pub respelled: bool,
 }
 
 impl Token {
@@ -38,6 +46,8 @@ impl Token {
             kind,
             text: text.into(),
             inert: false,
+            scanned: false,
+            respelled: false,
             ..self.clone()
         }
     }
@@ -69,9 +79,9 @@ pub(super) fn spell_apart(tokens: &[Token]) -> String {
         .join(" ")
 }
 
-const LONG_PUNCTUATION: [&str; 29] = [
+const LONG_PUNCTUATION: [&str; 30] = [
     "%:%:", "<<=", ">>=", "...", "->", "++", "--", "<<", ">>", "<=", ">=", "==", "!=", "&&", "||",
-    "*=", "/=", "%=", "+=", "-=", "&=", "^=", "|=", "##", "<:", ":>", "<%", "%>", "%:",
+    "*=", "/=", "%=", "+=", "-=", "&=", "^=", "|=", "##", "<:", ":>", "<%", "%>", "%:", "::",
 ];
 
 pub(super) fn lex(raw: &[u8], file: u32, budget: &mut Budget) -> Result<Vec<Token>, Error> {
@@ -101,14 +111,18 @@ pub(super) fn lex(raw: &[u8], file: u32, budget: &mut Budget) -> Result<Vec<Toke
         line += (lines_counted_to..offset).filter(ends_line).count() as u32;
         lines_counted_to = offset;
         let (kind, length) = scan(rest);
+        let text = text_of(&rest[..length]);
         let token = Token {
-            text: text_of(&rest[..length]),
+            respelled: text.as_bytes() != &rest[..length],
+            text,
             kind,
             place: Place { file, line },
             offset: offset as u32,
+            presumed_line: line,
             starts_line,
             after_space,
             inert: false,
+            scanned: false,
         };
         budget.spend(token.weight())?;
         tokens.push(token);
@@ -116,6 +130,22 @@ pub(super) fn lex(raw: &[u8], file: u32, budget: &mut Budget) -> Result<Vec<Toke
         at += length;
     }
     Ok(tokens)
+}
+
+/// The line of a trigraph that would change where a line, a string or a directive ends. Any other
+/// trigraph reaches the device's compiler inside its string, or fails the copy's build.
+pub(super) fn structural_trigraph(raw: &[u8]) -> Option<u32> {
+    let is_structural = |at: &usize| match &raw[*at..] {
+        [b'?', b'?', b'/', b'"' | b'\'' | b'\\' | b'\r' | b'\n', ..] => true,
+        [b'?', b'?', b'=', ..] => {
+            let mut before = raw[..*at].iter().rev();
+            let last = before.find(|byte| !matches!(byte, b' ' | b'\t'));
+            matches!(last, None | Some(b'\r' | b'\n'))
+        }
+        _ => false,
+    };
+    let at = (0..raw.len()).find(is_structural)?;
+    Some(1 + raw[..at].iter().filter(|&&byte| byte == b'\n').count() as u32)
 }
 
 /// Joins lines that end in a backslash. Also gives where bytes were removed, and how many.

@@ -3,7 +3,7 @@
 //! An expansion is pushed back onto the input, with a mark below it that says when the macro may be
 //! expanded again. Only the expansion of arguments recurses.
 
-use super::lex::{Kind, Token, lex, spell};
+use super::lex::{Kind, Token};
 use super::preprocess::Preprocessor;
 use crate::{Error, limits::MAX_NESTING};
 use std::{cell::Cell, rc::Rc};
@@ -12,7 +12,7 @@ pub(super) struct Macro {
     /// `None` for a macro without parentheses.
     parameters: Option<Vec<Rc<str>>>,
     variadic: bool,
-    body: Vec<Token>,
+    pub body: Vec<Token>,
     expanding: Cell<bool>,
 }
 
@@ -20,8 +20,19 @@ pub(super) struct Macro {
 pub(super) enum Pending {
     Token(Token),
     EndOf(Rc<Macro>),
+    /// White space that an empty expansion left, which goes to the next token.
+    Space,
     /// The end of a list that is being expanded by itself.
     Stop,
+}
+
+/// The arguments of a macro's call, as written.
+struct Arguments {
+    values: Vec<Vec<Token>>,
+    /// Whether the call ends before the comma that would start its variable arguments.
+    omits_rest: bool,
+    /// The presumed line on which the call ends.
+    last_line: u32,
 }
 
 impl Macro {
@@ -73,23 +84,39 @@ impl Preprocessor<'_> {
     }
 
     pub(super) fn next_unexpanded(&mut self) -> Result<Option<Token>, Error> {
-        loop {
+        let mut after_space = false;
+        let token = loop {
             match self.pending.pop() {
                 Some(Pending::Token(mut token)) => {
                     token.inert |= token.kind == Kind::Name
                         && self
                             .defined(&token.text)
                             .is_some_and(|found| found.expanding.get());
-                    return Ok(Some(token));
+                    break Some(token);
                 }
+                Some(Pending::Space) => after_space = true,
                 Some(Pending::EndOf(finished)) => finished.expanding.set(false),
                 Some(Pending::Stop) => {
                     self.pending.push(Pending::Stop);
-                    return Ok(None);
+                    break None;
                 }
-                None => return self.next_from_file(),
+                None => break self.next_from_file()?,
+            }
+        };
+        Ok(token.map(|token| Token {
+            after_space: token.after_space || after_space,
+            ..token
+        }))
+    }
+
+    /// Forgets an expansion that has failed half-way, so that another can start.
+    pub(super) fn abandon_expansion(&mut self) {
+        for pending in self.pending.drain(..) {
+            if let Pending::EndOf(unfinished) = pending {
+                unfinished.expanding.set(false);
             }
         }
+        self.depth = 0;
     }
 
     pub(super) fn next_expanded(&mut self) -> Result<Option<Token>, Error> {
@@ -131,7 +158,7 @@ impl Preprocessor<'_> {
         let Some(arguments) = self.arguments(name, &found)? else {
             return Ok(false);
         };
-        let mut expanded = vec![None; arguments.len()];
+        let mut expanded = vec![None; arguments.values.len()];
         for (position, token) in found.body.iter().enumerate() {
             let before = position.checked_sub(1).map(|before| &found.body[before]);
             let as_written = before.is_some_and(|before| before.is("#") || before.is("##"))
@@ -143,10 +170,14 @@ impl Preprocessor<'_> {
                 && !as_written
                 && expanded[index].is_none()
             {
-                expanded[index] = Some(self.expand_all(&arguments[index])?);
+                expanded[index] = Some(self.expand_all(&arguments.values[index])?);
             }
         }
-        let tokens = self.substitute(name, &found, &arguments, &expanded)?;
+        let (mut tokens, ends_in_space) = self.substitute(name, &found, &arguments, &expanded)?;
+        for token in &mut tokens {
+            token.presumed_line = arguments.last_line;
+        }
+        self.pending.extend(ends_in_space.then_some(Pending::Space));
         found.expanding.set(true);
         self.pending.push(Pending::EndOf(found));
         self.pending
@@ -154,9 +185,13 @@ impl Preprocessor<'_> {
         Ok(true)
     }
 
-    fn arguments(&mut self, name: &Token, of: &Macro) -> Result<Option<Vec<Vec<Token>>>, Error> {
+    fn arguments(&mut self, name: &Token, of: &Macro) -> Result<Option<Arguments>, Error> {
         let Some(wanted) = of.parameters.as_ref().map(Vec::len) else {
-            return Ok(Some(Vec::new()));
+            return Ok(Some(Arguments {
+                values: Vec::new(),
+                omits_rest: false,
+                last_line: name.presumed_line,
+            }));
         };
         let next = self.next_unexpanded()?;
         if !next.as_ref().is_some_and(|token| token.is("(")) {
@@ -164,12 +199,12 @@ impl Preprocessor<'_> {
             return Ok(None);
         }
         let (mut arguments, mut current, mut depth) = (Vec::new(), Vec::new(), 0usize);
-        loop {
+        let last_line = loop {
             let Some(token) = self.next_unexpanded()? else {
                 return Err(self.error(name, &format!("the call of `{}` lacks its `)`", name.text)));
             };
             match &*token.text {
-                ")" if depth == 0 => break,
+                ")" if depth == 0 => break token.presumed_line,
                 "," if depth == 0 && !(of.variadic && arguments.len() + 1 == wanted) => {
                     arguments.push(std::mem::take(&mut current));
                     continue;
@@ -179,11 +214,12 @@ impl Preprocessor<'_> {
                 _ => {}
             }
             current.push(token);
-        }
+        };
         if wanted > 0 || !current.is_empty() {
             arguments.push(current);
         }
-        if of.variadic && arguments.len() + 1 == wanted {
+        let omits_rest = of.variadic && arguments.len() + 1 == wanted;
+        if omits_rest {
             arguments.push(Vec::new());
         }
         if arguments.len() != wanted {
@@ -194,20 +230,27 @@ impl Preprocessor<'_> {
             );
             return Err(self.error(name, &message));
         }
-        Ok(Some(arguments))
+        Ok(Some(Arguments {
+            values: arguments,
+            omits_rest,
+            last_line,
+        }))
     }
 
+    /// Also says whether white space follows the last token, as when an empty argument ends the body.
     fn substitute(
         &mut self,
         name: &Token,
         found: &Macro,
-        written: &[Vec<Token>],
+        arguments: &Arguments,
         expanded: &[Option<Vec<Token>>],
-    ) -> Result<Vec<Token>, Error> {
+    ) -> Result<(Vec<Token>, bool), Error> {
+        let written = &arguments.values;
         let mut result: Vec<Token> = Vec::new();
+        let mut after_space = name.after_space;
         // Whether a `##` comes before this piece, and whether there was anything to its left.
         let (mut pasting, mut has_left) = (false, false);
-        let mut body = found.body.iter().peekable();
+        let (mut body, mut is_first) = (found.body.iter().peekable(), true);
         while let Some(token) = body.next() {
             if token.is("##") {
                 pasting = true;
@@ -218,19 +261,23 @@ impl Preprocessor<'_> {
                 offset: name.offset,
                 ..token.clone()
             };
+            let mut keeps_its_space = false;
             let quoted = body
                 .peek()
                 .and_then(|next| found.parameter(next))
                 .filter(|_| token.is("#"));
             let mut piece = if let Some(index) = quoted {
                 body.next();
-                vec![own.replaced(Kind::Quoted, &stringify(&written[index]))]
+                vec![self.stringify(&own, &written[index])?]
             } else if let Some(index) = found.parameter(token) {
                 let is_rest = found.variadic && index + 1 == written.len();
-                // GNU's `, ## __VA_ARGS__` pastes nothing, and drops a comma that nothing follows.
+                // GNU's `, ## __VA_ARGS__` pastes nothing, and drops the comma if the call has none.
                 if pasting && is_rest && result.last().is_some_and(|left| left.is(",")) {
-                    result.pop_if(|_| written[index].is_empty());
+                    result.pop_if(|_| arguments.omits_rest);
                     has_left = false;
+                    keeps_its_space = written[index]
+                        .first()
+                        .is_some_and(|first| first.after_space);
                 }
                 let pasted = pasting || body.peek().is_some_and(|next| next.is("##"));
                 expanded[index]
@@ -246,8 +293,15 @@ impl Preprocessor<'_> {
             self.budget
                 .spend(1 + piece.iter().map(Token::weight).sum::<usize>())?;
             let is_empty = piece.is_empty();
+            after_space |= token.after_space && !pasting && !is_first;
+            is_first = false;
             if let Some(first) = piece.first_mut() {
-                first.after_space = if result.is_empty() { name } else { token }.after_space;
+                let is_apart = std::mem::take(&mut after_space) || keeps_its_space;
+                first.after_space = if result.is_empty() {
+                    name.after_space
+                } else {
+                    is_apart
+                };
                 if let Some(left) = result.pop_if(|_| pasting && has_left) {
                     *first = self.paste(&left, first)?;
                 }
@@ -256,28 +310,6 @@ impl Preprocessor<'_> {
             has_left = !is_empty || (pasting && has_left);
             pasting = false;
         }
-        Ok(result)
+        Ok((result, after_space))
     }
-
-    fn paste(&mut self, left: &Token, right: &Token) -> Result<Token, Error> {
-        let text = format!("{}{}", left.text, right.text);
-        match &lex(text.as_bytes(), left.place.file, &mut self.budget)?[..] {
-            [one] => Ok(left.replaced(one.kind, &one.text)),
-            _ => Err(self.error(left, &format!("## makes `{text}`, which is not one token"))),
-        }
-    }
-}
-
-fn stringify(tokens: &[Token]) -> String {
-    let escape = |token: &Token| match token.kind {
-        Kind::Quoted => token.replaced(
-            Kind::Quoted,
-            &token.text.replace('\\', "\\\\").replace('"', "\\\""),
-        ),
-        _ => token.clone(),
-    };
-    format!(
-        "\"{}\"",
-        spell(&tokens.iter().map(escape).collect::<Vec<_>>())
-    )
 }

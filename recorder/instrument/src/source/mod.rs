@@ -8,6 +8,7 @@ mod emit;
 mod eval;
 mod expression;
 mod files;
+mod includes;
 mod lex;
 mod macros;
 mod options;
@@ -15,7 +16,12 @@ mod outline;
 mod plan;
 mod preprocess;
 mod program;
+mod promises;
+mod spelling;
 mod trips;
+mod uncopyable;
+
+pub use includes::included_files;
 
 use crate::{BlockMap, Error, Flush};
 use std::path::Path;
@@ -52,8 +58,8 @@ pub trait Host {
     /// the build log. Nothing is run.
     ///
     /// This is how the device decides each `#if` that names a macro which the program does not
-    /// define. A unit usually needs one probe, and none if it has no such `#if`. The reply depends
-    /// on the device and the arguments alone, so it may be cached.
+    /// define, and tells us which operands of `#` and `##` are its macros. A unit usually needs one
+    /// probe or none. The reply depends on the device and the arguments alone, so it may be cached.
     fn probe(&mut self, source: &str, options: &str) -> Result<Vec<String>, String>;
 }
 
@@ -79,6 +85,7 @@ pub fn rewrite_source(
         outlines.push(outline::Outline::new(preprocessed.tokens, &files)?);
         preambles.push(preprocessed.preamble);
     }
+    uncopyable::check_program(&outlines, &files)?;
     let program = program::Program::new(outlines, preambles, &files);
     let mut map = BlockMap {
         files: files.finish(),

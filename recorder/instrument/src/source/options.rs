@@ -9,7 +9,13 @@ pub(super) struct Options {
     pub directives: String,
     /// The macros that they name.
     pub names: Vec<String>,
+    /// Those among them whose values have quotes other than one pair around the whole. Drivers
+    /// differ in what they make of those.
+    pub oddly_quoted: Vec<String>,
     pub include_folders: Vec<PathBuf>,
+    /// The files of `-include` and `-imacros`.
+    pub forced_includes: Vec<String>,
+    is_cpp: bool,
 }
 
 impl Options {
@@ -17,25 +23,21 @@ impl Options {
         let mut options = Self::default();
         let mut words = split(text).into_iter();
         while let Some(word) = words.next() {
-            if word.to_ascii_lowercase().starts_with("-cl-std=clc++") {
-                return Err(Error::new(
-                    "C++ for OpenCL is not counted as source; compile it to SPIR-V and load that",
-                ));
-            }
+            let (word, is_odd) = (word.text, word.is_oddly_quoted);
+            options.is_cpp |= word.to_ascii_lowercase().starts_with("-cl-std=clc++");
             if let "-include" | "-imacros" = word.as_str() {
-                return Err(Error::new(format!(
-                    "the build option {word} is not supported; use #include in the source"
-                )));
+                let file = words.next().map(|file| file.text);
+                options.forced_includes.extend(file);
             }
             let Some((flag @ ("-D" | "-U" | "-I"), attached)) = word.split_at_checked(2) else {
                 continue;
             };
             let value = if attached.is_empty() {
-                words.next()
+                words.next().map(|word| (word.text, word.is_oddly_quoted))
             } else {
-                Some(attached.to_owned())
+                Some((attached.to_owned(), is_odd))
             };
-            let value = value
+            let (value, is_odd) = value
                 .ok_or_else(|| Error::new(format!("the build option {flag} lacks its value")))?;
             if flag == "-I" {
                 options.include_folders.push(value.into());
@@ -46,35 +48,61 @@ impl Options {
                 "-D" => format!("#define {head} {body}\n"),
                 _ => format!("#undef {head}\n"),
             };
-            options
-                .names
-                .extend(head.split('(').next().map(str::to_owned));
+            let name = head.split_once('(').map_or(head, |(name, _)| name);
+            options.oddly_quoted.extend(is_odd.then(|| name.to_owned()));
+            options.names.push(name.to_owned());
         }
         Ok(options)
     }
+
+    /// Fails if a unit with these options cannot be rewritten.
+    pub(super) fn check(&self) -> Result<(), Error> {
+        if self.is_cpp {
+            return Err(Error::new(
+                "C++ for OpenCL is not counted as source; compile it to SPIR-V and load that",
+            ));
+        }
+        if !self.forced_includes.is_empty() {
+            return Err(Error::new(
+                "the build options -include and -imacros are not supported; use #include in the \
+                 source",
+            ));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Word {
+    text: String,
+    is_oddly_quoted: bool,
 }
 
 /// Splits at white space outside double quotes, which are dropped unless escaped.
-fn split(text: &str) -> Vec<String> {
-    let mut words = vec![String::new()];
+fn split(text: &str) -> Vec<Word> {
+    let (mut words, mut word) = (Vec::new(), Word::default());
     let mut quoted = false;
     let mut characters = text.chars().peekable();
-    while let Some(mut character) = characters.next() {
+    while let Some(character) = characters.next() {
         match character {
             '"' => {
+                word.is_oddly_quoted |= match quoted {
+                    true => characters.peek().is_some_and(|next| !next.is_whitespace()),
+                    false => word.text.contains('=') && !word.text.ends_with('='),
+                };
                 quoted = !quoted;
-                continue;
             }
-            '\\' => character = characters.next_if_eq(&'"').unwrap_or(character),
+            '\\' if characters.next_if_eq(&'"').is_some() => {
+                word.is_oddly_quoted = true;
+                word.text.push('"');
+            }
             _ if character.is_ascii_whitespace() && !quoted => {
-                words.push(String::new());
-                continue;
+                words.push(std::mem::take(&mut word));
             }
-            _ => {}
+            _ => word.text.push(character),
         }
-        let last = words.len() - 1;
-        words[last].push(character);
     }
-    words.retain(|word| !word.is_empty());
+    words.push(word);
+    words.retain(|word| !word.text.is_empty());
     words
 }

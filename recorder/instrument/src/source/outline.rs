@@ -112,6 +112,18 @@ impl Outline {
             + 1
     }
 
+    /// The index of the token before `at`, passing over attributes.
+    pub(super) fn before_attributes(&self, mut at: usize) -> usize {
+        while self.text_before(at) == ")" {
+            let open = self.partners[at - 1] as usize;
+            if !is_attribute(self.text_before(open)) {
+                break;
+            }
+            at = open - 1;
+        }
+        at.wrapping_sub(1)
+    }
+
     /// The indices from `start` to the bracket that closes around it, with each inner group
     /// standing as its opening bracket.
     pub(super) fn level(&self, start: usize) -> impl Iterator<Item = usize> {

@@ -2,13 +2,14 @@
 
 use super::device::Conditions;
 use super::eval::{Value, Width, evaluate};
-use super::files::{Files, Origin, Search};
-use super::lex::{Kind, Token, lex, spell, spell_apart};
+use super::files::{Files, Origin, Search, header_name};
+use super::lex::{Kind, Token, lex, spell, spell_apart, structural_trigraph};
 use super::macros::{Macro, Pending};
 use super::options::Options;
-use super::{Host, Unit};
-use crate::Error;
+use super::spelling::{QUOTE, QUOTE_DEFINITION};
+use super::{Host, Unit, promises, uncopyable};
 use crate::limits::{Budget, MAX_NESTING, MAX_PROBES, MAX_TOKENS};
+use crate::{Error, Place};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::{fmt::Write, path::PathBuf, rc::Rc};
 
@@ -25,35 +26,21 @@ pub(super) fn preprocess(
     host: &mut dyn Host,
 ) -> Result<Preprocessed, Error> {
     let options = Options::parse(unit.options)?;
+    options.check()?;
     let mut conditions = Conditions::default();
     for _ in 0..=MAX_PROBES {
-        let tokens = Preprocessor {
-            unit,
-            options: &options,
-            files,
-            host,
-            conditions: &mut conditions,
-            budget: Budget::new(MAX_TOKENS, "tokens once its macros are expanded"),
-            macros: FxHashMap::default(),
-            pending: Vec::new(),
-            depth: 0,
-            open: Vec::new(),
-            once: FxHashSet::default(),
-            in_condition: false,
-            counter: 0,
-            first_error: None,
-        }
-        .run();
+        let tokens = Preprocessor::new(unit, &options, files, host, &mut conditions).run();
         if !conditions.has_guesses() {
             let mut preamble = conditions.guards();
             // These are expanded already, and the same options will define them again.
             for name in &options.names {
                 let _ = writeln!(preamble, "#undef {name}");
             }
-            return Ok(Preprocessed {
-                preamble,
-                tokens: tokens?,
-            });
+            let tokens = tokens?;
+            if tokens.iter().any(|token| token.text.contains(QUOTE)) {
+                preamble += QUOTE_DEFINITION;
+            }
+            return Ok(Preprocessed { preamble, tokens });
         }
         conditions.ask(host, unit.options)?;
     }
@@ -64,11 +51,11 @@ pub(super) fn preprocess(
 }
 
 pub(super) struct Preprocessor<'a> {
-    unit: &'a Unit<'a>,
-    options: &'a Options,
-    files: &'a mut Files,
-    host: &'a mut dyn Host,
-    conditions: &'a mut Conditions,
+    pub unit: &'a Unit<'a>,
+    pub options: &'a Options,
+    pub files: &'a mut Files,
+    pub host: &'a mut dyn Host,
+    pub conditions: &'a mut Conditions,
     pub budget: Budget,
     /// `None` after an `#undef`. A name that is absent may be the device's.
     pub macros: FxHashMap<Rc<str>, Option<Rc<Macro>>>,
@@ -86,8 +73,10 @@ struct OpenFile {
     tokens: std::iter::Peekable<std::vec::IntoIter<Token>>,
     origin: Origin,
     groups: Vec<Group>,
-    /// What `#line` has added to `__LINE__`.
-    line_shift: i64,
+    /// What `#line` has added to `__LINE__`, modulo 2^32.
+    line_shift: u32,
+    /// The string that `#line` has given to `__FILE__`.
+    presumed_name: Option<Rc<str>>,
 }
 
 /// An `#if` that has not met its `#endif`.
@@ -98,7 +87,32 @@ struct Group {
     settled: bool,
 }
 
-impl Preprocessor<'_> {
+impl<'a> Preprocessor<'a> {
+    pub(super) fn new(
+        unit: &'a Unit<'a>,
+        options: &'a Options,
+        files: &'a mut Files,
+        host: &'a mut dyn Host,
+        conditions: &'a mut Conditions,
+    ) -> Self {
+        Self {
+            unit,
+            options,
+            files,
+            host,
+            conditions,
+            budget: Budget::new(MAX_TOKENS, "tokens once its macros are expanded"),
+            macros: FxHashMap::default(),
+            pending: Vec::new(),
+            depth: 0,
+            open: Vec::new(),
+            once: FxHashSet::default(),
+            in_condition: false,
+            counter: 0,
+            first_error: None,
+        }
+    }
+
     pub(super) fn error(&self, at: &Token, message: &str) -> Error {
         self.files.error(at.place, message)
     }
@@ -122,18 +136,31 @@ impl Preprocessor<'_> {
             } else {
                 tokens.push(token);
             }
+            if let [.., name, open, close] = &tokens[..]
+                && name.is("__builtin_LINE")
+                && open.is("(")
+                && close.is(")")
+            {
+                let line = name.replaced(Kind::Number, &format!("{}u", name.presumed_line));
+                tokens.splice(tokens.len() - 3.., [line]);
+            }
         }
         self.first_error.map_or(Ok(tokens), Err)
     }
 
     fn enter(&mut self, bytes: &[u8], file: u32, origin: Origin) -> Result<(), Error> {
         self.budget.spend(bytes.len() / 64)?;
+        if let Some(line) = structural_trigraph(bytes) {
+            let message = "compilers differ on this trigraph; put a space between its two `?`";
+            return Err(self.files.error(Place { file, line }, message));
+        }
         let tokens = lex(bytes, file, &mut self.budget)?.into_iter().peekable();
         self.open.push(OpenFile {
             tokens,
             origin,
             groups: Vec::new(),
             line_shift: 0,
+            presumed_name: None,
         });
         Ok(())
     }
@@ -141,7 +168,12 @@ impl Preprocessor<'_> {
     /// The next token of active text, obeying the directives on the way to it.
     pub(super) fn next_from_file(&mut self) -> Result<Option<Token>, Error> {
         while let Some(file) = self.open.last_mut() {
-            let Some(token) = file.tokens.next() else {
+            let shift = file.line_shift;
+            let renumber = |token: Token| Token {
+                presumed_line: token.place.line.wrapping_add(shift),
+                ..token
+            };
+            let Some(token) = file.tokens.next().map(renumber) else {
                 if let Some(group) = file.groups.pop() {
                     return Err(self.error(&group.start, "this #if lacks its #endif"));
                 }
@@ -151,7 +183,7 @@ impl Preprocessor<'_> {
             let active = file.groups.last().is_none_or(|group| group.active);
             if token.starts_line && token.is("#") {
                 let rest_of_line = || file.tokens.next_if(|token| !token.starts_line);
-                let line: Vec<_> = std::iter::from_fn(rest_of_line).collect();
+                let line: Vec<_> = std::iter::from_fn(rest_of_line).map(renumber).collect();
                 if let Some((name, rest)) = line.split_first()
                     && !self.conditional(name, rest, active)?
                     && active
@@ -219,13 +251,18 @@ impl Preprocessor<'_> {
 
     /// What a name that is no macro of the program's stands for.
     pub(super) fn built_in(&mut self, token: Token) -> Result<Token, Error> {
+        let presumed_name = self
+            .open
+            .last()
+            .and_then(|file| file.presumed_name.as_ref());
+        if let Some(name) = presumed_name.filter(|_| token.is("__FILE__")) {
+            return Ok(token.replaced(Kind::Quoted, name));
+        }
         let number = match &*token.text {
-            "__LINE__" => {
-                i64::from(token.place.line) + self.open.last().map_or(0, |file| file.line_shift)
-            }
+            "__LINE__" => token.presumed_line,
             "__COUNTER__" => {
                 self.counter += 1;
-                i64::from(self.counter - 1)
+                self.counter - 1
             }
             "defined" if self.in_condition => {
                 let [name] = &self.operand()?[..] else {
@@ -242,7 +279,13 @@ impl Preprocessor<'_> {
                 let operand = self.operand()?;
                 self.find(&token, &operand)?.1.is_some().into()
             }
-            _ => return Ok(token),
+            name => {
+                return Ok(Token {
+                    scanned: true,
+                    respelled: token.respelled || uncopyable::advice_for(name).is_some(),
+                    ..token
+                });
+            }
         };
         Ok(token.replaced(Kind::Number, &number.to_string()))
     }
@@ -264,8 +307,13 @@ impl Preprocessor<'_> {
     fn directive(&mut self, name: &Token, rest: &[Token]) -> Result<Option<Token>, Error> {
         match (&*name.text, rest) {
             ("define", [defined, rest @ ..]) if defined.kind == Kind::Name => {
-                let parsed = Macro::parse(rest)
+                let mut parsed = Macro::parse(rest)
                     .ok_or_else(|| self.error(name, "this macro's parameters are malformed"))?;
+                if (self.options.oddly_quoted.iter()).any(|name| defined.is(name)) {
+                    for token in &mut parsed.body {
+                        token.respelled = true;
+                    }
+                }
                 self.macros
                     .insert(defined.text.clone(), Some(Rc::new(parsed)));
             }
@@ -283,22 +331,38 @@ impl Preprocessor<'_> {
             }
             ("line", _) => {
                 let expanded = self.expand_all(rest)?;
-                self.renumber(name, expanded.first());
+                self.renumber(rest.last().unwrap_or(name), &expanded)?;
             }
             ("warning" | "ident", _) => {}
-            _ if name.kind == Kind::Number => self.renumber(name, Some(name)),
+            _ if name.kind == Kind::Number => {
+                let operands = [std::slice::from_ref(name), rest].concat();
+                self.renumber(rest.last().unwrap_or(name), &operands)?;
+            }
             (other, _) => return Err(self.error(name, &format!("cannot follow this #{other}"))),
         }
         Ok(None)
     }
 
-    /// `#line` changes `__LINE__` alone: the map's lines are those of the text that it stores.
-    fn renumber(&mut self, at: &Token, number: Option<&Token>) {
-        if let Some(file) = self.open.last_mut()
-            && let Some(next) = number.and_then(|number| number.text.parse::<u32>().ok())
-        {
-            file.line_shift = i64::from(next) - i64::from(at.place.line) - 1;
+    /// Obeys a `#line` whose last token is `end`. It changes `__LINE__` and `__FILE__` alone: the
+    /// map's lines are those of the text that it stores.
+    fn renumber(&mut self, end: &Token, operands: &[Token]) -> Result<(), Error> {
+        let next = operands
+            .first()
+            .and_then(|line| line.text.parse::<u32>().ok());
+        let name = operands.get(1);
+        let Some(next) = next.filter(|_| name.is_none_or(|name| name.text.starts_with('"'))) else {
+            return Err(self.error(
+                end,
+                "cannot follow this #line; give it a number and a string",
+            ));
+        };
+        if let Some(file) = self.open.last_mut() {
+            file.line_shift = next.wrapping_sub(end.place.line + 1);
+            if let Some(name) = name {
+                file.presumed_name = Some(name.text.clone());
+            }
         }
+        Ok(())
     }
 
     fn find(
@@ -307,19 +371,19 @@ impl Preprocessor<'_> {
         rest: &[Token],
     ) -> Result<(String, Option<(u32, Origin)>), Error> {
         let written = match rest.first() {
-            Some(first) if first.kind == Kind::Name => spell(&self.expand_all(rest)?),
-            _ => spell(rest),
+            Some(first) if first.kind == Kind::Name => header_name(&self.expand_all(rest)?),
+            _ => header_name(rest),
         };
-        let between = |open, close| Some(written.strip_prefix(open)?.split_once(close)?.0);
-        let quoted = between('"', '"');
-        let name = quoted.or(between('<', '>'));
-        let name = name.ok_or_else(|| self.error(at, "expected \"file\" or <file>"))?;
+        let (name, is_quoted) =
+            written.ok_or_else(|| self.error(at, "expected \"file\" or <file>"))?;
+        let beside = self.open.last().filter(|_| is_quoted);
         let search = Search {
             unit: self.unit,
             folders: &self.options.include_folders,
-            beside: quoted.and(self.open.last()).map(|file| &file.origin),
+            beside: beside.map(|file| &file.origin),
         };
-        Ok((name.to_owned(), self.files.find(name, &search, self.host)?))
+        let found = self.files.find(&name, &search, self.host)?;
+        Ok((name, found))
     }
 
     fn include(&mut self, at: &Token, rest: &[Token]) -> Result<(), Error> {
@@ -351,9 +415,8 @@ impl Preprocessor<'_> {
             // Our macros will be gone when the compiler reads the N of `#pragma unroll N`.
             Some((name, rest)) => format!("{name} {}", spell_apart(&self.expand_all(rest)?)),
         };
-        Ok(Some(
-            at.replaced(Kind::Directive, &format!("#pragma {text}")),
-        ))
+        let line = promises::pragma(text).map(|text| format!("#pragma {text}"));
+        Ok(line.map(|line| at.replaced(Kind::Directive, &line)))
     }
 
     fn pragma_operator(&mut self, at: &Token) -> Result<Option<Token>, Error> {

@@ -3,6 +3,7 @@
 use super::body::{Edits, Usage, Walk};
 use super::files::Files;
 use super::outline::{Declaration, Outline};
+use super::uncopyable;
 use crate::Count;
 use crate::flow::{Function, uses_lasting};
 use crate::limits::MAX_TOKENS;
@@ -109,7 +110,10 @@ impl Program {
             enclosing: Vec::new(),
             depth: 0,
         };
-        let outcome = declaration.body.map(|body| walk.function_body(body));
+        let outcome = declaration.body.map(|body| {
+            uncopyable::check_values(unit, body..declaration.range.end, files)?;
+            walk.function_body(body)
+        });
         let name = unit.text(declaration.name).to_owned();
         match outcome {
             Some(Err(error)) => {

@@ -6,8 +6,8 @@
 use super::analyse::{Counter, When};
 use super::builder::Builder;
 use super::module::{Function, Instruction, Module};
-use super::op;
 use super::runtime::{Flushed, Runtime};
+use super::{op, promises};
 use crate::flow::Slots;
 
 /// How a kernel's wrapper flushes.
@@ -34,14 +34,14 @@ pub(super) fn write_functions(
 ) {
     let mut written = module.globals;
     let copy = |builder: &mut Builder, instructions: &[Instruction], private: u32| {
-        for &Instruction {
-            opcode, operands, ..
-        } in instructions
-        {
+        for &instruction in instructions {
+            let Instruction {
+                opcode, operands, ..
+            } = instruction;
             if opcode == op::FUNCTION_CALL && module.function_index.contains_key(&operands[2]) {
                 builder.code.push(opcode, &[operands, &[private]].concat());
-            } else {
-                builder.code.push(opcode, operands);
+            } else if let Some(operands) = promises::operands(module, instruction) {
+                builder.code.push(opcode, &operands);
             }
         }
     };
@@ -61,9 +61,10 @@ pub(super) fn write_functions(
         ]
         .concat();
         let of_type = builder.declare(op::TYPE_FUNCTION, &signature);
+        let control = promises::function_control(head[2]);
         builder
             .code
-            .push(op::FUNCTION, &[head[0], head[1], head[2], of_type]);
+            .push(op::FUNCTION, &[head[0], head[1], control, of_type]);
         written = function.parameters.last().unwrap_or(&function.start) + 1;
         copy(
             builder,

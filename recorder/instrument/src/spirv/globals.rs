@@ -4,7 +4,7 @@
 use super::builder::{Builder, Words, encode_string};
 use super::functions::Wrapper;
 use super::module::{Instruction, Module, string};
-use super::op;
+use super::{op, promises};
 use crate::Kernel;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -62,11 +62,14 @@ pub(super) fn write_globals(
             .rposition(precedes_types)
             .map_or(0, |last| last + 1),
     );
+    let is_kept = |found: &&Instruction| promises::operands(module, **found).is_some();
     head.iter()
+        .filter(is_kept)
         .for_each(|&instruction| writer.instruction(instruction));
     writer.out.append(&builder.annotations);
     types
         .iter()
+        .filter(is_kept)
         .for_each(|instruction| writer.out.push(instruction.opcode, instruction.operands));
     writer.out.append(&builder.globals);
     writer.out

@@ -9,6 +9,7 @@ mod globals;
 mod graph;
 mod module;
 mod op;
+mod promises;
 mod runtime;
 mod variables;
 

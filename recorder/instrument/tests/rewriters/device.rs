@@ -1,6 +1,6 @@
 //! Runs rewritten kernels on a real OpenCL device, through `device.c`.
 
-use gprec_instrument::{Count, Flush, Host, Kernel, Unit, rewrite_source};
+use gprec_instrument::{Count, Flush, Host, Kernel, RewrittenSource, Unit, rewrite_source};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
@@ -108,13 +108,18 @@ impl Launch {
 /// Rewrites a program, and launches each of its kernels once.
 pub(crate) fn launch_units(units: &[Unit], flush: Flush) -> Vec<Launch> {
     let rewritten = rewrite_source(units, flush, &mut Device).unwrap();
+    run(rewritten, units[0].options)
+}
+
+/// Builds a rewritten program, and launches each of its kernels once.
+pub(crate) fn run(rewritten: RewrittenSource, options: &str) -> Vec<Launch> {
     assert_eq!(rewritten.map.skipped, []);
     let kernels = rewritten.map.kernels;
     let launches: Vec<_> = kernels
         .iter()
         .flat_map(|k| [k.entry.clone(), k.buffer_bytes().to_string()])
         .collect();
-    let printed = on_device(units[0].options, &rewritten.sources, &launches).unwrap();
+    let printed = on_device(options, &rewritten.sources, &launches).unwrap();
     let mut lines = printed.lines().map(numbers);
     let read = |kernel: Kernel| {
         let (outputs, counters) = (lines.next().unwrap(), lines.next().unwrap());

@@ -1,9 +1,12 @@
-//! Tests of both rewriters. They need a C compiler, an OpenCL device and SPIRV-Tools.
+//! Tests of both rewriters. They need a C compiler, clang, an OpenCL device and SPIRV-Tools.
 
 mod bad_source;
 mod counts;
 mod device;
 mod generated;
+mod includes;
 mod offline;
 mod preprocessor;
+mod promises;
 mod spirv;
+mod unchanged;

@@ -94,6 +94,45 @@ fn the_map_describes_the_original_module() {
 }
 
 #[test]
+fn promises_that_counters_would_break_are_taken_back() {
+    let text = SAMPLE
+        .replace("%uint None", "%uint Const|Pure|DontInline")
+        .replace(
+            "%tail None",
+            "%tail Unroll|DependencyLength|MaxIterations 8 99",
+        )
+        .replace(
+            "%std =",
+            "OpExtension \"SPV_KHR_non_semantic_info\"
+            %aux = OpExtInstImport \"NonSemantic.AuxData\"\n%std =",
+        )
+        .replace(
+            "%file = ",
+            "%none = OpString \"memory(none)\"\n%other = OpString \"nounwind\"\n%file = ",
+        )
+        .replace(
+            "%least = ",
+            "%a = OpExtInst %void %aux 1 %file %none
+            %b = OpExtInst %void %aux 1 %file %other\n%least = ",
+        );
+    let rewritten = |text: &str| {
+        let module = rewrite_spirv(&assemble(text, "spv1.4"), PER_GROUP);
+        let module = module.unwrap().module;
+        inspect("spirv-val", &module);
+        inspect("spirv-dis", &module)
+    };
+    let listing = rewritten(&text);
+    assert!(
+        listing.contains("OpFunction %uint DontInline "),
+        "{listing}"
+    );
+    assert!(listing.contains(" Unroll|MaxIterations 99\n"), "{listing}");
+    assert_eq!(listing.matches("OpExtInst %void").count(), 1, "{listing}");
+    let listing = rewritten(&SAMPLE.replace("%tail None", "%tail DependencyInfinite"));
+    assert!(!listing.contains("Dependency"), "{listing}");
+}
+
+#[test]
 fn either_byte_order_reads_the_same() {
     let module = assemble(SAMPLE, "spv1.0");
     let swapped: Vec<_> = module
