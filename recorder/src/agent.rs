@@ -16,6 +16,19 @@ const AGENT: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgprec_agent.so
 const LAYER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libgprec_layer.so"));
 pub(crate) const FILE_PREFIX: &str = "libgprec-agent-";
 
+/// The variables that turn off the kernel caches of pyopencl, OpenCV and tinygrad.
+///
+/// `--blocks` needs a kernel's source, and a library that finds its binary in a cache never shows
+/// the source to the driver. With these it builds from source, and neither reads nor writes its
+/// cache. Refusing the binary instead would end tinygrad, and make the others rewrite their caches.
+/// tinygrad's narrower `CCACHE=0` would let a search that has timed instrumented kernels store its
+/// choice.
+const KERNEL_CACHES_OFF: [(&str, &str); 3] = [
+    ("PYOPENCL_NO_CACHE", "1"),
+    ("OPENCV_OPENCL_CACHE_ENABLE", "0"),
+    ("CACHELEVEL", "0"),
+];
+
 /// The agent's path: in the user's cache, or else in the first temporary folder that can hold it.
 pub(crate) fn unpack() -> Result<PathBuf> {
     let variable = |name| {
@@ -27,13 +40,13 @@ pub(crate) fn unpack() -> Result<PathBuf> {
     let own = [cache, variable("XDG_RUNTIME_DIR")]
         .into_iter()
         .flatten()
-        .map(|it| it.join("gprec"));
+        .map(|base| base.join("gprec"));
     let shared = variable("TMPDIR")
         .into_iter()
         .chain(["/tmp", "/var/tmp", "/dev/shm"].map(Into::into));
     let user = rustix::process::geteuid().as_raw();
     let mut failures = Vec::new();
-    for folder in own.chain(shared.map(|it| it.join(format!("gprec-{user}")))) {
+    for folder in own.chain(shared.map(|base| base.join(format!("gprec-{user}")))) {
         match unpack_into(&folder, user) {
             Ok(path) => return Ok(path),
             Err(error) => failures.push(format!("{}: {error}", folder.display())),
@@ -101,6 +114,7 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
         .into_iter()
         .filter(|_| !session.settings.skipped.contains(&Api::OpenCl));
     let has_cuda = !session.settings.skipped.contains(&Api::Cuda);
+    let needs_source = session.settings.blocks && !session.settings.skipped.contains(&Api::OpenCl);
     let (session_variable, session) = session.to_environment();
     let mut variables = vec![
         (session_variable, session.into()),
@@ -115,6 +129,10 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
         ),
         ("ASAN_OPTIONS", join(sanitizer.collect())),
     ];
+    if needs_source {
+        let unset = (KERNEL_CACHES_OFF.into_iter()).filter(|(name, _)| env::var_os(name).is_none());
+        variables.extend(unset.map(|(name, value)| (name, value.into())));
+    }
     if has_cuda {
         // Each of these names one library, so another tool that is there already stays.
         for variable in ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"] {

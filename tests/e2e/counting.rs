@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use gprec_tests::cuda as nvidia;
 use gprec_tests::{C, Job, Outcome, Recording, Runtime, Trace};
-use gprec_tests::{assert_mentions, on_runtime, opencl_program, paths};
+use gprec_tests::{assert_mentions, level_zero_program, on_runtime, opencl_program, paths};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -120,7 +121,7 @@ fn assert_all_counted(run: &Recording) -> Counts {
     assert!(counts.uncounted.is_empty(), "{:#?}", counts.uncounted);
     let report = run.trace.report();
     let is_nvidia = report.devices.iter().all(|it| it.name.contains("NVIDIA"));
-    assert!(is_nvidia || !gprec_tests::cuda::is_real(), "{report:#?}");
+    assert!(is_nvidia || !nvidia::is_real(), "{report:#?}");
     let launches = report.launches();
     assert_eq!(counts.launches().values().sum::<i64>(), launches);
     assert_eq!(marked(&run.trace), vec![true; launches as usize]);
@@ -145,8 +146,17 @@ fn check(job: Job) -> (Recording, Counts) {
     (run, counts)
 }
 
+/// Asserts that the last thing that `gprec` says is why there are no counts.
+#[track_caller]
+fn assert_nothing_counted(run: &Recording, phrases: &[&str]) {
+    let closing_line = run.stderr.lines().last().unwrap_or_default();
+    assert_mentions(closing_line, &["--blocks counted nothing: "]);
+    assert_mentions(closing_line, phrases);
+}
+
 fn exact(runtime: Runtime) {
-    let (_, counts) = check(case(runtime, "exact"));
+    let (run, counts) = check(case(runtime, "exact"));
+    assert_mentions(&run.stderr, &["B. Next: ganalyze blocks trace.gpt"]);
     let expected = [("branches", 2), ("collatz", 2), ("nests", 2)];
     assert_eq!(counts.launches(), expected.into());
     assert!(counts.kernels.iter().all(|it| it.level == "source"));
@@ -225,6 +235,7 @@ fn a_binary_is_counted_only_in_the_run_that_made_it(runtime: Runtime) {
     assert_eq!(marked(&second.trace), [false]);
     let report = second.trace.text(&["report"]);
     assert_mentions(&report, &["collatz", "PYOPENCL_NO_CACHE=1"]);
+    assert_nothing_counted(&second, &["collatz", "loaded from a binary"]);
 }
 
 fn a_kernel_that_does_not_compile(runtime: Runtime) {
@@ -257,6 +268,51 @@ fn a_kernel_knows_its_own_name(runtime: Runtime) {
     let run = counting(runtime, "awkward own_name").record_unchanged();
     assert_mentions(&run.stdout, &["I am named\n"]);
     assert_all_counted(&run);
+}
+
+fn a_kernel_prints_what_it_would_without_us(runtime: Runtime) {
+    let run = counting(runtime, "awkward prints_its_place").record_unchanged();
+    assert_mentions(&run.stdout, &["pretty(", "gen.py:501 8\n"]);
+    assert_mentions(&run.stderr, &["Some launches were not counted"]);
+    let counts = Counts::of(&run.trace);
+    assert_eq!(counts.launches(), [("placed", 1)].into());
+    counts.assert_uncounted("pretty", &["<source>:3", "use `__func__`"]);
+}
+
+fn assert_const_helper(job: Job) {
+    let run = job.record_unchanged();
+    assert_eq!(run.said("counter"), 1024 * (7 + 9));
+    let counts = assert_all_counted(&run);
+    assert_eq!([3, 4, 5].map(|line| counts.line(line)), [3072, 1536, 1536]);
+}
+
+fn a_const_helper_is_counted_at_every_call(runtime: Runtime) {
+    assert_const_helper(counting(runtime, "awkward const_helper").arg(kernels("const_helper")));
+}
+
+fn so_it_is_in_spirv(runtime: Runtime) {
+    let job = counting(runtime, "awkward const_helper");
+    assert_const_helper(with_module(job, "const_helper", UNOPTIMISED));
+}
+
+/// The driver reads our counters only once the callback has returned.
+fn a_callback_never_waits_for_counters(runtime: Runtime) {
+    // A callback may sleep for other reasons, and a thread's first blocking call still waits.
+    for (variant, at_least) in [("", 20), (" waits", 1)] {
+        let case = format!("awkward releases_in_callbacks{variant}");
+        let run = counting(runtime, &case).record();
+        assert_eq!(assert_all_counted(&run).line(1), 40);
+        assert!(
+            run.said("sleepless_callbacks") >= at_least,
+            "{}",
+            run.stdout
+        );
+    }
+}
+
+fn the_exit_waits_for_counters(runtime: Runtime) {
+    let run = counting(runtime, "awkward polls_and_exits").record();
+    assert_eq!(assert_all_counted(&run).line(1), 1);
 }
 
 fn assert_lasting(job: Job) {
@@ -293,20 +349,82 @@ fn spirv_keeps_its_constants_and_variables(runtime: Runtime) {
 
 fn pyopencl(runtime: Runtime) {
     let job = Job::python("pyopencl_algorithms.py").args(["10000", "1"]);
-    let job = job.env("PYOPENCL_NO_CACHE", "1").on(runtime);
+    let job = job.on(runtime);
     let counts = assert_all_counted(&job.options(&["--blocks"]).record_unchanged());
     let keep = counts.kernels.iter().find(|it| it.name == "keep").unwrap();
     assert!(keep.lines.iter().any(|it| it.count == 10_000), "{keep:#?}");
 }
 
-/// These generate their kernels, or build them from macros and includes.
-fn tinygrad_opencv_and_openmm(runtime: Runtime) {
-    for script in ["uses_tinygrad.py", "uses_opencv.py", "uses_openmm.py"] {
-        let job = Job::python(script).env("DEV", "CL").env("CACHELEVEL", "0");
-        let job = job.env("OPENCV_OPENCL_DEVICE", ":CPU:");
-        let job = job.env("OPENCV_OPENCL_CACHE_ENABLE", "0").on(runtime);
-        assert_all_counted(&job.options(&["--blocks"]).record_unchanged());
+/// The content of each file under a folder.
+fn files_under(folder: &Path) -> BTreeMap<PathBuf, Vec<u8>> {
+    let mut files = BTreeMap::new();
+    for entry in std::fs::read_dir(folder).into_iter().flatten() {
+        let path = entry.unwrap().path();
+        match std::fs::read(&path) {
+            Ok(bytes) => _ = files.insert(path, bytes),
+            Err(_) => files.extend(files_under(&path)),
+        }
     }
+    files
+}
+
+/// Counts a library's kernels with its cache cold and warm. `cache_on` is the user's own way to
+/// keep the cache on.
+fn assert_cache_is_left_alone(job: Job, cache_on: (&str, &str)) {
+    let folder = job.path("cache");
+    std::fs::create_dir(&folder).unwrap();
+    let job = job.env("XDG_CACHE_HOME", &folder).options(&["--blocks"]);
+    let cache = || {
+        let mut files = files_under(&folder);
+        files.retain(|path, _| !path.starts_with(folder.join("gprec")));
+        files
+    };
+    let cold = job.record();
+    let launches = assert_all_counted(&cold).launches().len();
+    assert!(launches > 0 && cache().is_empty(), "{:?}", cache().keys());
+
+    assert_eq!(job.run().assert_success().stdout, cold.stdout);
+    let filled = cache();
+    let warm = job.record();
+    assert_eq!(assert_all_counted(&warm).launches().len(), launches);
+    assert_eq!(warm.stdout, cold.stdout);
+    assert!(cache() == filled, "{:?}", cache().keys());
+
+    let job = job.env(cache_on.0, cache_on.1);
+    assert_nothing_counted(&job.record(), &["loaded from a binary", cache_on.0]);
+
+    // A cache that is filled while we count gets the library's own binaries, which run without us.
+    std::fs::remove_dir_all(&folder).unwrap();
+    std::fs::create_dir(&folder).unwrap();
+    assert_all_counted(&job.record());
+    let holds = |word: &[u8]| {
+        let has_word = |bytes: &Vec<u8>| bytes.windows(word.len()).any(|part| part == word);
+        cache().values().any(has_word)
+    };
+    assert!(!cache().is_empty() && !holds(b"gprec_"));
+    assert_eq!(job.run().assert_success().stdout, cold.stdout);
+}
+
+/// pyopencl keeps binaries only for drivers that it does not know to have a cache, unlike PoCL.
+fn pyopencls_cache(runtime: Runtime) {
+    let job = Job::python("uses_pyopencl.py").on(runtime);
+    assert_cache_is_left_alone(job, ("PYOPENCL_NO_CACHE", "0"));
+}
+
+/// Even with no cache, tinygrad runs each kernel from the binary of another program.
+fn tinygrads_cache(runtime: Runtime) {
+    let job = Job::python("uses_tinygrad.py").env("DEV", "CL");
+    assert_cache_is_left_alone(job.on(runtime), ("CACHELEVEL", "2"));
+}
+
+fn opencvs_cache(runtime: Runtime) {
+    let job = Job::python("uses_opencv.py").env("OPENCV_OPENCL_DEVICE", ":CPU:");
+    assert_cache_is_left_alone(job.on(runtime), ("OPENCV_OPENCL_CACHE_ENABLE", "1"));
+}
+
+fn openmm(runtime: Runtime) {
+    let job = Job::python("uses_openmm.py").on(runtime);
+    assert_all_counted(&job.options(&["--blocks"]).record_unchanged());
 }
 
 fn clpeak(runtime: Runtime) {
@@ -365,8 +483,11 @@ on_runtime!(pocl, Pocl:
     user_events_hold_nothing_up counts_survive_a_kill
     a_binary_is_counted_only_in_the_run_that_made_it a_kernel_that_does_not_compile
     bad_launches_get_their_own_errors reference_counts_are_the_programs
-    a_kernel_may_take_all_local_memory a_kernel_knows_its_own_name pyopencl clpeak clblast_quick;
-    slow: clpeak_in_full tinygrad_opencv_and_openmm
+    a_kernel_may_take_all_local_memory a_kernel_knows_its_own_name
+    a_kernel_prints_what_it_would_without_us a_const_helper_is_counted_at_every_call
+    a_callback_never_waits_for_counters the_exit_waits_for_counters
+    pyopencl tinygrads_cache clpeak clblast_quick;
+    slow: clpeak_in_full opencvs_cache openmm
     clblast_level_1 clblast_level_2 clblast_level_3
 );
 // `make test-gpu` runs them all on NVIDIA's driver.
@@ -376,6 +497,7 @@ on_runtime!(cuda, OpenClOfCuda:
     launched_from_build_callbacks several_queues_at_once user_events_hold_nothing_up
     counts_survive_a_kill a_kernel_that_does_not_compile bad_launches_get_their_own_errors
     reference_counts_are_the_programs a_kernel_may_take_all_local_memory a_kernel_knows_its_own_name
+    a_kernel_prints_what_it_would_without_us a_const_helper_is_counted_at_every_call
 );
 on_runtime!(intel_cpu, IntelCpu:
     exact counts_pass_32_bits clones_and_kernels_made_all_at_once unified_shared_memory
@@ -383,8 +505,11 @@ on_runtime!(intel_cpu, IntelCpu:
     several_queues_at_once user_events_hold_nothing_up counts_survive_a_kill
     a_kernel_that_does_not_compile reference_counts_are_the_programs
     a_kernel_may_take_all_local_memory lasting_variables_stay_shared
-    spirv_is_exact spirv_counts_pass_32_bits spirv_keeps_its_constants_and_variables;
+    spirv_is_exact spirv_counts_pass_32_bits spirv_keeps_its_constants_and_variables
+    a_kernel_prints_what_it_would_without_us a_const_helper_is_counted_at_every_call
+    so_it_is_in_spirv a_callback_never_waits_for_counters pyopencls_cache;
     slow: shared_virtual_memory a_binary_is_counted_only_in_the_run_that_made_it pyopencl clblast_quick
+    tinygrads_cache opencvs_cache
 );
 
 #[test]
@@ -399,6 +524,53 @@ fn kernels_and_launches_choose_what_is_counted() {
     // The other kernel follows each of these.
     let chosen = (0..12).map(|launch| [4, 6, 8].contains(&launch));
     assert_eq!(marked(&run.trace), chosen.collect::<Vec<_>>());
+}
+
+#[test]
+fn the_closing_line_says_why_nothing_was_counted() {
+    for (case, options, cause) in [
+        ("no_launch", "", "no kernel launch was recorded"),
+        ("never_starts", "", "had not ended"),
+        (
+            "own_name",
+            "--kernels ^gemm",
+            "'^gemm'; one that ran is named",
+        ),
+        ("own_name", "--launches 3:1", "more than the 3 times"),
+        (
+            "own_name",
+            "--kernels a --launches 3:1",
+            "'a' and --launches 3:1",
+        ),
+        ("prints_its_place", "--quiet --kernels pretty", "`__func__`"),
+    ] {
+        let options: Vec<_> = options.split_whitespace().collect();
+        let job = counting(Runtime::Pocl, &format!("awkward {case}"));
+        assert_nothing_counted(&job.options(&options).record(), &[cause]);
+    }
+}
+
+#[test]
+fn so_it_does_on_level_zero_and_cuda() {
+    let native = level_zero_program(Runtime::LevelZero, "work sizes").options(&["--blocks"]);
+    assert_nothing_counted(&native.record(), &["bump", "native binary"]);
+    let unchosen = native.options(&["--kernels", "gemm"]).record();
+    assert_nothing_counted(&unchosen, &["--kernels 'gemm'", "bump"]);
+
+    let busy = nvidia::refusing_cupti(130_000, "CUPTI_ERROR_HARDWARE_BUSY");
+    let job = nvidia::program("features switches", &[]);
+    let job = job.with_libraries(&[&nvidia::test_driver(13), &busy]);
+    let refused = job.options(&["--blocks"]).record();
+    assert_nothing_counted(&refused, &["dcgmi profile --pause"]);
+}
+
+#[test]
+fn caches_are_turned_off_only_for_counting_opencl() {
+    let job = Job::shell("echo $PYOPENCL_NO_CACHE,$OPENCV_OPENCL_CACHE_ENABLE,$CACHELEVEL");
+    let printed = |options| job.clone().options(options).record().outcome.stdout;
+    assert_eq!(printed(&["--blocks"]), "1,0,0\n");
+    assert_eq!(printed(&["--blocks", "--api", "cuda"]), ",,\n");
+    assert_eq!(printed(&[]), ",,\n");
 }
 
 #[test]

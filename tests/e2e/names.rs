@@ -70,6 +70,38 @@ fn different_kernels_of_one_name_are_kept_apart() {
     assert_eq!(ids.len(), 3);
 }
 
+/// The launches and the id of each kernel in a run of `headers.c`, fewest launches first.
+fn versions(case: &str, options: &[&str]) -> Vec<(i64, String)> {
+    let job = opencl_program(Runtime::Pocl, &format!("headers {case}"));
+    let run = job.options(options).record();
+    let steps = if case == "no_header" { 7 } else { 205 };
+    assert_eq!(run.said("counter"), steps);
+    let kernels = run.trace.report().kernels.into_iter();
+    let rows = kernels.map(|kernel| (kernel.calls, kernel.kernel_id.to_string()));
+    rows.collect::<BTreeSet<_>>().into_iter().collect()
+}
+
+#[test]
+fn kernels_that_differ_only_in_a_header_are_kept_apart() {
+    for case in ["folder", "working_folder", "nested_macro", "header_program"] {
+        let plain = versions(case, &[]);
+        let launches: Vec<_> = plain.iter().map(|&(launches, _)| launches).collect();
+        assert_eq!(launches, [2, 1 + 4], "{case}");
+        assert_ne!(plain[0].1, plain[1].1);
+        // Each run has a folder of its own.
+        assert_eq!(versions(case, &["--blocks"]), plain, "{case}");
+    }
+}
+
+/// `diff` pairs kernels by id, also with those of older traces. Release 0.1.0 gave this one.
+#[test]
+fn a_kernel_without_headers_keeps_its_id() {
+    assert_eq!(
+        versions("no_header", &[]),
+        [(7, r#""c5a608f90dcc67a7""#.into())]
+    );
+}
+
 #[test]
 fn names_that_differ_only_in_invalid_bytes_are_kept_apart() {
     let names = reported(&launched(&[b"caf\xe9", b"caf\xe8"]));

@@ -362,6 +362,7 @@ impl CommandLog {
             sink.report(fault.kind(), false, || fault.message(name, &row.ticks));
         }
         sink.write(&self.chunk);
+        sink.blocks.add_commands(&self.chunk);
         sink.totals.commands_written += self.chunk.rows.len() as u64;
         sink.commands_untimed +=
             self.chunk.rows.iter().filter(|row| !row.is_timed()).count() as u64;

@@ -23,6 +23,7 @@ use std::io;
 use gprec_format::{CallsKept, Exit, Run, Status, Writer};
 use gprec_ring::{Hello, Level, Region};
 
+pub use blocks::BlockSummary;
 use process::Process;
 use sink::Sink;
 pub use timebase::{Timebase, unix_ns};
@@ -45,6 +46,7 @@ pub struct Collector {
 pub struct Summary {
     pub status: Status,
     pub commands_untimed: u64,
+    pub blocks: BlockSummary,
     /// The file's length, or why it could not be written to its end.
     pub written: io::Result<u64>,
 }
@@ -213,6 +215,7 @@ impl Collector {
         };
         let commands_untimed = self.sink.commands_untimed;
         Summary {
+            blocks: std::mem::take(&mut self.sink.blocks),
             written: self.sink.finish(&status),
             status,
             commands_untimed,

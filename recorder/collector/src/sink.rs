@@ -10,7 +10,7 @@ use gprec_ring::DeviceNote;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::vocabulary::{api, bounded, device_type};
-use crate::{Timebase, Windows, unix_ns};
+use crate::{BlockSummary, Timebase, Windows, unix_ns};
 
 /// Large enough that a chunk's tables and frame cost next to nothing, and small enough that
 /// compressing one ends long before a busy thread has filled its ring.
@@ -34,6 +34,7 @@ pub(crate) struct Sink {
     /// The totals so far, and what is left of processes that have ended.
     pub(crate) totals: Status,
     pub(crate) commands_untimed: u64,
+    pub(crate) blocks: BlockSummary,
     /// Whether hardware counters were asked for, and none have come.
     pub(crate) awaits_counters: bool,
     /// Entries that go before the next chunk.
@@ -65,6 +66,7 @@ impl Sink {
                 ..Status::default()
             },
             commands_untimed: 0,
+            blocks: BlockSummary::default(),
             awaits_counters,
             unwritten: essentials.clone(),
             essentials,

@@ -78,8 +78,8 @@ pub(crate) fn reach(
 /// The fault of a function that uses a variable which outlives a launch.
 pub(crate) fn uses_lasting(function: &str, variable: &str) -> String {
     format!(
-        "`{function}` uses `{variable}`, which keeps its value between launches, and a counting \
-         version would have a copy of its own; keep it in a buffer"
+        "`{function}` uses `{variable}`, which keeps its value between launches, and an \
+         instrumented program would have a copy of its own; keep it in a buffer"
     )
 }
 

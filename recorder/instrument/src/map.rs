@@ -40,7 +40,7 @@ pub struct Skipped {
 pub struct Kernel {
     /// The name by which the program knows it.
     pub name: String,
-    /// The name of its counting version in the rewritten program.
+    /// The name of its instrumented copy in the rewritten program.
     pub entry: String,
     /// The index of the hidden argument, which is also the number of the kernel's own arguments.
     pub argument: u32,

@@ -1,6 +1,8 @@
 // Kernels and calls at the edges of what can be counted. The output must not depend on a profiler.
 #include "opencl/counted.h"
 
+#include <sys/resource.h>
+
 static struct bench b;
 
 static void say_counter(void) { say("counter", read_counter(&b)); }
@@ -127,5 +129,78 @@ static void lasting(char **args) {
     say_counter();
 }
 
+// const_helper FILE: the kernel of const_helper.cl.
+static void const_helper(char **args) {
+    b = open_best_device();
+    start(b.queue, &(struct job){new_kernel(&b, built(from_file(&b, args[0]), NULL), "thrice")}, NULL, NULL);
+    say_counter();
+}
+
+static void prints_its_place(ARGS) {
+    b = open_best_device();
+    const char *text =
+        "#define STRING(x) #x\n"
+        "#define VALUE(x) STRING(x)\n"
+        "kernel void pretty(global int *x) { if (!*x) printf(\"%s\\n\", __PRETTY_FUNCTION__); }\n"
+        "#line 500 \"gen.py\"\n"
+        "kernel void placed(global int *x) {\n"
+        "    if (!*x) printf(\"%s:%d %s\\n\", __FILE__, __LINE__, VALUE(CHAR_BIT));\n"
+        "}\n";
+    cl_program program = built(from_text(&b, text), NULL);
+    launch(b.queue, new_kernel(&b, program, "pretty"), NULL, NULL);
+    OK(clFinish(b.queue));
+    launch(b.queue, new_kernel(&b, program, "placed"), NULL, NULL);
+    say_counter();
+}
+
+static _Atomic int callbacks, sleepless_callbacks;
+
+// A thread that waits for another goes to sleep, which the kernel counts.
+static void CL_CALLBACK let_go(cl_event event, cl_int status, void *waits) {
+    struct rusage before, after;
+    getrusage(RUSAGE_THREAD, &before);
+    if (waits) OK(clWaitForEvents(1, &event));
+    OK(clReleaseCommandQueue(b.queue));
+    OK(clReleaseContext(b.context));
+    getrusage(RUSAGE_THREAD, &after);
+    sleepless_callbacks += after.ru_nvcsw - before.ru_nvcsw < 10;
+    callbacks++;
+}
+
+// releases_in_callbacks [waits]
+static void releases_in_callbacks(char **args) {
+    b = open_best_device();
+    for (int i = 0; i < 40; i++) {
+        cl_event gate = clCreateUserEvent(b.context, NULL), done;
+        OK(clRetainCommandQueue(b.queue));
+        OK(clRetainContext(b.context));
+        launch(b.queue, b.bump, gate, &done);
+        OK(clSetEventCallback(done, CL_COMPLETE, let_go, args[0]));
+        OK(clSetUserEventStatus(gate, CL_COMPLETE));
+        while (callbacks == i) sleep_ms(1);
+    }
+    say("sleepless_callbacks", sleepless_callbacks);
+    say_counter();
+}
+
+// Ends as soon as a poll shows that its launch has.
+static void polls_and_exits(ARGS) {
+    b = open_best_device();
+    cl_event done;
+    launch(b.queue, b.bump, NULL, &done);
+    OK(clFlush(b.queue));
+    for (cl_int status = CL_QUEUED; status != CL_COMPLETE;)
+        OK(clGetEventInfo(done, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
+}
+
+static void never_starts(ARGS) {
+    b = open_best_device();
+    launch(b.queue, b.bump, clCreateUserEvent(b.context, NULL), NULL);
+}
+
+static void no_launch(ARGS) { b = open_best_device(); }
+
 CASES(CASE(does_not_compile), CASE(bad_launches), CASE(references), CASE(all_local_memory),
-      CASE(many_loops), CASE(uniform_loops), CASE(own_name), CASE(lasting))
+      CASE(many_loops), CASE(uniform_loops), CASE(own_name), CASE(lasting), CASE(const_helper),
+      CASE(prints_its_place), CASE(releases_in_callbacks), CASE(polls_and_exits), CASE(never_starts),
+      CASE(no_launch))

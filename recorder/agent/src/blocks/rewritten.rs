@@ -22,7 +22,7 @@ pub(crate) struct Rewritten {
 }
 
 const LINKED_GLOBALS: &str = "it is linked with a module whose variables keep their values between \
-    launches, and a counting version would have copies of its own; link the modules beforehand, \
+    launches, and an instrumented program would have copies of its own; link the modules beforehand, \
     with spirv-link";
 
 impl Rewritten {
@@ -62,10 +62,10 @@ impl Rewritten {
         let BlockMap {
             kernels, skipped, ..
         } = &self.map;
-        if let Some(skipped) = skipped.iter().find(|it| it.name == identity.name) {
+        if let Some(skipped) = skipped.iter().find(|kernel| kernel.name == identity.name) {
             return Some(Err(skipped.reason.clone()));
         }
-        let kernel = kernels.iter().find(|it| it.name == identity.name)?;
+        let kernel = kernels.iter().find(|kernel| kernel.name == identity.name)?;
         let map = self.kernel_map(kernel.clone(), identity.id, thread);
         Some(Counted::new(map).map(|counted| Counting {
             entry: CString::new(&*kernel.entry).unwrap_or_default(),
@@ -105,7 +105,7 @@ impl Rewritten {
     }
 }
 
-/// The counting version of one kernel.
+/// The instrumented copy of one kernel.
 pub(crate) struct Counting {
     /// Its name in the rewritten program.
     pub(crate) entry: CString,
@@ -153,7 +153,7 @@ impl Counting {
     }
 }
 
-/// The reason for a kernel whose counting version drew this log from the driver's compiler.
+/// The reason for a kernel whose instrumented copy drew this log from the driver's compiler.
 pub(crate) fn build_failed(log: &str) -> String {
     const SHOWN_LINES: usize = 3;
     let lines = || log.lines().map(str::trim).filter(|line| !line.is_empty());
@@ -163,7 +163,7 @@ pub(crate) fn build_failed(log: &str) -> String {
         shown.extend(lines().take(SHOWN_LINES));
     }
     format!(
-        "the driver did not build its counting version ({}); please report this with the kernel",
+        "the driver did not build its instrumented copy ({}); please report this with the kernel",
         shown.join("; ")
     )
 }

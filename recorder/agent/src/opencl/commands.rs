@@ -96,7 +96,8 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
         }
         if event != 0 && (is_ours || driver::retain_event(event)) {
             if let Some(counters) = counters {
-                counters.read_after(handle, event, command, &work, thread);
+                // SAFETY: these are the queue and the event of the launch, and we hold the event.
+                unsafe { counters.read_after(handle, event, command, &work, thread) };
             }
             pending::add(
                 queue,

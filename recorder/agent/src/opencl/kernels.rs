@@ -1,9 +1,10 @@
-//! Names kernels, and tells apart those that share a name by their module and build options.
+//! Names kernels, and tells apart those that share a name by their code, its headers and the
+//! build options.
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_64, xxh3_64_with_seed};
 
 use super::call::Call;
-use super::{blocks, driver};
+use super::{blocks, driver, headers};
 use crate::handles::HandleMap;
 use crate::identity::{Identity, Kernels};
 use crate::thread::Thread;
@@ -11,8 +12,10 @@ use crate::words::bytes;
 
 /// Each program's hash of what it was made from.
 static MODULES: HandleMap = HandleMap::new();
-/// Each program's hash of that and its latest options.
+/// Each program's hash of that, its latest options and the headers that it then included.
 static BUILDS: HandleMap = HandleMap::new();
+/// For each program, 1 if it is source that may include a header, and else 0.
+static MAY_INCLUDE: HandleMap = HandleMap::new();
 static KERNELS: Kernels = Kernels::new();
 
 /// The id of a kernel whose launch is about to be recorded.
@@ -48,7 +51,8 @@ pub(super) fn create_all(call: &mut Call) {
     call.forward_for_list(1, |call, kernels| {
         for &kernel in kernels {
             identify(kernel);
-            blocks::kernel_created(kernel, call.arguments[0]);
+            // SAFETY: the call has created this kernel from this program.
+            unsafe { blocks::kernel_created(kernel, call.arguments[0]) };
         }
     });
 }
@@ -58,10 +62,14 @@ fn loaded<'a>(program: usize, parts: impl Iterator<Item = &'a [u8]>) {
     parts.for_each(|part| hash.update(part));
     MODULES.insert(program, hash.digest());
     BUILDS.insert(program, hash.digest());
+    MAY_INCLUDE.insert(program, 0);
 }
 
-/// The strings of a call that has accepted a count, their addresses and maybe their lengths.
-pub(super) fn strings<'a>(
+/// The strings that a call is given. The numbers are positions of its arguments.
+///
+/// # Safety
+/// The driver must have accepted a count, a list of addresses and null or a list of lengths there.
+pub(super) unsafe fn strings<'a>(
     call: &Call,
     count: usize,
     addresses: usize,
@@ -83,11 +91,16 @@ pub(super) fn strings<'a>(
 }
 
 pub(super) fn source_loaded(call: &mut Call) {
-    loaded(call.returned, strings(call, 1, 2, 3).into_iter());
+    // SAFETY: the driver has read the source. A directive may span several of its strings.
+    let source = unsafe { strings(call, 1, 2, 3) }.concat();
+    loaded(call.returned, [&source[..]].into_iter());
+    MAY_INCLUDE.insert(call.returned, headers::may_include(&source).into());
 }
 
 pub(super) fn binary_loaded(call: &mut Call) {
-    loaded(call.returned, strings(call, 1, 4, 3).into_iter());
+    // SAFETY: the driver has read the binaries.
+    let binaries = unsafe { strings(call, 1, 4, 3) };
+    loaded(call.returned, binaries.into_iter());
 }
 
 pub(super) fn il_loaded(call: &mut Call) {
@@ -110,9 +123,14 @@ pub(super) fn built_ins_loaded(call: &mut Call) {
 pub(super) fn building(call: &mut Call) {
     let program = call.arguments[0];
     // SAFETY: the driver is about to read the options.
-    let options = xxh3_64(unsafe { bytes(call.arguments[3], 0) });
+    let options = unsafe { bytes(call.arguments[3], 0) };
     let module = MODULES.get(program).unwrap_or(0);
-    BUILDS.insert(program, xxh3_64_with_seed(&options.to_le_bytes(), module));
+    let mut build = xxh3_64_with_seed(&xxh3_64(options).to_le_bytes(), module);
+    if MAY_INCLUDE.get(program) == Some(1) || headers::forces_include(options) {
+        // SAFETY: this hook is of those two functions.
+        build = unsafe { headers::mix_into(build, call) };
+    }
+    BUILDS.insert(program, build);
 }
 
 pub(super) fn linked(call: &mut Call) {

@@ -298,7 +298,8 @@ pub(crate) fn harvest(pass: Pass) {
         let mut next = Some(0);
         while let Some(first) = next {
             let harvest = |backlogs: &mut Backlogs| harvest_next(backlogs, first, search, thread);
-            let harvested = shard.with_backlogs(thread, harvest).flatten();
+            let harvested = blocks::during_pass(pass, || shard.with_backlogs(thread, harvest));
+            let harvested = harvested.flatten();
             next = harvested.and_then(|(id, _)| id.checked_add(1));
         }
     }

@@ -134,6 +134,7 @@ impl<'a> Preprocessor<'a> {
             if token.is("_Pragma") {
                 tokens.extend(self.pragma_operator(&token)?);
             } else {
+                self.check_device_macro(&token)?;
                 tokens.push(token);
             }
             if let [.., name, open, close] = &tokens[..]
@@ -146,6 +147,19 @@ impl<'a> Preprocessor<'a> {
             }
         }
         self.first_error.map_or(Ok(tokens), Err)
+    }
+
+    fn check_device_macro(&mut self, token: &Token) -> Result<(), Error> {
+        match uncopyable::named_by_device_macro(&token.text) {
+            Some(name) if self.defined(name).is_some() && self.is_device_macro(token) => {
+                let message = format!(
+                    "the driver's macro `{}` would not see your macro `{name}`; rename yours",
+                    token.text
+                );
+                Err(self.error(token, &message))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn enter(&mut self, bytes: &[u8], file: u32, origin: Origin) -> Result<(), Error> {

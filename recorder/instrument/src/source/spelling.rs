@@ -19,7 +19,7 @@ pub(super) const QUOTE_DEFINITION: &str = "#define __gprec_string(...) #__VA_ARG
     #define __gprec_quote(...) __gprec_string(__VA_ARGS__)\n";
 
 impl Preprocessor<'_> {
-    fn is_device_macro(&mut self, token: &Token) -> bool {
+    pub(super) fn is_device_macro(&mut self, token: &Token) -> bool {
         token.kind == Kind::Name
             && !self.macros.contains_key(&token.text)
             && (self.conditions).holds(format!("defined({})", token.text), false)

@@ -23,6 +23,16 @@ pub(super) fn advice_for(word: &str) -> Option<&'static str> {
     })
 }
 
+/// If `word` is a device macro whose body names something that a program may redefine, returns that
+/// name. The program's macros are gone from the copy by the time that the device expands its own.
+pub(super) fn named_by_device_macro(word: &str) -> Option<&str> {
+    match word {
+        "CHAR_MAX" => Some("SCHAR_MAX"),
+        "CHAR_MIN" => Some("SCHAR_MIN"),
+        _ => word.strip_prefix("as_"),
+    }
+}
+
 /// Fails at the first word in `range` that has an [`advice_for`] it.
 pub(super) fn check_values(
     unit: &Outline,

@@ -80,12 +80,12 @@ fn promises_in_newer_syntax_leave_the_copy() {
 
 #[test]
 fn a_loop_that_is_declared_safe_to_vectorise_is_counted() {
-    let source = "__attribute__((noinline)) void fill(global uint *out, private uint *to, uint n) {
+    let source = "__attribute__((noinline)) void fill(global uint *out, private long *to, int n) {
         #pragma clang loop vectorize(assume_safety) vectorize_width(4)
-        for (uint i = 0; i < n; i++)
+        for (int i = 0; i < n; i++)
             to[i] = i + out[i];
     }
-    kernel void run(global uint *out) { uint own[64]; fill(out, own, 64 - out[0]);
+    kernel void run(global uint *out) { long own[64]; fill(out, own, 64 - out[0]);
         out[100] = own[out[1] + 5]; }";
     let run = &launch(source, "", Flush::PerItem)[0];
     assert_eq!((run.line(4), run.outputs[100]), (64 * WORK_ITEMS, 5));

@@ -98,6 +98,7 @@ fn values_that_only_the_driver_knows_are_declined() {
         ("SAY(STRING(<:))", "", "makes of `[`"),
         ("SAY(VALUE(X))", "-DX=a\"b\"c", "makes of `abc`"),
         ("GLUE(-, FLT_MAX);", "", "its macro `FLT_MAX`"),
+        ("#define float int\nas_float(n);", "", "your macro `float`"),
         ("// why??/\nout[0] = 1;", "", "trigraph"),
         (
             "#define HALF(x) STRING(x INT_MAX)\nSAY(HALF(CHAR_BIT))",

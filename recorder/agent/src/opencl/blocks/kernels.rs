@@ -1,13 +1,13 @@
-//! Follows the program's kernels, and keeps their shadows' arguments in step.
+//! Follows the application's kernels, and gives their instrumented copies the same arguments.
 
 use std::sync::Arc;
 
+use super::handle::{ClKernel, Handle, Owned};
+use super::instrumented::InstrumentedProgram;
 use super::limits::Limits;
-use super::owned::Owned;
 use super::programs::{PROGRAMS, Program};
 use super::registry::Registry;
 use super::setting::{Setting, Settings};
-use super::twin::Twin;
 use crate::blocks::Counting;
 use crate::cold::Cold;
 use crate::identity::Identity;
@@ -20,41 +20,56 @@ use crate::thread::Thread;
 pub(super) static KERNELS: Registry<Kernel> = Registry::new();
 
 pub(super) struct Kernel {
-    pub(super) handle: usize,
+    pub(super) handle: Handle<ClKernel>,
     pub(super) identity: &'static Identity,
     /// Whether `--kernels` chooses it.
     pub(super) is_chosen: bool,
     pub(super) program: Arc<Program>,
     program_handle: usize,
-    settings: Cold<Settings>,
-    /// A launch takes a shadow out while it sets the counters and enqueues. Threads that launch
-    /// one kernel at once thus need no lock, under which a driver might run their callbacks.
-    idle: Cold<Vec<Shadow>>,
+    settings: Cold<Settings<ClKernel>>,
+    /// The copies that no launch is using. A launch takes one out while it sets the counters and
+    /// enqueues, so threads that launch one kernel at once need no lock, under which a driver might
+    /// run their callbacks.
+    idle: Cold<Vec<InstrumentedKernel>>,
 }
 
-pub(super) struct Shadow {
-    pub(super) kernel: Owned,
-    pub(super) twin: Arc<Twin>,
+pub(super) struct InstrumentedKernel {
+    pub(super) kernel: Owned<ClKernel>,
+    pub(super) program: Arc<InstrumentedProgram>,
     pub(super) counting: Arc<Counting>,
     pub(super) limits: Limits,
-    /// The serial of the latest setting that it has.
+    /// The serial of the latest setting that has been applied to it.
     applied: u64,
 }
 
-pub(in crate::opencl) fn created(kernel: usize, program: usize) {
-    register(kernel, program, Settings::default());
+/// # Safety
+/// The driver must just have created `kernel` from `program`.
+pub(in crate::opencl) unsafe fn created(kernel: usize, program: usize) {
+    // SAFETY: the kernel leaves the registry, and its handle with it, before the driver frees it.
+    register(unsafe { Handle::new(kernel) }, program, Settings::new());
 }
 
-pub(super) fn cloned(call: &mut Call) {
+/// # Safety
+/// The call must be a `clCreateKernel` that has succeeded.
+pub(super) unsafe fn created_by_name(call: &mut Call) {
+    // SAFETY: the call has created this kernel from this program.
+    unsafe { created(call.returned, call.arguments[0]) };
+}
+
+/// # Safety
+/// The call must be a `clCloneKernel` that has succeeded.
+pub(super) unsafe fn cloned(call: &mut Call) {
     if let Some(source) = KERNELS.get(call.arguments[0]) {
         let settings = source.settings.with(|settings| settings.clone());
-        register(call.returned, source.program_handle, settings);
+        // SAFETY: as in `created`.
+        let clone = unsafe { Handle::new(call.returned) };
+        register(clone, source.program_handle, settings);
     }
 }
 
-fn register(handle: usize, program_handle: usize, settings: Settings) {
+fn register(handle: Handle<ClKernel>, program_handle: usize, settings: Settings<ClKernel>) {
     if let Some(program) = PROGRAMS.retain(program_handle) {
-        let identity = kernels::identity(handle);
+        let identity = kernels::identity(handle.raw());
         let kernel = Kernel {
             handle,
             identity,
@@ -64,48 +79,62 @@ fn register(handle: usize, program_handle: usize, settings: Settings) {
             settings: Cold::new(settings),
             idle: Cold::new(Vec::new()),
         };
-        KERNELS.insert(handle, kernel);
+        KERNELS.insert(handle.raw(), kernel);
     }
 }
 
-/// Hooks the functions that set an argument or execution information.
-pub(super) fn set(call: &mut Call) {
-    if let Some(kernel) = KERNELS.get(call.arguments[0]).filter(|it| it.is_chosen) {
-        let setting = Setting::of(call);
+/// # Safety
+/// The call must have succeeded in setting a kernel's argument or execution information.
+pub(super) unsafe fn set(call: &mut Call) {
+    if let Some(kernel) = KERNELS
+        .get(call.arguments[0])
+        .filter(|kernel| kernel.is_chosen)
+    {
+        // SAFETY: the caller vouches for the call.
+        let setting = unsafe { Setting::of(call) };
         kernel.settings.with(|settings| settings.add(setting));
     }
 }
 
 impl Kernel {
-    /// A shadow in this twin, with the arguments that the original has now.
-    pub(super) fn take_shadow(&self, twin: Arc<Twin>, thread: &Thread) -> Result<Shadow, String> {
+    /// Returns this kernel's copy in `program`, with the current arguments set.
+    pub(super) fn take_copy(
+        &self,
+        program: Arc<InstrumentedProgram>,
+        thread: &Thread,
+    ) -> Result<InstrumentedKernel, String> {
         let idle = self.idle.with(|idle| {
-            let place = idle.iter().position(|it| Arc::ptr_eq(&it.twin, &twin));
+            let place = (idle.iter()).position(|copy| Arc::ptr_eq(&copy.program, &program));
             place.map(|place| idle.swap_remove(place))
         });
-        let mut shadow = idle.map_or_else(|| self.new_shadow(twin, thread), Ok)?;
-        for setting in self.settings.with(|it| it.after(shadow.applied).to_vec()) {
-            let applied = setting.apply(shadow.kernel.handle);
-            applied.map_err(|status| refused("give its counting version an argument", status))?;
-            shadow.applied = setting.serial;
+        let mut copy = idle.map_or_else(|| self.new_copy(program, thread), Ok)?;
+        let missing = (self.settings).with(|settings| settings.after(copy.applied).to_vec());
+        for setting in missing {
+            let applied = setting.apply(&copy.kernel);
+            applied.map_err(|status| refused("give its instrumented copy an argument", status))?;
+            copy.applied = setting.serial;
         }
-        Ok(shadow)
+        Ok(copy)
     }
 
-    pub(super) fn put_back(&self, shadow: Shadow) {
-        self.idle.with(|idle| idle.push(shadow));
+    pub(super) fn put_back(&self, copy: InstrumentedKernel) {
+        self.idle.with(|idle| idle.push(copy));
     }
 
-    fn new_shadow(&self, twin: Arc<Twin>, thread: &Thread) -> Result<Shadow, String> {
-        let counting = twin.counting(self.identity, thread)?;
-        let arguments = [twin.program.handle, counting.entry.as_ptr() as usize];
+    fn new_copy(
+        &self,
+        program: Arc<InstrumentedProgram>,
+        thread: &Thread,
+    ) -> Result<InstrumentedKernel, String> {
+        let counting = program.counting(self.identity, thread)?;
+        let arguments = [program.program.raw(), counting.entry.as_ptr() as usize];
         // SAFETY: these are a program and a name.
-        let kernel = unsafe { Owned::create(Id::clCreateKernel, &arguments, Id::clReleaseKernel) }
-            .map_err(|status| refused("create its counting version", status))?;
-        Ok(Shadow {
-            limits: Limits::of(kernel.handle, self.handle, twin.device, &counting),
+        let kernel = unsafe { Owned::create(Id::clCreateKernel, &arguments) }
+            .map_err(|status| refused("create its instrumented copy", status))?;
+        Ok(InstrumentedKernel {
+            limits: Limits::of(&kernel, self.handle, program.device, &counting),
             kernel,
-            twin,
+            program,
             counting,
             applied: 0,
         })

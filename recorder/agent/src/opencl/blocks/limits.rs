@@ -1,16 +1,18 @@
-//! Whether a shadow can take a launch's work-groups, where asking the driver would do harm.
+//! Checks that an instrumented kernel can take a launch's work-groups, in the cases where simply
+//! trying would do harm.
 
 use std::mem::MaybeUninit;
 
 use gprec_ring::Backend;
 
+use super::handle::{ClDevice, ClKernel, Handle, Owned};
 use crate::blocks::Counting;
 use crate::opencl::call::Call;
 use crate::opencl::commands::{Action, extents};
 use crate::opencl::{devices, driver};
 
 pub(super) struct Limits {
-    /// The shadow's largest group, if that is smaller than the original's. A limit that both share
+    /// The copy's largest group, if that is smaller than the original's. A limit that both share
     /// says nothing: NVIDIA's driver states one, and allows more.
     stated: Option<u64>,
     /// The largest group whose counters fit on the stack, if the driver would allow more.
@@ -18,8 +20,14 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn of(shadow: usize, original: usize, device: usize, counting: &Counting) -> Self {
-        let [ours, theirs] = [shadow, original].map(|it| driver::KERNEL_GROUP_SIZE.of(it, device));
+    pub(super) fn of(
+        copy: &Owned<ClKernel>,
+        original: Handle<ClKernel>,
+        device: Handle<ClDevice>,
+        counting: &Counting,
+    ) -> Self {
+        let [ours, theirs] = [copy.raw(), original.raw()]
+            .map(|kernel| driver::KERNEL_GROUP_SIZE.of(kernel, device.raw()));
         let item_bytes = u64::from(counting.sites()) * size_of::<u64>() as u64;
         let for_stack = stack_for_counters(device).and_then(|bytes| bytes.checked_div(item_bytes));
         Self {
@@ -29,7 +37,10 @@ impl Limits {
     }
 
     /// An error is the reason why the launch has to run unchanged.
-    pub(super) fn check(&self, call: &Call, action: Action) -> Result<(), String> {
+    ///
+    /// # Safety
+    /// The call must be the launch that `action` describes.
+    pub(super) unsafe fn check(&self, call: &Call, action: Action) -> Result<(), String> {
         let product = |position| match (action, call.int(2) as usize) {
             (Action::Range | Action::Groups, dimensions @ 1..=3) => {
                 let extents = extents(call, position, dimensions);
@@ -45,7 +56,7 @@ impl Limits {
                 Err("it was launched by a number of groups of no stated size; give one".into())
             }
             (Some(limit), _) if group > limit => Err(format!(
-                "its counting version allows work-groups of {limit}, and the launch has {group}; \
+                "its instrumented copy allows work-groups of {limit}, and the launch has {group}; \
                  use smaller work-groups"
             )),
             (_, Some(limit)) if largest > limit => Err(format!(
@@ -58,7 +69,8 @@ impl Limits {
 }
 
 /// On a CPU, PoCL keeps the private variables of a whole group on a thread's stack, unchecked.
-fn stack_for_counters(device: usize) -> Option<u64> {
+fn stack_for_counters(device: Handle<ClDevice>) -> Option<u64> {
+    let device = device.raw();
     let platform = driver::PLATFORM_NAME.text_of(driver::DEVICE_PLATFORM.of(device)?)?;
     if platform != "Portable Computing Language" || devices::backend(device)? != Backend::Cpu {
         return None;

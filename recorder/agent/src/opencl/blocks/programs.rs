@@ -1,4 +1,4 @@
-//! Follows the program's programs from source, module or binary to what each device runs.
+//! Follows the application's programs from source, SPIR-V or binary to what each device runs.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Once, OnceLock};
@@ -6,39 +6,41 @@ use std::sync::{Arc, Once, OnceLock};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::compiler::keep_files;
-use super::recipe::{Code, Part, Recipe};
+use super::handle::{ClContext, ClDevice, ClProgram, DriverFunction, Handle};
+use super::inputs::{BuildInputs, Code, Compilation};
+use super::instrumented::Build;
 use super::registry::Registry;
 use super::setting::{Setting, Settings};
-use super::twin::Build;
 use crate::cold::Cold;
 use crate::guard::guard;
 use crate::opencl::call::Call;
 use crate::opencl::driver;
+use crate::opencl::headers::embedded;
 use crate::opencl::kernels::strings;
 use crate::opencl::results::{BUILD_PROGRAM_FAILURE, COMPILE_PROGRAM_FAILURE};
-use crate::opencl::table::Id;
 use crate::words::{bytes, invoke};
 
 const FROM_BINARY: &str = "its program, or a part of it, was loaded from a binary, which has no \
-    source to count; turn off the program's kernel cache (PYOPENCL_NO_CACHE=1, \
-    OPENCV_OPENCL_CACHE_ENABLE=0, SYCL_CACHE_PERSISTENT=0, tinygrad's CACHELEVEL=0) or empty it";
+    source to count; turn off or empty the application's kernel cache (gprec sets \
+    PYOPENCL_NO_CACHE=1, OPENCV_OPENCL_CACHE_ENABLE=0 and tinygrad's CACHELEVEL=0 unless they \
+    are set; for SYCL, set SYCL_CACHE_PERSISTENT=0)";
 pub(super) const UNSEEN: &str = "it is built into the driver, or was made by a function that \
     gprec does not know; only kernels from source or SPIR-V are counted";
 
-/// A kernel counts as a reference, since the program can get the handle back from it.
+/// Each kernel counts as a reference to its program, since the application can get the program's
+/// handle back from it.
 pub(super) static PROGRAMS: Registry<Program> = Registry::new();
 
-/// The recipe of each binary that the program has asked for, by its hash. CLBlast, tinygrad and
+/// The inputs of each binary that the application has asked for, by its hash. CLBlast, tinygrad and
 /// others load their own binaries again within one run.
-static BINARIES: Cold<BTreeMap<u64, Recipe>> = Cold::new(BTreeMap::new());
+static BINARIES: Cold<BTreeMap<u64, BuildInputs>> = Cold::new(BTreeMap::new());
 
-/// By device.
-type Builds = BTreeMap<usize, Arc<Build>>;
+type Builds = BTreeMap<Handle<ClDevice>, Arc<Build>>;
 
 pub(super) struct Program {
     /// `None` for a binary or the result of a link, whose builds are settled when it is made.
     code: Option<Code>,
-    constants: Cold<Settings>,
+    constants: Cold<Settings<ClProgram>>,
     builds: Cold<Builds>,
 }
 
@@ -46,82 +48,105 @@ impl Program {
     fn register(handle: usize, code: Option<Code>, builds: Builds) {
         let program = Self {
             code,
-            constants: Cold::new(Settings::default()),
+            constants: Cold::new(Settings::new()),
             builds: Cold::new(builds),
         };
         PROGRAMS.insert(handle, program);
     }
 
     /// A sub-device runs what was built for its parent.
-    pub(super) fn build_for(&self, device: usize) -> Option<Arc<Build>> {
-        let parent = |&child: &usize| driver::DEVICE_PARENT.of(child).filter(|&it| it != child);
-        std::iter::successors(Some(device), parent)
+    pub(super) fn build_for(&self, device: Handle<ClDevice>) -> Option<Arc<Build>> {
+        std::iter::successors(Some(device), |child| child.parent())
             .find_map(|device| self.builds.with(|builds| builds.get(&device).cloned()))
     }
 }
 
-pub(super) fn source_loaded(call: &mut Call) {
-    let source = strings(call, 1, 2, 3).concat().into();
+/// # Safety
+/// The call must be a `clCreateProgramWithSource` that has succeeded.
+pub(super) unsafe fn source_loaded(call: &mut Call) {
+    // SAFETY: the driver has read the strings.
+    let source = unsafe { strings(call, 1, 2, 3) }.concat().into();
     Program::register(call.returned, Some(Code::Source(source)), Builds::new());
 }
 
-pub(super) fn il_loaded(call: &mut Call) {
+/// # Safety
+/// The call must be a `clCreateProgramWithIL`, or its extension's form, that has succeeded.
+pub(super) unsafe fn il_loaded(call: &mut Call) {
     let code = Code::Spirv {
         // SAFETY: the driver has read the module.
         module: unsafe { call.array(1, call.arguments[2]) }.into(),
-        load: call.target,
+        load: DriverFunction::of(call),
     };
     Program::register(call.returned, Some(code), Builds::new());
 }
 
-pub(super) fn binary_loaded(call: &mut Call) {
-    let devices = devices(call, call.arguments[0]).into_iter();
-    let builds = devices.zip(strings(call, 1, 4, 3)).map(|(device, binary)| {
+/// # Safety
+/// The call must be a `clCreateProgramWithBinary` that has succeeded.
+pub(super) unsafe fn binary_loaded(call: &mut Call) {
+    // SAFETY: the driver has accepted the context, the devices and the binaries.
+    let (devices, binaries) = unsafe {
+        let context = Handle::new(call.arguments[0]);
+        (devices(call, context), strings(call, 1, 4, 3))
+    };
+    let builds = devices.into_iter().zip(binaries).map(|(device, binary)| {
         let hash = xxh3_64(binary);
-        let recipe = BINARIES.with(|known| known.get(&hash).cloned());
-        Build::entry(device, recipe.ok_or(FROM_BINARY))
+        let inputs = BINARIES.with(|known| known.get(&hash).cloned());
+        Build::entry(device, inputs.ok_or(FROM_BINARY))
     });
     Program::register(call.returned, None, builds.collect());
 }
 
-/// Hooks `clGetProgramInfo`.
-pub(super) fn queried(call: &mut Call) {
+/// Remembers where each binary that the application gets has come from.
+///
+/// # Safety
+/// The call must be a `clGetProgramInfo` that has succeeded.
+pub(super) unsafe fn queried(call: &mut Call) {
     let [handle, _, room, value, ..] = call.arguments;
     let wants_binaries = call.int(1) == driver::PROGRAM_BINARIES.1 && value != 0;
     let Some(program) = PROGRAMS.get(handle).filter(|_| wants_binaries) else {
         return;
     };
-    let [devices, sizes] = [driver::PROGRAM_DEVICES, driver::PROGRAM_BINARY_SIZES]
-        .map(|property| property.list_of::<usize>(handle).unwrap_or_default());
+    // SAFETY: the driver has just accepted the program.
+    let devices = unsafe { Handle::<ClProgram>::new(handle) }.devices();
+    let sizes = driver::PROGRAM_BINARY_SIZES.list_of::<usize>(handle);
+    let sizes = sizes.unwrap_or_default();
     // SAFETY: the driver has read the list of places.
     let places = unsafe { call.array::<usize>(3, sizes.len().min(room / size_of::<usize>())) };
     for ((device, size), &place) in devices.into_iter().zip(sizes).zip(places) {
-        let recipe = program.build_for(device).map(|it| it.recipe.clone());
-        if let Some(Ok(recipe)) = recipe.filter(|_| size != 0) {
+        let inputs = program.build_for(device).map(|build| build.inputs.clone());
+        if let Some(Ok(inputs)) = inputs.filter(|_| size != 0) {
             // SAFETY: the driver has written the binary there.
             let hash = xxh3_64(unsafe { bytes(place, size) });
-            BINARIES.with(|known| known.insert(hash, recipe));
+            BINARIES.with(|known| known.insert(hash, inputs));
         }
     }
 }
 
-pub(super) fn specialised(call: &mut Call) {
+/// # Safety
+/// The call must be a `clSetProgramSpecializationConstant` that has succeeded.
+pub(super) unsafe fn specialised(call: &mut Call) {
     if let Some(program) = PROGRAMS.get(call.arguments[0]) {
-        let constant = Setting::of(call);
+        // SAFETY: the caller vouches for the call.
+        let constant = unsafe { Setting::of(call) };
         program.constants.with(|constants| constants.add(constant));
     }
 }
 
 /// The devices that a call lists in its second and third arguments, or else all of the context's.
-fn devices(call: &Call, context: usize) -> Vec<usize> {
-    // SAFETY: the driver reads the list.
+///
+/// # Safety
+/// The driver must read that list, in a call that concerns this context.
+unsafe fn devices(call: &Call, context: Handle<ClContext>) -> Vec<Handle<ClDevice>> {
+    // SAFETY: the caller vouches for the list, and a handle is a word.
     match unsafe { call.array(2, call.int(1) as usize) } {
-        [] => driver::CONTEXT_DEVICES.list_of(context).unwrap_or_default(),
+        [] => context.devices(),
         listed => listed.to_vec(),
     }
 }
 
-fn options(call: &Call) -> Vec<u8> {
+/// # Safety
+/// The call must be a build, a compilation or a link.
+unsafe fn options(call: &Call) -> Vec<u8> {
     // SAFETY: the driver reads the options.
     unsafe { bytes(call.arguments[3], 0) }.to_vec()
 }
@@ -129,40 +154,57 @@ fn options(call: &Call) -> Vec<u8> {
 /// A build or compilation that is under way.
 struct Building {
     program: Arc<Program>,
-    context: usize,
-    part: Arc<Part>,
+    context: Handle<ClContext>,
+    part: Arc<Compilation>,
     /// What each of its devices had before.
-    replaced: Vec<(usize, Option<Arc<Build>>)>,
+    replaced: Vec<(Handle<ClDevice>, Option<Arc<Build>>)>,
 }
 
-/// Hooks `clBuildProgram` and `clCompileProgram`. The recipe is in place before the call, whose
-/// callback may already launch kernels.
-pub(super) fn build(call: &mut Call) {
-    let building = guard(|| Building::begin(call)).flatten();
+/// Forwards a build. Its inputs are in place before the call, whose callback may already launch
+/// kernels.
+///
+/// # Safety
+/// The call must be a `clBuildProgram` or `clCompileProgram` that has not been forwarded.
+pub(super) unsafe fn build(call: &mut Call) {
+    // SAFETY: the caller vouches for the call.
+    let building = guard(|| unsafe { Building::begin(call) }).flatten();
     call.run_hook();
     guard(|| building.map(|building| building.end(call)));
 }
 
 impl Building {
-    fn begin(call: &Call) -> Option<Self> {
+    /// # Safety
+    /// As for [`build`].
+    unsafe fn begin(call: &Call) -> Option<Self> {
         let program = PROGRAMS.get(call.arguments[0])?;
-        let context = driver::PROGRAM_CONTEXT.of(call.arguments[0])?;
-        let part = Arc::new(Part {
+        // SAFETY: the program is in the registry, so the application holds it.
+        let context = unsafe { Handle::<ClProgram>::new(call.arguments[0]) }.context()?;
+        // SAFETY: the caller vouches for the call.
+        let (devices, options, headers) =
+            unsafe { (devices(call, context), options(call), embedded(call)) };
+        let text_of = |(name, program)| match PROGRAMS.get(program)?.code.clone()? {
+            Code::Source(text) => Some((name, text)),
+            Code::Spirv { .. } => None,
+        };
+        let part = Arc::new(Compilation {
             code: program.code.clone()?,
-            options: options(call),
-            headers: headers(call),
+            options,
+            headers: headers.into_iter().filter_map(text_of).collect(),
             constants: program.constants.with(|constants| constants.clone()),
             files: OnceLock::new(),
         });
-        let recipe = Recipe {
+        let inputs = BuildInputs {
             parts: vec![part.clone()],
             link_options: None,
         };
         let replace = |device| {
-            let (_, build) = Build::entry(device, Ok(recipe.clone()));
-            (device, program.builds.with(|it| it.insert(device, build)))
+            let (_, build) = Build::entry(device, Ok(inputs.clone()));
+            (
+                device,
+                program.builds.with(|builds| builds.insert(device, build)),
+            )
         };
-        let replaced = devices(call, context).into_iter().map(replace).collect();
+        let replaced = devices.into_iter().map(replace).collect();
         Some(Self {
             program,
             context,
@@ -192,35 +234,21 @@ impl Building {
     }
 }
 
-fn headers(call: &Call) -> Vec<(String, Arc<[u8]>)> {
-    let count = match call.function.id {
-        Id::clCompileProgram => call.int(4) as usize,
-        _ => 0,
-    };
-    let header = |(&program, &name): (&usize, &usize)| {
-        let Code::Source(text) = PROGRAMS.get(program)?.code.clone()? else {
-            return None;
-        };
-        // SAFETY: the driver is about to read the name.
-        let name = String::from_utf8_lossy(unsafe { bytes(name, 0) });
-        Some((name.into_owned(), text))
-    };
-    // SAFETY: the driver is about to read both lists.
-    let (programs, names) = unsafe { (call.array(5, count), call.array(6, count)) };
-    programs.iter().zip(names).filter_map(header).collect()
-}
-
 /// A link that is under way. Its program first shows in the call's result or in its callback.
 struct Linking {
     builds: Builds,
     registered: Once,
-    /// The program's callback, and its argument.
+    /// The application's callback, and its argument.
     callback: [usize; 2],
 }
 
-/// Hooks `clLinkProgram`.
-pub(super) fn link(call: &mut Call) {
-    let Some(linking) = guard(|| Arc::new(Linking::begin(call))) else {
+/// Forwards a link, with a callback of ours around the application's.
+///
+/// # Safety
+/// The call must be a `clLinkProgram` that has not been forwarded.
+pub(super) unsafe fn link(call: &mut Call) {
+    // SAFETY: the caller vouches for the call.
+    let Some(linking) = guard(|| Arc::new(unsafe { Linking::begin(call) })) else {
         return call.run_hook();
     };
     if linking.callback[0] != 0 {
@@ -231,33 +259,43 @@ pub(super) fn link(call: &mut Call) {
     call.on_success(|call| linking.register(call.returned));
 }
 
-extern "C-unwind" fn linked(program: usize, linking: *const Linking) {
+/// # Safety
+/// Only the driver may call this, once, with the argument that [`link`] gave it.
+unsafe extern "C-unwind" fn linked(program: usize, linking: *const Linking) {
     // SAFETY: `link` gave the driver a reference for this, its one call.
     let linking = unsafe { Arc::from_raw(linking) };
     let [callback, argument] = linking.callback;
     guard(move || linking.register(program));
-    // SAFETY: these are the arguments that the program's callback would have got.
+    // SAFETY: these are the arguments that the application's callback would have got.
     unsafe { invoke(callback, &[program, argument]) };
 }
 
 impl Linking {
-    fn begin(call: &Call) -> Self {
-        // SAFETY: the driver is about to read the list.
-        let inputs = unsafe { call.array::<usize>(5, call.int(4) as usize) };
-        let recipe = |device| {
+    /// # Safety
+    /// As for [`link`].
+    unsafe fn begin(call: &Call) -> Self {
+        // SAFETY: the driver is about to read the context, both lists and the options.
+        let (devices, programs, options) = unsafe {
+            (
+                devices(call, Handle::new(call.arguments[0])),
+                call.array::<usize>(5, call.int(4) as usize),
+                options(call),
+            )
+        };
+        let inputs_for = |device| {
             let mut parts = Vec::new();
-            for &input in inputs {
-                let build = PROGRAMS.get(input).and_then(|it| it.build_for(device));
-                parts.extend(build.ok_or(UNSEEN)?.recipe.clone()?.parts);
+            for &handle in programs {
+                let build = (PROGRAMS.get(handle)).and_then(|program| program.build_for(device));
+                parts.extend(build.ok_or(UNSEEN)?.inputs.clone()?.parts);
             }
-            Ok(Recipe {
+            Ok(BuildInputs {
                 parts,
-                link_options: Some(options(call)),
+                link_options: Some(options.clone()),
             })
         };
-        let devices = devices(call, call.arguments[0]).into_iter();
+        let build = |device| Build::entry(device, inputs_for(device));
         Self {
-            builds: devices.map(|it| Build::entry(it, recipe(it))).collect(),
+            builds: devices.into_iter().map(build).collect(),
             registered: Once::new(),
             callback: [call.arguments[6], call.arguments[7]],
         }

@@ -1,6 +1,7 @@
-//! What we keep for the program's objects, for as long as it holds them.
+//! Our records of the application's objects, by handle, for as long as it holds them.
 //!
-//! We count its references ourselves. Holding one would show, and a driver's count includes its own.
+//! We count its references ourselves. A reference of ours would show in the object's count, and
+//! that count includes the driver's own references.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,7 +10,7 @@ use crate::cold::Cold;
 
 pub(super) struct Registry<T>(Cold<BTreeMap<usize, (u64, Arc<T>)>>);
 
-// Dropping an entry calls the driver, so each leaves the lock first.
+// Dropping an entry calls the driver, so each method drops its entry after it has left the lock.
 impl<T> Registry<T> {
     pub(super) const fn new() -> Self {
         Self(Cold::new(BTreeMap::new()))

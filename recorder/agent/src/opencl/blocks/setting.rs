@@ -1,8 +1,10 @@
-//! A call that sets something in a kernel or a program, kept so that it can be made on ours.
+//! Calls that set something in a kernel or a program, kept so that we can repeat them on its copy.
 
+use std::marker::PhantomData;
+
+use super::handle::{DriverFunction, Kind, Owned};
 use crate::opencl::call::Call;
 use crate::opencl::table::Id;
-use crate::words::invoke;
 
 /// What is set. A later setting with the same key replaces an earlier one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -21,18 +23,20 @@ enum Value {
 }
 
 #[derive(Clone)]
-pub(super) struct Setting {
-    /// The driver's function, which for an extension depends on the platform.
-    target: usize,
+pub(super) struct Setting<K> {
+    function: DriverFunction,
     key: Key,
     value: Value,
-    /// From 1, in the order in which they were made.
+    /// An object's settings are numbered from 1, in the order in which they were made.
     pub(super) serial: u64,
+    kind: PhantomData<K>,
 }
 
-impl Setting {
-    /// From a call that has succeeded.
-    pub(super) fn of(call: &Call) -> Self {
+impl<K: Kind> Setting<K> {
+    /// # Safety
+    /// The call must have succeeded in setting an argument, execution information or a
+    /// specialisation constant on an object of kind `K`.
+    pub(super) unsafe fn of(call: &Call) -> Self {
         let [_, _, third, fourth, ..] = call.arguments;
         let sized = || match fourth {
             0 => Value::Size(third),
@@ -47,24 +51,25 @@ impl Setting {
             _ => (Key::Argument(call.int(1)), Value::Pointer(third)),
         };
         Self {
-            target: call.target,
+            function: DriverFunction::of(call),
             key,
             value,
             serial: 0,
+            kind: PhantomData,
         }
     }
 
-    /// Makes the same call on our counterpart of the program's object.
-    pub(super) fn apply(&self, handle: usize) -> Result<(), i32> {
+    /// Makes the same call on our copy of the application's object.
+    pub(super) fn apply(&self, copy: &Owned<K>) -> Result<(), i32> {
         let (Key::Argument(number) | Key::Other(number)) = self.key;
         let rest: &[usize] = match &self.value {
             Value::Pointer(pointer) => &[*pointer],
             Value::Size(size) => &[*size, 0],
             Value::Bytes(bytes) => &[bytes.len(), bytes.as_ptr() as usize],
         };
-        let arguments = [&[handle, number as usize], rest].concat();
+        let arguments = [&[copy.raw(), number as usize], rest].concat();
         // SAFETY: the function has accepted the same arguments for an object of the same type.
-        match unsafe { invoke(self.target, &arguments) } as i32 {
+        match unsafe { self.function.call(&arguments) } as i32 {
             0 => Ok(()),
             status => Err(status),
         }
@@ -72,17 +77,21 @@ impl Setting {
 }
 
 /// The settings that hold for an object, oldest first.
-#[derive(Clone, Default)]
-pub(super) struct Settings(Vec<Setting>);
+#[derive(Clone)]
+pub(super) struct Settings<K>(Vec<Setting<K>>);
 
-impl Settings {
-    pub(super) fn add(&mut self, setting: Setting) {
+impl<K> Settings<K> {
+    pub(super) fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    pub(super) fn add(&mut self, setting: Setting<K>) {
         let serial = self.0.last().map_or(0, |last| last.serial) + 1;
         self.0.retain(|earlier| earlier.key != setting.key);
         self.0.push(Setting { serial, ..setting });
     }
 
-    pub(super) fn after(&self, serial: u64) -> &[Setting] {
-        &self.0[self.0.partition_point(|it| it.serial <= serial)..]
+    pub(super) fn after(&self, serial: u64) -> &[Setting<K>] {
+        &self.0[self.0.partition_point(|setting| setting.serial <= serial)..]
     }
 }

@@ -1,4 +1,4 @@
-//! All that went into a program, so that it can be made again in any context.
+//! Everything that went into a program, so that we can build it again in any context.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,7 +6,9 @@ use std::sync::{Arc, OnceLock};
 
 use gprec_instrument::{Header, Unit};
 
+use super::handle::{ClProgram, DriverFunction};
 use super::setting::Settings;
+use crate::opencl::headers::may_include;
 
 #[derive(Clone)]
 pub(super) enum Code {
@@ -14,7 +16,7 @@ pub(super) enum Code {
     Spirv {
         module: Arc<[u8]>,
         /// The driver's function that loaded it.
-        load: usize,
+        load: DriverFunction,
     },
 }
 
@@ -22,24 +24,24 @@ pub(super) enum Code {
 pub(super) type Files = BTreeMap<PathBuf, Option<Vec<u8>>>;
 
 /// The inputs of one `clBuildProgram` or `clCompileProgram`.
-pub(super) struct Part {
+pub(super) struct Compilation {
     pub(super) code: Code,
     pub(super) options: Vec<u8>,
     pub(super) headers: Vec<(String, Arc<[u8]>)>,
-    pub(super) constants: Settings,
-    /// As they were when it was compiled. By its first launch the program may have removed them,
-    /// or left their folder.
+    pub(super) constants: Settings<ClProgram>,
+    /// The included files as they were when it was compiled. By the first launch the application
+    /// may have removed them, or left their folder.
     pub(super) files: OnceLock<Files>,
 }
 
 #[derive(Clone)]
-pub(super) struct Recipe {
-    pub(super) parts: Vec<Arc<Part>>,
-    /// `None` if the one part was built and not linked.
+pub(super) struct BuildInputs {
+    pub(super) parts: Vec<Arc<Compilation>>,
+    /// `None` if the one part was built by `clBuildProgram`, and not linked.
     pub(super) link_options: Option<Vec<u8>>,
 }
 
-impl Part {
+impl Compilation {
     pub(super) fn source(&self) -> Option<&[u8]> {
         match &self.code {
             Code::Source(source) => Some(source),
@@ -48,14 +50,12 @@ impl Part {
     }
 
     pub(super) fn may_include_files(&self) -> bool {
-        let headers = self.headers.iter().map(|(_, text)| &**text);
-        let mut texts = self.source().into_iter().chain(headers);
-        texts.any(|text| text.windows(7).any(|word| word == b"include"))
+        self.source().is_some_and(may_include)
     }
 }
 
-/// Shows those of `parts` that are source as the rewriter takes them.
-pub(super) fn with_units<T>(parts: &[Arc<Part>], work: impl FnOnce(&[Unit]) -> T) -> T {
+/// Calls `work` with those of `parts` that are source, in the form that the rewriter takes.
+pub(super) fn with_units<T>(parts: &[Arc<Compilation>], work: impl FnOnce(&[Unit]) -> T) -> T {
     let sources: Vec<_> = parts
         .iter()
         .filter_map(|part| Some((part, part.source()?)))
@@ -86,7 +86,7 @@ pub(super) fn with_units<T>(parts: &[Arc<Part>], work: impl FnOnce(&[Unit]) -> T
 }
 
 /// The files of all the parts. The rewriter knows one content for each path.
-pub(super) fn files_of(parts: &[Arc<Part>]) -> Result<Files, String> {
+pub(super) fn files_of(parts: &[Arc<Compilation>]) -> Result<Files, String> {
     let mut all = Files::new();
     for (path, content) in parts.iter().filter_map(|part| part.files.get()).flatten() {
         if all.entry(path.clone()).or_insert_with(|| content.clone()) != content {
