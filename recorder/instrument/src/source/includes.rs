@@ -8,7 +8,7 @@
 
 use super::device::Conditions;
 use super::files::{Files, Origin, Search};
-use super::lex::{Kind, Token, lex};
+use super::lex::{Kind, Token, lex_lines};
 use super::macros::Macro;
 use super::options::Options;
 use super::preprocess::Preprocessor;
@@ -95,7 +95,9 @@ impl Scan<'_> {
     }
 
     fn read(&mut self, text: &[u8], origin: &Origin) -> Result<(), Error> {
-        let tokens = lex(text, 0, &mut self.preprocessor.budget)?;
+        let may_be_directive = |line: &[u8]| matches!(line[0], b'#' | b'%');
+        self.preprocessor.budget.spend(text.len() / 64)?;
+        let tokens = lex_lines(text, 0, &mut self.preprocessor.budget, may_be_directive)?;
         for line in tokens.chunk_by(|_, next| !next.starts_line) {
             let [hash, directive, first, rest @ ..] = line else {
                 continue;

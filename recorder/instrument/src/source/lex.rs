@@ -85,6 +85,16 @@ const LONG_PUNCTUATION: [&str; 30] = [
 ];
 
 pub(super) fn lex(raw: &[u8], file: u32, budget: &mut Budget) -> Result<Vec<Token>, Error> {
+    lex_lines(raw, file, budget, |_| true)
+}
+
+/// Returns the tokens of only those lines that `is_wanted`, given a line's text from its first token.
+pub(super) fn lex_lines(
+    raw: &[u8],
+    file: u32,
+    budget: &mut Budget,
+    is_wanted: impl Fn(&[u8]) -> bool,
+) -> Result<Vec<Token>, Error> {
     let (bytes, splices) = splice(raw);
     let mut splices = splices.into_iter().peekable();
     let mut tokens = Vec::new();
@@ -94,6 +104,7 @@ pub(super) fn lex(raw: &[u8], file: u32, budget: &mut Budget) -> Result<Vec<Toke
         0
     };
     let (mut starts_line, mut after_space) = (true, false);
+    let mut skips_line = false;
     let (mut removed, mut line, mut lines_counted_to) = (0, 1, 0);
     while at < bytes.len() {
         let rest = &bytes[at..];
@@ -101,6 +112,19 @@ pub(super) fn lex(raw: &[u8], file: u32, budget: &mut Budget) -> Result<Vec<Toke
             starts_line |= matches!(rest[0], b'\n' | b'\r');
             after_space = true;
             at += length;
+            continue;
+        }
+        if starts_line {
+            skips_line = !is_wanted(rest);
+        }
+        if skips_line {
+            // Only a comment or a quote can hide where the line ends.
+            let is_plain = |byte: &&u8| !matches!(byte, b'\n' | b'\r' | b'/' | b'"' | b'\'');
+            at += match rest.iter().take_while(is_plain).count() {
+                0 => scan(rest).1,
+                plain => plain,
+            };
+            starts_line = false;
             continue;
         }
         while let Some((_, length)) = splices.next_if(|&(position, _)| position <= at) {

@@ -57,6 +57,11 @@ fn every_way_to_include_a_file_is_followed() {
             "",
             "beside",
         ),
+        (
+            "x = \"/*\";\n#include <b.h>\ny /*\n#include <a.h>\n*/",
+            "",
+            "beside",
+        ),
         ("// #include <b.h>\n\"#include <b.h>\" include", "", ""),
     ] {
         assert_eq!(found(source, options), expected, "{source}");
