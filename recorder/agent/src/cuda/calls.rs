@@ -92,11 +92,12 @@ pub(super) unsafe fn callback(
             }
             return;
         }
-        // SAFETY: at the exit it points to what the function returns.
-        let status = function
-            .has_status
-            .then(|| unsafe { data.returned.as_ref() });
-        let result = status.flatten().copied().unwrap_or(NO_RESULT);
+        let status = match function.has_status {
+            // SAFETY: at the exit it points to what the function returns.
+            true => unsafe { data.returned.as_ref() },
+            false => None,
+        };
+        let result = status.copied().unwrap_or(NO_RESULT);
         records::follow_faults(result);
         if function.is_traced {
             state.exit(tracer, thread, function, number, data.command(), result);

@@ -104,9 +104,10 @@ impl Cupti {
         let loaded = Library::all();
         let (driver, driver_library) = (loaded.iter())
             .filter(|library| library.file_name_starts_with("libcuda.so"))
-            // SAFETY: a library of this name is NVIDIA's driver.
             .find_map(|library| {
-                Some((unsafe { Driver::of(|name| library.symbol(name)) }?, library))
+                // SAFETY: a library of this name is NVIDIA's driver.
+                let driver = unsafe { Driver::of(|name| library.symbol(name)) }?;
+                Some((driver, library))
             })
             .ok_or("the driver is too old; gprec needs one for CUDA 12 or later")?;
         libraries::pin(driver.version as usize);

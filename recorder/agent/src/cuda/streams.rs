@@ -81,9 +81,9 @@ impl Stream {
     fn locate(self, cupti: &Cupti) -> Option<(Context, u32)> {
         type GetContext = unsafe extern "C" fn(usize, *mut usize) -> u32;
         let per_thread = u8::from(self.handle == PER_THREAD_STREAM);
-        // SAFETY: the stream is the driver's, and the context is valid or null. CUPTI fails if it
-        // is given a context and the stream belongs to another.
+        // CUPTI fails if it is given a context and the stream belongs to another.
         let id_in = |context| {
+            // SAFETY: the stream is the driver's, and the context is valid or null.
             ask(|id| unsafe { (cupti.call.stream_id)(context, self.handle, per_thread, id) })
         };
         unrecorded(|| {
