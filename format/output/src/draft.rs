@@ -33,7 +33,8 @@ pub struct Draft {
 
 impl Draft {
     /// Begins a file, which is open for reading and writing. Call this before the work: it fails if
-    /// the place cannot be written, or holds what may not be replaced.
+    /// the place cannot be written, or holds what may not be replaced. Close the file before the
+    /// draft is published or dropped, since NFS cannot remove a name while its file is open.
     pub fn file(path: &Path, kind: Kind) -> io::Result<(Self, File)> {
         if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return Err(io::Error::other("it is the name of a folder"));

@@ -7,6 +7,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -28,6 +29,9 @@ const ABANDONED_AFTER: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// A folder that has no lock after this long is what is left of one that was being removed.
 const LOCKED_WITHIN: Duration = Duration::from_secs(60);
+
+const REMOVAL_ATTEMPTS: u32 = 50;
+const REMOVAL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// This process's staging folders.
 static FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -73,11 +77,41 @@ impl Staging {
 impl Drop for Staging {
     fn drop(&mut self) {
         let mut folders = defer_signals();
-        // NFS cannot remove a folder while a file in it is open.
         self.lock = None;
-        let _ = fs::remove_dir_all(&self.path);
+        remove_once_closed(&self.path);
         folders.retain(|folder| *folder != self.path);
     }
+}
+
+/// NFS and FUSE cannot remove a folder while a file in it is open, and notice a close a little late.
+fn remove_once_closed(folder: &Path) {
+    for _ in 0..REMOVAL_ATTEMPTS {
+        if fs::remove_dir_all(folder).is_ok() || !folder.exists() {
+            return;
+        }
+        thread::sleep(REMOVAL_INTERVAL);
+    }
+}
+
+/// Closes the files in `folder` under the threads that are writing them, which are about to be ended.
+fn close_files_in(folder: &Path) -> io::Result<()> {
+    let (folder, null) = (
+        fs::canonicalize(folder)?,
+        File::options().write(true).open("/dev/null")?,
+    );
+    for entry in fs::read_dir("/proc/self/fd")?.flatten() {
+        let number = entry
+            .file_name()
+            .to_str()
+            .and_then(|name| name.parse().ok());
+        let is_inside = fs::read_link(entry.path()).is_ok_and(|file| file.starts_with(&folder));
+        if let Some(number) = number.filter(|_| is_inside) {
+            // SAFETY: the descriptor stays open, so its owner's writes go on, to /dev/null. The
+            // caller holds the lock that publishing needs, so nothing comes of them.
+            unsafe { libc::dup2(null.as_raw_fd(), number) };
+        }
+    }
+    Ok(())
 }
 
 fn prefix_of_this_host() -> String {
@@ -124,7 +158,8 @@ pub fn clean_up_on_signals() -> io::Result<()> {
         if woken.read_exact(&mut [0]).is_ok() {
             let folders = defer_signals();
             for folder in folders.iter() {
-                let _ = fs::remove_dir_all(folder);
+                let _ = close_files_in(folder);
+                remove_once_closed(folder);
             }
             let _ = emulate_default_handler(received.load(Ordering::SeqCst) as i32);
         }

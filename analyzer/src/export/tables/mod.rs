@@ -54,13 +54,13 @@ pub(super) fn export(options: &Export) -> Result<()> {
     // Every table is begun first, so that what is in the way is refused before any work is done.
     let begin = |table: &usize| {
         let path = options.output.join(name(table));
-        begin(options.to, &path).map(|(draft, file)| (path, draft, file))
+        begin(options.to, &path).map(|(file, draft)| (path, file, draft))
     };
     let begun = tables.iter().map(begin).collect::<Result<Vec<_>>>()?;
     // Some readers refuse a table whose one partition is that of nulls.
     let has_ranks = matches!(options.to, Target::Parquet) && data.has_ranks()?;
     let mut drafts = Vec::new();
-    for (&table, (path, mut draft, file)) in tables.iter().zip(begun) {
+    for (&table, (path, file, mut draft)) in tables.iter().zip(begun) {
         let schema = &schemas[table];
         let by_rank = has_ranks && data::is_of_events(table);
         let writer = match file {
@@ -79,11 +79,12 @@ pub(super) fn export(options: &Export) -> Result<()> {
     folder.publish(drafts)
 }
 
-/// A table is one file, except in Parquet, where it is a folder.
-fn begin(target: Target, path: &Path) -> Result<(Draft, Option<File>)> {
+/// A table is one file, except in Parquet, where it is a folder. The file comes first, so that it is
+/// closed before a draft that has failed is removed.
+fn begin(target: Target, path: &Path) -> Result<(Option<File>, Draft)> {
     output::draft(path, |path| match target {
-        Target::Parquet => Ok((Draft::folder(path, DERIVED)?, None)),
-        _ => Draft::file(path, DERIVED).map(|(draft, file)| (draft, Some(file))),
+        Target::Parquet => Ok((None, Draft::folder(path, DERIVED)?)),
+        _ => Draft::file(path, DERIVED).map(|(draft, file)| (Some(file), draft)),
     })
 }
 
