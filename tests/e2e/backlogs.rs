@@ -48,9 +48,12 @@ fn only_the_last_status_lists_all_that_dead_processes_left() {
         let commands = report.health.commands_in_flight.iter();
         commands.filter_map(|commands| commands.count).sum()
     };
-    running
-        .trace
-        .report_once(|report| listed(report) == CHILDREN);
+    // The chunks give the counts at once, and the pids come with the next status.
+    running.trace.report_once(|report| {
+        let commands = report.health.commands_in_flight.iter();
+        let named = commands.filter(|commands| commands.pid.is_some());
+        listed(report) == CHILDREN && named.count() >= 32
+    });
     running.send("end");
     let run = running.finish();
     let report = run.trace.report();

@@ -104,7 +104,8 @@ fn a_column_of_a_later_type_is_skipped() {
 #[test]
 fn a_frame_that_lies_about_its_table_is_lost() {
     let honest = forged(table_of(&[fan(1), fan(2), fan(300)]));
-    let lies: [(&str, fn(&mut Forged)); 3] = [
+    type Lie = fn(&mut Forged);
+    let lies: [(&str, Lie); 3] = [
         ("another table", |chunk| {
             chunk.kind = Kind::of_table("other").0
         }),
