@@ -134,13 +134,13 @@ fn push(producer: &Producer, words: &[u64]) {
 #[test]
 fn a_completion_drained_before_its_launch_and_its_names_still_finds_them() {
     let (trace, status) = record(|region, drain| {
-        let [mut first, mut second] = [0, 1].map(|ring| region.producer(ring));
+        let [first, second] = [0, 1].map(|ring| region.producer(ring));
         let (launch, completion) = command(1);
-        push(&mut first, &completion);
+        push(&first, &completion);
         drain();
-        push(&mut second, &launch);
-        push(&mut second, &definitions());
-        push(&mut second, &command(2).0);
+        push(&second, &launch);
+        push(&second, &definitions());
+        push(&second, &command(2).0);
     });
     let [commands] = chunks::<Commands>(&trace, Kind::COMMANDS)
         .try_into()
