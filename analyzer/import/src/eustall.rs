@@ -9,7 +9,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::ValueEnum;
 use gprec_format::{StallLayout, StallReports};
 
-use crate::{Output, Source};
+use crate::output::Output;
+use crate::source::Source;
 
 const CHUNK_BYTES: usize = 1 << 20;
 const REPORT_BYTES: usize = StallReports::REPORT_BYTES;

@@ -17,8 +17,9 @@ use std::fs::File;
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
 
-pub use eustall::Layout;
 use output::Output;
+
+pub use eustall::Layout;
 pub use source::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -102,14 +103,6 @@ impl Format {
             "{source} is in no format that ganalyze recognises; name its format with --from ({})",
             names.join(", ")
         )
-    }
-}
-
-/// Text from a file, short enough for a message.
-fn shortened(text: &str) -> String {
-    match text.char_indices().nth(80) {
-        Some((end, _)) => format!("{}...", &text[..end]),
-        None => text.into(),
     }
 }
 

@@ -10,8 +10,8 @@ use gprec_format::{
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::Output;
 use crate::chunks::{CHUNK_ROWS, in_chunks};
+use crate::output::Output;
 
 /// Host and GPU times are on one clock, but the GPU's are converted, and can be this much early.
 const CLOCK_ERROR_NS: u64 = 1_000_000;

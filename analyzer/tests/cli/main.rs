@@ -12,6 +12,7 @@ mod html;
 mod importing;
 mod jobs;
 mod kineto;
+mod layers;
 mod log;
 mod names;
 mod outputs;

@@ -10,8 +10,8 @@ use anyhow::{Context, Error, Result, ensure};
 use gprec_format::blockmap::{Buffer, File, Instruction, KernelMap, Level, Uncounted};
 use gprec_format::{BlockCounts, BlockMap, CallsKept, Invocation, ProcessId};
 
-use crate::source::{SEARCHED_BYTES, decode};
-use crate::{Output, Source, shortened};
+use crate::output::Output;
+use crate::source::{SEARCHED_BYTES, Source, decode, shortened};
 
 const MAX_FILE_BYTES: u64 = 2 << 30;
 

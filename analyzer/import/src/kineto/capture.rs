@@ -9,7 +9,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use super::event::{Arguments, Event, Role, id};
 use super::file::Header;
 use super::json::{Fault, Raw, Scanned};
-use crate::shortened;
+use crate::source::shortened;
 use crate::timeline::{Cause, HostCall, Marker, Span, Text, Texts, Work};
 
 const HOUR_NS: u64 = 3_600_000_000_000;

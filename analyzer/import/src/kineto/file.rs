@@ -9,8 +9,9 @@ use super::capture::Capture;
 use super::event::Event;
 use super::json::{Cursor, Fault, Raw, Scanned};
 use super::window::{Stop, Window};
+use crate::output::Output;
+use crate::source::Source;
 use crate::timeline::as_name;
-use crate::{Output, Source};
 
 /// What a file says beside its events.
 #[derive(Default)]

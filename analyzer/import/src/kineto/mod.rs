@@ -15,9 +15,9 @@ use anyhow::{Result, bail, ensure};
 use gprec_format::{Job, MAX_TIME_NS, ProcessId};
 use rustc_hash::FxHashMap;
 
-use crate::source::{SEARCHED_BYTES, decode};
+use crate::output::Output;
+use crate::source::{SEARCHED_BYTES, Source, decode};
 use crate::timeline::Span;
-use crate::{Output, Source};
 use capture::Capture;
 use process::{Ids, Owner};
 use spool::Spool;

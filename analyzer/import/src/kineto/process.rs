@@ -12,8 +12,9 @@ use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::capture::{Capture, Shape};
+use crate::output::Output;
+use crate::source::Source;
 use crate::timeline::{Span, Timeline, as_name};
-use crate::{Output, Source};
 
 /// The host, rank and pid of a process, which may have written several files.
 pub(super) type Owner = (String, Option<u32>, u32);

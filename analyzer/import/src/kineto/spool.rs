@@ -8,7 +8,7 @@ use gprec_format::{
     Calls, Catalog, Chunk, Commands, Frame, Kind, ProcessId, Ranges, Trace, Writer,
 };
 
-use crate::Output;
+use crate::output::Output;
 
 const UNWRITABLE: &str = "a temporary file cannot be written; set TMPDIR to a folder with room";
 

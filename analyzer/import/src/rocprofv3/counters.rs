@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::capture::Capture;
 use super::timeline::Placed;
-use crate::Output;
 use crate::chunks::{CHUNK_ROWS, in_chunks};
+use crate::output::Output;
 use crate::timeline::{Text, Work};
 
 const CHUNK_VALUES: usize = 1 << 18;

@@ -8,8 +8,9 @@ use gprec_format::CommandKind;
 
 use super::capture::{Agent, AgentId, Capture, PROPERTIES, Shape, Site};
 use super::table::{Column, Row, Table};
+use crate::output::Output;
+use crate::source::Source;
 use crate::timeline::{Cause, Span, Work};
-use crate::{Output, Source};
 
 /// By `Guid`, which tells processes apart in a file that was made from databases.
 pub(super) type Processes = BTreeMap<String, Capture>;

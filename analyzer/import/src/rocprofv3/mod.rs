@@ -16,8 +16,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 
-use crate::source::decode;
-use crate::{Output, Source};
+use crate::output::Output;
+use crate::source::{Source, decode};
 use capture::Capture;
 
 const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::capture::{Capture, Sampled, Site};
 use super::timeline::Placed;
-use crate::Output;
+use crate::output::Output;
 use crate::timeline::Text;
 
 /// Dispatches that begin within this time share chunks, which is what a window of time chooses.

@@ -10,7 +10,8 @@ use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use crate::{Output, Source};
+use crate::output::Output;
+use crate::source::Source;
 
 /// How far down the header may be, under a title.
 const MAX_TITLE_LINES: usize = 20;

@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::capture::{AgentId, Capture, PROPERTIES, Shape, is_sound};
-use crate::Output;
+use crate::output::Output;
 use crate::timeline::{Span, Timeline};
 
 /// Where one process's events are in the trace.

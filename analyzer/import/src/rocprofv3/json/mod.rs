@@ -7,7 +7,7 @@ use gprec_format::CommandKind;
 use rustc_hash::FxHashMap;
 
 use super::capture::{Agent, AgentId, Capture, Shape, Site};
-use crate::Source;
+use crate::source::Source;
 use crate::timeline::{Cause, Work};
 use schema::{Dispatch, File, Handle, MemoryCopy, Process, Reading, Sample, Size, Symbol};
 

@@ -1,0 +1,22 @@
+//! What every layer uses: names, units, histograms, and the selection of a part of a trace.
+
+mod histogram;
+mod marks;
+mod names;
+mod roles;
+mod selection;
+pub mod units;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+pub use histogram::{Bin, Distribution};
+pub(crate) use histogram::{Histogram, Line};
+pub use marks::{MARKS, mark_names};
+pub use names::{Name, Names, ellipsize, is_unprintable, printable};
+pub use roles::Role;
+pub use selection::{Selection, Window};
+
+/// Locks a mutex, even one whose last holder panicked. That panic is reported by its own thread.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,46 @@
+//! Finds each entry of the base run in the new one.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::run::Entry;
+
+#[derive(Clone, Copy)]
+pub(super) enum Pair<'a> {
+    Both(&'a Entry, &'a Entry),
+    Gone(&'a Entry),
+    New(&'a Entry),
+}
+
+/// Whether the id must agree, and whether the device must. An edit to a kernel's source changes
+/// its id, and another machine can number its devices differently.
+const PASSES: [(bool, bool); 4] = [(true, true), (false, true), (true, false), (false, false)];
+
+/// Namesakes that nothing tells apart are paired in the report's order, by their total time.
+pub(super) fn pair<'a>(base: &'a [Entry], new: &'a [Entry]) -> Vec<Pair<'a>> {
+    let mut pairs = Vec::new();
+    let mut base: Vec<_> = base.iter().collect();
+    let mut new: Vec<_> = new.iter().map(Some).collect();
+    for (by_id, by_device) in PASSES {
+        let key = |entry: &'a Entry| {
+            let id = by_id.then(|| entry.name.hex_id());
+            let device = by_device.then_some((entry.row.device, &entry.row.device_type));
+            (entry.subject, entry.name.text(), id, device)
+        };
+        let mut waiting = FxHashMap::<_, VecDeque<_>>::default();
+        for slot in &mut new {
+            if let Some(entry) = *slot {
+                waiting.entry(key(entry)).or_default().push_back(slot);
+            }
+        }
+        base.retain(|&entry| {
+            let found = (waiting.get_mut(&key(entry))).and_then(|it| it.pop_front()?.take());
+            pairs.extend(found.map(|found| Pair::Both(entry, found)));
+            found.is_none()
+        });
+    }
+    pairs.extend(base.into_iter().map(Pair::Gone));
+    pairs.extend(new.into_iter().flatten().map(Pair::New));
+    pairs
+}

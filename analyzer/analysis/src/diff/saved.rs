@@ -1,0 +1,114 @@
+//! Reads a run from a report that was saved as JSON, by this release or an earlier one.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use serde::Deserialize;
+
+use super::{Entry, Row, Run, Subject};
+use crate::base::{Name, Selection};
+
+const MAX_REPORT_BYTES: u64 = 256 << 20;
+const HEAD_BYTES: u64 = 4 << 10;
+
+#[derive(Deserialize)]
+struct Report {
+    schema: u32,
+    wall_ns: Option<u64>,
+    health: Health,
+    devices: Vec<Device>,
+    kernels: Vec<Row>,
+    #[serde(default)]
+    batches: Vec<Row>,
+    transfers: Vec<Row>,
+    api: Vec<Row>,
+}
+
+#[derive(Deserialize)]
+struct Health {
+    complete: bool,
+    exit_code: Option<i32>,
+    signal: Option<i32>,
+    calls_kept: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Device {
+    name: Option<String>,
+    kernel_ns: Option<u128>,
+    busy_ns: Option<u64>,
+}
+
+/// Returns the text, and the number of bytes that it was made from.
+fn read_text(path: &Path, limit: u64) -> Result<(String, u64)> {
+    let mut bytes = Vec::new();
+    (File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)))
+        .with_context(|| format!("{} cannot be read", path.display()))?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    Ok((text.into_owned(), bytes.len() as u64))
+}
+
+/// Tells a report from traces. A trace is mapped, so a pipe can only be a report.
+pub fn is_saved_report(path: &Path) -> Result<bool> {
+    Ok(match fs::metadata(path) {
+        Ok(file) if file.is_file() => read_text(path, HEAD_BYTES)?.0.trim_start().starts_with('{'),
+        Ok(file) => !file.is_dir(),
+        Err(_) => false,
+    })
+}
+
+fn sum(times: impl Iterator<Item = Option<u128>>) -> u128 {
+    times.flatten().fold(0, u128::saturating_add)
+}
+
+impl Run {
+    pub fn read_saved(path: &Path, selection: &Selection) -> Result<Self> {
+        let name = path.display().to_string();
+        let (text, bytes) = read_text(path, MAX_REPORT_BYTES + 1)?;
+        ensure!(
+            bytes <= MAX_REPORT_BYTES,
+            "{name} is over the limit of {} MiB for a report; compare the traces",
+            MAX_REPORT_BYTES >> 20
+        );
+        let report: Report = serde_json::from_str(&text).map_err(|error| {
+            anyhow!(
+                "{name} is not a whole report: {error}; save one with `ganalyze report --format \
+                 json`, or turn another tool's file into a trace with `ganalyze import`"
+            )
+        })?;
+        ensure!(
+            report.schema == 1,
+            "{name} is a report of schema {}, and this release reads schema 1; upgrade ganalyze",
+            report.schema
+        );
+        let lacks_kernels = sum(report.kernels.iter().map(|kernel| kernel.total_ns))
+            < sum(report.devices.iter().map(|device| device.kernel_ns));
+        let tables = [
+            (Subject::Kernel, report.kernels),
+            (Subject::Batch, report.batches),
+            (Subject::Transfer, report.transfers),
+            (Subject::Function, report.api),
+        ];
+        let entries = tables.into_iter().flat_map(|(subject, rows)| {
+            rows.into_iter().map(move |row| {
+                let id = (row.kernel_id.as_ref()).and_then(|id| u64::from_str_radix(id, 16).ok());
+                let name = Name::new(row.symbol.as_ref().unwrap_or(&row.name).clone(), id);
+                Entry { subject, name, row }
+            })
+        });
+        let used = (report.devices.into_iter()).filter(|device| device.busy_ns != Some(0));
+        let health = report.health;
+        Ok(Self {
+            name,
+            wall_ns: report.wall_ns,
+            entries: entries.filter(|entry| entry.is_in(selection)).collect(),
+            devices: used.filter_map(|device| device.name).collect(),
+            is_complete: health.complete,
+            has_failed: health.signal.is_some() || health.exit_code.is_some_and(|code| code != 0),
+            calls_kept: health.calls_kept,
+            lacks_kernels: lacks_kernels && !selection.names_kernels(),
+        })
+    }
+}

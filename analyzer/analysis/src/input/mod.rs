@@ -1,0 +1,243 @@
+//! The traces that a command was given, on one time base. They are opened one by one, on demand.
+
+mod directory;
+mod jobs;
+mod merge;
+mod peek;
+pub mod records;
+mod trace;
+
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use gprec_format::{Anomaly, Trace};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use jobs::Member;
+use peek::{Peeked, open, peek};
+
+pub use directory::Directory;
+pub use trace::{Input, Losses};
+
+pub struct Inputs {
+    sources: Vec<Source>,
+    identities: FxHashSet<(u64, u64)>,
+    /// The doubts about reading these traces together, for the caller to show.
+    pub warnings: Vec<String>,
+    /// This is called with the size of each chunk that has been read, from any thread.
+    pub on_progress: fn(u64),
+}
+
+/// A file that is known to be a trace.
+pub struct Source {
+    pub path: PathBuf,
+    /// How much later than the earliest trace it starts.
+    pub offset_ns: u64,
+    /// The file as it was found. A new recording can take its name at any time.
+    metadata: Metadata,
+    /// See `Inputs::keep_open`.
+    held: Option<Arc<Trace>>,
+    /// The first source bears any doubt about whether all are of one job.
+    doubt: Option<Anomaly>,
+}
+
+impl Source {
+    /// Never gives another recording than the one that was found.
+    fn open(&self) -> Result<Arc<Trace>> {
+        let trace = match &self.held {
+            Some(trace) => Arc::clone(trace),
+            None => Arc::new(open(&self.path)?),
+        };
+        let (before, now) = (&self.metadata, fs::metadata(&self.path).ok());
+        let is_intact = match now.filter(|now| identity(now) == identity(before)) {
+            None => self.held.is_some(),
+            // A recorder only appends, but `cp` writes over a file, and so over our mapping of it.
+            Some(now) if self.held.is_some() && trace.is_closed() => {
+                now.len() == trace.file_bytes() && now.modified().ok() == before.modified().ok()
+            }
+            Some(now) => now.len() >= trace.file_bytes(),
+        };
+        ensure!(
+            is_intact,
+            "{} was replaced while it was being read; run the command again",
+            self.path.display()
+        );
+        Ok(trace)
+    }
+}
+
+impl Inputs {
+    /// Finds traces whose records will be put together. It fails if any path is not a trace, or a
+    /// folder holds several jobs, so that bad input is found before any work is done.
+    pub fn find(paths: &[PathBuf]) -> Result<Self> {
+        let found = Found::all(paths)?;
+        let members = found.iter().filter_map(|trace| {
+            let run = trace.peeked.run.as_ref()?;
+            Some(Member::new(&trace.path, trace.folder, run))
+        });
+        let doubt = jobs::check(&members.collect::<Vec<_>>())?;
+        let mut warnings = Vec::from_iter(doubt.iter().map(|doubt| doubt.message.clone()));
+        let mut undated = found.iter().filter(|trace| trace.start_unix_ns().is_none());
+        if let Some(first) = undated.next().filter(|_| found.len() > 1) {
+            let (first, count, all) = (first.path.display(), 1 + undated.count(), found.len());
+            warnings.push(format!(
+                "traces with no start time are placed at time 0: {count} of {all}, such as {first}"
+            ));
+        }
+        Ok(Self::new(found, doubt, warnings))
+    }
+
+    /// Finds traces that will each be described alone, and so may be of any jobs.
+    pub fn find_unrelated(paths: &[PathBuf]) -> Result<Self> {
+        Ok(Self::new(Found::all(paths)?, None, Vec::new()))
+    }
+
+    fn new(found: Vec<Found>, mut doubt: Option<Anomaly>, warnings: Vec<String>) -> Self {
+        let earliest = found.iter().filter_map(Found::start_unix_ns).min();
+        let sources = found.into_iter().map(|trace| Source {
+            offset_ns: (trace.start_unix_ns().zip(earliest)).map_or(0, |(own, first)| own - first),
+            path: trace.path,
+            metadata: trace.peeked.metadata,
+            held: None,
+            doubt: doubt.take(),
+        });
+        let sources: Vec<Source> = sources.collect();
+
+        Self {
+            identities: sources
+                .iter()
+                .map(|source| identity(&source.metadata))
+                .collect(),
+            warnings,
+            on_progress: |_| {},
+            sources,
+        }
+    }
+
+    /// Holds every trace as it is now. Whatever is read later agrees with what is read first, even
+    /// if a trace grows, is deleted, or gives its name to a new recording.
+    pub fn keep_open(&mut self) -> Result<()> {
+        self.sources.par_iter_mut().try_for_each(|source| {
+            source.held = Some(source.open()?);
+            // It may have grown, or been finished, since it was found.
+            let now = fs::metadata(&source.path).ok();
+            if let Some(now) = now.filter(|now| identity(now) == identity(&source.metadata)) {
+                source.metadata = now;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn sources(&self) -> &[Source] {
+        &self.sources
+    }
+
+    pub fn file_bytes(&self) -> u64 {
+        self.sources
+            .iter()
+            .map(|source| source.metadata.len())
+            .sum()
+    }
+
+    /// Opens the first trace. There is always one.
+    pub fn first(&self) -> Result<Input<'_>> {
+        self.open(&self.sources[0])
+    }
+
+    pub fn open<'a>(&'a self, source: &'a Source) -> Result<Input<'a>> {
+        Ok(Input::new(source.open()?, source, self.on_progress))
+    }
+
+    /// For a merge over all of them. Otherwise `analyze` takes less memory.
+    pub fn open_all(&self) -> Result<Vec<Input<'_>>> {
+        self.sources().iter().map(|it| self.open(it)).collect()
+    }
+
+    /// Analyses the traces in parallel, a few at a time, and hands on the results in order.
+    pub fn analyze<T: Send>(
+        &self,
+        analysis: impl Fn(&Input) -> T + Sync,
+        mut collect: impl FnMut(T),
+    ) -> Result<()> {
+        for batch in self.sources.chunks(rayon::current_num_threads() * 64) {
+            let results = batch.par_iter().map(|it| Ok(analysis(&self.open(it)?)));
+            let results = results.collect::<Result<Vec<T>>>()?;
+            results.into_iter().for_each(&mut collect);
+        }
+
+        Ok(())
+    }
+
+    /// Analyses each trace alone, and returns the results in order.
+    pub fn map<T: Send>(&self, analysis: impl Fn(&Input) -> T + Sync) -> Result<Vec<T>> {
+        let mut results = Vec::new();
+        self.analyze(analysis, |result| results.push(result))?;
+        Ok(results)
+    }
+
+    /// Whether `path` is one of the traces, under any name.
+    pub fn include(&self, path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|file| self.identities.contains(&identity(&file)))
+    }
+}
+
+fn identity(file: &Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
+
+struct Found<'a> {
+    path: PathBuf,
+    /// The folder that the user named, if that is how it was found.
+    folder: Option<&'a Path>,
+    peeked: Peeked,
+}
+
+impl<'a> Found<'a> {
+    fn all(paths: &'a [PathBuf]) -> Result<Vec<Self>> {
+        ensure!(!paths.is_empty(), "there is no trace to read");
+        let mut files = Vec::new();
+        for path in paths {
+            if path.is_dir() {
+                let traces = traces_in(path)?.into_iter();
+                files.extend(traces.map(|trace| (trace, Some(path.as_path()))));
+            } else {
+                files.push((path.clone(), None));
+            }
+        }
+        let found = files.into_par_iter().map(|(path, folder)| {
+            let peeked = peek(&path)?;
+            Ok(Self {
+                path,
+                folder,
+                peeked,
+            })
+        });
+        // The error is that of the first bad file, whichever thread met it.
+        let found: Vec<Result<Self>> = found.collect();
+        let mut found = found.into_iter().collect::<Result<Vec<Self>>>()?;
+        // A file that is named twice counts once.
+        let mut identities = FxHashSet::default();
+        found.retain(|trace| identities.insert(identity(&trace.peeked.metadata)));
+        Ok(found)
+    }
+
+    fn start_unix_ns(&self) -> Option<u64> {
+        self.peeked.run.as_ref()?.start_unix_ns
+    }
+}
+
+fn traces_in(folder: &Path) -> Result<Vec<PathBuf>> {
+    let name = folder.display();
+    let mut paths: Vec<PathBuf> = fs::read_dir(folder)
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
+        .with_context(|| format!("{name} cannot be read"))?;
+    paths.retain(|path| path.extension().is_some_and(|it| it == "gpt") && !path.is_dir());
+    ensure!(!paths.is_empty(), "the folder {name} holds no .gpt files");
+    // Shorter names first, so that rank 2 comes before rank 10.
+    paths.sort_by_cached_key(|path| (path.as_os_str().len(), path.clone()));
+    Ok(paths)
+}

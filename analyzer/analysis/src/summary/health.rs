@@ -1,0 +1,253 @@
+//! How far a trace can be trusted.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gprec_format::{Anomaly, CallsKept, CommandKind, Exit, Outcome, ProcessId, Status};
+
+use super::{DeviceSummary, Summary};
+use crate::base::units::counted;
+use crate::base::{Name, Window};
+use crate::input::Input;
+
+/// The health of one trace. Its times are on the common time base.
+pub struct Health {
+    pub trace: String,
+    pub end_ns: Option<u64>,
+    pub live: bool,
+    pub exit: Option<Exit>,
+    pub timed: u128,
+    pub untimed: BTreeMap<Outcome, u128>,
+    /// Commands that damage took away.
+    pub lost: u128,
+    pub dropped: Option<u64>,
+    pub overhead_ns: Option<u64>,
+    pub calls_kept: Option<CallsKept>,
+    /// When recording was on, unless it always was.
+    pub windows: Option<Vec<(u64, Option<u64>)>>,
+    pub calls_in_flight: Vec<InFlight>,
+    pub commands_in_flight: Vec<InFlight>,
+    /// The recorder's, and those of the file.
+    pub anomalies: Vec<Anomaly>,
+    pub warning: Option<String>,
+}
+
+/// A call, or some commands, that had not ended when the trace or their process did.
+pub struct InFlight {
+    pub name: Arc<Name>,
+    /// `None` for a call.
+    pub kind: Option<CommandKind>,
+    pub count: u128,
+    pub origin: Option<Origin>,
+}
+
+/// Who began something, when, and how long it has been going.
+pub struct Origin {
+    pub rank: Option<u32>,
+    pub pid: Option<u32>,
+    pub tid: u32,
+    pub thread: Option<String>,
+    pub start_ns: u64,
+    pub elapsed_ns: u64,
+}
+
+impl Origin {
+    fn new(input: &Input, status: &Status, process: ProcessId, tid: u32, start_ns: u64) -> Self {
+        let directory = &input.directory;
+        let ended = directory.processes.get(&process).and_then(|it| it.end_ns);
+        Self {
+            rank: directory.rank(process),
+            pid: directory.pid(process),
+            tid,
+            thread: directory.thread_name(process, tid).map(String::from),
+            start_ns: input.common(start_ns),
+            elapsed_ns: ended.unwrap_or(status.time_ns).saturating_sub(start_ns),
+        }
+    }
+}
+
+impl Health {
+    pub(super) fn assess(input: &Input, devices: &[DeviceSummary], window: Window) -> Self {
+        let (status, shift) = (input.status.as_ref(), |time_ns| input.common(time_ns));
+        let (mut timed, mut untimed) = (0, BTreeMap::new());
+        for command in devices.iter().flat_map(|device| &device.commands) {
+            timed += u128::from(command.figures.timed());
+            for (&outcome, count) in &command.figures.untimed {
+                *untimed.entry(outcome).or_default() += count;
+            }
+        }
+        let windows = status.and_then(|it| it.windows.as_ref()).map(|windows| {
+            let windows = windows.iter();
+            windows
+                .map(|it| (shift(it.start_ns), it.end_ns.map(shift)))
+                .collect()
+        });
+        Self {
+            trace: input.name(),
+            end_ns: input.wall_ns().map(shift),
+            live: input.trace.is_live(),
+            exit: status.and_then(|status| status.exit),
+            timed,
+            untimed,
+            // Nothing says when the lost commands ran.
+            lost: if window == Window::ALL {
+                input.losses().commands
+            } else {
+                0
+            },
+            dropped: status.map(|status| status.records_dropped),
+            overhead_ns: status.and_then(|status| status.overhead_ns),
+            calls_kept: input.directory.run.as_ref().map(|run| run.calls_kept),
+            windows,
+            calls_in_flight: status.map_or(Vec::new(), |it| calls_in_flight(input, it)),
+            commands_in_flight: commands_in_flight(input, devices),
+            anomalies: anomalies(input),
+            warning: input.warning(),
+        }
+    }
+
+    pub fn submitted(&self) -> u128 {
+        self.timed + self.lost + self.untimed.values().sum::<u128>()
+    }
+
+    pub fn is_complete(&self) -> bool {
+        !self.live && self.submitted() == self.timed && self.has_all_records()
+    }
+
+    /// Whether nothing was dropped or lost. Commands may still lack their times.
+    pub fn has_all_records(&self) -> bool {
+        self.dropped.unwrap_or(0) == 0 && !self.anomalies.iter().any(|anomaly| anomaly.loss)
+    }
+}
+
+fn calls_in_flight(input: &Input, status: &Status) -> Vec<InFlight> {
+    let calls = status.calls_in_flight.iter().map(|call| InFlight {
+        name: Name::new(call.name.clone(), None),
+        kind: None,
+        count: 1,
+        origin: Some(Origin::new(
+            input,
+            status,
+            call.process,
+            call.tid,
+            call.start_ns,
+        )),
+    });
+    calls.collect()
+}
+
+/// Those that the status lists, and then any other that a chunk holds as unfinished.
+fn commands_in_flight(input: &Input, devices: &[DeviceSummary]) -> Vec<InFlight> {
+    let mut commands = Vec::new();
+    if let Some(status) = &input.status {
+        commands.extend(status.commands_in_flight.iter().map(|it| InFlight {
+            name: Name::new(it.operation.name.clone(), it.operation.kernel_id),
+            kind: Some(it.operation.kind),
+            count: it.count.into(),
+            origin: Some(Origin::new(input, status, it.process, it.tid, it.launch_ns)),
+        }));
+    }
+    let mut unlisted: BTreeMap<&Arc<Name>, u128> = BTreeMap::new();
+    for kernel in (devices.iter()).flat_map(|device| device.figures(CommandKind::Kernel)) {
+        if let Some(count) = kernel.untimed.get(&Outcome::Unfinished) {
+            *unlisted.entry(&kernel.name).or_default() += count;
+        }
+    }
+    for listed in &commands {
+        if let Some(count) = unlisted.get_mut(&listed.name) {
+            *count = count.saturating_sub(listed.count);
+        }
+    }
+    let others =
+        (unlisted.into_iter().filter(|&(_, count)| count > 0)).map(|(name, count)| InFlight {
+            name: Arc::clone(name),
+            kind: Some(CommandKind::Kernel),
+            count,
+            origin: None,
+        });
+    commands.extend(others);
+    commands
+}
+
+pub fn anomalies(input: &Input) -> Vec<Anomaly> {
+    // This reads chunks, and so can add to the losses.
+    let uncounted = crate::blocks::anomalies(input);
+    let losses = input.losses();
+    let frames = input.trace.frames().iter();
+    let unknown = frames.filter(|frame| frame.kind.name().is_none()).count() as u64;
+    let skipped = (unknown > 0).then(|| {
+        let chunks = counted(unknown, "chunk");
+        format!("skipped {chunks} of kinds that a later release added; upgrade to read them")
+    });
+    let records = u64::try_from(losses.calls + losses.commands).unwrap_or(u64::MAX);
+    let found = [
+        (
+            "damaged-file",
+            losses.damage.len() as u64,
+            losses.describe_damage(),
+            true,
+        ),
+        ("records-lost", records, losses.describe_records(), true),
+        ("unfinished-file", 1, losses.describe_cut(), true),
+        ("unknown-chunks", unknown, skipped, false),
+    ];
+    let found = found
+        .into_iter()
+        .filter_map(|(kind, count, message, loss)| {
+            Some(Anomaly {
+                kind: kind.into(),
+                count,
+                message: message?,
+                loss,
+            })
+        });
+    let recorded = input.anomalies().cloned();
+    recorded.chain(found).chain(uncounted).collect()
+}
+
+pub fn calls_kept_name(calls: CallsKept) -> &'static str {
+    match calls {
+        CallsKept::Default => "default",
+        CallsKept::All => "all",
+        CallsKept::Work => "work",
+        CallsKept::None => "none",
+    }
+}
+
+/// These take the health of all the traces as one.
+impl Summary {
+    pub fn is_complete(&self) -> bool {
+        self.health.iter().all(Health::is_complete)
+    }
+
+    /// Says what each damaged file has lost.
+    pub fn warnings(&self) -> impl Iterator<Item = &String> {
+        self.health.iter().flat_map(|trace| &trace.warning)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.health.iter().any(|trace| trace.live)
+    }
+
+    /// Returns the exit of the first program that failed, or success if all are known to have succeeded.
+    pub fn exit(&self) -> Option<Exit> {
+        let mut exits = self.health.iter().map(|trace| trace.exit);
+        let failure = exits.clone().flatten().find(|&exit| exit != Exit::Code(0));
+        failure.or(exits.all(|exit| exit.is_some()).then_some(Exit::Code(0)))
+    }
+
+    /// Names the calls that were kept, or returns `mixed` if the traces differ in that.
+    pub fn calls_kept(&self) -> Option<&'static str> {
+        let names = self
+            .health
+            .iter()
+            .filter_map(|trace| trace.calls_kept.map(calls_kept_name));
+        names.reduce(|all, name| if all == name { all } else { "mixed" })
+    }
+
+    /// Adds up a figure over the traces that know it. Returns `None` if none does.
+    pub fn sum_known(&self, figure: fn(&Health) -> Option<u64>) -> Option<u128> {
+        let known = self.health.iter().filter_map(figure).map(u128::from);
+        known.reduce(|sum, value| sum + value)
+    }
+}

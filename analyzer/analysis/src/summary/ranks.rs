@@ -1,0 +1,213 @@
+//! How evenly the ranks of one job share their kernels' time, and which rank holds the others up.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::sync::Arc;
+
+use gprec_format::CommandKind;
+use rustc_hash::FxHashMap;
+
+use crate::base::Name;
+
+/// A straggler's kernels take more than this share longer than those of the others' median rank.
+const STRAGGLER_MARGIN: f64 = 0.1;
+
+/// Empty, unless the traces hold at least two ranks.
+#[derive(Default)]
+pub struct Imbalance {
+    /// In the order of their numbers.
+    pub ranks: Vec<Rank>,
+    /// Of `Rank::kernel_ns`, if at least two ranks have timed kernels.
+    pub overall: Option<Spread>,
+    /// Those with the most excess first, and collectives last.
+    pub kernels: Vec<KernelSpread>,
+}
+
+#[derive(Default)]
+pub struct Rank {
+    pub rank: u32,
+    pub host: Option<String>,
+    /// Of kernels, collectives included.
+    pub launches: u128,
+    /// This leaves out collectives, which would hide the slowest rank. Each time is `None` if the rank has no such command that is timed.
+    pub kernel_ns: Option<u128>,
+    pub collective_ns: Option<u128>,
+    pub transfer_ns: Option<u128>,
+    /// For each kernel: its time, or `None` if no launch was timed.
+    kernels: Vec<(Arc<Name>, Option<u128>)>,
+}
+
+pub struct KernelSpread {
+    /// It has no id if the ranks built the kernel differently.
+    pub name: Arc<Name>,
+    pub is_collective: bool,
+    /// How many ranks launched it. In the spread, the other ranks that ran kernels count as 0.
+    pub ranks: usize,
+    pub spread: Spread,
+}
+
+/// One time for each of at least two ranks.
+#[derive(Clone, Copy)]
+pub struct Spread {
+    pub min_ns: u128,
+    pub mean_ns: u128,
+    pub max_ns: u128,
+    /// The median of all ranks but the slowest.
+    pub others_ns: u128,
+    pub slowest_rank: u32,
+}
+
+/// One rank's commands of one kind and name, on one device.
+pub(super) struct Share {
+    pub rank: u32,
+    pub calls: u128,
+    pub total_ns: Option<u128>,
+}
+
+impl Spread {
+    /// From the times of some ranks, and the number of further ranks that took no time.
+    fn of(mut times: Vec<(u128, Reverse<u32>)>, idle: usize) -> Option<Self> {
+        times.sort_unstable();
+        let count = Some(times.len() + idle).filter(|&count| count > 1)?;
+        let &(max_ns, Reverse(slowest_rank)) = times.last()?;
+        let nth = |place: usize| place.checked_sub(idle).map_or(0, |at| times[at].0);
+        Some(Self {
+            min_ns: nth(0),
+            mean_ns: times.iter().map(|it| it.0).sum::<u128>() / count as u128,
+            max_ns,
+            others_ns: (nth((count - 2) / 2) + nth((count - 1) / 2)) / 2,
+            slowest_rank,
+        })
+    }
+
+    /// What the slowest rank would save if all had the same share.
+    pub fn excess_ns(&self) -> u128 {
+        self.max_ns - self.mean_ns
+    }
+}
+
+fn add_known(sum: &mut Option<u128>, more: Option<u128>) {
+    *sum = more.map(|more| more + sum.unwrap_or(0)).or(*sum);
+}
+
+impl Rank {
+    pub(super) fn new(rank: u32, host: Option<String>) -> Self {
+        Self {
+            rank,
+            host,
+            ..Self::default()
+        }
+    }
+
+    /// Counts the commands of one kind and name.
+    pub(super) fn add(&mut self, kind: CommandKind, name: &Arc<Name>, share: Share) {
+        let total_ns = share.total_ns;
+        let sum = match kind {
+            CommandKind::Marker => return,
+            CommandKind::Kernel | CommandKind::Batch => {
+                self.launches += share.calls;
+                self.kernels.push((Arc::clone(name), total_ns));
+                if name.is_collective() {
+                    &mut self.collective_ns
+                } else {
+                    &mut self.kernel_ns
+                }
+            }
+            _ => &mut self.transfer_ns,
+        };
+        add_known(sum, total_ns);
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.launches += other.launches;
+        add_known(&mut self.kernel_ns, other.kernel_ns);
+        add_known(&mut self.collective_ns, other.collective_ns);
+        add_known(&mut self.transfer_ns, other.transfer_ns);
+        self.kernels.extend(other.kernels);
+    }
+
+    /// A rank that only coordinates, or whose times are lost, is compared with no other.
+    fn is_compared(&self) -> bool {
+        self.kernel_ns.or(self.collective_ns).is_some()
+    }
+}
+
+/// A kernel's time on each rank that launched it, in the order of the ranks.
+type Times = Vec<(u32, Option<u128>)>;
+
+impl Imbalance {
+    /// Parts with the same number, from several traces, are one rank.
+    pub(super) fn of(parts: Vec<Rank>) -> Self {
+        let mut ranks = BTreeMap::<u32, Rank>::new();
+        for part in parts {
+            match ranks.entry(part.rank) {
+                Entry::Occupied(mut rank) => rank.get_mut().merge(part),
+                Entry::Vacant(place) => _ = place.insert(part),
+            }
+        }
+        if ranks.len() < 2 {
+            return Self::default();
+        }
+        let ranks: Vec<Rank> = ranks.into_values().collect();
+        let totals = (ranks.iter()).filter_map(|it| Some((it.kernel_ns?, Reverse(it.rank))));
+        let compared = ranks.iter().filter(|it| it.is_compared()).count();
+        let spreads = match_kernels(&ranks).filter_map(|(name, times)| {
+            let known = (times.iter()).filter_map(|&(rank, ns)| Some((ns?, Reverse(rank))));
+            Some(KernelSpread {
+                is_collective: name.is_collective(),
+                name,
+                ranks: times.len(),
+                spread: Spread::of(known.collect(), compared - times.len())?,
+            })
+        });
+        let mut kernels: Vec<_> = spreads.collect();
+        kernels.sort_by_key(|it| {
+            let excess = Reverse(it.spread.excess_ns());
+            (it.is_collective, excess, Arc::clone(&it.name))
+        });
+        Self {
+            overall: Spread::of(totals.collect(), 0),
+            ranks,
+            kernels,
+        }
+    }
+
+    /// The slowest rank, if it stands out, and the spread of all kernels' time that shows it.
+    pub fn straggler(&self) -> Option<(&Rank, Spread)> {
+        let stands_out =
+            |it: &Spread| it.max_ns as f64 > it.others_ns as f64 * (1.0 + STRAGGLER_MARGIN);
+        let spread = self.overall.filter(stands_out)?;
+        let rank = self.ranks.iter().find(|it| it.rank == spread.slowest_rank);
+        Some((rank?, spread))
+    }
+}
+
+/// A kernel that is built with its rank as an option has another id on each. So namesakes are one
+/// kernel, unless some rank ran two of them.
+fn match_kernels(ranks: &[Rank]) -> impl Iterator<Item = (Arc<Name>, Times)> {
+    let mut by_id = FxHashMap::<&Arc<Name>, Times>::default();
+    for rank in ranks.iter().filter(|it| it.is_compared()) {
+        for (name, total_ns) in &rank.kernels {
+            let times = by_id.entry(name).or_default();
+            match times.last_mut().filter(|last| last.0 == rank.rank) {
+                Some((_, sum)) => add_known(sum, *total_ns),
+                None => times.push((rank.rank, *total_ns)),
+            }
+        }
+    }
+    let mut by_text = FxHashMap::<&str, Vec<(Arc<Name>, Times)>>::default();
+    for (name, times) in by_id {
+        let namesakes = by_text.entry(name.text()).or_default();
+        namesakes.push((Arc::clone(name), times));
+    }
+    by_text.into_values().flat_map(|namesakes| {
+        let mut all: Times = namesakes.iter().flat_map(|it| &it.1).copied().collect();
+        all.sort_unstable();
+        if namesakes.len() == 1 || all.windows(2).any(|pair| pair[0].0 == pair[1].0) {
+            return namesakes;
+        }
+        let symbol = namesakes[0].0.symbol();
+        vec![(Name::new(symbol.into(), None), all)]
+    })
+}

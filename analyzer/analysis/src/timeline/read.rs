@@ -1,0 +1,176 @@
+//! Reads the records of the chosen cells, and gives their names one numbering in each time line.
+
+use std::collections::BTreeMap;
+
+use gprec_format::{Command, CommandKind, Commands, Frame, Kind, Operation, Outcome, ProcessId};
+use indexmap::{IndexMap, IndexSet};
+use rayon::prelude::*;
+use rustc_hash::FxBuildHasher;
+
+use super::sample::Cell;
+use super::segment::{Call, Segment, Thread, Work};
+use super::{Label, Shape};
+use crate::base::{Role, Window};
+use crate::input::Input;
+
+/// What the numbers in a time line's records stand for.
+#[derive(Default)]
+pub(super) struct Tables {
+    /// The role of each function, by its name.
+    pub functions: IndexMap<String, Role, FxBuildHasher>,
+    pub shapes: IndexSet<Shape, FxBuildHasher>,
+    /// Each label is a symbol and a kernel's id.
+    pub labels: IndexSet<(String, Option<u64>), FxBuildHasher>,
+}
+
+impl Tables {
+    fn function(&mut self, name: String) -> u32 {
+        let entry = self.functions.entry(name);
+        let index = entry.index();
+        entry.or_insert_with_key(|name| Role::of(name));
+        index as u32
+    }
+
+    fn shape(&mut self, process: ProcessId, operation: Operation) -> u32 {
+        let (label, _) = self
+            .labels
+            .insert_full((operation.name, operation.kernel_id));
+        let shape = Shape {
+            process,
+            device: operation.device,
+            kind: operation.kind,
+            label: Label(label as u32),
+            global_size: operation.global_size,
+            local_size: operation.local_size,
+        };
+        self.shapes.insert_full(shape).0 as u32
+    }
+}
+
+/// What a chunk has for a cell, still in the chunk's own numbering.
+enum Piece {
+    Calls(Vec<String>, Vec<(u32, Call)>),
+    Commands(Vec<Operation>, Vec<Work>),
+}
+
+/// The segments of each team of processes.
+pub(super) fn read(
+    input: &Input,
+    cells: &[Cell],
+    team_of: impl Fn(ProcessId) -> ProcessId,
+) -> BTreeMap<ProcessId, (Tables, Vec<Segment>)> {
+    let mut teams = BTreeMap::<ProcessId, (Tables, Vec<Segment>)>::new();
+    let pieces = cells.par_iter().map(|cell| {
+        let frames = frames_of(input, cell.window).into_par_iter();
+        let pieces = frames.filter_map(|frame| match frame.kind {
+            Kind::CALLS => calls(input, frame, cell.window),
+            _ => input.read(frame).map(|it| commands(it, cell.window)),
+        });
+        pieces.collect::<Vec<_>>()
+    });
+    for (cell, pieces) in cells.iter().zip(pieces.collect::<Vec<_>>()) {
+        for (process, piece) in pieces {
+            let (tables, segments) = teams.entry(team_of(process)).or_default();
+            if segments.last().is_none_or(|it| it.window != cell.window) {
+                segments.push(Segment::new(cell.window, cell.weight));
+            }
+            let segment = segments.last_mut().expect("one was just added");
+            add(piece, process, tables, segment);
+        }
+    }
+    teams
+}
+
+/// Those that touch the cell, and the nearest commands if a gap between chunks crosses its edge.
+fn frames_of<'a>(input: &'a Input, cell: Window) -> Vec<&'a Frame> {
+    let commands = || input.frames(Kind::COMMANDS);
+    let all = input.frames(Kind::CALLS).chain(commands());
+    let mut frames: Vec<_> = all.filter(|frame| cell.touches(frame)).collect();
+    let is_covered = |ns| commands().any(|it| (it.start_ns..=it.end_ns).contains(&ns));
+    if !is_covered(cell.start_ns) {
+        let before = commands().filter(|it| it.end_ns < cell.start_ns);
+        frames.extend(before.max_by_key(|it| it.end_ns));
+    }
+    if !is_covered(cell.end_ns) {
+        let after = commands().filter(|it| it.start_ns >= cell.end_ns);
+        frames.extend(after.min_by_key(|it| it.start_ns));
+    }
+    frames
+}
+
+fn add(piece: Piece, process: ProcessId, tables: &mut Tables, segment: &mut Segment) {
+    match piece {
+        Piece::Calls(names, calls) => {
+            let numbers: Vec<u32> = names.into_iter().map(|it| tables.function(it)).collect();
+            for run in calls.chunk_by(|a, b| a.0 == b.0) {
+                let thread = segment.threads.entry(Thread(process, run[0].0));
+                thread
+                    .or_default()
+                    .extend(run.iter().map(|&(_, call)| Call {
+                        function: numbers[call.function as usize],
+                        ..call
+                    }));
+            }
+        }
+        Piece::Commands(operations, commands) => {
+            let numbers = operations.into_iter().map(|it| tables.shape(process, it));
+            let numbers: Vec<u32> = numbers.collect();
+            segment.works.extend(commands.into_iter().map(|work| Work {
+                shape: numbers[work.shape as usize],
+                ..work
+            }));
+        }
+    }
+}
+
+fn calls(input: &Input, frame: &Frame, cell: Window) -> Option<(ProcessId, Piece)> {
+    let mut calls = Vec::new();
+    let chunk = input.trace.pick_calls(frame, |call| {
+        if cell.overlaps(call.start_ns, call.end_ns()) {
+            let compact = Call {
+                function: call.function,
+                start_ns: call.start_ns,
+                end_ns: call.end_ns(),
+            };
+            calls.push((call.tid, compact));
+        }
+    });
+    let chunk = input.account(frame, chunk)?;
+    let names = chunk.entries.into_iter().map(|function| function.name);
+    Some((chunk.process, Piece::Calls(names.collect(), calls)))
+}
+
+/// With the nearest command on either side, between which and the cell's own a gap may lie.
+fn commands(chunk: Commands, cell: Window) -> (ProcessId, Piece) {
+    let (mut inside, mut before, mut after) = (Vec::new(), None::<Work>, None::<Work>);
+    let is_work =
+        |it: &&Command| chunk.operations[it.operation as usize].kind != CommandKind::Marker;
+    for command in chunk.rows.iter().filter(is_work) {
+        let work = Work {
+            shape: command.operation,
+            thread: Thread(chunk.process, command.tid),
+            correlation: command.correlation,
+            launch_ns: command.launch_ns,
+            start_ns: command.start_ns,
+            end_ns: match command.outcome {
+                Outcome::Unfinished => u64::MAX,
+                _ => command.end_ns(),
+            },
+            bytes: command.bytes,
+            is_timed: command.is_timed(),
+            is_first: false,
+            is_blocking: false,
+        };
+        if work.start_ns >= cell.end_ns {
+            after = after
+                .filter(|it| it.start_ns <= work.start_ns)
+                .or(Some(work));
+        } else if cell.overlaps(work.start_ns, work.end_ns) {
+            inside.push(work);
+        } else {
+            before = before.filter(|it| it.end_ns > work.end_ns).or(Some(work));
+        }
+    }
+    inside.extend(before.into_iter().chain(after));
+    (chunk.process, Piece::Commands(chunk.operations, inside))
+}

@@ -1,0 +1,55 @@
+//! The host stops for transfers, and the device has nothing to do when each ends.
+
+use gprec_analysis::base::units::{bytes, count, duration};
+use gprec_analysis::timeline::{Cause, Timeline};
+
+use super::Finding;
+use super::sums::{Sum, Sums};
+use super::words::{Terms, short};
+
+const MIN_TRANSFERS: u64 = 10;
+
+const ADVICE: &str = "Queue the next work before you wait for a transfer, or transfer less often: \
+    keep on the device what only the device needs, and test for convergence every few steps.";
+const TERMS: Terms = Terms {
+    opencl: "Pass CL_FALSE and an event, use two host buffers in turn, and wait for the event only \
+        when the host touches that buffer.",
+    level_zero: "Append the copy with a signal event to an asynchronous list, use two buffers from \
+        zeMemAllocHost in turn, and wait for the event only when the host touches that buffer.",
+    cuda: "Use cudaMemcpyAsync with memory from cudaMallocHost, as pageable memory makes it block. \
+        In PyTorch, look for .item(), .cpu() and copies without non_blocking=True.",
+    hip: "Use hipMemcpyAsync with memory from hipHostMalloc, as pageable memory makes it block. \
+        In PyTorch, look for .item(), .cpu() and copies without non_blocking=True.",
+};
+
+pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
+    let mut waits = Sums::new();
+    let (mut idle, mut sizes) = (Sum::default(), Sum::default());
+    for (segment, gap) in timeline.gaps() {
+        if let Cause::BlockingTransfer(function) = gap.cause {
+            let transfer = segment.sides(gap)[0];
+            let key = (timeline.shape(transfer).kind, function);
+            waits.add(key, segment.weight, gap.avoidable_ns());
+            idle.add(segment.weight, gap.length_ns());
+            sizes.add(segment.weight, transfer.bytes);
+        }
+    }
+    let size = (sizes.mean() > 0).then(|| format!(" of {} on average", bytes(sizes.mean() as f64)));
+    (idle.count() >= MIN_TRANSFERS).then(|| Finding {
+        id: "blocking-transfers",
+        title: "The host blocks on transfers".into(),
+        evidence: format!(
+            "The host waited for {} transfers{}, with nothing queued behind them: {}. After each \
+             the device stood idle for {} on average.",
+            count(idle.count()),
+            size.unwrap_or_default(),
+            waits.describe(|(kind, function), sum| {
+                let function = short(timeline.function_name(function));
+                format!("{} {} in {function}", count(sum.count()), kind.name())
+            }),
+            duration(idle.mean()),
+        ),
+        advice: TERMS.advice(ADVICE, timeline.api),
+        saving_ns: Some(waits.all.total()),
+    })
+}

@@ -1,0 +1,73 @@
+//! Work-items that run in step go different ways, so each waits through the other's code.
+
+use anyhow::Result;
+use gprec_analysis::base::Selection;
+use gprec_analysis::base::units::count;
+use gprec_analysis::blocks::{Divergence, Sign, divergences};
+use gprec_analysis::input::Inputs;
+use gprec_analysis::summary::Summary;
+
+use super::Finding;
+use super::kernel_time::KernelTime;
+use super::words::{self, NAME_COLUMNS, percent};
+
+/// Of the kernel's work.
+const MIN_WASTE: f64 = 0.2;
+
+const ADVICE: &str = "Let neighbouring threads go the same way: sort or partition the data by the \
+    condition, give each case its own kernel, or compute both sides and select if they are short. \
+    ganalyze blocks shows the counts of every line.";
+
+pub(super) fn find(
+    inputs: &Inputs,
+    summary: &Summary,
+    selection: &Selection,
+) -> Result<Option<Finding>> {
+    let divergences = divergences(inputs, selection)?.into_iter();
+    let wasteful = divergences.filter(|it| it.waste >= MIN_WASTE);
+    let priced = wasteful.filter_map(|divergence| {
+        let saving_ns = match KernelTime::of(&divergence.kernel, summary) {
+            Some(time) => Some(time.saving(divergence.waste)?),
+            None => None,
+        };
+        Some((saving_ns, divergence))
+    });
+    let worst = priced.reduce(|worst, next| if next.0 > worst.0 { next } else { worst });
+    Ok(worst.map(|(saving_ns, divergence)| {
+        let (title, evidence) = describe(&divergence);
+        Finding {
+            id: "divergent-branch",
+            title: title.into(),
+            evidence,
+            advice: ADVICE.into(),
+            saving_ns,
+        }
+    }))
+}
+
+fn describe(it: &Divergence) -> (&'static str, String) {
+    let place = match &it.line {
+        Some((file, line)) => words::line(file, *line),
+        None => format!("block {}", it.block),
+    };
+    let (kernel, waste) = (it.kernel.short(NAME_COLUMNS), percent(it.waste));
+    match it.sign {
+        Sign::Lanes { active, width } => (
+            "A branch diverges",
+            format!(
+                "In {kernel}, the code at {place} ran with {active:.1} lanes active, where the \
+                 kernel's fullest code had {width:.0}. Idle lanes took {waste} of its instructions."
+            ),
+        ),
+        Sign::Split { taken, all } => (
+            "A branch may diverge",
+            format!(
+                "In {kernel}, the branch at {place} was taken {} of {} times, and most of the \
+                 kernel's work lies behind it. If neighbouring work-items differ, which counts \
+                 cannot show, {waste} of the kernel's time is lost.",
+                percent(taken as f64 / all as f64),
+                count(all),
+            ),
+        ),
+    }
+}

@@ -1,0 +1,66 @@
+//! API calls return errors. That is worth knowing however little time they take.
+
+use std::cmp::Reverse;
+
+use gprec_analysis::base::Role;
+use gprec_analysis::base::units::count;
+use gprec_analysis::summary::{FunctionSummary, Summary};
+
+use super::Finding;
+use super::words::{Terms, list, short};
+
+/// Libraries probe for devices and features, and expect refusals. This many are a loop.
+const MIN_FAILED_PROBES: u64 = 1000;
+
+const NAMED: usize = 3;
+
+const ADVICE: &str = "Check each call's result, for the work that failed was not done. If the \
+    failure is expected, remember it and do not try again. ganalyze log shows every call with its \
+    result.";
+const TERMS: Terms = Terms {
+    opencl: "The callback of clCreateContext often gets the driver's reason, and \
+        CL_PROGRAM_BUILD_LOG has that of a failed build.",
+    level_zero: "ZE_ENABLE_VALIDATION_LAYER=1 with ZE_ENABLE_PARAMETER_VALIDATION=1 checks \
+        arguments.",
+    cuda: "A kernel's fault shows in later calls; compute-sanitizer finds the kernel.",
+    hip: "A kernel's fault shows in later calls; AMD_LOG_LEVEL=1 prints the runtime's errors.",
+};
+
+pub(super) fn find(summary: &Summary) -> Option<Finding> {
+    let is_probe = |it: &FunctionSummary| Role::of(it.figures.name.text()) == Role::Probe;
+    let least = |it: &FunctionSummary| if is_probe(it) { MIN_FAILED_PROBES } else { 1 };
+    let functions = summary.functions.iter();
+    let mut failing: Vec<_> = functions
+        .filter(|it| it.errors > 0 && it.errors >= least(it))
+        .collect();
+    failing.sort_by_key(|it| (is_probe(it), Reverse(it.errors), &it.figures.name));
+    let api = failing.first()?.api;
+
+    let named = failing.iter().take(NAMED).map(|function| {
+        let figures = &function.figures;
+        let results = function.failures.results.iter().take(NAMED);
+        let results = list(results.map(|it| short(it)).collect());
+        let results = (!results.is_empty()).then(|| format!(", with {results}"));
+        let namesakes = failing.iter().filter(|it| it.figures.name == figures.name);
+        let device_type = function.device_type.filter(|_| namesakes.count() > 1);
+        let device_type = device_type.map(|it| format!(" on the {} backend", it.name()));
+        format!(
+            "{} failed in {} of {} calls{}{}.",
+            short(figures.name.text()),
+            count(function.errors),
+            count(figures.calls),
+            device_type.unwrap_or_default(),
+            results.unwrap_or_default(),
+        )
+    });
+    let more = (failing.len() > NAMED).then(|| format!("So did {} more.", failing.len() - NAMED));
+    let total_ns: u128 = failing.iter().map(|it| it.failures.total_ns).sum();
+    Some(Finding {
+        id: "failing-calls",
+        title: "API calls fail".into(),
+        evidence: named.chain(more).collect::<Vec<_>>().join(" "),
+        advice: TERMS.advice(ADVICE, api),
+        // Ranks run side by side.
+        saving_ns: (total_ns / summary.health.len() as u128).try_into().ok(),
+    })
+}

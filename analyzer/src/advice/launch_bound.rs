@@ -1,0 +1,63 @@
+//! Kernels are so short that launching them takes as long as running them.
+
+use gprec_analysis::base::units::{count, duration};
+use gprec_analysis::timeline::{Cause, Timeline};
+
+use super::Finding;
+use super::sums::{Sum, Sums};
+use super::words::{NAME_COLUMNS, Terms};
+
+const MIN_LAUNCHES: u64 = 100;
+
+/// The gaps must be at least this share of the kernels' own time.
+const MIN_IDLE_SHARE: f64 = 0.25;
+
+/// About what an empty kernel takes, by the device's own timestamps.
+const EMPTY_KERNEL_NS: u64 = 2_000;
+
+const ADVICE: &str = "Do more in each launch: fuse neighbouring kernels, or move the host's loop \
+    into the kernel or into a dimension of its range.";
+const TERMS: Terms = Terms {
+    opencl: "Where the driver has cl_khr_command_buffer, record the sequence once and replay it \
+        with clEnqueueCommandBufferKHR.",
+    level_zero: "Or record the sequence once in a regular command list, and replay it with \
+        zeCommandQueueExecuteCommandLists.",
+    cuda: "Or capture the sequence once with cudaStreamBeginCapture and replay it with \
+        cudaGraphLaunch; in PyTorch, torch.compile with mode=\"reduce-overhead\" does both.",
+    hip: "Or capture the sequence once with hipStreamBeginCapture and replay it with \
+        hipGraphLaunch; in PyTorch, torch.compile with mode=\"reduce-overhead\" does both.",
+};
+
+pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
+    let (mut savings, mut running, mut idle) = (Sums::new(), Sum::default(), Sum::default());
+    for (segment, gap) in timeline.gaps() {
+        if gap.cause == Cause::Launch {
+            let kernel = segment.sides(gap)[0];
+            let saving_ns = gap.overhead_ns() + kernel.duration_ns().min(EMPTY_KERNEL_NS);
+            savings.add(timeline.shape(kernel).label, segment.weight, saving_ns);
+            running.add(segment.weight, kernel.duration_ns());
+            idle.add(segment.weight, gap.overhead_ns());
+        }
+    }
+    let is_bound = idle.total() as f64 >= MIN_IDLE_SHARE * running.total() as f64;
+    (is_bound && idle.count() >= MIN_LAUNCHES).then(|| Finding {
+        id: "launch-bound",
+        title: "Kernels are too short for the cost of a launch".into(),
+        evidence: format!(
+            "{} launches ran for {} on average, and after each the device stood idle for {} until \
+             the next began. Most of that followed {}.",
+            count(idle.count()),
+            duration(running.mean()),
+            duration(idle.mean()),
+            savings.describe(|kernel, sum| {
+                format!(
+                    "{} ({})",
+                    timeline.name_of(kernel).short(NAME_COLUMNS),
+                    count(sum.count())
+                )
+            }),
+        ),
+        advice: TERMS.advice(ADVICE, timeline.api),
+        saving_ns: Some(savings.all.total()),
+    })
+}

@@ -1,0 +1,76 @@
+//! A kernel's first launch is slow: the driver compiles or loads it, or its memory is cold.
+
+use gprec_analysis::base::units::{count, duration};
+use gprec_analysis::timeline::Timeline;
+
+use super::Finding;
+use super::sums::{Sum, Sums};
+use super::words::{NAME_COLUMNS, Terms, list};
+
+/// Less than this is the noise of any launch.
+const MIN_COST_NS: u64 = 500_000;
+
+/// A first launch ran slowly if it took this many times the median of at least so many.
+const FACTOR: u64 = 3;
+const MIN_LAUNCHES: usize = 3;
+
+const ADVICE: &str = "This is paid once in a run. Leave it out of measurements with --start, and \
+    if it matters to users, keep the compiled code from one run to the next.";
+const TERMS: Terms = Terms {
+    opencl: "Keep the driver's kernel cache on and writable (for PoCL, POCL_KERNEL_CACHE and \
+        POCL_CACHE_DIR), and launch with few different local sizes.",
+    level_zero: "Load native binaries, and make memory resident early with \
+        zeContextMakeMemoryResident.",
+    cuda: "Compile for this GPU's architecture so that no PTX is compiled at run time, and \
+        prefetch managed memory with cudaMemPrefetchAsync.",
+    hip: "Compile for this GPU with --offload-arch, and prefetch managed memory with \
+        hipMemPrefetchAsync.",
+};
+
+pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
+    let (judged, medians) = (timeline.judged_kernels(), &timeline.medians);
+    let segment = timeline.segments.first()?;
+    let (mut costs, mut late, mut slow) = (Sums::new(), Sum::default(), Sum::default());
+    for work in segment.commands().filter(|it| it.is_first) {
+        let (median_ns, launches) = medians[work.shape as usize];
+        let late_ns = segment.idle_before_ns(work);
+        let is_slow = launches >= MIN_LAUNCHES && work.duration_ns() / FACTOR > median_ns;
+        let slow_ns = if is_slow {
+            work.duration_ns() - median_ns
+        } else {
+            0
+        };
+        if judged[work.shape as usize] && late_ns + slow_ns >= MIN_COST_NS {
+            costs.add(timeline.shape(work).label, 1.0, late_ns + slow_ns);
+            late.add(1.0, late_ns);
+            slow.add(1.0, slow_ns);
+        }
+    }
+    let how = [
+        (late, "passed between launch and start with the device idle"),
+        (slow, "went on running longer than later launches did"),
+    ];
+    let how = (how.iter().filter(|it| it.0.total() > 0))
+        .map(|(sum, what)| format!("{} {what}", duration(sum.total())));
+    (late.count() > 0).then(|| Finding {
+        id: "warm-up",
+        title: "First launches are slow".into(),
+        evidence: format!(
+            "In {}, {}. That is mostly {}.",
+            match late.count() {
+                1 => "a kernel's first launch".into(),
+                launches => format!("{} first launches", count(launches)),
+            },
+            list(how.collect()),
+            costs.describe(|kernel, sum| {
+                format!(
+                    "{} ({})",
+                    timeline.name_of(kernel).short(NAME_COLUMNS),
+                    duration(sum.total())
+                )
+            }),
+        ),
+        advice: TERMS.advice(ADVICE, timeline.api),
+        saving_ns: Some(costs.all.total()),
+    })
+}

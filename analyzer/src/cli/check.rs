@@ -1,0 +1,34 @@
+//! `ganalyze check`: whether traces are whole, found by decoding every chunk.
+
+use anyhow::Result;
+use clap::Args;
+use gprec_analysis::contents::Integrity;
+
+use super::options::{OutputOptions, Paths};
+use crate::views::check::document;
+
+#[derive(Args)]
+#[command(after_help = "\
+The exit status is 1 if a trace is damaged, cut short or still being written. Whether the
+recording itself missed anything is for `ganalyze report` to say.
+
+Example:
+  ganalyze check ranks/ && rsync -a ranks/ archive/")]
+pub(crate) struct Check {
+    #[command(flatten)]
+    paths: Paths,
+    #[command(flatten)]
+    output: OutputOptions,
+}
+
+impl Check {
+    /// Returns whether every trace is whole.
+    pub(super) fn run(&self) -> Result<bool> {
+        let inputs = self.paths.find_unrelated()?;
+        let output = self.output.open(&inputs)?;
+        let traces = inputs.map(Integrity::of)?;
+        let whole = traces.iter().all(|trace| trace.fault.is_none());
+        output.print(document(&traces, whole), self.output.format)?;
+        Ok(whole)
+    }
+}

@@ -1,0 +1,114 @@
+//! `ganalyze diff`: what got slower or faster between two runs, beyond their own noise.
+
+use std::fs;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use gprec_analysis::base::Selection;
+use gprec_analysis::diff::{Comparison, Run, is_saved_report};
+use gprec_analysis::input::Inputs;
+use gprec_analysis::summary::Summary;
+
+use super::options::{OutputOptions, Paths, SelectionOptions, limit};
+use super::report::DEFAULT_TOP;
+use crate::console::warn;
+use crate::views::diff::View;
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  ganalyze diff before.gpt after.gpt
+  ganalyze report main.gpt --format json -o base.json
+  ganalyze diff base.json branch.gpt --fail-above 10 --format md")]
+pub(crate) struct Diff {
+    /// The run to compare with: a trace, a folder of traces, or a saved JSON report
+    base: PathBuf,
+    /// The run to judge, in any of the same forms
+    new: PathBuf,
+    /// Exit with status 1 if a kernel or a transfer got slower by more than this
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent, allow_negative_numbers = true)]
+    fail_above: Option<f64>,
+    #[command(flatten)]
+    output: OutputOptions,
+    /// Keep N rows of each table [default: 15; all in JSON and CSV]
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    #[command(flatten)]
+    selection: SelectionOptions,
+}
+
+fn parse_percent(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').trim().parse::<f64>().ok();
+    (percent.filter(|it| it.is_finite() && *it >= 0.0)).ok_or("give a percentage such as 10 or 2.5")
+}
+
+/// One of the two runs, before it is read.
+struct Side<'a> {
+    path: &'a Path,
+    /// A saved report has no traces.
+    traces: Option<Inputs>,
+}
+
+impl<'a> Side<'a> {
+    fn find(path: &'a Path) -> Result<Self> {
+        let paths = Paths {
+            traces: vec![path.into()],
+        };
+        let traces = (!is_saved_report(path)?)
+            .then(|| paths.find())
+            .transpose()?;
+        Ok(Self { path, traces })
+    }
+
+    fn includes(&self, path: &Path) -> bool {
+        match &self.traces {
+            Some(traces) => traces.include(path),
+            None => fs::canonicalize(path)
+                .is_ok_and(|path| fs::canonicalize(self.path).is_ok_and(|own| own == path)),
+        }
+    }
+
+    fn read(&self, selection: &Selection) -> Result<Run> {
+        let Some(traces) = &self.traces else {
+            return Run::read_saved(self.path, selection);
+        };
+        let summary = Summary::gather(traces, selection, None)?;
+        Ok(Run::of(
+            self.path.display().to_string(),
+            &summary,
+            selection,
+        ))
+    }
+}
+
+impl Diff {
+    /// Returns whether the new run passes.
+    pub(super) fn run(&self) -> Result<bool> {
+        let (selection, format) = (self.selection.selection()?, self.output.format);
+        let (base, new) = (Side::find(&self.base)?, Side::find(&self.new)?);
+        let (base_run, new_run) = (base.read(&selection)?, new.read(&selection)?);
+        let comparison = Comparison::new(&base_run, &new_run, self.fail_above);
+
+        // On a terminal the text has the warnings already.
+        if !format.is_for_people() || self.output.is_file() {
+            comparison.warnings.iter().for_each(warn);
+        }
+        ensure!(
+            self.fail_above.is_none() || comparison.can_fail(),
+            "{} and {} have no timed kernel or transfer in common, so --fail-above has nothing to \
+             judge; without it, diff lists what each has",
+            base_run.name,
+            new_run.name
+        );
+        let view = View {
+            comparison: &comparison,
+            top: limit(self.top, format.is_for_people(), DEFAULT_TOP),
+            shows_same: !format.is_for_people(),
+        };
+        let is_input = |path: &Path| base.includes(path) || new.includes(path);
+        (self.output.open_unless(is_input)?).print(view.document(), format)?;
+        Ok(!comparison.fails())
+    }
+}

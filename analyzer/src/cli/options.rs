@@ -1,0 +1,123 @@
+//! The options that several commands share, and the one place where a command's traces are found.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use gprec_analysis::base::{Selection, Window};
+use gprec_analysis::input::Inputs;
+use regex_lite::Regex;
+
+use crate::console::{show_progress, warn};
+use crate::doc::Format;
+use crate::out::destination::Output;
+
+#[derive(Args)]
+pub(super) struct Paths {
+    /// Traces, or folders that hold them
+    #[arg(value_name = "TRACE", required = true)]
+    pub traces: Vec<PathBuf>,
+}
+
+impl Paths {
+    /// Finds traces whose records will be put together.
+    pub(super) fn find(&self) -> Result<Inputs> {
+        Inputs::find(&self.traces).map(announce)
+    }
+
+    /// Finds traces that will each be described alone.
+    pub(super) fn find_unrelated(&self) -> Result<Inputs> {
+        Inputs::find_unrelated(&self.traces).map(announce)
+    }
+}
+
+fn announce(mut inputs: Inputs) -> Inputs {
+    inputs.warnings.iter().for_each(warn);
+    show_progress(&mut inputs);
+    inputs
+}
+
+#[derive(Args)]
+pub(super) struct SelectionOptions {
+    /// Leave out the kernels whose name does not match
+    #[arg(long, value_name = "REGEX")]
+    kernels: Option<Regex>,
+    /// Begin at this time from the trace's start, such as 250ms, 1.5s or 2h10m
+    #[arg(long, value_name = "T", value_parser = parse_time)]
+    start: Option<u64>,
+    /// Stop at this time from the trace's start
+    #[arg(long, value_name = "T", value_parser = parse_time)]
+    end: Option<u64>,
+}
+
+fn parse_time(text: &str) -> Result<u64> {
+    let time = humantime::parse_duration(text)?;
+    Ok(time.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+impl SelectionOptions {
+    pub(super) fn selection(&self) -> Result<Selection> {
+        let window = Window {
+            start_ns: self.start.unwrap_or(Window::ALL.start_ns),
+            end_ns: self.end.unwrap_or(Window::ALL.end_ns),
+        };
+        ensure!(
+            window.start_ns < window.end_ns,
+            "--end must be later than --start; both count from the trace's start"
+        );
+        let kernels = self.kernels.clone();
+        Ok(Selection { window, kernels })
+    }
+
+    /// Finds the traces, and the part of them that these options choose.
+    pub(super) fn open(&self, paths: &Paths) -> Result<(Inputs, Selection)> {
+        let selection = self.selection()?;
+        Ok((paths.find()?, selection))
+    }
+}
+
+#[derive(Args)]
+pub(super) struct OutputOptions<F: ValueEnum + Default + Send + Sync + 'static = Format> {
+    /// How to print the result
+    #[arg(long, value_enum, default_value_t)]
+    pub format: F,
+    /// Write to this file, and not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl<F: ValueEnum + Default + Send + Sync + 'static> OutputOptions<F> {
+    pub(super) fn is_file(&self) -> bool {
+        self.output.is_some()
+    }
+
+    /// Call this before the work, so that an output that cannot be written is refused early.
+    pub(super) fn open(&self, inputs: &Inputs) -> Result<Output> {
+        self.open_unless(|path| inputs.include(path))
+    }
+
+    pub(super) fn open_unless(&self, is_input: impl Fn(&Path) -> bool) -> Result<Output> {
+        match &self.output {
+            Some(path) => Output::create(path, is_input(path)),
+            None => Ok(Output::stdout()),
+        }
+    }
+}
+
+/// Returns how many items to keep: as many as `--top` says, or else `usual` for people and all for programs.
+pub(super) fn limit(top: Option<NonZeroUsize>, for_people: bool, usual: usize) -> usize {
+    top.map_or(
+        if for_people { usual } else { usize::MAX },
+        NonZeroUsize::get,
+    )
+}
+
+/// The error of a command that this build leaves out.
+#[cfg(not(all(feature = "frames", feature = "perfetto")))]
+pub(super) fn built_without(feature: &str) -> anyhow::Error {
+    anyhow::anyhow!(
+        "this ganalyze was built without the feature `{feature}`; \
+         `cargo build --release` or `make install` in gprec's source gives one with it"
+    )
+}

@@ -1,0 +1,98 @@
+//! `ganalyze view`: the HTML report in a browser, with the timeline to hand to Perfetto's UI.
+
+mod server;
+#[cfg(feature = "perfetto")]
+mod timeline;
+
+use std::env;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::options::{Paths, SelectionOptions};
+use crate::console::{say, warn};
+use crate::out::destination::Output;
+use crate::out::page::{self, Served};
+use crate::views::report::Sort;
+use server::Server;
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  ganalyze view trace.gpt
+  ganalyze view ranks/ --start 2h --end 2h30s
+  ganalyze view trace.gpt --no-open --port 8700   # behind: ssh -L 8700:127.0.0.1:8700 HOST")]
+pub(crate) struct View {
+    #[command(flatten)]
+    paths: Paths,
+    /// Listen on this port of 127.0.0.1 [default: a free one]
+    #[arg(long, value_name = "N")]
+    port: Option<u16>,
+    /// Only print the address, and open no browser
+    #[arg(long)]
+    no_open: bool,
+    /// Where Perfetto's UI is, such as a copy for use offline
+    #[arg(long, value_name = "URL", default_value = "https://ui.perfetto.dev", value_parser = parse_url)]
+    perfetto_ui: String,
+    #[command(flatten)]
+    selection: SelectionOptions,
+}
+
+fn parse_url(text: &str) -> Result<String> {
+    let rest = (text.strip_prefix("https://")).or_else(|| text.strip_prefix("http://"));
+    ensure!(
+        rest.is_some_and(|rest| !rest.is_empty()),
+        "give an address that starts with http:// or https://"
+    );
+    Ok(text.into())
+}
+
+impl View {
+    pub(super) fn run(&self) -> Result<()> {
+        let (mut inputs, selection) = self.selection.open(&self.paths)?;
+        inputs.keep_open()?;
+        let server = Server::bind(self.port.unwrap_or(0))?;
+        let served = Served {
+            perfetto_ui: cfg!(feature = "perfetto").then(|| self.perfetto_ui.clone()),
+        };
+        let page = page::build(
+            &inputs,
+            &selection,
+            Sort::default(),
+            usize::MAX,
+            Some(&served),
+        )?;
+
+        let address = server.address();
+        Output::stdout().write(|out| Ok(writeln!(out, "{address}")?))?;
+        say(format_args!(
+            "serving the report at that address until Ctrl-C"
+        ));
+        if !self.no_open {
+            open_browser(&address, server.port());
+        }
+        server.serve(|name, query| match (name, query) {
+            ("", _) => server::page(&page),
+            #[cfg(feature = "perfetto")]
+            ("timeline.pftrace", query) => timeline::answer(&inputs, &selection, query),
+            _ => server::not_found(),
+        })
+    }
+}
+
+fn open_browser(address: &str, port: u16) {
+    let is_set = |name| env::var_os(name).is_some_and(|value| !value.is_empty());
+    if !["DISPLAY", "WAYLAND_DISPLAY", "BROWSER"]
+        .into_iter()
+        .any(is_set)
+    {
+        say(format_args!(
+            "there is no display here; from another machine, run `ssh -L {port}:127.0.0.1:{port} \
+             HOST` and open the address there"
+        ));
+    } else if let Err(error) = open::that_detached(address) {
+        warn(format_args!(
+            "cannot start a browser ({error}); open the address in one"
+        ));
+    }
+}

@@ -1,0 +1,81 @@
+//! Knows our own outputs by their content, for when they have no seal: one may have been copied,
+//! checked out, edited, or written by `>` or by release 0.1.0. Such a file is kept as `FILE.old`, so
+//! a wrong guess here loses nothing.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use regex_lite::Regex;
+
+/// Enough for the heading of any output, and for the columns in the footer of a Parquet file.
+const SAMPLE_BYTES: u64 = 16 << 10;
+
+/// The packet that opens a timeline.
+const TIMELINE: &[u8] = b"\x0a\x07\x68\x01\xb8\x05\x01\x50\x01";
+
+/// How each command's output begins. A query's table has no heading of ours, except in JSON.
+const BEGINNINGS: [&str; 12] = [
+    r"<!doctype html>(?s:.*)<title>gprec report</title>",
+    r#"\{\n  "schema": 1,\n  "(wall_ns|whole|samples|failed)": (null|true|false|\d+),\n"#,
+    r#"\{\n  "schema": 1,\n  "(calls|commands|traces|kernels|counters|rows)": \[(\]|\n    \{")"#,
+    // CSV.
+    r"table,(id,name,api,type|trace,bytes,format_version|trace,whole,live|name,kernel_id,symbol),",
+    r"(launch_ns,)?start_ns,duration_ns,(outcome,)?rank,pid,tid,|kernel,kernel_id,symbol,",
+    // Text and Markdown: report, diff, log, info and check, blocks and stalls, counters.
+    r"Health: (complete|INCOMPLETE|LIVE); ",
+    r"(?s:PASSED: .+|FAILED: .+)?From (?s:.+)\n(By the median time of a call|There is nothing to)",
+    r"[ |]*(Start \(s\)[ |]+Duration|Launch \(s\)[ |]+Start \(s\)) ",
+    r".+:\s+[\d.]+\s+\w?B,\s+format\s+version\s+\d+,\s+(closed|live|unfinished)\n",
+    r".+:\s+(whole,\s+[\d,]+\s+chunks?\n|the\s+(file\s+is\s+damaged|trace\s+is\s+unfinished))",
+    r"Counted [\d,]+ launch(es)? of [\d,]+ kernel|[\d,]+ samples? at [\d,]+ instruction",
+    r"(.+\n+){1,8}[ |]+Counter[ |]+(Unit[ |]+)?Launches ",
+];
+
+pub(super) fn is_output(file: &File) -> bool {
+    let length = file.metadata().map_or(0, |metadata| metadata.len());
+    let sample = |offset: u64| {
+        let mut bytes = vec![0; length.min(SAMPLE_BYTES) as usize];
+        let read = file.read_exact_at(&mut bytes, offset);
+        read.map_or(Vec::new(), |()| bytes)
+    };
+    let head = sample(0);
+    let (text, tail) = (
+        String::from_utf8_lossy(&head),
+        sample(length.saturating_sub(SAMPLE_BYTES)),
+    );
+    let begins_with = |pattern: &&str| {
+        Regex::new(&format!("^(?:{pattern})")).is_ok_and(|pattern| pattern.is_match(&text))
+    };
+    head.starts_with(TIMELINE)
+        || BEGINNINGS.iter().any(begins_with)
+        || is_table(&text, &String::from_utf8_lossy(&tail))
+}
+
+/// An exported table is known by its first columns, since later releases add more after them.
+#[cfg(feature = "frames")]
+fn is_table(head: &str, tail: &str) -> bool {
+    const COLUMNS: usize = 10;
+    let is_parquet = head.starts_with("PAR1") && tail.contains("Polars");
+    crate::out::sql::schemas().iter().any(|schema| {
+        let names: Vec<&str> = schema
+            .fields
+            .iter()
+            .take(COLUMNS)
+            .map(|field| field.name)
+            .collect();
+        // Where Parquet is partitioned, only the folders' names hold the rank.
+        let are_in = |text: &str| {
+            names
+                .iter()
+                .all(|name| *name == "rank" || text.contains(name))
+        };
+        head.starts_with(&names.join(","))
+            || head.starts_with("ARROW1") && are_in(head)
+            || is_parquet && are_in(tail)
+    })
+}
+
+#[cfg(not(feature = "frames"))]
+fn is_table(_head: &str, _tail: &str) -> bool {
+    false
+}

@@ -1,0 +1,36 @@
+//! The data of the page's timeline: a track for each host and device.
+
+use gprec_analysis::utilisation::{Track, Utilisation};
+use indexmap::IndexSet;
+use serde_json::json;
+
+use super::node::Node;
+use super::parts::text;
+
+const NAME_COLUMNS: usize = 50;
+
+pub(super) fn section(utilisation: Utilisation) -> Node {
+    let own = json!({
+        "key": "timeline",
+        "start": utilisation.window.start_ns,
+        "end": utilisation.window.end_ns,
+        "step": utilisation.bin_ns,
+    });
+    Node::new(&own, utilisation.tracks.iter().map(track).collect()).lacking(utilisation.omitted)
+}
+
+fn track(track: &Track) -> Node {
+    let mut names = IndexSet::new();
+    let longest = (track.longest.iter()).map(|(_, name)| Some(names.insert_full(name.as_ref()?).0));
+    let longest: Vec<Option<usize>> = longest.collect();
+    let names = names.iter().map(|name| text(&name.short(NAME_COLUMNS)));
+    Node::leaf(&json!({
+        "owner": track.owner.as_deref().map(text),
+        "name": text(&track.name),
+        "host": track.is_host,
+        "busy": track.busy.bins,
+        "kernels": (!track.is_host).then_some(&track.kernels.bins),
+        "longest": longest,
+        "names": Vec::from_iter(names),
+    }))
+}

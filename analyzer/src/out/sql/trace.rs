@@ -1,0 +1,72 @@
+//! One trace among many: its times and its ids as the tables have them.
+
+use gprec_analysis::base::units::counted;
+use gprec_analysis::input::Input;
+use gprec_format::{DeviceId, ProcessId};
+
+/// Gives each trace's devices and processes the ids after those of the traces before it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Numbering {
+    device: u64,
+    process: u64,
+}
+
+pub(super) struct Trace<'a> {
+    pub input: Input<'a>,
+    first: Numbering,
+    end: Numbering,
+}
+
+impl Numbering {
+    pub(super) fn next<'a>(&mut self, input: Input<'a>) -> Trace<'a> {
+        // A trace whose catalog is lost still has a device and a process.
+        let count = |last: Option<u32>| u64::from(last.unwrap_or(0)) + 1;
+        let (first, directory) = (*self, &input.directory);
+        let last_device = directory.devices.keys().last().map(|id| id.0);
+        if last_device.is_some() || directory.run.is_none() {
+            self.device += count(last_device);
+        }
+        self.process += count(directory.processes.keys().last().map(|id| id.0));
+        let end = *self;
+        Trace { input, first, end }
+    }
+}
+
+impl Trace<'_> {
+    /// The id that `report` gives it, unless damage has taken its catalog entry.
+    pub(super) fn device(&self, id: DeviceId) -> Option<u64> {
+        Some(self.first.device + u64::from(id.0)).filter(|&id| id < self.end.device)
+    }
+
+    pub(super) fn process(&self, id: ProcessId) -> Option<u64> {
+        Some(self.first.process + u64::from(id.0)).filter(|&id| id < self.end.process)
+    }
+
+    /// On the common time base.
+    pub(super) fn time(&self, time_ns: u64) -> i64 {
+        self.input.common(time_ns) as i64
+    }
+
+    /// What would make a sum over the tables too small.
+    pub(super) fn warnings(&self) -> Vec<String> {
+        let mut gaps = Vec::new();
+        if self.input.trace.is_live() {
+            gaps.push("it is still being recorded".into());
+        }
+        if let Some(status) = &self.input.status {
+            let in_flight = status.commands_in_flight.iter().filter(|it| !it.written);
+            let in_flight: u128 = in_flight.map(|it| u128::from(it.count)).sum();
+            if in_flight > 0 {
+                gaps.push(format!("{} in flight", counted(in_flight, "command")));
+            }
+            gaps.extend(self.input.dropped());
+            let losses = status.anomalies.iter().filter(|anomaly| anomaly.loss);
+            gaps.extend(losses.map(|anomaly| anomaly.kind.clone()));
+        }
+        let incomplete = (!gaps.is_empty()).then(|| {
+            let (name, gaps) = (self.input.name(), gaps.join("; "));
+            format!("{name}: the tables are incomplete ({gaps}); `ganalyze report` says more")
+        });
+        self.input.warning().into_iter().chain(incomplete).collect()
+    }
+}

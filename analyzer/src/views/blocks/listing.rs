@@ -1,0 +1,112 @@
+//! A kernel's source and assembly, line by line, each with its count and a heat bar.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use gprec_analysis::base::ellipsize;
+use gprec_analysis::base::units::count;
+use gprec_analysis::binary::{Margins, excerpt};
+use gprec_analysis::blocks::{Instruction, Line, Profile};
+use gprec_format::blockmap::{Level, Place};
+
+use crate::doc::{Layout, Part, Value};
+
+pub(super) const BAR_COLUMNS: usize = 10;
+
+/// Of a longer kernel, people see the hottest lines or instructions unless they ask for all.
+const MAX_LISTED: usize = 120;
+
+pub(super) fn offset(offset: u64) -> Value {
+    Value::Text(format!("{offset:#06x}"))
+}
+
+pub(super) fn lanes_heading(profile: &Profile) -> &'static str {
+    match profile.level() {
+        Level::Sass => "Threads",
+        _ => "Lanes",
+    }
+}
+
+/// The items to list, in their order, and words for the title if that is not all of them.
+fn choose<T: Copy>(items: &[T], full: bool, heat: impl Fn(&T) -> u128) -> (Vec<T>, String) {
+    if full || items.len() <= MAX_LISTED {
+        return (items.to_vec(), String::new());
+    }
+    let mut chosen: Vec<usize> = (0..items.len()).collect();
+    chosen.sort_by_key(|&index| Reverse(heat(&items[index])));
+    chosen.truncate(MAX_LISTED);
+    chosen.sort_unstable();
+    let all = count(items.len() as u64);
+    let remark = format!(" (the hottest {MAX_LISTED} of {all}; --full shows all)");
+    (chosen.into_iter().map(|it| items[it]).collect(), remark)
+}
+
+struct SourceRow {
+    /// `None` for a gap.
+    number: Option<u32>,
+    line: Option<Line>,
+    text: Option<String>,
+}
+
+/// A table for each file.
+pub(super) fn source<'a>(profile: &Profile<'a>, full: bool, margins: Margins) -> Vec<Part<'a>> {
+    // Compilers hoist a part of a line out of its loop, so its first instruction says too little.
+    let heat = |line: &Line| line.instructions.unwrap_or(line.count);
+    let hottest = profile.lines.iter().map(heat).max().unwrap_or(0);
+    let counted: BTreeMap<_, _> = profile.lines.iter().map(|it| (it.place, *it)).collect();
+    let (chosen, remark) = choose(&profile.lines, full, heat);
+    let files = chosen.chunk_by(|a, b| a.place.file == b.place.file);
+    let table = |lines: &[Line]| {
+        let first = lines[0].place;
+        let text = profile.kernel.sources.get(first.file as usize);
+        let text = text.and_then(Option::as_deref).filter(|it| !it.is_empty());
+        let numbers = lines.iter().map(|it| it.place.line);
+        let rows = excerpt(text, numbers, margins)
+            .into_iter()
+            .map(|(number, text)| SourceRow {
+                number,
+                line: number.and_then(|line| counted.get(&Place { line, ..first }).copied()),
+                text,
+            });
+        let rows: Vec<_> = rows.collect();
+        let absent = if text.is_none() {
+            ", whose text is not at hand"
+        } else {
+            ""
+        };
+        Layout::<SourceRow>::new("source")
+            .display("Line", |it| it.number.map(Value::id))
+            .display("Count", |it| it.line.map(|it| Value::Count(it.count)))
+            .display("Instructions", |it| it.line?.instructions.map(Value::Count))
+            .display("", move |it| {
+                Value::bar(it.line.as_ref().map_or(0, heat), hottest, BAR_COLUMNS)
+            })
+            .display("Source", |it| it.text.clone().map(Value::Text))
+            .rows(
+                &format!("Lines of {}{absent}{remark}", profile.file(first)),
+                rows,
+            )
+    };
+    files.map(table).collect()
+}
+
+pub(super) fn assembly<'a>(profile: &Profile<'a>, full: bool, columns: usize) -> Part<'a> {
+    let is_code = |it: &&Instruction| full || !profile.blocks[it.block].is_padding;
+    let code: Vec<Instruction> = profile.code.iter().filter(is_code).copied().collect();
+    let hottest = code.iter().map(|it| it.count).max().unwrap_or(0);
+    let (chosen, remark) = choose(&code, full, |it| it.count);
+    Layout::<Instruction>::new("code")
+        .display("Block", |it| Value::id(it.block as u64))
+        .display("Offset", |it| offset(it.offset.into()))
+        .display("Line", |it| it.place.map(|place| Value::id(place.line)))
+        .display("Count", |it| Value::Count(it.count))
+        .display(lanes_heading(profile), |it| {
+            Some(Value::mean(it.lanes?, it.count))
+        })
+        .display("", move |it| Value::bar(it.count, hottest, BAR_COLUMNS))
+        .display("Instruction", move |it| {
+            let words: Vec<&str> = it.text?.split_whitespace().collect();
+            Some(Value::Text(ellipsize(&words.join(" "), columns)))
+        })
+        .rows(&format!("Instructions{remark}"), chosen)
+}

@@ -1,0 +1,152 @@
+//! What traces hold: a few lines on each, and tables of their processes, devices and chunks.
+
+use gprec_analysis::base::units::{self, counted};
+use gprec_analysis::contents::{Chunks, Contents};
+use gprec_analysis::summary::calls_kept_name;
+use gprec_format::{Device, Kind, Process, Run};
+
+use super::exit;
+use crate::doc::{Document, Layout, Part, Value};
+
+pub(crate) fn document(all: &[Contents]) -> Document<'_> {
+    let descriptions = all.iter().map(describe).map(Part::Prose);
+    let tables = [traces(all), processes(all), devices(all), chunks(all)];
+    descriptions.chain(tables).collect()
+}
+
+fn describe(contents: &Contents) -> Vec<String> {
+    let (trace, version, state) = (&contents.trace, contents.version, contents.state);
+    let size = units::bytes(contents.bytes as f64);
+    let calls = counted(contents.rows(Kind::CALLS), "call");
+    let commands = counted(contents.rows(Kind::COMMANDS), "command");
+    let mut lines = vec![
+        format!("{trace}: {size}, format version {version}, {state}"),
+        format!("- Holds: {calls}, {commands}"),
+    ];
+    if let Some(run) = &contents.run {
+        let rank = run.rank.map_or(String::new(), |it| format!(", rank {it}"));
+        let kept = calls_kept_name(run.calls_kept);
+        lines.push(format!("- Program: {}", run.command_line.join(" ")));
+        lines.push(format!("- Host: {}{rank}", run.host));
+        lines.push(format!(
+            "- Recorded by: {}, with calls kept: {kept}",
+            run.producer
+        ));
+        lines.extend(
+            run.properties
+                .iter()
+                .map(|(key, value)| format!("- {key}: {value}")),
+        );
+        lines.extend(
+            run.start_unix_ns
+                .map(|ns| format!("- Started: {}", units::date(ns))),
+        );
+    }
+    let (length, ending) = (
+        contents.wall_ns.map(units::duration),
+        contents.exit.map(exit::describe),
+    );
+    lines.extend(length.map(|length| format!("- Length: {length}")));
+    lines.extend(ending.map(|ending| format!("- Ended: {ending}")));
+    lines
+}
+
+fn words(words: &[String]) -> Value {
+    Value::List(words.iter().map(Value::text).collect())
+}
+
+fn properties(pairs: &[(String, String)]) -> Value {
+    let pair = |(key, value): &(String, String)| Value::Text(format!("{key}={value}"));
+    Value::List(pairs.iter().map(pair).collect())
+}
+
+fn traces(all: &[Contents]) -> Part<'_> {
+    let run = |value: fn(&Run) -> Option<Value>| move |it: &&Contents| value(it.run.as_ref()?);
+    Layout::<&Contents>::new("traces")
+        .data("trace", |it| Value::text(&it.trace))
+        .data("bytes", |it| Value::bytes(it.bytes))
+        .data("format_version", |it| Value::id(it.version))
+        .data("state", |it| Value::text(it.state))
+        .data("calls", |it| Value::count(it.rows(Kind::CALLS)))
+        .data("commands", |it| Value::count(it.rows(Kind::COMMANDS)))
+        .data("wall_ns", |it| it.wall_ns.map(Value::duration))
+        .data("exit_code", |it| exit::code(it.exit))
+        .data("signal", |it| exit::signal(it.exit))
+        .data("producer", run(|it| Some(Value::text(&it.producer))))
+        .data("host", run(|it| Some(Value::text(&it.host))))
+        .data("rank", run(|it| it.rank.map(Value::id)))
+        .data("command_line", run(|it| Some(words(&it.command_line))))
+        .data("start_unix_ns", run(|it| it.start_unix_ns.map(Value::id)))
+        .data(
+            "calls_kept",
+            run(|it| Some(Value::text(calls_kept_name(it.calls_kept)))),
+        )
+        .data("properties", run(|it| Some(properties(&it.properties))))
+        .rows("", all)
+}
+
+/// Begins a table with a row for each item of each trace, such as its devices.
+fn listing<'a, Item>(key: &'static str, all: &[Contents]) -> Layout<'a, (&'a Contents, &'a Item)> {
+    Layout::<(&Contents, &Item)>::new(key)
+        .column("trace", "Trace", |(contents, _)| {
+            Value::text(&contents.trace)
+        })
+        .shown_if(all.len() > 1)
+}
+
+fn items<'a, Item: 'a>(
+    all: &'a [Contents],
+    list: fn(&Contents) -> &[Item],
+) -> impl Iterator<Item = (&'a Contents, &'a Item)> {
+    (all.iter()).flat_map(move |contents| list(contents).iter().map(move |item| (contents, item)))
+}
+
+fn processes(all: &[Contents]) -> Part<'_> {
+    listing::<Process>("processes", all)
+        .column("pid", "PID", |(_, process)| Value::id(process.pid))
+        .column("parent_pid", "Parent", |(_, process)| {
+            process.parent_pid.map(Value::id)
+        })
+        .column("rank", "Rank", |(_, process)| process.rank.map(Value::id))
+        .column("start_ns", "Start", |(_, process)| {
+            Value::duration(process.start_ns)
+        })
+        .column("end_ns", "End", |(_, process)| {
+            process.end_ns.map(Value::duration)
+        })
+        .data("exit_code", |(_, process)| exit::code(process.exit))
+        .data("signal", |(_, process)| exit::signal(process.exit))
+        .display("Ended", |(_, process)| {
+            process.exit.map(exit::describe).map(Value::Text)
+        })
+        .column("name", "Name", |(_, process)| Value::text(&process.name))
+        .data("command_line", |(_, process)| words(&process.command_line))
+        .rows("Processes", items(all, |contents| &contents.processes))
+}
+
+fn devices(all: &[Contents]) -> Part<'_> {
+    listing::<Device>("devices", all)
+        .column("id", "Id", |(_, device)| Value::id(device.id.0))
+        .column("api", "API", |(_, device)| Value::text(device.api.name()))
+        .column("type", "Type", |(_, device)| {
+            Value::text(device.device_type.name())
+        })
+        .column("name", "Name", |(_, device)| Value::text(&device.name))
+        .data("properties", |(_, device)| properties(&device.properties))
+        .rows("Devices", items(all, |contents| &contents.devices))
+}
+
+fn chunks(all: &[Contents]) -> Part<'_> {
+    listing::<Chunks>("chunks", all)
+        .column("kind", "Kind", |(_, chunks)| Value::text(&chunks.name))
+        .column("chunks", "Chunks", |(_, chunks)| Value::count(chunks.count))
+        .column("rows", "Rows", |(_, chunks)| Value::count(chunks.rows))
+        .column("bytes", "Compressed", |(_, chunks)| {
+            Value::bytes(chunks.bytes)
+        })
+        .display("Bytes a row", |(_, chunks)| {
+            let bytes = chunks.bytes as f64 / chunks.rows as f64;
+            (chunks.rows > 0).then(|| Value::Text(format!("{bytes:.1}")))
+        })
+        .rows("Chunks", items(all, |contents| &contents.chunks))
+}

@@ -1,0 +1,54 @@
+//! The findings as a part of the report: sentences for people, and a table for programs.
+
+use gprec_analysis::base::units::duration;
+
+use crate::advice::{Finding, Findings};
+use crate::doc::{Layout, Part, Value};
+
+impl Findings {
+    pub(super) fn parts(&self) -> Vec<Part<'_>> {
+        let opening = match self.list.len() {
+            0 => "Findings: none",
+            1 => "Findings: one, with an upper bound on what its cure could save",
+            _ => "Findings, by what their cures could save: upper bounds, which may overlap",
+        };
+        let notes = self.notes.iter().map(|note| format!("- {note}"));
+        let opening = [opening.into()].into_iter().chain(notes);
+        let mut parts = vec![Part::Prose(opening.collect())];
+        parts.extend((1..).zip(&self.list).map(|(number, finding)| {
+            let Finding { id, title, .. } = finding;
+            Part::Prose(vec![
+                format!("{number}. {title} ({id}): {}", self.saving(finding)),
+                format!("- Evidence: {}", finding.evidence),
+                format!("- Advice: {}", finding.advice),
+            ])
+        }));
+        let table = Layout::<&Finding>::new("findings")
+            .data("id", |it| Value::text(it.id))
+            .data("title", |it| Value::text(&it.title))
+            .data("evidence", |it| Value::text(&it.evidence))
+            .data("advice", |it| Value::text(&it.advice))
+            .data("saving_ns", |it| it.saving_ns.map(Value::duration))
+            .figure("id", |it| Value::text(it.id))
+            .figure("title", |it| Value::text(&it.title))
+            .figure("evidence", |it| Value::text(&it.evidence))
+            .figure("advice", |it| Value::text(&it.advice))
+            .figure("saving", |it| Value::Text(self.saving(it)))
+            .figure("share", |it| {
+                Some(Value::share(it.saving_ns?.into(), self.covered_ns.into()))
+            });
+        parts.push(table.rows("", &self.list));
+        parts
+    }
+
+    /// Such as `up to 1.20 s, 62% of the time`.
+    fn saving(&self, finding: &Finding) -> String {
+        let Some(ns) = finding.saving_ns else {
+            return "saving unknown".into();
+        };
+        match 100.0 * ns as f64 / self.covered_ns.max(1) as f64 {
+            ..1.0 => format!("up to {}", duration(ns)),
+            percent => format!("up to {}, {percent:.0}% of the time", duration(ns)),
+        }
+    }
+}

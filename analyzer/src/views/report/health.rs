@@ -1,0 +1,68 @@
+//! The health of all traces as one object, for programs. `narrative` has it in words.
+
+use gprec_analysis::summary::{Health, InFlight, Origin, Summary};
+use gprec_format::Anomaly;
+
+use crate::doc::{Layout, Part, Value};
+use crate::views::exit;
+
+pub(super) fn object(summary: &Summary) -> Part<'_> {
+    let traces = &summary.health;
+    let sum = |count: fn(&Health) -> u128| Value::Count(traces.iter().map(count).sum());
+    let dropped = summary.sum_known(|trace| trace.dropped);
+    let overhead_ns = summary.sum_known(|trace| trace.overhead_ns);
+
+    let calls = in_flight("calls_in_flight");
+    let commands = in_flight("commands_in_flight")
+        .identity(|it| &it.name)
+        .data("kind", |it| it.kind.map(|kind| Value::text(kind.name())))
+        .data("count", |it| Value::Count(it.count));
+    let anomalies = Layout::<(&str, &Anomaly)>::new("anomalies")
+        .data("kind", |(_, it)| Value::text(&it.kind))
+        .data("count", |(_, it)| Value::count(it.count))
+        .data("message", |(_, it)| Value::text(&it.message))
+        .data("loss", |(_, it)| Value::Bool(it.loss))
+        .data("trace", |(trace, _)| Value::text(*trace));
+    let found =
+        (traces.iter()).flat_map(|it| it.anomalies.iter().map(|anomaly| (&*it.trace, anomaly)));
+    let windows = Layout::<&(u64, Option<u64>)>::new("recording_windows")
+        .data("start_ns", |it| Value::Time(it.0))
+        .data("end_ns", |it| it.1.map(Value::Time));
+    let parts = vec![
+        Part::Field("complete", Value::Bool(summary.is_complete())),
+        Part::Field("live", Value::Bool(summary.is_live())),
+        Part::Field("exit_code", exit::code(summary.exit()).into()),
+        Part::Field("signal", exit::signal(summary.exit()).into()),
+        Part::Field("commands_submitted", sum(Health::submitted)),
+        Part::Field("commands_timed", sum(|trace| trace.timed)),
+        Part::Field("records_dropped", dropped.map(Value::Count).into()),
+        Part::Field("calls_kept", summary.calls_kept().map(Value::text).into()),
+        Part::Field("overhead_ns", overhead_ns.map(Value::Duration).into()),
+        if traces.iter().any(|trace| trace.windows.is_some()) {
+            windows.rows("", traces.iter().flat_map(|it| it.windows.iter().flatten()))
+        } else {
+            Part::Field("recording_windows", Value::Null)
+        },
+        calls.rows("", traces.iter().flat_map(|it| &it.calls_in_flight)),
+        commands.rows("", traces.iter().flat_map(|it| &it.commands_in_flight)),
+        anomalies.rows("", found),
+    ];
+    Part::Object("health", parts)
+}
+
+fn in_flight<'a>(key: &'static str) -> Layout<'a, &'a InFlight> {
+    let origin = |value: fn(&Origin) -> Option<Value>| {
+        move |it: &&InFlight| it.origin.as_ref().and_then(value)
+    };
+    Layout::<&InFlight>::new(key)
+        .data("name", |it| Value::name(&it.name))
+        .data("rank", origin(|it| it.rank.map(Value::id)))
+        .data("pid", origin(|it| it.pid.map(Value::id)))
+        .data("tid", origin(|it| Some(Value::id(it.tid))))
+        .data("thread", origin(|it| it.thread.clone().map(Value::Text)))
+        .data("start_ns", origin(|it| Some(Value::Time(it.start_ns))))
+        .data(
+            "elapsed_ns",
+            origin(|it| Some(Value::duration(it.elapsed_ns))),
+        )
+}

@@ -1,0 +1,109 @@
+//! The report: health, where the time went, and what to fix.
+
+mod findings;
+mod health;
+pub(crate) mod narrative;
+mod ranks;
+mod tables;
+
+use std::cmp::Ordering;
+
+use clap::ValueEnum;
+use gprec_analysis::base::Selection;
+use gprec_analysis::summary::{Figures, Summary};
+
+use crate::advice::Findings;
+use crate::doc::{Document, Part, Value};
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub(crate) enum Sort {
+    #[default]
+    Total,
+    Calls,
+    Mean,
+    Min,
+    P50,
+    P99,
+    Max,
+    Name,
+}
+
+impl Sort {
+    /// The largest first, or else by name.
+    fn compare(self, a: &Figures, b: &Figures) -> Ordering {
+        let key = |figures: &Figures| match self {
+            Self::Total => figures.times.map(|it| it.total),
+            Self::Calls => Some(figures.calls),
+            Self::Mean => figures.times.map(|it| it.mean.into()),
+            Self::Min => figures.times.map(|it| it.min.into()),
+            Self::P50 => figures.times.map(|it| it.p50.into()),
+            Self::P99 => figures.times.map(|it| it.p99.into()),
+            Self::Max => figures.times.map(|it| it.max.into()),
+            Self::Name => None,
+        };
+        a.compare(b, key)
+    }
+}
+
+/// Which rows the tables have, and in what order.
+pub(crate) struct View<'a> {
+    pub summary: &'a Summary,
+    pub findings: &'a Findings,
+    pub selection: &'a Selection,
+    pub sort: Sort,
+    /// The most rows for one device, or for the calls of one API and device type.
+    pub top: usize,
+    pub max_devices: usize,
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn document(&self, for_people: bool) -> Document<'a> {
+        let mut document = self.overview();
+        let ranks = [
+            self.verdict(),
+            self.straggler(),
+            self.ranks(),
+            self.kernel_spreads(),
+        ];
+        // People need the ranks before the tables of many devices, and CSV keeps those columns first.
+        if for_people {
+            document.extend(ranks.into_iter().chain(self.tables()));
+        } else {
+            document.extend(self.tables().into_iter().chain(ranks));
+        }
+        document.push(self.ranges());
+        document.extend(self.findings.parts());
+        document
+    }
+
+    /// Returns the parts of the document in sections, under the keys by which the page knows them.
+    pub(crate) fn sections(&self) -> [(&'static str, Document<'a>); 9] {
+        let [devices, kernels, functions, transfers, batches] = self.tables();
+        let mut overview = self.overview();
+        overview.push(self.straggler());
+        [
+            ("overview", overview),
+            (
+                "ranks",
+                vec![self.verdict(), self.ranks(), self.kernel_spreads()],
+            ),
+            ("devices", vec![devices]),
+            ("kernels", vec![kernels]),
+            ("api", vec![functions]),
+            ("transfers", vec![transfers]),
+            ("batches", vec![batches]),
+            ("ranges", vec![self.ranges()]),
+            ("findings", self.findings.parts()),
+        ]
+    }
+
+    fn overview(&self) -> Document<'a> {
+        let summary = self.summary;
+        vec![
+            Part::Prose(narrative::health(summary)),
+            Part::Prose(narrative::scope(summary)),
+            Part::Field("wall_ns", summary.wall_ns.map(Value::duration).into()),
+            health::object(summary),
+        ]
+    }
+}

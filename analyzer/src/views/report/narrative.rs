@@ -1,0 +1,211 @@
+//! The report's opening in words: one line of health when all is well, and one more for each fault.
+
+use std::collections::BTreeMap;
+
+use gprec_analysis::base::units::{count, counted, duration};
+use gprec_analysis::base::{MARKS, Window};
+use gprec_analysis::summary::{Health, InFlight, Summary};
+use gprec_format::{Anomaly, Api, CallsKept, Exit, Outcome};
+
+use crate::views::exit;
+
+/// A longer list is cut short. JSON has all of it.
+const MAX_LISTED: usize = 10;
+const NAME_COLUMNS: usize = 60;
+
+/// The anomaly by which the recorder says why a trace is empty.
+const NOTHING_RECORDED: &str = "nothing-recorded";
+
+pub(crate) fn health(summary: &Summary) -> Vec<String> {
+    let traces = &summary.health[..];
+    let is_empty = |anomaly: &&Anomaly| anomaly.kind == NOTHING_RECORDED;
+    let mut lines = vec![headline(summary)];
+    lines.extend(listed(traces, |trace| {
+        let empty = trace.anomalies.iter().filter(is_empty);
+        empty
+            .map(|it| format!("NOTHING WAS RECORDED: {}", it.message))
+            .collect()
+    }));
+    if traces.len() > 1 {
+        lines.extend(listed(traces, |trace| {
+            Vec::from_iter((trace.exit != Some(Exit::Code(0))).then(|| ending(trace)))
+        }));
+    }
+    lines.extend(untimed(traces));
+    lines.extend(listed(traces, |it| {
+        it.commands_in_flight.iter().map(in_flight).collect()
+    }));
+    lines.extend(listed(traces, |it| {
+        it.calls_in_flight.iter().map(in_flight).collect()
+    }));
+    lines.extend(listed(traces, |trace| {
+        let others = trace.anomalies.iter().filter(|it| !is_empty(it));
+        others.map(anomaly).collect()
+    }));
+    lines
+}
+
+fn headline(summary: &Summary) -> String {
+    let traces = &summary.health[..];
+    let verdict = if summary.is_live() {
+        "LIVE"
+    } else if summary.is_complete() {
+        "complete"
+    } else {
+        "INCOMPLETE"
+    };
+    let failures = traces.iter().filter(|it| it.exit != Some(Exit::Code(0)));
+    let ending = match (traces, failures.count()) {
+        ([only], _) => ending(only),
+        (_, 0) => format!("exit status 0 in all {} traces", traces.len()),
+        (_, failures) => format!("{failures} of {} traces lack exit status 0", traces.len()),
+    };
+    let timed: u128 = traces.iter().map(|trace| trace.timed).sum();
+    let submitted: u128 = traces.iter().map(Health::submitted).sum();
+    let dropped = match summary.sum_known(|trace| trace.dropped) {
+        None => "dropped records unknown".into(),
+        Some(0) => "nothing dropped".into(),
+        Some(records) => format!("{} dropped", counted(records, "record")),
+    };
+    let (timed, submitted) = (count(timed), counted(submitted, "command"));
+    format!("Health: {verdict}; {ending}; {timed} of {submitted} timed; {dropped}")
+}
+
+fn ending(trace: &Health) -> String {
+    match trace.exit {
+        Some(exit) => exit::describe(exit),
+        None if trace.live => "still running".into(),
+        None => "end of the program not recorded".into(),
+    }
+}
+
+/// The lines of every trace, each with its trace's name if there are several.
+fn listed(traces: &[Health], lines: impl Fn(&Health) -> Vec<String>) -> Vec<String> {
+    let mut all = traces.iter().flat_map(|trace| {
+        lines(trace).into_iter().map(|line| match traces {
+            [_] => format!("- {line}"),
+            _ => format!("- {}: {line}", trace.trace),
+        })
+    });
+    let mut shown: Vec<String> = all.by_ref().take(MAX_LISTED).collect();
+    match all.count() {
+        0 => {}
+        more => shown.push(format!(
+            "- and {more} more like these, which --format json lists"
+        )),
+    }
+    shown
+}
+
+fn untimed(traces: &[Health]) -> Option<String> {
+    let mut outcomes = BTreeMap::<Outcome, u128>::new();
+    for (&outcome, number) in traces.iter().flat_map(|trace| &trace.untimed) {
+        *outcomes.entry(outcome).or_default() += number;
+    }
+    let reasons = outcomes.into_iter().map(|(outcome, number)| match outcome {
+        Outcome::Timed | Outcome::Unfinished => (number, "unfinished"),
+        Outcome::Failed => (number, "failed"),
+        Outcome::NoTimestamps => (number, "with no timestamps from the driver"),
+        Outcome::BadTimestamps => (number, "with timestamps that cannot be true"),
+    });
+    let lost = (
+        traces.iter().map(|trace| trace.lost).sum(),
+        "lost to damage",
+    );
+    let reasons: Vec<String> = (reasons.chain([lost]).filter(|(number, _)| *number > 0))
+        .map(|(number, reason)| format!("{} {reason}", count(number)))
+        .collect();
+    (!reasons.is_empty()).then(|| format!("- Not timed: {}", reasons.join(", ")))
+}
+
+fn in_flight(entry: &InFlight) -> String {
+    let name = entry.name.short(NAME_COLUMNS);
+    let what = match (entry.kind, entry.count) {
+        (None, _) => format!("Call in flight: {name}"),
+        (Some(kind), 1) => format!("Unfinished {}: {name}", kind.name()),
+        (Some(kind), n) => format!("Unfinished {}: {name}, {} times", kind.name(), count(n)),
+    };
+    let Some(origin) = &entry.origin else {
+        return what;
+    };
+    let pid = origin.pid.map_or("unknown".into(), |pid| pid.to_string());
+    let thread = (origin.thread.as_ref()).map_or(String::new(), |name| format!(" ({name})"));
+    let (elapsed, tid) = (duration(origin.elapsed_ns), origin.tid);
+    let place = if entry.kind.is_some() { "from" } else { "in" };
+    format!("{what}, for {elapsed}, {place} pid {pid}, thread {tid}{thread}")
+}
+
+fn anomaly(anomaly: &Anomaly) -> String {
+    let (kind, message) = (&anomaly.kind, &anomaly.message);
+    match anomaly.count {
+        0 | 1 => format!("{kind}: {message}"),
+        number => format!("{kind} ({}): {message}", count(number)),
+    }
+}
+
+/// The length of the run, and what part of it the tables describe.
+pub(super) fn scope(summary: &Summary) -> Vec<String> {
+    let traces = &summary.health[..];
+    let wall = summary.wall_ns.map_or("unknown".into(), duration);
+    let mut facts = vec![format!("Total time: {wall}")];
+    let overhead = summary.sum_known(|trace| trace.overhead_ns);
+    facts.extend(overhead.map(|ns| format!("recording added about {}", duration(ns))));
+    facts.extend(calls_kept(summary).map(String::from));
+    let mut lines = vec![facts.join("; ")];
+    if summary.window != Window::ALL {
+        let (start, end) = summary.window.clip(0, summary.wall_ns.unwrap_or(0));
+        lines.push(if start < end {
+            format!(
+                "Showing what starts from {} to {}",
+                duration(start),
+                duration(end)
+            )
+        } else {
+            format!("Showing nothing: the trace ends before {}", duration(start))
+        });
+    }
+    lines.extend(listed(traces, |it| {
+        Vec::from_iter(it.windows.as_deref().map(recorded))
+    }));
+    for (index, mark) in MARKS.iter().enumerate() {
+        let commands = summary.devices.iter().flat_map(|device| &device.commands);
+        let marked: u64 = commands.map(|it| it.figures.marked[index]).sum();
+        if marked > 0 {
+            let (sign, name, meaning) = (mark.sign, mark.name, mark.meaning);
+            lines.push(format!(
+                "{sign} marks {name} launches ({}): {meaning}",
+                count(marked)
+            ));
+        }
+    }
+    lines
+}
+
+/// Of several traces, the least that any kept.
+fn calls_kept(summary: &Summary) -> Option<&'static str> {
+    let any = |kept| summary.health.iter().any(|it| it.calls_kept == Some(kept));
+    let has_cuda = summary.functions.iter().any(|it| it.api == Api::Cuda);
+    if any(CallsKept::None) {
+        Some("no calls were kept (--calls none)")
+    } else if any(CallsKept::Work) {
+        Some("only calls that enqueue, wait, allocate or build were kept (--calls work)")
+    } else if any(CallsKept::Default) && has_cuda {
+        Some("of CUDA's calls, only those that enqueue, wait, allocate or build were kept")
+    } else {
+        (any(CallsKept::Default) || any(CallsKept::All)).then_some("all calls were kept")
+    }
+}
+
+fn recorded(windows: &[(u64, Option<u64>)]) -> String {
+    if windows.is_empty() {
+        return "Recording was never on".into();
+    }
+    let spans = windows.iter().take(MAX_LISTED).map(|&(start, end)| {
+        let end = end.map_or("the end".into(), duration);
+        format!("from {} to {end}", duration(start))
+    });
+    let more = windows.len().saturating_sub(MAX_LISTED) as u64;
+    let more = (more > 0).then(|| format!("and in {}", counted(more, "more window")));
+    let spans: Vec<String> = spans.chain(more).collect();
+    format!("Recording was on only {}", spans.join(", "))
+}

@@ -1,0 +1,244 @@
+//! The report's tables: devices, kernels, API functions, transfers, batches and ranges.
+
+use std::cmp::Reverse;
+
+use gprec_analysis::base::{Bin, Distribution, MARKS, ellipsize};
+use gprec_analysis::summary::{DeviceSummary, Figures, FunctionSummary, RangeRow, Work};
+use gprec_format::{CommandKind, Device, DeviceType};
+
+use super::View;
+use crate::doc::{Group, Layout, Part, Value};
+
+/// A row of figures, with what they belong to and the time of which they are a share.
+struct Row<'a, Owner> {
+    owner: &'a Owner,
+    figures: &'a Figures,
+    whole_ns: u128,
+}
+
+type CommandRow<'a> = Row<'a, DeviceSummary>;
+
+impl<'a> View<'a> {
+    pub(super) fn tables(&self) -> [Part<'a>; 5] {
+        let mut devices: Vec<_> = self.summary.devices.iter().collect();
+        if devices.len() > self.max_devices {
+            devices.sort_by_key(|device| Reverse(device.busy_ns));
+        }
+        let shown = &devices[..devices.len().min(self.max_devices)];
+        [
+            self.devices(devices.clone()),
+            self.kernels(shown),
+            self.functions(),
+            self.transfers(shown),
+            self.batches(shown),
+        ]
+    }
+
+    fn devices(&self, devices: Vec<&'a DeviceSummary>) -> Part<'a> {
+        let covered_ns = self.summary.covered_ns().into();
+        let entry = |text: fn(&Device) -> &str| {
+            move |it: &&DeviceSummary| it.device.as_ref().map(text).map(Value::text)
+        };
+        Layout::<&DeviceSummary>::new("devices")
+            .display("Device", |it| {
+                Value::Text(format!("{}: {}", it.id, device_name(it)))
+            })
+            .data("id", |it| Value::id(it.id))
+            .data("name", entry(|device| &device.name))
+            .column("api", "API", entry(|device| device.api.name()))
+            .column("type", "Type", entry(|device| device.device_type.name()))
+            .data("host", |it| it.host.clone().map(Value::Text))
+            .column("rank", "Rank", |it| it.rank.map(Value::id))
+            .column("kernel_ns", "Kernels", |it| {
+                it.kernel_ns().map(Value::Duration)
+            })
+            .column("busy_ns", "Busy", |it| {
+                it.is_timed().then(|| Value::duration(it.busy_ns))
+            })
+            .display("Of total", move |it| {
+                it.is_timed()
+                    .then(|| Value::share(it.busy_ns.into(), covered_ns))
+            })
+            .column("span_ns", "Span", |it| {
+                it.is_timed().then(|| Value::duration(it.span_ns))
+            })
+            .groups([Group::top("Devices", devices, self.max_devices)])
+    }
+
+    fn kernels(&self, devices: &[&'a DeviceSummary]) -> Part<'a> {
+        let groups = devices.iter().map(|&device| {
+            let kernels = device.figures(CommandKind::Kernel);
+            let kernels = kernels.filter(|kernel| self.selection.keeps_kernel(&kernel.name));
+            self.on_device("Kernels", device, kernels, device.kernel_ns().unwrap_or(0))
+        });
+        launches(Layout::new("kernels").column("name", "Kernel", name)).groups(groups)
+    }
+
+    fn batches(&self, devices: &[&'a DeviceSummary]) -> Part<'a> {
+        let groups = devices.iter().map(|&device| {
+            let batches = || device.figures(CommandKind::Batch);
+            let whole_ns = batches().map(Figures::total_ns).sum();
+            self.on_device("Command buffers", device, batches(), whole_ns)
+        });
+        launches(Layout::new("batches").column("name", "Name", name)).groups(groups)
+    }
+
+    fn transfers(&self, devices: &[&'a DeviceSummary]) -> Part<'a> {
+        let groups = (devices.iter())
+            .map(|&device| self.on_device("Transfers", device, device.transfers(), 0));
+        counts(Layout::new("transfers").column("kind", "Kind", name))
+            .column("bytes", "Bytes", |it| {
+                (it.figures.bytes > 0).then_some(Value::Bytes(it.figures.bytes))
+            })
+            .column("total_ns", "Total", total)
+            .column("mean_ns", "Mean", time(|it| it.mean))
+            .data("min_ns", time(|it| it.min))
+            .data("p25_ns", time(|it| it.p25))
+            .data("p50_ns", time(|it| it.p50))
+            .column("max_ns", "Max", time(|it| it.max))
+            .figure("histogram", histogram)
+            .column("bytes_per_second", "Bandwidth", |it| {
+                it.figures.bytes_per_second.map(Value::BytesPerSecond)
+            })
+            .groups(groups)
+    }
+
+    fn functions(&self) -> Part<'a> {
+        let functions = &self.summary.functions;
+        let whole_ns = functions.iter().map(|it| it.figures.total_ns()).sum();
+        let groups = self.summary.function_groups().map(|group| {
+            let api = group[0].api.name();
+            let device_type = group[0].device_type.map_or("no single", DeviceType::name);
+            let rows = group.into_iter().map(|owner| Row {
+                owner,
+                figures: &owner.figures,
+                whole_ns,
+            });
+            self.ranked(
+                format!("API functions: {api}, {device_type} backend"),
+                rows.collect(),
+            )
+        });
+        Layout::<Row<FunctionSummary>>::new("api")
+            .column("name", "Function", name)
+            .data("api", |it| Value::text(it.owner.api.name()))
+            .data("backend", |it| {
+                it.owner.device_type.map(|it| Value::text(it.name()))
+            })
+            .column("calls", "Calls", |it| Value::Count(it.figures.calls))
+            .column("errors", "Errors", |it| Value::count(it.owner.errors))
+            .column("total_ns", "Total", total)
+            .column("share", "Share", share)
+            .column("mean_ns", "Mean", time(|it| it.mean))
+            .data("min_ns", time(|it| it.min))
+            .data("p25_ns", time(|it| it.p25))
+            .column("p50_ns", "p50", time(|it| it.p50))
+            .column("p99_ns", "p99", time(|it| it.p99))
+            .column("max_ns", "Max", time(|it| it.max))
+            .figure("histogram", histogram)
+            .groups(groups)
+    }
+
+    pub(super) fn ranges(&self) -> Part<'a> {
+        let time = |pick: fn(Work) -> u128| {
+            move |range: &RangeRow| range.work.map(pick).map(Value::Duration)
+        };
+        let title = "Ranges, and the device time launched in them";
+        Layout::<RangeRow>::new("ranges")
+            .column("name", "Range", |range| Value::text(range.name))
+            .column("calls", "Calls", |range| Value::Count(range.calls))
+            .column("total_ns", "On the host", |range| {
+                Value::Duration(range.total_ns)
+            })
+            .column("launches", "Launches", |range| {
+                Some(Value::Count(range.work?.launches))
+            })
+            .column("kernel_ns", "Kernels", time(|work| work.kernel_ns))
+            .column("transfer_ns", "Transfers", time(|work| work.transfer_ns))
+            .groups([Group::top(title, self.summary.ranges.rows(), self.top)])
+    }
+
+    fn on_device(
+        &self,
+        what: &str,
+        owner: &'a DeviceSummary,
+        figures: impl Iterator<Item = &'a Figures>,
+        whole_ns: u128,
+    ) -> Group<'a, CommandRow<'a>> {
+        let rows = figures.map(|figures| Row {
+            owner,
+            figures,
+            whole_ns,
+        });
+        let title = format!("{what} on device {}: {}", owner.id, device_name(owner));
+        self.ranked(title, rows.collect())
+    }
+
+    fn ranked<Owner>(
+        &self,
+        title: String,
+        mut rows: Vec<Row<'a, Owner>>,
+    ) -> Group<'a, Row<'a, Owner>> {
+        rows.sort_by(|a, b| self.sort.compare(a.figures, b.figures));
+        Group::top(title, rows, self.top)
+    }
+}
+
+fn device_name(summary: &DeviceSummary) -> String {
+    (summary.device.as_ref()).map_or("unknown".into(), |device| ellipsize(&device.name, 70))
+}
+
+fn counts<'a>(layout: Layout<'a, CommandRow<'a>>) -> Layout<'a, CommandRow<'a>> {
+    layout
+        .data("device", |it| Value::id(it.owner.id))
+        .column("calls", "Calls", |it| Value::Count(it.figures.calls))
+        .data("timed", |it| Value::count(it.figures.timed()))
+        .display("Untimed", |it| {
+            let untimed = it.figures.calls - u128::from(it.figures.timed());
+            (untimed > 0).then_some(Value::Count(untimed))
+        })
+}
+
+fn launches<'a>(layout: Layout<'a, CommandRow<'a>>) -> Layout<'a, CommandRow<'a>> {
+    let mut layout = counts(layout.identity(|it| &it.figures.name));
+    for (index, mark) in MARKS.iter().enumerate() {
+        layout = layout.data(mark.name, move |it| Value::count(it.figures.marked[index]));
+    }
+    layout
+        .display("", |it| {
+            let marks = MARKS.iter().zip(it.figures.marked).filter(|it| it.1 > 0);
+            let signs: String = marks.map(|(mark, _)| mark.sign).collect();
+            (!signs.is_empty()).then_some(Value::Text(signs))
+        })
+        .column("total_ns", "Total", total)
+        .column("share", "Share", share)
+        .column("mean_ns", "Mean", time(|it| it.mean))
+        .column("min_ns", "Min", time(|it| it.min))
+        .data("p25_ns", time(|it| it.p25))
+        .column("p50_ns", "p50", time(|it| it.p50))
+        .column("p99_ns", "p99", time(|it| it.p99))
+        .column("max_ns", "Max", time(|it| it.max))
+        .figure("histogram", histogram)
+}
+
+fn name<Owner>(row: &Row<Owner>) -> Value {
+    Value::name(&row.figures.name)
+}
+
+fn total<Owner>(row: &Row<Owner>) -> Option<Value> {
+    Some(Value::Duration(row.figures.times?.total))
+}
+
+fn share<Owner>(row: &Row<Owner>) -> Option<Value> {
+    Some(Value::share(row.figures.times?.total, row.whole_ns))
+}
+
+fn histogram<Owner>(row: &Row<Owner>) -> Option<Value> {
+    let bins = &row.figures.bins;
+    let numbers = |bin: &Bin| Value::List([bin.from, bin.to, bin.count].map(Value::count).into());
+    (!bins.is_empty()).then(|| Value::List(bins.iter().map(numbers).collect()))
+}
+
+fn time<Owner>(pick: fn(Distribution) -> u64) -> impl Fn(&Row<Owner>) -> Option<Value> {
+    move |row| row.figures.times.map(pick).map(Value::duration)
+}

@@ -1,0 +1,270 @@
+//! The profile for people: the kernels, and inside the hottest, reasons, lines and instructions.
+
+mod page;
+mod sites;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use clap::ValueEnum;
+use gprec_analysis::base::ellipsize;
+use gprec_analysis::base::units::counted;
+use gprec_analysis::binary::read_source;
+use gprec_analysis::stalls::{Counts, Kernel, Place, Stalls, UNKNOWN, Vendor};
+
+use crate::doc::{Document, Group, Layout, Part, Value};
+use sites::keep_top;
+
+const NO_KERNEL: &str = "(no kernel)";
+const BAR_COLUMNS: usize = 10;
+const REASON_BAR_COLUMNS: usize = 40;
+const TITLE_NAME_COLUMNS: usize = 70;
+const SOURCE_COLUMNS: usize = 70;
+
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
+pub(crate) enum Sort {
+    #[default]
+    Samples,
+    /// As they lie in the source or the kernel
+    Address,
+}
+
+pub(crate) struct View<'a> {
+    pub stalls: &'a Stalls,
+    pub rows: usize,
+    /// How many of the named kernels to look inside.
+    pub detailed: usize,
+    pub sort: Sort,
+}
+
+/// Some of a kernel's samples.
+struct Row<'a> {
+    pub kernel: &'a Kernel,
+    pub label: Value,
+    pub line: Option<u32>,
+    pub counts: Counts,
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn document(&self) -> Document<'a> {
+        let (mut document, detailed) = self.overview(self.stalls.overflowed);
+        for kernel in detailed {
+            document.extend([reasons(kernel), self.lines(kernel), self.code(kernel)]);
+        }
+        let legend = self.sampled_reasons().into_iter();
+        let legend = legend.map(|(vendor, reason)| format!("{reason}: {}", vendor.explain(reason)));
+        document.push(Part::Prose(legend.collect()));
+        document
+    }
+
+    /// The opening and the table of kernels, with the kernels to look inside.
+    fn overview(&self, overflowed: bool) -> (Document<'a>, Vec<&'a Kernel>) {
+        let mut hints = self.stalls.hints.clone();
+        let (named, unmatched): (Vec<_>, Vec<_>) =
+            self.stalls.kernels.iter().partition(|it| it.name.is_some());
+        let (samples, sites) = (self.stalls.samples(), self.stalls.sites().count());
+        let kernels = match named.len() as u64 {
+            0 => String::new(),
+            count => format!(" in {}", counted(count, "kernel")),
+        };
+        let mut opening = vec![format!(
+            "{} at {}{kernels}.",
+            counted(samples, "sample"),
+            counted(sites as u64, "instruction"),
+        )];
+        opening.extend(overflowed.then(|| "The sampler overflowed, and dropped others.".into()));
+        if !unmatched.is_empty() {
+            opening.push(format!(
+                "{NO_KERNEL} has the samples that match none: those of the driver, of other \
+                 programs, or of a dump that names no kernels."
+            ));
+        }
+        if named.len() > self.detailed {
+            let shown = counted(self.detailed as u64, "kernel");
+            opening.push(format!(
+                "Details follow for the {shown} with most samples; --kernels REGEX chooses others."
+            ));
+        }
+        for kernel in named
+            .iter()
+            .take(self.detailed)
+            .filter(|it| !it.has_lines())
+        {
+            let remedy = kernel.vendor.how_to_get_lines();
+            hints.insert(format!("Some kernels have no source lines; {remedy}."));
+        }
+        opening.extend(hints);
+
+        // The samples that match no kernel keep their row, however few they are.
+        let listed = named.iter().take(self.rows).chain(&unmatched);
+        let mut listed: Vec<Row> = listed.map(|&kernel| Row::of_kernel(kernel)).collect();
+        listed.sort_by_key(|row| Reverse(row.counts.total()));
+        let overview = Group {
+            omitted: named.len().saturating_sub(self.rows),
+            ..Group::new("Kernels", listed)
+        };
+        let document = vec![
+            Part::Prose(opening),
+            layout("kernel", samples).groups([overview]),
+        ];
+
+        let mut inside: Vec<&Kernel> = named.into_iter().take(self.detailed).collect();
+        let least = inside.last().map_or(0, |kernel| kernel.counts.total());
+        inside.extend(unmatched.iter().filter(|it| it.counts.total() >= least));
+        (document, inside)
+    }
+
+    fn lines(&self, kernel: &'a Kernel) -> Part<'a> {
+        let rows = if kernel.has_lines() { self.rows } else { 0 };
+        let key = |place: &'a Place| (place.file.as_deref(), place.line);
+        let label = |(file, line): (Option<&str>, Option<u32>)| {
+            let Some(line) = line else {
+                return ("(no line)".into(), None);
+            };
+            let path = Path::new(file.unwrap_or("?"));
+            let name = path.file_name().unwrap_or(path.as_os_str()).display();
+            let text = source_line(path, line).unwrap_or_default();
+            (format!("{name}:{line}  {text}").trim_end().into(), None)
+        };
+        self.table(kernel, "source line", rows, key, label)
+    }
+
+    fn code(&self, kernel: &'a Kernel) -> Part<'a> {
+        // AMD's samples have no address, so there the line is what tells equal instructions apart.
+        let key = |it: &'a Place| (it.offset.or(it.address), it.line, it.instruction.as_deref());
+        let label = |(offset, line, text): (Option<u64>, Option<u32>, Option<&str>)| {
+            let label = match (offset, text) {
+                (Some(offset), Some(text)) => format!("{offset:#06x}  {text}"),
+                (Some(offset), None) => format!("{offset:#06x}"),
+                (None, text) => text.unwrap_or("(not known)").into(),
+            };
+            (label, line)
+        };
+        self.table(kernel, "instruction", self.rows, key, label)
+    }
+
+    /// A kernel's samples, summed by `key`.
+    fn table<Key: Ord>(
+        &self,
+        kernel: &'a Kernel,
+        heading: &'static str,
+        top: usize,
+        key: impl Fn(&'a Place) -> Key,
+        label: impl Fn(Key) -> (String, Option<u32>),
+    ) -> Part<'a> {
+        let mut sums = Vec::from_iter(kernel.sum_by(|place| Some(key(place))));
+        let omitted = keep_top(&mut sums, |row| row.1.total(), top, self.sort);
+        let rows = sums.into_iter().map(|(key, counts)| {
+            let (label, line) = label(key);
+            Row {
+                kernel,
+                label: Value::Text(label),
+                line,
+                counts,
+            }
+        });
+        let group = Group::new(title(kernel, heading), rows.collect::<Vec<_>>());
+        layout(heading, kernel.counts.total()).groups([Group { omitted, ..group }])
+    }
+
+    /// The commonest first.
+    fn sampled_reasons(&self) -> Vec<(Vendor, &'a str)> {
+        let mut reasons: BTreeMap<_, u128> = BTreeMap::new();
+        for kernel in &self.stalls.kernels {
+            for (reason, samples) in kernel.sampled(&kernel.counts) {
+                *reasons.entry((kernel.vendor, reason)).or_default() += u128::from(samples);
+            }
+        }
+        let mut reasons: Vec<_> = reasons.into_iter().collect();
+        reasons.sort_by_key(|&((vendor, _), samples)| (vendor, Reverse(samples)));
+        (reasons.into_iter())
+            .map(|((vendor, reason), _)| (vendor, &**reason))
+            .collect()
+    }
+}
+
+impl<'a> Row<'a> {
+    fn of_kernel(kernel: &'a Kernel) -> Self {
+        let name = kernel.name.clone();
+        Self {
+            kernel,
+            label: name.map_or_else(|| Value::text(NO_KERNEL), Value::Name),
+            line: None,
+            counts: kernel.counts.clone(),
+        }
+    }
+
+    fn stalls(&self) -> impl Iterator<Item = (&str, u64)> {
+        let counts = self.kernel.named(&self.counts);
+        (counts.map(|(reason, samples)| (&**reason, samples)))
+            .filter(|&(reason, samples)| samples > 0 && self.kernel.vendor.is_stall(reason))
+    }
+
+    /// Of the samples that have a reason.
+    fn stalled(&self) -> Value {
+        let counts = self.kernel.named(&self.counts);
+        let known = counts.filter(|it| **it.0 != *UNKNOWN);
+        let known = known.map(|it| u128::from(it.1)).sum();
+        Value::share(self.stalls().map(|it| u128::from(it.1)).sum(), known)
+    }
+
+    fn by_reason(&self) -> Value {
+        let counts = self.kernel.sampled(&self.counts);
+        Value::Object(
+            counts
+                .map(|it| (Arc::clone(it.0), Value::count(it.1)))
+                .collect(),
+        )
+    }
+
+    fn main_stall(&self) -> Option<Value> {
+        let (reason, samples) = self.stalls().min_by_key(|it| Reverse(it.1))?;
+        let percent = 100.0 * samples as f64 / self.counts.total() as f64;
+        Some(Value::Text(format!("{reason} {percent:.0}%")))
+    }
+}
+
+/// Shares are of `whole`.
+fn layout<'a>(heading: &'static str, whole: u128) -> Layout<'a, Row<'a>> {
+    Layout::<Row>::new(heading)
+        .display(heading, |row| row.label.clone())
+        .display("line", |row| row.line.map(Value::id))
+        .display("samples", |row| Value::Count(row.counts.total()))
+        .display("share", move |row| Value::share(row.counts.total(), whole))
+        .display("", move |row| {
+            Value::bar(row.counts.total(), whole, BAR_COLUMNS)
+        })
+        .figure("reasons", Row::by_reason)
+        .display("stalled", Row::stalled)
+        .shown_if(heading == "kernel")
+        .display("main stall", Row::main_stall)
+}
+
+fn reasons(kernel: &Kernel) -> Part<'_> {
+    let whole = kernel.counts.total();
+    let rows = kernel.sampled(&kernel.counts);
+    let mut rows: Vec<(&str, u128)> = rows.map(|it| (&**it.0, it.1.into())).collect();
+    rows.sort_by_key(|row| Reverse(row.1));
+    Layout::<(&str, u128)>::new("reasons")
+        .display("reason", |row| Value::text(row.0))
+        .display("samples", |row| Value::Count(row.1))
+        .display("share", move |row| Value::share(row.1, whole))
+        .display("", move |row| Value::bar(row.1, whole, REASON_BAR_COLUMNS))
+        .figure("meaning", |row| Value::text(kernel.vendor.explain(row.0)))
+        .rows(&title(kernel, "reason"), rows)
+}
+
+fn title(kernel: &Kernel, by: &str) -> String {
+    let name = kernel.name.as_ref().map(|it| it.short(TITLE_NAME_COLUMNS));
+    format!("{}, by {by}", name.as_deref().unwrap_or(NO_KERNEL))
+}
+
+/// From the file as it is now, on this machine.
+fn source_line(path: &Path, line: u32) -> Option<String> {
+    let text = read_source(path)?;
+    let text = text.lines().nth(line.checked_sub(1)? as usize)?;
+    let words: Vec<&str> = text.split_whitespace().collect();
+    Some(ellipsize(&words.join(" "), SOURCE_COLUMNS))
+}
