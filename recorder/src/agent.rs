@@ -115,6 +115,8 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
         .filter(|_| !session.settings.skipped.contains(&Api::OpenCl));
     let has_cuda = !session.settings.skipped.contains(&Api::Cuda);
     let needs_source = session.settings.blocks && !session.settings.skipped.contains(&Api::OpenCl);
+    let has_counters =
+        !session.settings.counters.is_empty() && !session.settings.skipped.contains(&Api::OpenCl);
     let (session_variable, session) = session.to_environment();
     let mut variables = vec![
         (session_variable, session.into()),
@@ -132,6 +134,9 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
     if needs_source {
         let unset = (KERNEL_CACHES_OFF.into_iter()).filter(|(name, _)| env::var_os(name).is_none());
         variables.extend(unset.map(|(name, value)| (name, value.into())));
+    }
+    if has_counters {
+        variables.extend(gprec_amd::ENVIRONMENT.map(|(name, value)| (name, value.into())));
     }
     if has_cuda {
         // Each of these names one library, so another tool that is there already stays.

@@ -51,6 +51,8 @@ fn each_kernel_gets_its_own_values_and_the_program_is_unchanged() {
             ])
         );
         assert_mentions(&run.trace.text(&["counters"]), &["42,000", "serialised"]);
+        // The two launches that the driver refuses lack no counters.
+        assert!(!run.stderr.contains("no counters"), "{}", run.stderr);
     }
 }
 
@@ -116,9 +118,70 @@ fn user_events_hang_nothing_and_falsify_nothing() {
 }
 
 #[test]
+fn a_queue_may_be_released_with_its_kernel_in_flight() {
+    for back_end in ["rocm", "pal"] {
+        let job = job("released", "--counters SQ_WAVES").env("TEST_AMD_BACK_END", back_end);
+        let run = job.record_unchanged();
+        let totals = columns(&run.trace, "kernel total");
+        assert_eq!(totals, json!([["bump", 30], ["drop", 3000]]));
+    }
+}
+
+#[test]
+fn the_users_environment_neither_zeroes_the_values_nor_hangs_the_program() {
+    let job = job("gated 0 1", "--counters SQ_WAVES")
+        .env("AQLPROFILE_READ_API", "1")
+        .env("AMD_DIRECT_DISPATCH", "1");
+    let totals = columns(&job.record().trace, "kernel total");
+    assert_eq!(totals, json!([["bump", 10], ["drop", 1000]]));
+}
+
+#[test]
+fn a_program_that_undoes_that_environment_is_told_so() {
+    for variable in ["AQLPROFILE_READ_API", "AMD_DIRECT_DISPATCH"] {
+        let job = job(&format!("sets {variable} 1"), "--counters SQ_WAVES");
+        assert_no_counters(&job.record(), &[variable]);
+    }
+}
+
+#[test]
+fn cycles_are_not_added_up_over_chiplets() {
+    // Each node of the topology is a PCI bus and its `num_xcc`. The test driver's bus is 0xc3.
+    let record = |list: &str, chiplets: u32, nodes: &[(u32, u32)]| {
+        let job = job("growing", &format!("--counters {list} --launches 4:1"));
+        let topology = job.path("topology");
+        for (index, (bus, count)) in nodes.iter().enumerate() {
+            let node = topology.join(format!("nodes/{index}"));
+            let properties = format!(
+                "simd_count 1216\nlocation_id {}\nnum_xcc {count}\n",
+                bus << 8
+            );
+            std::fs::create_dir_all(&node).unwrap();
+            std::fs::write(node.join("properties"), properties).unwrap();
+        }
+        job.env("HSA_MODEL_TOPOLOGY", topology)
+            .env("TEST_AMD_CHIP", "gfx942:sramecc+:xnack-")
+            .env("TEST_AMD_CHIPLETS", chiplets.to_string())
+            .record()
+    };
+    let list = "GRBM_COUNT,GRBM_GUI_ACTIVE,GPUBusy,SQ_WAVES";
+    for chiplets in [8, 6, 1] {
+        let run = record(list, chiplets, &[(0x05, 4), (0xc3, chiplets)]);
+        let means = columns(&run.trace, "mean");
+        assert_eq!(means, json!([[500.0], [10.0], [2.0], [5.0]]));
+    }
+    assert_no_counters(&record(list, 8, &[(0xc3, 8), (0xc3, 1)]), &["chiplets"]);
+    let names = columns(&record("default", 8, &[]).trace, "counter");
+    assert_eq!(
+        (&names[0], &names[1]),
+        (&json!(["GPUBusy"]), &json!(["SQ_WAVES"]))
+    );
+}
+
+#[test]
 fn a_failure_that_only_the_event_shows_is_reported() {
-    // The first Begin is the trial.
-    let job = job("growing", "--counters SQ_WAVES").env("TEST_AMD_FAILING_BEGIN", "3");
+    // The probe makes the first two Begins. An End after the failed one would abort the program.
+    let job = job("growing", "--counters SQ_WAVES").env("TEST_AMD_FAILING_BEGIN", "4");
     let run = job.record();
     assert_eq!(columns(&run.trace, "launches total"), json!([[4, 13]]));
     assert_mentions(&run.stderr, &["a launch has no counters", "-59"]);
@@ -132,6 +195,7 @@ fn a_set_that_fits_no_gpu_is_refused_before_the_program_runs() {
             &*nine.join(","),
             "9 events of block 14 (SQ on gfx9), which counts 8",
         ),
+        ("14:0:9999", "names no event"),
         ("14:4", "BLOCK:COUNTER:EVENT"),
         ("500:0:1", "names no block"),
         ("SQ_WAVES,,GPUBusy", "empty entry"),
@@ -154,8 +218,8 @@ fn a_set_that_this_gpu_cannot_count_is_refused_with_the_reason() {
         ("SQ_WAVES --blocks", rocm, "record one at a time"),
         ("SQ_WAVS", rocm, "SQ_WAVS"),
         ("TCC_HIT_sum", rocm, "has no TCC_HIT_sum"),
-        ("SQ_WAVES,0:0:1", rocm, "no such block or event as 0:0:1"),
-        ("14:0:9999", rocm, "no such block or event as 14:0:9999"),
+        ("SQ_WAVES,0:0:1", rocm, "no such block as that of 0:0:1"),
+        ("SQ_WAVES", ("TEST_AMD_HANGING_BEGIN", "1"), "within 5 s"),
         (
             "14:0:1,14:0:2",
             ("TEST_AMD_SQ_REGISTERS", "1"),
@@ -167,10 +231,11 @@ fn a_set_that_this_gpu_cannot_count_is_refused_with_the_reason() {
             "hsa-amd-aqlprofile",
         ),
         ("default", ("TEST_AMD_CHIP", "gfx1100"), "rocprofv3 --pmc"),
+        ("default", ("TEST_AMD_CHIP", "gfx1201"), "rocprofv3 --pmc"),
         (
             "default",
             ("TEST_AMD_CHIP", "gfx803"),
-            "not those of gfx803",
+            "only on gfx9 and gfx10",
         ),
     ] {
         let job = job("growing", &format!("--counters {list}"));

@@ -5,18 +5,21 @@ use crate::units::{GRBM, SQ, TCC, Unit};
 use crate::{Chip, DEFAULT, Event};
 
 const fn chip(generation: u32, name: &'static str) -> Chip<'static> {
-    Chip { generation, name }
+    Chip {
+        generation,
+        name,
+        chiplets: Some(1),
+    }
 }
 
-/// One chip for each column of the event numbers below.
-pub(crate) const CHIPS: [Chip; 7] = [
+/// There is one chip for each column of the event numbers below.
+pub(crate) const CHIPS: [Chip; 6] = [
     chip(9, "gfx906"),
     chip(9, "gfx908"),
     chip(9, "gfx90a"),
     chip(9, "gfx942"),
     chip(9, "gfx950"),
     chip(10, "gfx10"),
-    chip(11, "gfx11"),
 ];
 
 /// The chip has no such event, or none that this driver adds up over the whole GPU.
@@ -25,23 +28,23 @@ const NO: u32 = u32::MAX;
 /// An event of a unit, added up over the unit's instances.
 pub(crate) struct Signal(Unit, [u32; CHIPS.len()]);
 
-const CYCLES: Signal = Signal(GRBM, [0; 7]);
-const ACTIVE: Signal = Signal(GRBM, [2; 7]);
-const WAVES: Signal = Signal(SQ, [4, 4, 4, 4, 4, 4, NO]);
-const SQ_BUSY: Signal = Signal(SQ, [NO, 3, 3, 3, 3, 3, NO]);
-const WAVE_CYCLES: Signal = Signal(SQ, [NO, 47, 74, 79, 95, 26, NO]);
-const VALU: Signal = Signal(SQ, [26, 26, 26, 26, 26, 64, NO]);
-const SALU: Signal = Signal(SQ, [30, 31, 56, 60, 62, 60, NO]);
-const SMEM: Signal = Signal(SQ, [31, 32, 57, 61, NO, 61, NO]);
-const LDS: Signal = Signal(SQ, [34, 35, 60, 65, 67, 59, NO]);
-const READS: Signal = Signal(SQ, [28, 29, 54, 58, NO, NO, NO]);
-const WRITES: Signal = Signal(SQ, [27, 28, 53, 57, NO, NO, NO]);
-const CONFLICTS: Signal = Signal(SQ, [93, 94, 121, 126, NO, NO, NO]);
-const HITS: Signal = Signal(TCC, [20, 17, 17, 17, 21, NO, NO]);
-const MISSES: Signal = Signal(TCC, [22, 19, 19, 19, 23, NO, NO]);
+const CYCLES: Signal = Signal(GRBM, [0; 6]);
+const ACTIVE: Signal = Signal(GRBM, [2; 6]);
+const WAVES: Signal = Signal(SQ, [4, 4, 4, 4, 4, 4]);
+const SQ_BUSY: Signal = Signal(SQ, [NO, 3, 3, 3, 3, 3]);
+const WAVE_CYCLES: Signal = Signal(SQ, [NO, 47, 74, 79, 95, 26]);
+const VALU: Signal = Signal(SQ, [26, 26, 26, 26, 26, 64]);
+const SALU: Signal = Signal(SQ, [30, 31, 56, 60, 62, 60]);
+const SMEM: Signal = Signal(SQ, [31, 32, 57, 61, 63, 61]);
+const LDS: Signal = Signal(SQ, [34, 35, 60, 65, 67, 59]);
+const READS: Signal = Signal(SQ, [28, 29, 54, 58, 60, NO]);
+const WRITES: Signal = Signal(SQ, [27, 28, 53, 57, 59, NO]);
+const CONFLICTS: Signal = Signal(SQ, [93, 94, 121, 126, 142, NO]);
+const HITS: Signal = Signal(TCC, [20, 17, 17, 17, 21, NO]);
+const MISSES: Signal = Signal(TCC, [22, 19, 19, 19, 23, NO]);
 // The driver reaches 16 of the 32 channels of gfx908 and gfx90a: enough for a rate, not for a sum.
-const ALL_HITS: Signal = Signal(TCC, [20, NO, NO, 17, 21, NO, NO]);
-const ALL_MISSES: Signal = Signal(TCC, [22, NO, NO, 19, 23, NO, NO]);
+const ALL_HITS: Signal = Signal(TCC, [20, NO, NO, 17, 21, NO]);
+const ALL_MISSES: Signal = Signal(TCC, [22, NO, NO, 19, 23, NO]);
 
 pub(crate) struct Named {
     pub(crate) name: &'static str,
@@ -89,7 +92,9 @@ named! {
 }
 
 pub(crate) fn find(name: &str) -> Option<&'static Named> {
-    NAMED.iter().find(|it| it.name.eq_ignore_ascii_case(name))
+    NAMED
+        .iter()
+        .find(|named| named.name.eq_ignore_ascii_case(name))
 }
 
 impl Signal {
@@ -98,10 +103,13 @@ impl Signal {
             (9, "gfx900") => Some(0),
             (9, "gfx940" | "gfx941") => Some(3),
             (9, name) => CHIPS.iter().position(|known| known.name == name),
-            (generation, _) => CHIPS.iter().position(|it| it.generation == generation),
+            (generation, _) => CHIPS
+                .iter()
+                .position(|known| known.generation == generation),
         };
         // On a gfx9 chip of no column, a number holds if all the others agree on it.
-        let agreed = || Some(self.1[0]).filter(|first| self.1[..5].iter().all(|it| it == first));
+        let agreed =
+            || Some(self.1[0]).filter(|first| self.1[..5].iter().all(|event| event == first));
         let event = column.map(|column| self.1[column]).or_else(agreed);
         let event = event.filter(|&event| event != NO)?;
         let blocks = self.0.instances(chip.generation);
@@ -110,7 +118,13 @@ impl Signal {
 }
 
 impl Named {
-    /// The events to add up, and those to divide by. `None` if the chip lacks one.
+    /// Whether this counts cycles of the whole GPU. Every chiplet counts the same cycles, so the
+    /// driver's sum over them has to be divided by their number.
+    pub(crate) fn is_clock(&self) -> bool {
+        self.signal.0 == GRBM && self.divisor.is_empty()
+    }
+
+    /// Returns the events to add up and those to divide by, or `None` if the chip lacks one.
     pub(crate) fn terms(&self, chip: Chip) -> Option<[Vec<Event>; 2]> {
         let divisor = self.divisor.iter().map(|signal| signal.events(chip));
         let divisor = divisor.collect::<Option<Vec<_>>>()?.concat();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::names::{self, NAMED, Named};
 use crate::units::{self, Unit};
-use crate::{Chip, DEFAULT};
+use crate::{Chip, DEFAULT, USE_ROCPROF};
 
 /// The driver also takes a register's number, but assigns the registers itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,7 +15,7 @@ pub struct Event {
 
 #[derive(Debug, Default)]
 pub struct Plan {
-    /// No two are equal: ROCm's back end would add each to the other.
+    /// No two events are equal: ROCm's back end would add each to the other.
     pub events: Vec<Event>,
     pub measures: Vec<Measure>,
 }
@@ -27,23 +27,30 @@ pub struct Measure {
     pub unit: Option<&'static str>,
     /// Indices into [`Plan::events`]: those to add up, and for a ratio those to divide by.
     terms: [Vec<usize>; 2],
+    /// How many times over the driver's sum counts the same thing.
+    copies: u32,
 }
 
 impl Plan {
     pub fn new(entries: &[String], chip: Chip) -> Result<Self, String> {
-        let Chip { generation, name } = chip;
+        let Chip {
+            generation, name, ..
+        } = chip;
         let blocks = units::block_count(generation).ok_or_else(|| {
-            format!("gprec knows the counters of gfx9, gfx10 and gfx11, not those of {name}")
+            format!(
+                "AMD's OpenCL driver for Linux has counters only on gfx9 and gfx10 GPUs; on \
+                 {name}, {USE_ROCPROF}"
+            )
         })?;
         let mut plan = Self::default();
         for entry in entries {
             if entry == DEFAULT {
                 for named in NAMED.iter().filter(|named| named.is_default) {
-                    plan.add_named(named, chip);
+                    // The default set is whatever this chip has of it.
+                    let _ = plan.add_named(named, chip);
                 }
             } else if let Some(named) = names::find(entry) {
-                plan.add_named(named, chip)
-                    .ok_or_else(|| format!("{name} has no {} in OpenCL", named.name))?;
+                plan.add_named(named, chip)?;
             } else {
                 let event = parse(entry)?;
                 if event.block >= blocks {
@@ -52,19 +59,39 @@ impl Plan {
                         "{entry} names no block: those of gfx{generation} end at {last}"
                     ));
                 }
-                plan.add(entry, None, [vec![event], Vec::new()]);
+                let last = Unit::behind(event.block, generation).0.last_event();
+                if event.event > last {
+                    return Err(format!(
+                        "{entry} names no event: those of block {} end at {last} or earlier",
+                        event.block
+                    ));
+                }
+                plan.add(entry, None, [vec![event], Vec::new()], 1);
             }
         }
         plan.check_registers(generation).map(|()| plan)
     }
 
-    fn add_named(&mut self, named: &Named, chip: Chip) -> Option<()> {
-        let terms = named.terms(chip)?;
-        self.add(named.name, Some(named.unit), terms);
-        Some(())
+    fn add_named(&mut self, named: &Named, chip: Chip) -> Result<(), String> {
+        let name = named.name;
+        let terms = named.terms(chip);
+        let terms = terms.ok_or_else(|| format!("{} has no {name} in OpenCL", chip.name))?;
+        let copies = if named.is_clock() {
+            chip.chiplets
+        } else {
+            Some(1)
+        };
+        let copies = copies.ok_or_else(|| {
+            format!(
+                "the driver adds {name} up over the GPU's chiplets, and /sys/class/kfd does not \
+                 say how many there are; GPUBusy needs no such number"
+            )
+        })?;
+        self.add(name, Some(named.unit), terms, copies);
+        Ok(())
     }
 
-    fn add(&mut self, name: &str, unit: Option<&'static str>, terms: [Vec<Event>; 2]) {
+    fn add(&mut self, name: &str, unit: Option<&'static str>, terms: [Vec<Event>; 2], copies: u32) {
         let mut index_of = |event| {
             let known = self.events.iter().position(|&known| known == event);
             known.unwrap_or_else(|| {
@@ -75,7 +102,12 @@ impl Plan {
         let terms = terms.map(|events| events.into_iter().map(&mut index_of).collect());
         if self.measures.iter().all(|known| known.name != name) {
             let name = name.into();
-            self.measures.push(Measure { name, unit, terms });
+            self.measures.push(Measure {
+                name,
+                unit,
+                terms,
+                copies,
+            });
         }
     }
 
@@ -86,7 +118,8 @@ impl Plan {
             demand.entry(block).or_insert((unit, 0)).1 += 1;
         }
         let mut demand = demand.into_iter();
-        let Some((block, (unit, events))) = demand.find(|(_, (unit, it))| *it > unit.registers)
+        let Some((block, (unit, events))) =
+            demand.find(|(_, (unit, events))| *events > unit.registers)
         else {
             return Ok(());
         };
@@ -100,9 +133,9 @@ impl Plan {
         ))
     }
 
-    /// The events behind one of its measures.
+    /// Returns the events behind one of its measures.
     pub fn events_of(&self, measure: &Measure) -> Vec<Event> {
-        let is_used = |(at, _): &(usize, _)| measure.terms.iter().any(|it| it.contains(at));
+        let is_used = |(at, _): &(usize, _)| measure.terms.iter().any(|term| term.contains(at));
         let used = self.events.iter().enumerate().filter(is_used);
         used.map(|(_, &event)| event).collect()
     }
@@ -113,12 +146,12 @@ impl Measure {
         !self.terms[1].is_empty()
     }
 
-    /// From the value of each of the plan's events. A ratio of nothing is not finite.
+    /// Computes the counter from the value of each of the plan's events. A ratio of nothing is not finite.
     pub fn value(&self, read: &[u64]) -> f64 {
         let sum = |term: &Vec<usize>| term.iter().map(|&at| read[at] as f64).sum::<f64>();
         let [signal, divisor] = self.terms.each_ref().map(sum);
         match self.unit {
-            _ if !self.is_ratio() => signal,
+            _ if !self.is_ratio() => (signal / f64::from(self.copies)).round(),
             Some("%") => 100.0 * signal / divisor,
             _ => signal / divisor,
         }
@@ -126,7 +159,7 @@ impl Measure {
 }
 
 fn parse(entry: &str) -> Result<Event, String> {
-    let numbers: Option<Vec<u32>> = entry.split(':').map(|it| it.parse().ok()).collect();
+    let numbers: Option<Vec<u32>> = entry.split(':').map(|part| part.parse().ok()).collect();
     match numbers.as_deref() {
         Some(&[block, _, event]) => Ok(Event { block, event }),
         _ => Err(format!(

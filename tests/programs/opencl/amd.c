@@ -78,6 +78,27 @@ static void gated(ARGS) {
     OK(clFinish(b.queue));
 }
 
+// Each kernel runs on a queue that is released at once. On AMD's driver that waits for the kernel.
+static void released(ARGS) {
+    set_up();
+    for (int i = 0; i < 6; i++) {
+        cl_command_queue queue = new_queue(&b, 0);
+        cl_event kernel;
+        cl_int status;
+        run(queue, i % 2 ? drop : b.bump, NULL, &kernel);
+        OK(clReleaseCommandQueue(queue));
+        OK(clGetEventInfo(kernel, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL));
+        say("status", status);
+    }
+    say_references();
+}
+
+// sets VARIABLE VALUE: the program changes its environment before it runs as `growing`.
+static void sets(ARGS) {
+    setenv(args[0], args[1], 1);
+    growing(NULL);
+}
+
 #define AMD(type, name, ...) type (*name)(__VA_ARGS__) = clGetExtensionFunctionAddressForPlatform(b.platform, "cl" #name "AMD")
 
 // Uses the extension wrongly, with nine events of a block that counts eight.
@@ -118,4 +139,4 @@ static void misuses(ARGS) {
     }
 }
 
-CASES(CASE(one_queue), CASE(growing), CASE(two_queues), CASE(gated), CASE(misuses))
+CASES(CASE(one_queue), CASE(growing), CASE(two_queues), CASE(gated), CASE(released), CASE(sets), CASE(misuses))

@@ -48,8 +48,9 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
         return call.forward();
     };
     let is_kernel = matches!(action, Action::Range | Action::Task);
-    let mut turn = is_kernel
-        .then(|| super::counters::take_turn(call, thread))
+    let mut gpu_lock = is_kernel
+        // SAFETY: the call launches a kernel, and is about to be forwarded.
+        .then(|| unsafe { super::counters::before_launch(call, thread) })
         .flatten();
     let (position, mut own_event) = (call.event_position(), 0_usize);
     let is_ours = call.arguments[position] == 0;
@@ -75,8 +76,9 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
         if counters.is_some() {
             work.flags.0 |= Flags::INSTRUMENTED.0;
         }
-        if let Some(turn) = &mut turn {
-            work.flags.0 |= turn.launched(command, event).0;
+        if let Some(gpu_lock) = &mut gpu_lock {
+            // SAFETY: the driver has just returned this event.
+            work.flags.0 |= unsafe { gpu_lock.launched(command, event) }.0;
         }
         // The launch is this call's record.
         call.thread = None;

@@ -25,6 +25,7 @@ pub(super) const DEVICE_EXTENSIONS: Property = Property(Id::clGetDeviceInfo, 0x1
 pub(super) const DEVICE_PLATFORM: Property = Property(Id::clGetDeviceInfo, 0x1031);
 pub(super) const DEVICE_PARENT: Property = Property(Id::clGetDeviceInfo, 0x1042);
 pub(super) const DEVICE_UUID: Property = Property(Id::clGetDeviceInfo, 0x106a);
+pub(super) const DEVICE_TOPOLOGY_AMD: Property = Property(Id::clGetDeviceInfo, 0x4037);
 pub(super) const DEVICE_GENERATION_AMD: Property = Property(Id::clGetDeviceInfo, 0x404a);
 pub(super) const CONTEXT_REFERENCES: Property = Property(Id::clGetContextInfo, 0x1080);
 pub(super) const CONTEXT_DEVICES: Property = Property(Id::clGetContextInfo, 0x1081);
@@ -198,18 +199,6 @@ pub(super) fn release_event(event: usize) {
 pub(super) fn flush(queue: usize) {
     // SAFETY: it takes one queue.
     unsafe { status_of(Id::clFlush, &[queue]) };
-}
-
-/// An in-order queue of our own.
-pub(super) fn new_queue(context: usize, device: usize) -> Option<usize> {
-    let create = thunks::real(Id::clCreateCommandQueue as usize)?;
-    // SAFETY: it takes those two, a bit field, and a place for a status or null.
-    Some(unsafe { invoke(create, &[context, device, 0, 0]) }).filter(|&queue| queue != 0)
-}
-
-pub(super) fn release_queue(queue: usize) {
-    // SAFETY: it takes one queue.
-    unsafe { status_of(Id::clReleaseCommandQueue, &[queue]) };
 }
 
 /// The address of one of a platform's extension functions.

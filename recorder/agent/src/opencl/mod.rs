@@ -15,6 +15,7 @@ mod counters;
 mod devices;
 mod driver;
 mod function;
+mod handle;
 mod headers;
 mod kernels;
 mod layer;

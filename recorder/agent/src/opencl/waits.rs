@@ -7,6 +7,7 @@
 
 use super::call::Call;
 use super::driver;
+use super::handle::Handle;
 use super::pending::{self, Wait};
 use super::queues::Queue;
 use crate::guard::guard;
@@ -106,6 +107,8 @@ pub(super) fn release_finished_events(queue: usize) {
 
 /// A release implies a flush, which some drivers do only when the last reference goes.
 pub(super) fn before_queue_release(call: &mut Call) {
+    // SAFETY: the program is giving this handle to the driver as a queue.
+    super::counters::before_queue_release(unsafe { Handle::new(call.arguments[0]) });
     if harvest_queue(call.arguments[0], Wait::Nothing) {
         driver::flush(call.arguments[0]);
     }

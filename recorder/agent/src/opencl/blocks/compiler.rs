@@ -8,11 +8,11 @@ use std::sync::Arc;
 use gprec_instrument::{Flush, Host, rewrite_source};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use super::handle::{ClContext, ClDevice, ClProgram, DriverFunction, Handle, Owned};
 use super::inputs::{Compilation, Files, with_units};
 use crate::blocks::with_stack;
 use crate::cold::Cold;
 use crate::opencl::driver::{self, status_of};
+use crate::opencl::handle::{ClContext, ClDevice, ClProgram, DriverFunction, Handle, Owned};
 use crate::opencl::table::Id;
 use crate::opencl::{headers, results};
 

@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use gprec_instrument::{Header, Unit};
 
-use super::handle::{ClProgram, DriverFunction};
 use super::setting::Settings;
+use crate::opencl::handle::{ClProgram, DriverFunction};
 use crate::opencl::headers::may_include;
 
 #[derive(Clone)]

@@ -7,13 +7,13 @@ use gprec_instrument::Flush;
 use gprec_ring::Backend;
 
 use super::compiler::{Compiler, load_source, quiet, terminated};
-use super::handle::{ClContext, ClDevice, ClProgram, Handle, Owned};
 use super::inputs::{BuildInputs, Code, files_of, with_units};
 use super::programs::UNSEEN;
 use crate::blocks::{Counting, Rewritten, build_failed, with_stack};
 use crate::cold::Cold;
 use crate::identity::Identity;
 use crate::opencl::call::Call;
+use crate::opencl::handle::{ClContext, ClDevice, ClProgram, Handle, Owned};
 use crate::opencl::{devices, driver};
 use crate::thread::Thread;
 

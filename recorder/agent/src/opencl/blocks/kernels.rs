@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::handle::{ClKernel, Handle, Owned};
 use super::instrumented::InstrumentedProgram;
 use super::limits::Limits;
 use super::programs::{PROGRAMS, Program};
@@ -12,6 +11,7 @@ use crate::blocks::Counting;
 use crate::cold::Cold;
 use crate::identity::Identity;
 use crate::opencl::call::Call;
+use crate::opencl::handle::{ClKernel, Handle, Owned};
 use crate::opencl::table::Id;
 use crate::opencl::{kernels, results};
 use crate::selection;

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::handle::{ClKernel, ClQueue, Handle};
 use super::instrumented::Variant;
 use super::kernels::{InstrumentedKernel, KERNELS, Kernel, refused};
 use super::programs::UNSEEN;
@@ -12,6 +11,7 @@ use crate::guard::guard;
 use crate::opencl::call::Call;
 use crate::opencl::commands::Action;
 use crate::opencl::function::Hook;
+use crate::opencl::handle::{ClKernel, ClQueue, Handle};
 use crate::opencl::{driver, kernels};
 use crate::overhead::as_overhead;
 use crate::selection::{self, Launches};

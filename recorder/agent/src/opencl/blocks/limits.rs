@@ -5,10 +5,10 @@ use std::mem::MaybeUninit;
 
 use gprec_ring::Backend;
 
-use super::handle::{ClDevice, ClKernel, Handle, Owned};
 use crate::blocks::Counting;
 use crate::opencl::call::Call;
 use crate::opencl::commands::{Action, extents};
+use crate::opencl::handle::{ClDevice, ClKernel, Handle, Owned};
 use crate::opencl::{devices, driver};
 
 pub(super) struct Limits {

@@ -45,7 +45,6 @@
 //! follow the kernel's name.
 
 mod compiler;
-mod handle;
 mod inputs;
 mod instrumented;
 mod kernels;

@@ -6,7 +6,6 @@ use std::sync::{Arc, Once, OnceLock};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::compiler::keep_files;
-use super::handle::{ClContext, ClDevice, ClProgram, DriverFunction, Handle};
 use super::inputs::{BuildInputs, Code, Compilation};
 use super::instrumented::Build;
 use super::registry::Registry;
@@ -15,6 +14,7 @@ use crate::cold::Cold;
 use crate::guard::guard;
 use crate::opencl::call::Call;
 use crate::opencl::driver;
+use crate::opencl::handle::{ClContext, ClDevice, ClProgram, DriverFunction, Handle};
 use crate::opencl::headers::embedded;
 use crate::opencl::kernels::strings;
 use crate::opencl::results::{BUILD_PROGRAM_FAILURE, COMPILE_PROGRAM_FAILURE};

@@ -18,12 +18,12 @@ use std::time::{Duration, Instant};
 
 use gprec_ring::{Level, Work};
 
-use super::handle::{ClEvent, ClMem, ClQueue, Handle, Owned};
 use super::kernels::{InstrumentedKernel, refused};
 use crate::blocks::{Counting, Invocation};
 use crate::cold::Cold;
 use crate::harvester::Pass;
 use crate::opencl::driver::{self, status_of};
+use crate::opencl::handle::{ClEvent, ClMem, ClQueue, Handle, Owned};
 use crate::opencl::pending;
 use crate::opencl::queues::Queue;
 use crate::opencl::table::Id;

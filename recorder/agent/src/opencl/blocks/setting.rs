@@ -2,8 +2,8 @@
 
 use std::marker::PhantomData;
 
-use super::handle::{DriverFunction, Kind, Owned};
 use crate::opencl::call::Call;
+use crate::opencl::handle::{DriverFunction, Kind, Owned};
 use crate::opencl::table::Id;
 
 /// What is set. A later setting with the same key replaces an earlier one.

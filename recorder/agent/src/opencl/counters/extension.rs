@@ -1,38 +1,52 @@
-//! AMD's performance counter functions, and one use of them from Begin to the values.
-//!
-//! The driver looks at a counter's numbers only when its Begin executes, and reports trouble only
-//! on that command's event. It also gives a value at any time, and a wrong one before the End.
-
-use std::time::{Duration, Instant};
+//! The functions of AMD's performance counter extension. An `Err` here is the driver's status.
 
 use gprec_amd::Event;
 
 use crate::opencl::driver;
+use crate::opencl::handle::{ClDevice, ClEvent, ClQueue, Handle, Owned};
 use crate::opencl::results::INVALID_OPERATION;
-use crate::thread::nap;
 use crate::words::invoke;
 
-const DATA: usize = 2;
-const BLOCK_INDEX: u64 = 3;
-const EVENT_INDEX: u64 = 5;
+const PERFCOUNTER_DATA: usize = 2;
+const PERFCOUNTER_BLOCK_INDEX: u64 = 3;
+const PERFCOUNTER_EVENT_INDEX: u64 = 5;
 
-/// A count, and the address of as many events.
-pub(super) type WaitList = [usize; 2];
+/// The events that a command waits for.
+#[derive(Clone, Copy)]
+pub(super) struct WaitList {
+    count: u32,
+    address: usize,
+}
 
+impl WaitList {
+    pub(super) const EMPTY: Self = Self {
+        count: 0,
+        address: 0,
+    };
+
+    /// # Safety
+    /// Whenever the result goes to the driver, `address` must hold `count` live events, or the
+    /// program must be giving the same two values to the driver as a wait list.
+    pub(super) unsafe fn new(count: u32, address: usize) -> Self {
+        Self { count, address }
+    }
+}
+
+/// A device, and the addresses that its platform gave for the extension's functions.
 #[derive(Clone, Copy)]
 pub(super) struct Extension {
-    device: usize,
+    device: Handle<ClDevice>,
     create: usize,
     release: usize,
     begin: usize,
     end: usize,
-    info: usize,
+    get_info: usize,
 }
 
 impl Extension {
-    /// `None` if the device's platform does not have it.
-    pub(super) fn of(device: usize) -> Option<Self> {
-        let platform = driver::DEVICE_PLATFORM.of(device)?;
+    /// Returns `None` if the device's platform does not have the extension.
+    pub(super) fn of(device: Handle<ClDevice>) -> Option<Self> {
+        let platform = driver::DEVICE_PLATFORM.of(device.raw())?;
         let find = |name| driver::extension(platform, name);
         Some(Self {
             device,
@@ -40,110 +54,113 @@ impl Extension {
             release: find(c"clReleasePerfCounterAMD")?,
             begin: find(c"clEnqueueBeginPerfCounterAMD")?,
             end: find(c"clEnqueueEndPerfCounterAMD")?,
-            info: find(c"clGetPerfCounterInfoAMD")?,
+            get_info: find(c"clGetPerfCounterInfoAMD")?,
         })
     }
+}
 
-    /// Every reading has counters of its own: one back end ties a counter to its first queue, and
-    /// both keep only the latest value.
-    pub(super) fn begin(
-        self,
-        queue: usize,
-        events: &[Event],
-        after: WaitList,
-    ) -> Result<Reading, i32> {
-        let mut reading = Reading {
-            extension: self,
-            counters: Vec::new(),
-            commands: Vec::new(),
+/// One counter object for each of a list of hardware events. They are released on drop.
+pub(super) struct Counters {
+    extension: Extension,
+    handles: Vec<usize>,
+}
+
+impl Counters {
+    /// The driver does not look at the events' numbers until a Begin executes.
+    pub(super) fn new(extension: Extension, events: &[Event]) -> Result<Self, i32> {
+        let mut counters = Self {
+            extension,
+            handles: Vec::with_capacity(events.len()),
         };
         for &Event { block, event } in events {
-            let properties = [BLOCK_INDEX, block.into(), EVENT_INDEX, event.into(), 0];
-            // SAFETY: it takes a device, a terminated list, and a place for a status or null.
-            match unsafe { invoke(self.create, &[self.device, properties.as_ptr() as usize, 0]) } {
+            let (block, event) = (block.into(), event.into());
+            let properties = [
+                PERFCOUNTER_BLOCK_INDEX,
+                block,
+                PERFCOUNTER_EVENT_INDEX,
+                event,
+                0,
+            ];
+            let arguments = [extension.device.raw(), properties.as_ptr() as usize, 0];
+            // SAFETY: the function takes a device, a terminated list, and a place for a status or
+            // null. It does not always write that status, so we test the result.
+            match unsafe { invoke(extension.create, &arguments) } {
                 0 => return Err(INVALID_OPERATION),
-                counter => reading.counters.push(counter),
+                handle => counters.handles.push(handle),
             }
         }
-        reading.enqueue(self.begin, queue, after).map(|()| reading)
+        Ok(counters)
     }
-}
 
-/// Counters, and the events of their Begin and End. We hold one reference to each.
-pub(super) struct Reading {
-    extension: Extension,
-    counters: Vec<usize>,
-    commands: Vec<usize>,
-}
+    pub(super) fn enqueue_begin(
+        &self,
+        queue: Handle<ClQueue>,
+        after: WaitList,
+    ) -> Result<Owned<ClEvent>, i32> {
+        // SAFETY: this is the Begin function.
+        unsafe { self.enqueue(self.extension.begin, queue, after) }
+    }
 
-impl Reading {
-    fn enqueue(&mut self, function: usize, queue: usize, after: WaitList) -> Result<(), i32> {
-        let (count, list, mut event) = (self.counters.len(), self.counters.as_mut_ptr(), 0_usize);
-        let out = &raw mut event as usize;
-        let arguments = [queue, count, list as usize, after[0], after[1], out];
-        // SAFETY: Begin and End take these, and the driver is given the same wait list anyway.
+    pub(super) fn enqueue_end(
+        &self,
+        queue: Handle<ClQueue>,
+        after: &Owned<ClEvent>,
+    ) -> Result<Owned<ClEvent>, i32> {
+        let after = after.raw();
+        // SAFETY: this is the End function, and the list holds one event that outlives the call.
+        unsafe {
+            let after = WaitList::new(1, &raw const after as usize);
+            self.enqueue(self.extension.end, queue, after)
+        }
+    }
+
+    /// # Safety
+    /// `function` must be the extension's Begin or End.
+    unsafe fn enqueue(
+        &self,
+        function: usize,
+        queue: Handle<ClQueue>,
+        after: WaitList,
+    ) -> Result<Owned<ClEvent>, i32> {
+        let mut event = 0_usize;
+        let arguments = [
+            queue.raw(),
+            self.handles.len(),
+            self.handles.as_ptr() as usize,
+            after.count as usize,
+            after.address,
+            &raw mut event as usize,
+        ];
+        // SAFETY: both functions take these arguments, and only read the two lists.
         match unsafe { invoke(function, &arguments) } as i32 {
-            0 => self.commands.push(event),
-            status => return Err(status),
+            // SAFETY: the driver has given us a reference to the new command's event.
+            0 => Ok(unsafe { Owned::new(event) }),
+            status => Err(status),
         }
-        driver::flush(queue);
-        Ok(())
     }
 
-    /// With the wait list of the Begin, the End fails too if that makes the Begin fail.
-    pub(super) fn end(&mut self, queue: usize, after: WaitList) -> Result<(), i32> {
-        self.enqueue(self.extension.end, queue, after)
-    }
-
-    /// `None` while a command of it has not ended.
-    pub(super) fn outcome(&self) -> Option<Result<(), i32>> {
-        let statuses: Option<Vec<i32>> = self.commands.iter().map(|&it| ending(it)).collect();
-        let failure = statuses?.into_iter().find(|&status| status != 0);
-        Some(failure.map_or(Ok(()), Err))
-    }
-
-    /// One for each counter, once the End has succeeded.
-    pub(super) fn values(&self) -> Result<Vec<u64>, i32> {
-        if self.commands.len() != 2 {
-            return Err(INVALID_OPERATION);
-        }
+    /// Returns each counter's value. The driver answers at any time, and wrongly unless an End has
+    /// succeeded.
+    pub(super) fn read(&self) -> Result<Vec<u64>, i32> {
         let read = |&counter| {
             let mut value = 0_u64;
-            let arguments = [counter, DATA, size_of::<u64>(), &raw mut value as usize, 0];
-            // SAFETY: it is a query, and `value` has the room that we say.
-            match unsafe { invoke(self.extension.info, &arguments) } as i32 {
+            let place = &raw mut value as usize;
+            let arguments = [counter, PERFCOUNTER_DATA, size_of::<u64>(), place, 0];
+            // SAFETY: the function is a query, and `value` has the room that we say.
+            match unsafe { invoke(self.extension.get_info, &arguments) } as i32 {
                 0 => Ok(value),
                 status => Err(status),
             }
         };
-        self.counters.iter().map(read).collect()
+        self.handles.iter().map(read).collect()
     }
 }
 
-impl Drop for Reading {
+impl Drop for Counters {
     fn drop(&mut self) {
-        for &counter in &self.counters {
-            // SAFETY: it takes one counter.
+        for &counter in &self.handles {
+            // SAFETY: the function takes one counter, and we hold a reference to this one.
             unsafe { invoke(self.extension.release, &[counter]) };
-        }
-        self.commands.drain(..).for_each(driver::release_event);
-    }
-}
-
-/// A command's last status. `None` while it has not ended.
-pub(super) fn ending(event: usize) -> Option<i32> {
-    let status = driver::EVENT_STATUS.of(event).unwrap_or(INVALID_OPERATION);
-    (status <= 0).then_some(status)
-}
-
-/// Asks until there is an answer. A wait in the driver could last for ever: the command may depend
-/// on something that the program has yet to do.
-pub(super) fn poll<T>(patience: Duration, mut ask: impl FnMut() -> Option<T>) -> Option<T> {
-    let began = Instant::now();
-    loop {
-        match ask() {
-            None if began.elapsed() < patience => nap(began.elapsed() / 16),
-            answer => return answer,
         }
     }
 }

@@ -6,36 +6,55 @@ use std::time::Duration;
 use gprec_amd::Plan;
 use gprec_ring::{CounterNote, CounterValue, Level, Note};
 
-use super::extension::{Extension, Reading, WaitList, ending, poll};
-use crate::opencl::driver;
+use super::extension::{Extension, WaitList};
+use super::measurement::{Begun, Measurement, poll};
+use crate::opencl::handle::{ClEvent, ClQueue, Handle, Owned};
 use crate::thread::Thread;
 
-/// How long a launch waits for another queue that makes no progress.
-pub(super) const PATIENCE: Duration = Duration::from_secs(5);
+/// How long we wait for a queue that makes no progress.
+pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// How long an End may take after its kernel. A program can exit as soon as the kernel has ended.
-const LINGER: Duration = Duration::from_secs(1);
-
-pub(super) struct Launch {
-    /// The command and its event, to which we hold a reference. `None` if the launch failed.
-    pub(super) kernel: Option<(u64, usize)>,
-    pub(super) reading: Option<Reading>,
-}
-
-/// One queue's launches, oldest first.
-#[derive(Default)]
-struct Lane {
-    launches: VecDeque<Launch>,
-    readings: usize,
-    /// Whether we have given up waiting for it. Until it is empty, no value can be trusted.
-    is_stalled: bool,
-}
+/// How long a harvest waits for an End once its kernel has ended. The program may exit as soon as it
+/// has seen the kernel end, so the values cannot be left for later.
+const END_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Gpu {
     extension: Extension,
     plan: Plan,
-    /// By queue, which the events keep alive. No lane is empty.
-    lanes: BTreeMap<usize, Lane>,
+    /// The queues that have launches in flight. The program may have released one since, so these
+    /// keys never go to the driver.
+    queues: BTreeMap<Handle<ClQueue>, QueueState>,
+}
+
+#[derive(Default)]
+struct QueueState {
+    /// The oldest launch comes first.
+    launches: VecDeque<Launch>,
+    /// How many of the launches are measured.
+    measured: usize,
+    /// Whether we have given up waiting for this queue. Until it is empty, no value can be trusted.
+    is_stalled: bool,
+}
+
+struct Launch {
+    /// This is `None` if the driver has refused the kernel after our Begin.
+    kernel: Option<Kernel>,
+    measurement: Option<Measurement>,
+    /// Whether a harvest has already spent [`END_TIMEOUT`] on it.
+    is_overdue: bool,
+}
+
+pub(super) struct Kernel {
+    /// The id of the launch's record.
+    pub(super) command: u64,
+    pub(super) event: Owned<ClEvent>,
+}
+
+/// Why a chosen launch has no values.
+pub(super) enum NoValues {
+    /// The driver gave this status.
+    Failed(i32),
+    Overlapped,
 }
 
 impl Gpu {
@@ -43,103 +62,108 @@ impl Gpu {
         Self {
             extension,
             plan,
-            lanes: BTreeMap::new(),
+            queues: BTreeMap::new(),
         }
     }
 
-    /// Makes way for a launch, and begins its counters if it is chosen.
-    pub(super) fn prepare(
+    /// Waits for the kernels that must not overlap a new launch on `queue`. Their queues need no
+    /// flush: the driver adds one when it is first asked about an unfinished command.
+    pub(super) fn wait_for_other_queues(
         &mut self,
-        queue: usize,
+        queue: Handle<ClQueue>,
         is_chosen: bool,
-        wait_list: WaitList,
         thread: &Thread,
-    ) -> Option<Reading> {
-        let others = self.lanes.iter_mut().filter(|(other, _)| **other != queue);
-        for (&other, lane) in others.filter(|(_, lane)| is_chosen || lane.readings > 0) {
-            driver::flush(other);
-            while !lane.launches.is_empty() && !lane.is_stalled {
-                let progress = || lane.harvest(&self.plan, thread).then_some(());
-                lane.is_stalled = poll(PATIENCE, progress).is_none();
+    ) {
+        for (&other, state) in &mut self.queues {
+            let must_wait = other != queue && (is_chosen || state.measured > 0);
+            while must_wait && !state.launches.is_empty() && !state.is_stalled {
+                state.is_stalled = !poll(STALL_TIMEOUT, || state.harvest(&self.plan, thread));
             }
         }
         self.harvest(thread);
-        if !is_chosen {
-            return None;
-        }
-        if self.lanes.values().any(|lane| lane.is_stalled) {
-            report_overlap(thread);
-            return None;
-        }
-        let begun = self.extension.begin(queue, &self.plan.events, wait_list);
-        begun.map_err(|status| report_failure(status, thread)).ok()
     }
 
-    pub(super) fn add(&mut self, queue: usize, mut launch: Launch, wait_list: WaitList) {
-        if let Some(reading) = &mut launch.reading {
-            // Without an End the reading gives no values, and the harvest reports that.
-            let _ = reading.end(queue, wait_list);
-        } else if launch.kernel.is_none() {
+    pub(super) fn begin(&self, queue: Handle<ClQueue>, after: WaitList) -> Result<Begun, NoValues> {
+        if self.queues.values().any(|state| state.is_stalled) {
+            return Err(NoValues::Overlapped);
+        }
+        Ok(Begun::new(self.extension, queue, &self.plan.events, after)?)
+    }
+
+    pub(super) fn add(
+        &mut self,
+        queue: Handle<ClQueue>,
+        kernel: Option<Kernel>,
+        measurement: Option<Measurement>,
+    ) {
+        if kernel.is_none() && measurement.is_none() {
             return;
         }
-        let lane = self.lanes.entry(queue).or_default();
-        lane.readings += usize::from(launch.reading.is_some());
-        lane.launches.push_back(launch);
+        let state = self.queues.entry(queue).or_default();
+        state.measured += usize::from(measurement.is_some());
+        state.launches.push_back(Launch {
+            kernel,
+            measurement,
+            is_overdue: false,
+        });
+    }
+
+    pub(super) fn has_measurements_on(&self, queue: Handle<ClQueue>) -> bool {
+        self.queues
+            .get(&queue)
+            .is_some_and(|state| state.measured > 0)
     }
 
     pub(super) fn harvest(&mut self, thread: &Thread) {
-        self.lanes.retain(|_, lane| {
-            lane.harvest(&self.plan, thread);
-            !lane.launches.is_empty()
+        self.queues.retain(|_, state| {
+            state.harvest(&self.plan, thread);
+            !state.launches.is_empty()
         });
     }
 }
 
-impl Lane {
-    /// Returns whether any launch had ended.
+impl QueueState {
+    /// Sends the values of the launches that have ended, and returns whether there were any.
     fn harvest(&mut self, plan: &Plan, thread: &Thread) -> bool {
         let before = self.launches.len();
-        while self.launches.front().is_some_and(Launch::has_ended)
-            && let Some(Launch { kernel, reading }) = self.launches.pop_front()
+        while self.launches.front_mut().is_some_and(Launch::has_ended)
+            && let Some(launch) = self.launches.pop_front()
         {
-            self.readings -= usize::from(reading.is_some());
-            let Some((command, event)) = kernel else {
-                continue;
-            };
-            match reading.filter(|_| ending(event) == Some(0)) {
-                Some(_) if self.is_stalled => report_overlap(thread),
-                Some(reading) => send(command, &reading, plan, thread),
-                None => {}
+            self.measured -= usize::from(launch.measurement.is_some());
+            if let (Some(kernel), Some(measurement)) = (launch.kernel, launch.measurement)
+                && kernel.event.final_status() == Some(0)
+            {
+                match measurement.values() {
+                    _ if self.is_stalled => NoValues::Overlapped.report(thread),
+                    Ok(values) => send(kernel.command, &values, plan, thread),
+                    Err(status) => NoValues::Failed(status).report(thread),
+                }
             }
-            driver::release_event(event);
         }
         self.launches.len() < before
     }
 }
 
 impl Launch {
-    fn has_ended(&self) -> bool {
-        let patience = match self.kernel {
-            Some((_, event)) if ending(event).is_none() => return false,
-            Some(_) => LINGER,
-            None => Duration::ZERO,
+    fn has_ended(&mut self) -> bool {
+        let timeout = match &self.kernel {
+            Some(kernel) if kernel.event.final_status().is_none() => return false,
+            Some(_) if !self.is_overdue => END_TIMEOUT,
+            _ => Duration::ZERO,
         };
-        let reading = self.reading.as_ref();
-        reading.is_none_or(|reading| poll(patience, || reading.outcome()).is_some())
+        let measurement = self.measurement.as_ref();
+        let has_ended = poll(timeout, || measurement.is_none_or(Measurement::has_ended));
+        self.is_overdue = !has_ended;
+        has_ended
     }
 }
 
-fn send(command: u64, reading: &Reading, plan: &Plan, thread: &Thread) {
-    let outcome = reading.outcome().unwrap_or(Ok(()));
-    let read = match outcome.and_then(|()| reading.values()) {
-        Ok(read) => read,
-        Err(status) => return report_failure(status, thread),
-    };
+fn send(command: u64, event_values: &[u64], plan: &Plan, thread: &Thread) {
     let values = plan.measures.iter().map(|measure| CounterValue {
         name: measure.name.clone(),
         unit: measure.unit.map(Into::into),
         ratio: measure.is_ratio(),
-        value: measure.value(&read),
+        value: measure.value(event_values),
     });
     if thread.records(Level::Paused) {
         thread.note(&Note::Counters(CounterNote {
@@ -150,19 +174,31 @@ fn send(command: u64, reading: &Reading, plan: &Plan, thread: &Thread) {
     }
 }
 
-fn report_failure(status: i32, thread: &Thread) {
-    let message = format!(
-        "a launch has no counters, as the driver failed to read them (status {status}); \
-         AMD_LOG_LEVEL=1 makes it say why"
-    );
-    thread.report("counters-failed", message, true);
+impl From<i32> for NoValues {
+    fn from(status: i32) -> Self {
+        Self::Failed(status)
+    }
 }
 
-fn report_overlap(thread: &Thread) {
-    let message = format!(
-        "a launch has no counters, as it could not run alone: a kernel on another queue had not \
-         ended after {} s. It may wait for a user event",
-        PATIENCE.as_secs()
-    );
-    thread.report("counters-overlapped", message, true);
+impl NoValues {
+    pub(super) fn report(self, thread: &Thread) {
+        let (kind, message) = match self {
+            Self::Failed(status) => (
+                "counters-failed",
+                format!(
+                    "a launch has no counters, as the driver failed to read them (status \
+                     {status}); AMD_LOG_LEVEL=1 makes it say why"
+                ),
+            ),
+            Self::Overlapped => (
+                "counters-overlapped",
+                format!(
+                    "a launch has no counters, as it could not run alone: a kernel on another \
+                     queue had not ended after {} s. It may wait for a user event",
+                    STALL_TIMEOUT.as_secs()
+                ),
+            ),
+        };
+        thread.report(kind, message, true);
+    }
 }

@@ -1,15 +1,15 @@
 //! OpenCL handles with types, and references to the objects that the application never sees.
 //!
 //! A driver dereferences every handle that it is given. So a number becomes a [`Handle`] only in
-//! `unsafe` code, where an intercepted call vouches for it, and the rest of this folder is safe.
+//! `unsafe` code, where an intercepted call vouches for it, and the code that uses it is safe.
 
 use std::marker::PhantomData;
 
-use crate::opencl::call::Call;
-use crate::opencl::driver::{self, status_of};
-use crate::opencl::results::INVALID_OPERATION;
-use crate::opencl::table::Id;
-use crate::opencl::thunks;
+use super::call::Call;
+use super::driver::{self, status_of};
+use super::results::INVALID_OPERATION;
+use super::table::Id;
+use super::thunks;
 use crate::words::invoke;
 
 /// A type of OpenCL object.
@@ -58,6 +58,10 @@ impl<K: Kind> Handle<K> {
 impl Handle<ClQueue> {
     pub(super) fn device(self) -> Option<Handle<ClDevice>> {
         driver::QUEUE_DEVICE.of(self.0).map(from_driver)
+    }
+
+    pub(super) fn context(self) -> Option<Handle<ClContext>> {
+        driver::QUEUE_CONTEXT.of(self.0).map(from_driver)
     }
 }
 
@@ -154,6 +158,21 @@ impl<K: Kind> Owned<K> {
 
     pub(super) fn raw(&self) -> usize {
         self.0.0
+    }
+}
+
+impl Owned<ClEvent> {
+    /// Takes a reference of our own to an event.
+    pub(super) fn retain(event: Handle<ClEvent>) -> Option<Self> {
+        driver::retain_event(event.0).then(|| Self(event))
+    }
+
+    /// Returns the last status of the event's command, or `None` while it has not ended.
+    pub(super) fn final_status(&self) -> Option<i32> {
+        let status = driver::EVENT_STATUS
+            .of(self.raw())
+            .unwrap_or(INVALID_OPERATION);
+        (status <= 0).then_some(status)
     }
 }
 
