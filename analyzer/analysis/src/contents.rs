@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use gprec_format::{Device, Exit, Kind, Process, Run};
-use rayon::prelude::*;
 
-use crate::input::{Input, Losses};
+use crate::input::{Input, KindNames, Losses};
 
 pub struct Contents {
     pub trace: String,
@@ -32,14 +31,12 @@ pub struct Chunks {
 
 impl Contents {
     pub fn of(input: &Input) -> Self {
-        let mut chunks = BTreeMap::new();
+        let (mut chunks, names) = (BTreeMap::new(), KindNames::of(&input.trace));
         for frame in input.trace.frames() {
             let kind = frame.kind;
             let chunks = chunks.entry(kind).or_insert_with(|| Chunks {
                 kind,
-                name: kind
-                    .name()
-                    .map_or(format!("unknown-{}", kind.0), String::from),
+                name: names.get(kind),
                 count: 0,
                 rows: 0,
                 bytes: 0,
@@ -85,13 +82,12 @@ pub struct Integrity {
 
 impl Integrity {
     pub fn of(input: &Input) -> Self {
-        let frames = input.trace.frames();
-        frames.par_iter().for_each(|frame| input.verify(frame));
+        input.verify(|_| true);
         let (losses, live) = (input.losses(), input.trace.is_live());
         let unfinished = live.then(|| "the trace is unfinished: it is still being written".into());
         Self {
             trace: input.name(),
-            chunks: frames.len() as u64,
+            chunks: input.trace.frames().len() as u64,
             live,
             fault: losses.describe().or(unfinished),
             losses,

@@ -8,7 +8,6 @@
 import json
 import os
 import tempfile
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +24,32 @@ class Trace:
 
     def __init__(self, path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> None:
         # Absolute, so that they outlast a change of directory, and none reads as an option.
-        self._paths = [Path(it).expanduser().absolute() for it in (path, *more)]
+        self._paths = [Path(each).expanduser().absolute() for each in (path, *more)]
         self._recordings = recordings(self._paths)
+        self._kept: dict[str, pl.DataFrame] = {}
         self._run("query", "SHOW TABLES")
 
     def __repr__(self) -> str:
         return f"gprec.load({', '.join(repr(str(path)) for path in self._paths)})"
+
+    def __getattr__(self, name: str) -> pl.DataFrame:
+        """Gives each table that the traces store as an attribute, like the built-in ones."""
+        if name.startswith("_") or (name not in self._kept and name not in self.tables()):
+            raise AttributeError(f"a trace has no attribute or table {name!r}")
+        return self.table(name)
+
+    def tables(self) -> list[str]:
+        """The names of the built-in tables, and of those that these traces store."""
+        return self.sql("SHOW TABLES")["name"].to_list()
+
+    def table(self, name: str) -> pl.DataFrame:
+        """Any table, by its name."""
+        if name not in self._kept:
+            # An export is streamed, where a query would hold the table a second time.
+            with tempfile.TemporaryDirectory(prefix="gprec-") as folder:
+                self._run("export", "--to", "arrow", f"--tables={name}", "-o", folder)
+                self._kept[name] = pl.read_ipc(Path(folder, f"{name}.arrow"))
+        return self._kept[name]
 
     def sql(self, query: str) -> pl.DataFrame:
         """The answer of `ganalyze query`, which reads only what the query needs."""
@@ -41,55 +60,55 @@ class Trace:
         report: dict[str, Any] = json.loads(self._run("report", "--format", "json"))
         return report
 
-    @cached_property
+    @property
     def calls(self) -> pl.DataFrame:
         """A row for each call of an API function."""
-        return self._table("calls")
+        return self.table("calls")
 
-    @cached_property
+    @property
     def commands(self) -> pl.DataFrame:
         """A row for each piece of device work: kernels, copies, fills and maps."""
-        return self._table("commands")
+        return self.table("commands")
 
-    @cached_property
+    @property
     def kernels(self) -> pl.DataFrame:
         """The commands that are kernels, with their global and local sizes."""
-        return self._table("kernels")
+        return self.table("kernels")
 
-    @cached_property
+    @property
     def ranges(self) -> pl.DataFrame:
         """A row for each range that the program named, as with NVTX."""
-        return self._table("ranges")
+        return self.table("ranges")
 
-    @cached_property
+    @property
     def blocks(self) -> pl.DataFrame:
         """A row for each basic block of each kernel."""
-        return self._table("blocks")
+        return self.table("blocks")
 
-    @cached_property
+    @property
     def stalls(self) -> pl.DataFrame:
         """A row for each sampled instruction and reason."""
-        return self._table("stalls")
+        return self.table("stalls")
 
-    @cached_property
+    @property
     def counters(self) -> pl.DataFrame:
         """A row for each kernel and hardware counter."""
-        return self._table("counters")
+        return self.table("counters")
 
-    @cached_property
+    @property
     def devices(self) -> pl.DataFrame:
         """A row for each device of each trace."""
-        return self._table("devices")
+        return self.table("devices")
 
-    @cached_property
+    @property
     def processes(self) -> pl.DataFrame:
         """A row for each process."""
-        return self._table("processes")
+        return self.table("processes")
 
-    @cached_property
+    @property
     def anomalies(self) -> pl.DataFrame:
         """What the recorder could not do or did not believe, and damage to the files."""
-        return self._table("anomalies")
+        return self.table("anomalies")
 
     def _run(self, command: str, *arguments: str, text: str = "") -> bytes:
         # Tables are read at different times, and must all be of the same recordings.
@@ -99,12 +118,6 @@ class Trace:
             if self._recordings.get(path) != now.get(path):
                 raise Error(f"{path} has changed since it was loaded; call gprec.load again")
         return answer
-
-    def _table(self, name: str) -> pl.DataFrame:
-        # An export is streamed, where a query would hold the table a second time.
-        with tempfile.TemporaryDirectory(prefix="gprec-") as folder:
-            self._run("export", "--to", "arrow", "--tables", name, "-o", folder)
-            return pl.read_ipc(Path(folder, f"{name}.arrow"))
 
 
 def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Trace:

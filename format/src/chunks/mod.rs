@@ -28,9 +28,21 @@ use crate::{Damage, Frame, MAX_NAME_BYTES, MAX_TIME_NS, ProcessId, Trace};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Kind(pub u32);
 
-/// Declares each kind: its constant, its number, its name and the type that it holds.
+/// What a kind of chunk is for. Readers go by this, so that none needs a list of kinds of its own.
+#[derive(PartialEq)]
+enum Purpose {
+    /// It describes what other chunks refer to.
+    Description,
+    /// It says what happened when. The run lasts as long as these chunks do, and the report's health
+    /// answers for each of them.
+    Events,
+    /// It holds what was measured inside kernels, which only that measurement's analysis reads.
+    Profile,
+}
+
+/// Declares each kind: its constant, its number, its name, its purpose and the type that it holds.
 macro_rules! kinds {
-    ($($constant:ident = $number:literal, $name:literal, $chunk:ty;)*) => {
+    ($($constant:ident = $number:literal, $name:literal, $purpose:ident, $chunk:ty;)*) => {
         impl Kind {
             $(pub const $constant: Self = Self($number);)*
 
@@ -40,6 +52,11 @@ macro_rules! kinds {
                     $(Self::$constant => Some($name),)*
                     _ => None,
                 }
+            }
+
+            /// Whether chunks of this kind say what happened when.
+            pub fn holds_events(self) -> bool {
+                $(self.family() == Self::$constant && Purpose::$purpose == Purpose::Events)||*
             }
         }
 
@@ -60,20 +77,20 @@ macro_rules! kinds {
 }
 
 kinds! {
-    INDEX = 0, "index", crate::index::Index;
-    CATALOG = 1, "catalog", catalog::Catalog;
-    STATUS = 2, "status", status::Status;
-    CALLS = 3, "calls", calls::Calls;
-    COMMANDS = 4, "commands", commands::Commands;
-    MODULE = 5, "module", module::Module;
-    BLOCK_MAP = 6, "block map", blocks::BlockMap;
-    BLOCK_COUNTS = 7, "block counts", blocks::BlockCounts;
-    CODE_RANGES = 8, "code ranges", stalls::CodeRanges;
-    STALL_REPORTS = 9, "stall reports", stalls::StallReports;
-    PC_SAMPLES = 10, "pc samples", stalls::PcSamples;
-    COUNTERS = 11, "counters", counters::CounterSamples;
-    RANGES = 12, "ranges", ranges::Ranges;
-    TABLE = 0x4000_0000, "table", table::Table;
+    INDEX = 0, "index", Description, crate::index::Index;
+    CATALOG = 1, "catalog", Description, catalog::Catalog;
+    STATUS = 2, "status", Events, status::Status;
+    CALLS = 3, "calls", Events, calls::Calls;
+    COMMANDS = 4, "commands", Events, commands::Commands;
+    MODULE = 5, "module", Description, module::Module;
+    BLOCK_MAP = 6, "block map", Description, blocks::BlockMap;
+    BLOCK_COUNTS = 7, "block counts", Profile, blocks::BlockCounts;
+    CODE_RANGES = 8, "code ranges", Description, stalls::CodeRanges;
+    STALL_REPORTS = 9, "stall reports", Profile, stalls::StallReports;
+    PC_SAMPLES = 10, "pc samples", Profile, stalls::PcSamples;
+    COUNTERS = 11, "counters", Profile, counters::CounterSamples;
+    RANGES = 12, "ranges", Events, ranges::Ranges;
+    TABLE = 0x4000_0000, "table", Events, table::Table;
 }
 
 /// What one chunk holds, decoded.

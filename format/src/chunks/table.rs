@@ -12,7 +12,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{ALL_TIME, Codec, Encoded, PAST_THE_TABLE, access, check_frame_times, own};
 use crate::column::{Blocks, Column, signed};
-use crate::{Frame, Kind, MAX_COLUMNS, MAX_NAME_BYTES, MAX_ROWS, MAX_TIME_NS, ProcessId};
+use crate::{
+    Damage, Frame, Kind, MAX_COLUMNS, MAX_NAME_BYTES, MAX_ROWS, MAX_TIME_NS, ProcessId, Trace,
+};
 
 const MAX_IDENTIFIER_BYTES: usize = 63;
 
@@ -273,6 +275,39 @@ impl Kind {
     }
 }
 
+/// Validates a table's archive, and all that it says of its name and columns.
+fn access_table<'a>(archive: &'a [u8], frame: &Frame) -> Result<&'a ArchivedStored, String> {
+    let stored = access::<Stored>(archive)?;
+    check_schema(
+        &stored.name,
+        stored.schema.iter().map(|column| &*column.name),
+    )?;
+    if stored.data.len() != stored.schema.len() * 2 {
+        return Err("a table does not hold the columns that it names".into());
+    }
+    if Kind::of_table(&stored.name) != frame.kind {
+        return Err("the chunk holds another table than its frame states".into());
+    }
+    Ok(stored)
+}
+
+impl Trace {
+    /// Returns the name and the columns of a table's chunk, and does not decode its rows.
+    pub fn table_schema(
+        &self,
+        frame: &Frame,
+    ) -> Result<(String, Vec<(String, ColumnType)>), Damage> {
+        self.decode(frame, Kind::TABLE, |archive| {
+            let stored = access_table(archive, frame)?;
+            let columns = stored.schema.iter().filter_map(|column| {
+                let column_type = ColumnType::ALL.get(usize::from(column.column_type))?;
+                Some((column.name.to_string(), *column_type))
+            });
+            Ok((stored.name.to_string(), columns.collect()))
+        })
+    }
+}
+
 impl Codec for Table {
     fn own_kind(&self) -> Option<Kind> {
         Some(Kind::of_table(&self.name))
@@ -300,17 +335,7 @@ impl Codec for Table {
     }
 
     fn decode(archive: &[u8], frame: &Frame) -> Result<Self, String> {
-        let (stored, rows) = (access::<Stored>(archive)?, frame.rows as usize);
-        check_schema(
-            &stored.name,
-            stored.schema.iter().map(|column| &*column.name),
-        )?;
-        if stored.data.len() != stored.schema.len() * 2 {
-            return Err("a table does not hold the columns that it names".into());
-        }
-        if Kind::of_table(&stored.name) != frame.kind {
-            return Err("the chunk holds another table than its frame states".into());
-        }
+        let (stored, rows) = (access_table(archive, frame)?, frame.rows as usize);
         let mut columns = Vec::new();
         for (schema, [values, nulls]) in stored.schema.iter().zip(stored.data.as_chunks().0) {
             let mut blocks = Blocks::new([values, nulls], rows)?;

@@ -13,9 +13,10 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use gprec_format::{Anomaly, Job, Kind, Run, Trace};
+use gprec_format::{Anomaly, Job, Run, Trace};
 
 use super::peek;
+use super::trace::end_ns;
 use crate::base::units::{date, duration};
 
 /// The kind of the anomaly that says so in a report.
@@ -243,12 +244,7 @@ fn compare(first: &Member, last: &Member) -> Option<Anomaly> {
 fn lifetime(path: &Path) -> Option<std::ops::Range<u64>> {
     let trace = Trace::open(path).ok()?;
     let start_ns = peek::run_of(&trace)?.start_unix_ns?;
-    let kinds = [Kind::STATUS, Kind::CALLS, Kind::COMMANDS];
-    let timed = trace
-        .frames()
-        .iter()
-        .filter(|frame| kinds.contains(&frame.kind));
-    let length_ns = timed.map(|frame| frame.end_ns).max().unwrap_or(0);
+    let length_ns = end_ns(&trace).unwrap_or(0);
     Some(
         start_ns..if trace.is_live() {
             u64::MAX

@@ -2,9 +2,11 @@
 
 mod directory;
 mod jobs;
+mod losses;
 mod merge;
 mod peek;
 pub mod records;
+mod tables;
 mod trace;
 
 use std::fs::{self, Metadata};
@@ -21,7 +23,10 @@ use jobs::Member;
 use peek::{Peeked, open, peek};
 
 pub use directory::Directory;
-pub use trace::{Input, Losses};
+pub use losses::Losses;
+pub(crate) use tables::KindNames;
+pub use tables::StoredTables;
+pub use trace::Input;
 
 pub struct Inputs {
     sources: Vec<Source>,

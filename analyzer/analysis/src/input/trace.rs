@@ -1,13 +1,16 @@
 //! One open trace: its catalog, its last status, and an account of what could not be read.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::cell::LazyCell;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
-use gprec_format::{Anomaly, Catalog, Chunk, Damage, Frame, Kind, Status, Trace};
+use gprec_format::{Anomaly, Catalog, Chunk, Damage, Frame, Kind, MAX_TIME_NS, Status, Trace};
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
-use super::{Directory, Source};
-use crate::base::Window;
+use super::{Directory, KindNames, Losses, Source};
 use crate::base::units::counted;
+use crate::base::{Window, lock};
 
 pub struct Input<'a> {
     pub trace: Arc<Trace>,
@@ -16,33 +19,41 @@ pub struct Input<'a> {
     /// The last one that can be read, without the commands that may have ended since.
     pub status: Option<Status>,
     on_progress: fn(u64),
-    losses: Mutex<Losses>,
+    /// The calls and the commands that the status counts, and that no frame does.
+    unframed: [u128; 2],
+    ledger: Mutex<Ledger>,
 }
 
-/// What is missing from a file, as far as it has been read.
-#[derive(Clone, Default)]
-pub struct Losses {
-    pub damage: Vec<Damage>,
-    pub calls: u128,
-    pub commands: u128,
-    /// Whether the file lacks its end, though nobody is writing it.
-    pub cut: bool,
+/// What reading has found so far. A chunk counts once, however many analyses read it.
+#[derive(Default)]
+struct Ledger {
+    /// The offsets of the chunks that have been read, whole or not.
+    read: FxHashSet<u64>,
+    damaged: Vec<(Frame, Damage)>,
+}
+
+/// Whether a chunk has times of its own. A table with no time in it applies to the whole run.
+fn has_times(frame: &Frame) -> bool {
+    !frame.kind.is_table() || (frame.start_ns, frame.end_ns) != (0, MAX_TIME_NS)
+}
+
+/// Returns the time of a trace's last event, on its own clock.
+pub(super) fn end_ns(trace: &Trace) -> Option<u64> {
+    let timed =
+        (trace.frames().iter()).filter(|frame| frame.kind.holds_events() && has_times(frame));
+    timed.map(|frame| frame.end_ns).max()
 }
 
 impl<'a> Input<'a> {
     pub(super) fn new(trace: Arc<Trace>, source: &'a Source, on_progress: fn(u64)) -> Self {
-        let losses = Mutex::new(Losses {
-            damage: trace.damage().to_vec(),
-            cut: !trace.is_closed() && !trace.is_live(),
-            ..Losses::default()
-        });
         let mut input = Self {
             trace,
             source,
             directory: Directory::default(),
             status: None,
             on_progress,
-            losses,
+            unframed: [0; 2],
+            ledger: Mutex::default(),
         };
         let mut directory = Directory::default();
         let catalogs = input.frames(Kind::CATALOG);
@@ -50,14 +61,18 @@ impl<'a> Input<'a> {
         catalogs.for_each(|catalog| directory.update(catalog));
         directory.mask_command_lines();
         input.directory = directory;
-        input.status = input.last_status();
+        (input.status, input.unframed) = input
+            .last_status()
+            .map_or((None, [0; 2]), |(status, unframed)| {
+                (Some(status), unframed)
+            });
         if let Some(status) = &mut input.status {
             status.anomalies.extend(source.doubt.clone());
         }
         input
     }
 
-    fn last_status(&self) -> Option<Status> {
+    fn last_status(&self) -> Option<(Status, [u128; 2])> {
         let (offset, mut status) = (self.frames(Kind::STATUS).rev())
             .find_map(|frame| Some((frame.offset, self.read::<Status>(frame)?)))?;
         if self.frames(Kind::COMMANDS).any(|it| it.offset > offset) {
@@ -67,11 +82,9 @@ impl<'a> Input<'a> {
             let before = self.frames(kind).filter(|frame| frame.offset < offset);
             u128::from(written.saturating_sub(before.map(|it| u64::from(it.rows)).sum()))
         };
-        self.update_losses(|losses| {
-            losses.calls += missing(Kind::CALLS, status.calls_written);
-            losses.commands += missing(Kind::COMMANDS, status.commands_written);
-        });
-        Some(status)
+        let calls = missing(Kind::CALLS, status.calls_written);
+        let commands = missing(Kind::COMMANDS, status.commands_written);
+        Some((status, [calls, commands]))
     }
 
     pub fn name(&self) -> String {
@@ -120,7 +133,10 @@ impl<'a> Input<'a> {
     /// Those that can hold a record of `window`, which is on the common time base, by their start.
     pub fn frames_in(&self, kind: Kind, window: Window) -> Vec<&Frame> {
         let window = self.own(window);
-        let mut frames: Vec<_> = self.frames(kind).filter(|it| window.touches(it)).collect();
+        let mut frames: Vec<_> = self
+            .frames(kind)
+            .filter(|frame| window.touches(frame) || !has_times(frame))
+            .collect();
         frames.sort_by_key(|frame| frame.start_ns);
         frames
     }
@@ -136,44 +152,64 @@ impl<'a> Input<'a> {
         frames.into_par_iter().filter_map(|frame| self.read(frame))
     }
 
-    /// Decodes a chunk of any kind, only to find damage.
-    pub fn verify(&self, frame: &Frame) {
-        self.account(frame, self.trace.verify(frame));
+    /// Decodes the chosen chunks that nothing has read yet, only to find damage.
+    pub fn verify(&self, is_chosen: impl Fn(&Frame) -> bool) {
+        let ledger = lock(&self.ledger);
+        let unread = self
+            .trace
+            .frames()
+            .iter()
+            .filter(|frame| !ledger.read.contains(&frame.offset));
+        let unread: Vec<&Frame> = unread.filter(|frame| is_chosen(frame)).collect();
+        drop(ledger);
+        (unread.into_par_iter())
+            .for_each(|frame| _ = self.account(frame, self.trace.verify(frame)));
+    }
+
+    /// Makes sure that the losses cover every event of `window`, in any kind of chunk.
+    pub fn verify_events(&self, window: Window) {
+        let window = self.own(window);
+        self.verify(|frame| frame.kind.holds_events() && window.touches(frame));
     }
 
     /// Takes the result of reading a chunk, and adds any damage to the losses.
     pub fn account<T>(&self, frame: &Frame, result: Result<T, Damage>) -> Option<T> {
         (self.on_progress)(frame.packed_bytes.into());
-        let lose = |damage: Damage| {
-            self.update_losses(|losses| {
-                match frame.kind {
-                    Kind::CALLS => losses.calls += u128::from(frame.rows),
-                    Kind::COMMANDS => losses.commands += u128::from(frame.rows),
-                    _ => {}
-                }
-                losses.damage.push(damage);
-            });
-        };
-        result.map_err(lose).ok()
+        let mut ledger = lock(&self.ledger);
+        let is_new = ledger.read.insert(frame.offset);
+        result
+            .map_err(|damage| ledger.damaged.extend(is_new.then_some((*frame, damage))))
+            .ok()
     }
 
-    fn update_losses<T>(&self, update: impl FnOnce(&mut Losses) -> T) -> T {
-        update(&mut self.losses.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    /// Ask after reading, which can find more.
+    /// Ask for this after reading, which can find more.
     pub fn losses(&self) -> Losses {
-        let mut losses = self.update_losses(|losses| losses.clone());
+        let [calls, commands] = self.unframed;
+        let mut losses = Losses {
+            damage: self.trace.damage().to_vec(),
+            calls,
+            commands,
+            rows: BTreeMap::new(),
+            cut: !self.trace.is_closed() && !self.trace.is_live(),
+        };
+        let names = LazyCell::new(|| KindNames::of(&self.trace));
+        for (frame, damage) in &lock(&self.ledger).damaged {
+            losses.damage.push(damage.clone());
+            *match frame.kind {
+                _ if frame.rows == 0 => continue,
+                Kind::CALLS => &mut losses.calls,
+                Kind::COMMANDS => &mut losses.commands,
+                kind => losses.rows.entry(names.get(kind)).or_default(),
+            } += u128::from(frame.rows);
+        }
         losses.damage.sort_by_key(|damage| damage.offset);
         losses.damage.dedup_by_key(|damage| damage.offset);
         losses
     }
 
-    /// The length of the run so far, on the trace's own clock.
+    /// Returns the length of the run so far, on the trace's own clock.
     pub fn wall_ns(&self) -> Option<u64> {
-        let records = self.frames(Kind::CALLS).chain(self.frames(Kind::COMMANDS));
-        let ends = records.map(|frame| frame.end_ns.min(gprec_format::MAX_TIME_NS));
-        ends.chain(self.status.as_ref().map(|it| it.time_ns)).max()
+        end_ns(&self.trace)
     }
 
     /// A sentence on what the file has lost, if anything.
@@ -193,38 +229,5 @@ impl<'a> Input<'a> {
         let missed = self.dropped().into_iter().chain(losses);
         let missed = missed.map(|gap| format!("{}: {gap}", self.name()));
         self.warning().into_iter().chain(missed).collect()
-    }
-}
-
-impl Losses {
-    pub fn describe(&self) -> Option<String> {
-        let faults = [
-            self.describe_damage(),
-            self.describe_records(),
-            self.describe_cut(),
-        ];
-        let faults: Vec<String> = faults.into_iter().flatten().collect();
-        (!faults.is_empty()).then(|| faults.join("; "))
-    }
-
-    pub fn describe_damage(&self) -> Option<String> {
-        let first = self.damage.first()?;
-        Some(match self.damage.len() {
-            1 => format!("the file is damaged: {first}"),
-            places => format!("the file is damaged in {places} places; in the first, {first}"),
-        })
-    }
-
-    pub fn describe_records(&self) -> Option<String> {
-        let calls = counted(self.calls, "call");
-        let commands = counted(self.commands, "command");
-        (self.calls + self.commands > 0).then(|| format!("{calls} and {commands} are lost"))
-    }
-
-    pub fn describe_cut(&self) -> Option<String> {
-        self.cut.then(|| {
-            "the trace is unfinished: it was cut short or gprec was killed, so its end is missing"
-                .into()
-        })
     }
 }

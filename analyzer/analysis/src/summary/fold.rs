@@ -193,10 +193,6 @@ impl Tallies<CommandKey> {
 
 /// A record counts in the window in which it starts; busy time is cut at the window's edges.
 pub(super) fn fold(input: &Input, window: Window) -> Totals {
-    // Only the last status has been read, and damage to any other also makes the file not whole.
-    let statuses = input.frames_in(Kind::STATUS, window);
-    statuses.par_iter().for_each(|frame| input.verify(frame));
-
     let commands = input.frames_in(Kind::COMMANDS, window);
     let calls = input.frames_in(Kind::CALLS, window).into_iter().enumerate();
     let mut chunks = Vec::from_iter(commands.iter().copied().enumerate().chain(calls));

@@ -179,7 +179,8 @@ pub fn anomalies(input: &Input) -> Vec<Anomaly> {
         let chunks = counted(unknown, "chunk");
         format!("skipped {chunks} of kinds that a later release added; upgrade to read them")
     });
-    let records = u64::try_from(losses.calls + losses.commands).unwrap_or(u64::MAX);
+    let records = losses.calls + losses.commands + losses.rows.values().sum::<u128>();
+    let records = u64::try_from(records).unwrap_or(u64::MAX);
     let found = [
         (
             "damaged-file",

@@ -262,6 +262,7 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>, names: &Names) 
     devices
         .iter_mut()
         .for_each(|it| it.commands.shrink_to_fit());
+    input.verify_events(window);
     let health = Health::assess(input, &devices, window);
     Contribution {
         devices,

@@ -83,9 +83,8 @@ impl RangeSummary {
         let own_window = input.own(window);
         let count = |frame: &&Frame| Self::of_ranges(input.read(frame), own_window);
         let attribute = |(frame, ranges): (&Frame, Vec<&Frame>)| {
-            // The report has read, or will read, these chunks, and has counted their damage.
-            let ranges = ranges.iter().filter_map(|it| input.trace.read(it).ok());
-            let commands = input.trace.read(frame).unwrap_or_default();
+            let ranges = ranges.iter().filter_map(|it| input.read(it));
+            let commands = input.read(frame).unwrap_or_default();
             Self::of_commands(commands, ranges.collect(), own_window)
         };
         let ranges = input.frames_in(Kind::RANGES, window);

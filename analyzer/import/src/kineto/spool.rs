@@ -3,9 +3,10 @@
 
 use std::os::fd::AsRawFd;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
+use gprec_format::tables::ColumnType;
 use gprec_format::{
-    Calls, Catalog, Chunk, Commands, Frame, Kind, ProcessId, Ranges, Trace, Writer,
+    Calls, Catalog, Chunk, Commands, Frame, Kind, ProcessId, Ranges, Table, Trace, Writer,
 };
 
 use crate::output::Output;
@@ -64,7 +65,20 @@ impl Spool {
                         row.start_ns += delay_ns;
                     }
                 }),
-                _ => Ok(()),
+                kind if kind.is_table() => pass_on(&trace, frame, output, |table: &mut Table| {
+                    let delay_ns = table.process.map_or(0, delay);
+                    for column in &mut table.columns {
+                        if column.column_type == ColumnType::Time {
+                            column
+                                .values
+                                .iter_mut()
+                                .flatten()
+                                .for_each(|time| *time += delay_ns);
+                        }
+                    }
+                }),
+                Kind::INDEX => Ok(()),
+                kind => bail!("a chunk of kind {} cannot be moved in time", kind.0),
             }?;
         }
         Ok(())
@@ -82,4 +96,50 @@ fn pass_on<C: Chunk>(
         .map_err(|damage| anyhow!("a temporary file: {damage}"))?;
     delay(&mut chunk);
     output.write(&chunk)
+}
+
+#[cfg(test)]
+mod tests {
+    use gprec_format::tables::Row;
+    use gprec_format::{Module, TableBuilder};
+
+    use super::*;
+
+    gprec_format::tables::table! {
+        Beep in "beeps" {
+            time_ns: u64 as Time,
+            length_ns: u64 as Duration,
+        }
+    }
+
+    fn spooled(chunk: &impl Chunk) -> Result<Trace> {
+        let file = tempfile::NamedTempFile::new()?;
+        let mut output = Output::new(file.reopen()?, "test".into(), false)?;
+        let spool = Spool::open(&mut output)?;
+        output.write(chunk)?;
+        spool.release(&[0, 500], &mut output)?;
+        output.finish()?;
+        Ok(Trace::open(file.path())?)
+    }
+
+    #[test]
+    fn a_table_is_moved_in_time_and_no_chunk_is_dropped_in_silence() {
+        let beep = |time_ns| Beep {
+            time_ns,
+            length_ns: 7,
+        };
+        let mut builder = TableBuilder::of::<Beep>(Some(ProcessId(1)));
+        builder.push(beep(20).cells());
+        let trace = spooled(&builder.take().unwrap()).unwrap();
+        let table: Table = trace.read(&trace.frames()[0]).unwrap();
+        assert_eq!(Vec::from_iter(table.rows::<Beep>()), [beep(520)]);
+
+        assert!(
+            spooled(&Module {
+                id: 0,
+                bytes: Vec::new()
+            })
+            .is_err()
+        );
+    }
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use gprec_frames::FileFormat;
 
 use super::{Query, Target};
-use crate::out::sql::{self, Dataset};
+use crate::out::sql::Dataset;
 use crate::views::answer::document;
 
 pub(super) fn give(options: &Query) -> Result<()> {
@@ -15,9 +15,10 @@ pub(super) fn give(options: &Query) -> Result<()> {
         options.to.is_none() || options.output.is_file() || !io::stdout().is_terminal(),
         "--to writes a binary file; give it a name with -o"
     );
-    let query = gprec_frames::Query::new(&text(&options.sql)?, sql::schemas())?;
+    let sql = text(&options.sql)?;
     let (inputs, selection) = options.selection.open(&options.paths)?;
-    let data = Dataset::new(&inputs, &selection);
+    let data = Dataset::new(&inputs, &selection, Some(&sql))?;
+    let query = gprec_frames::Query::new(&sql, data.schemas())?;
     let output = options.output.open(&inputs)?;
     let answer = query.run(&data);
     data.finish();

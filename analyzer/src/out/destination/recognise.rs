@@ -54,22 +54,24 @@ pub(super) fn is_output(file: &File) -> bool {
 /// An exported table is known by its first columns, since later releases add more after them.
 #[cfg(feature = "frames")]
 fn is_table(head: &str, tail: &str) -> bool {
+    use crate::out::sql::{OWNER, built_in};
+
     const COLUMNS: usize = 10;
     let is_parquet = head.starts_with("PAR1") && tail.contains("Polars");
-    crate::out::sql::schemas().iter().any(|schema| {
-        let names: Vec<&str> = schema
-            .fields
-            .iter()
-            .take(COLUMNS)
-            .map(|field| field.name)
-            .collect();
+    let built_in = built_in().into_iter().map(|schema| {
+        let fields = schema.fields.iter().take(COLUMNS);
+        fields.map(|field| field.name).collect()
+    });
+    // Whatever tables traces store, each begins with the same columns.
+    built_in.chain([OWNER.to_vec()]).any(|names: Vec<&str>| {
         // Where Parquet is partitioned, only the folders' names hold the rank.
         let are_in = |text: &str| {
             names
                 .iter()
                 .all(|name| *name == "rank" || text.contains(name))
         };
-        head.starts_with(&names.join(","))
+        let rest = head.strip_prefix(&names.join(","));
+        rest.is_some_and(|rest| rest.starts_with([',', '\r', '\n']))
             || head.starts_with("ARROW1") && are_in(head)
             || is_parquet && are_in(tail)
     })

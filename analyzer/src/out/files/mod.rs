@@ -16,12 +16,14 @@ use gprec_output::Draft;
 use rayon::prelude::*;
 
 use crate::out::destination::{self, DERIVED};
-use crate::out::sql::{self, Dataset};
+use crate::out::sql::Dataset;
 use folder::Folder;
 
 /// A group is written once it has about so many rows, or takes as much memory as they would.
 const GROUP_ROWS: usize = 120_000;
+/// A row takes about so many bytes for each so many columns.
 const ROW_BYTES: usize = 128;
+const ROW_COLUMNS: usize = 32;
 const BATCH_BYTES: usize = 4 << 10;
 
 #[derive(Clone, Copy)]
@@ -55,10 +57,11 @@ pub(crate) fn export(
     wanted: &[String],
     output: &Path,
 ) -> Result<()> {
-    let schemas = sql::schemas();
+    let mentions = (!wanted.is_empty()).then(|| wanted.join(" "));
+    let data = Dataset::new(inputs, selection, mentions.as_deref())?;
+    let schemas = data.schemas();
     let tables = choose(&schemas, wanted)?;
 
-    let data = Dataset::new(inputs, selection);
     let name = |&table: &usize| match (format, schemas[table].name) {
         (Format::Arrow, name) => format!("{name}.arrow"),
         (Format::Csv, name) => format!("{name}.csv"),
@@ -76,7 +79,7 @@ pub(crate) fn export(
     let mut drafts = Vec::new();
     for (&table, (path, file, mut draft)) in tables.iter().zip(begun) {
         let schema = &schemas[table];
-        let by_rank = has_ranks && sql::is_of_events(table);
+        let by_rank = has_ranks && data.is_of_events(table);
         let writer = match file {
             Some(file) => file_writer(format, schema, file),
             None => Ok(Box::new(parquet::Parts::new(
@@ -158,5 +161,6 @@ fn weight(batch: &Batch) -> usize {
         Cell::Text(text) => text.len(),
         _ => 0,
     });
-    BATCH_BYTES + batch.picks.len() * ROW_BYTES + texts.sum::<usize>()
+    let row_bytes = ROW_BYTES * batch.columns.len().div_ceil(ROW_COLUMNS);
+    BATCH_BYTES + batch.picks.len() * row_bytes + texts.sum::<usize>()
 }

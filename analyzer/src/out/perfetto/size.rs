@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use gprec_analysis::base::Window;
 use gprec_analysis::input::Inputs;
-use gprec_format::Kind;
+use gprec_format::Frame;
 
 /// The UI has about 2 GB, and a slice with its arguments takes some hundreds of bytes there.
 const MAX_SLICES: f64 = 4e6;
@@ -17,11 +17,17 @@ pub(crate) fn advice(inputs: &Inputs, window: Window) -> Result<Option<String>> 
     let mut extents = Vec::new();
     for source in inputs.sources() {
         let input = inputs.open(source)?;
-        let frames =
-            [Kind::CALLS, Kind::COMMANDS, Kind::RANGES].map(|kind| input.frames_in(kind, window));
-        let common = |time_ns: u64| input.common(time_ns);
-        let frames = frames.into_iter().flatten();
-        extents.extend(frames.map(|it| (common(it.start_ns), common(it.end_ns), it.rows)));
+        // Every event is a slice, except for a table's rows, which the timeline does not show.
+        let is_drawn = |frame: &&Frame| frame.kind.holds_events() && !frame.kind.is_table();
+        let frames = input.trace.frames().iter().filter(is_drawn);
+        let frames = frames.filter(|frame| frame.rows > 0 && input.own(window).touches(frame));
+        extents.extend(frames.map(|frame| {
+            (
+                input.common(frame.start_ns),
+                input.common(frame.end_ns),
+                frame.rows,
+            )
+        }));
     }
     Ok(advise(&extents, window))
 }

@@ -1,11 +1,11 @@
 //! The small tables: devices, processes and anomalies.
 
 use anyhow::Result;
+use gprec_analysis::base::Window;
 use gprec_analysis::summary;
-use gprec_format::{Anomaly, Device, Exit, Kind, Process, Run};
+use gprec_format::{Anomaly, Device, Exit, Process, Run};
 use gprec_frames::Type::{Bool, Int, Text};
 use gprec_frames::{Cell, Request, Schema, Sink, Type};
-use rayon::prelude::*;
 
 use super::trace::Trace;
 use super::{Dataset, Table, int, send_rows, text};
@@ -72,9 +72,7 @@ pub(super) const ANOMALIES: Listing<Anomaly> = Listing {
     name: "anomalies",
     rows: |Trace { input, .. }| {
         // Damage is an anomaly, and is found only by reading what the report reads.
-        let kinds = [Kind::STATUS, Kind::CALLS, Kind::COMMANDS, Kind::RANGES];
-        let frames = input.trace.frames().par_iter();
-        (frames.filter(|frame| kinds.contains(&frame.kind))).for_each(|frame| input.verify(frame));
+        input.verify_events(Window::ALL);
         summary::anomalies(input)
     },
     columns: &[

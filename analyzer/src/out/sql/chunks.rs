@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use anyhow::Result;
 use gprec_analysis::base::Window;
-use gprec_format::{Frame, Kind, MAX_TIME_NS, ProcessId};
+use gprec_format::{Frame, Kind, ProcessId};
 use gprec_frames::Type::Int;
 use gprec_frames::{Batch, Cell, Column, Piece, Request, Schema, Sink, Type};
 
@@ -13,19 +13,20 @@ use super::trace::Trace;
 use super::{Dataset, Table, bounds, int, pieces_at_once};
 
 /// Small chunks are read together until they have so many rows, or bytes, as each piece has a cost.
-const PIECE_ROWS: u64 = 1 << 15;
-const PIECE_BYTES: u64 = 4 << 20;
+const PIECE_ROWS: usize = 1 << 15;
+pub(super) const PIECE_BYTES: usize = 4 << 20;
 
 /// The selected rows of a chunk, and the entries that they refer to.
-pub(super) struct View<'a, Entry, Row> {
+pub(super) struct Chunk<'a, Entry, Row> {
     pub trace: &'a Trace<'a>,
     pub process: ProcessId,
     pub entries: Vec<Entry>,
     pub rows: Vec<Row>,
 }
 
-pub(super) type Definition<Entry, Row> = (&'static str, Type, fn(&View<Entry, Row>) -> Column);
-type Load<Entry, Row> = for<'a> fn(&Dataset, &'a Trace<'a>, &Frame) -> Option<View<'a, Entry, Row>>;
+pub(super) type Definition<Entry, Row> = (&'static str, Type, fn(&Chunk<Entry, Row>) -> Column);
+type Load<Entry, Row> =
+    for<'a> fn(&Dataset, &'a Trace<'a>, &Frame) -> Option<Chunk<'a, Entry, Row>>;
 
 pub(super) struct Events<Entry: 'static, Row: 'static> {
     pub name: &'static str,
@@ -37,7 +38,7 @@ pub(super) struct Events<Entry: 'static, Row: 'static> {
     pub columns: &'static [&'static [Definition<Entry, Row>]],
 }
 
-impl<Entry, Row> View<'_, Entry, Row> {
+impl<Entry, Row> Chunk<'_, Entry, Row> {
     pub(super) fn ints(&self, value: impl Fn(&Row) -> i64) -> Column {
         Column::Ints(self.rows.iter().map(value).collect())
     }
@@ -51,63 +52,105 @@ impl<Entry, Row> View<'_, Entry, Row> {
     }
 }
 
-impl<Entry, Row> Events<Entry, Row> {
-    fn definitions(&self) -> impl Iterator<Item = Definition<Entry, Row>> {
-        let of_the_process: [Definition<Entry, Row>; 3] = [
-            ("rank", Int, |it| {
-                Column::Same(int(it.trace.input.directory.rank(it.process)))
-            }),
-            ("pid", Int, |it| {
-                Column::Same(int(it.trace.input.directory.pid(it.process)))
-            }),
-            ("process", Int, |it| {
-                Column::Same(int(it.trace.process(it.process)))
-            }),
-        ];
-        let own = self.columns.iter().copied().flatten().copied();
-        of_the_process.into_iter().chain(own)
-    }
+/// Every table of events begins with these columns, which say whose a row is.
+pub(crate) const OWNER: [&str; 3] = ["rank", "pid", "process"];
 
-    /// The chunks that can hold a wanted row, in runs that are each worth a piece.
-    fn runs<'a>(&self, trace: &'a Trace, window: Window, request: &Request) -> Vec<Vec<&'a Frame>> {
-        let mut runs: Vec<Vec<&Frame>> = Vec::new();
-        let ranks = bounds(request, "rank");
-        if ranks.is_some_and(|ranks| {
-            !trace
-                .input
-                .directory
-                .ranks()
-                .any(|it| ranks.contains(&it.into()))
-        }) {
-            return runs;
-        }
-        let (mut rows, mut bytes) = (PIECE_ROWS, 0);
-        let frames = trace.input.frames_in(self.kind, window).into_iter();
-        for frame in frames.filter(|frame| is_in_bounds(trace, frame, request)) {
-            if rows >= PIECE_ROWS || bytes >= PIECE_BYTES {
-                runs.push(Vec::new());
+/// Makes one of `OWNER`. Rows that are about no process have only the rank of their run.
+pub(super) fn owner(column: usize, trace: &Trace, process: Option<ProcessId>) -> Column {
+    let directory = &trace.input.directory;
+    Column::Same(match (column, process) {
+        (0, Some(process)) => int(directory.rank(process)),
+        (0, None) => int(directory.run_rank()),
+        (1, Some(process)) => int(directory.pid(process)),
+        (_, process) => int(process.and_then(|process| trace.process(process))),
+    })
+}
+
+/// Returns the chunks that can hold a wanted row, in groups that are each worth a piece. A frame
+/// covers every value of the columns `times`, so a request's bounds on those rule chunks out.
+pub(super) fn wanted_chunks<'a>(
+    trace: &'a Trace,
+    kind: Kind,
+    window: Window,
+    times: &[&str],
+    request: &Request,
+) -> Vec<Vec<&'a Frame>> {
+    let mut ranks = trace.input.directory.ranks();
+    if bounds(request, "rank")
+        .is_some_and(|wanted| !ranks.any(|rank| wanted.contains(&rank.into())))
+    {
+        return Vec::new();
+    }
+    let times: Vec<_> = times
+        .iter()
+        .filter_map(|column| bounds(request, column))
+        .collect();
+    let is_in_bounds = |frame: &&Frame| {
+        let (start, end) = (trace.time(frame.start_ns), trace.time(frame.end_ns));
+        (times.iter()).all(|wanted| *wanted.start() <= end && start <= *wanted.end())
+    };
+    let frames = trace.input.frames_in(kind, window).into_iter();
+    group(frames.filter(is_in_bounds), |frame| {
+        (frame.rows as usize, frame.archive_bytes as usize)
+    })
+}
+
+/// Puts neighbours together until they are worth a piece. `size` gives an item's rows and bytes.
+pub(super) fn group<T>(
+    items: impl Iterator<Item = T>,
+    size: impl Fn(&T) -> (usize, usize),
+) -> Vec<Vec<T>> {
+    let (mut groups, mut rows, mut bytes) = (Vec::<Vec<T>>::new(), 0, 0);
+    for item in items {
+        let (own_rows, own_bytes) = size(&item);
+        match groups.last_mut() {
+            Some(last) if rows < PIECE_ROWS && bytes < PIECE_BYTES => last.push(item),
+            _ => {
+                groups.push(vec![item]);
                 (rows, bytes) = (0, 0);
             }
-            rows += u64::from(frame.rows);
-            bytes += u64::from(frame.archive_bytes);
-            runs.last_mut().into_iter().for_each(|run| run.push(frame));
         }
-        runs
+        (rows, bytes) = (rows + own_rows, bytes + own_bytes);
+    }
+    groups
+}
+
+/// Hands on pieces, a few for each core at a time, until the sink has had enough.
+pub(super) fn send<'a>(
+    mut pieces: impl Iterator<Item = Piece<'a>>,
+    sink: &mut Sink,
+) -> Result<ControlFlow<()>> {
+    loop {
+        let next: Vec<_> = pieces.by_ref().take(pieces_at_once()).collect();
+        if next.is_empty() {
+            return Ok(ControlFlow::Continue(()));
+        }
+        if sink(next)?.is_break() {
+            return Ok(ControlFlow::Break(()));
+        }
     }
 }
 
-/// A frame's times cover every start and every launch in its chunk.
-fn is_in_bounds(trace: &Trace, frame: &Frame, request: &Request) -> bool {
-    let [start, end] = [frame.start_ns, frame.end_ns].map(|it| trace.time(it.min(MAX_TIME_NS)));
-    let mut times = ["start_ns", "queued_ns"]
-        .map(|it| bounds(request, it))
-        .into_iter();
-    times.all(|times| times.is_none_or(|it| *it.start() <= end && start <= *it.end()))
+impl<Entry, Row> Events<Entry, Row> {
+    fn definitions(&self) -> Vec<Definition<Entry, Row>> {
+        let of_the_owner: [Definition<Entry, Row>; 3] = [
+            (OWNER[0], Int, |chunk| {
+                owner(0, chunk.trace, Some(chunk.process))
+            }),
+            (OWNER[1], Int, |chunk| {
+                owner(1, chunk.trace, Some(chunk.process))
+            }),
+            (OWNER[2], Int, |chunk| {
+                owner(2, chunk.trace, Some(chunk.process))
+            }),
+        ];
+        [&of_the_owner[..], &self.columns.concat()].concat()
+    }
 }
 
 impl<Entry, Row> Table for Events<Entry, Row> {
     fn schema(&self) -> Schema {
-        super::schema(self.name, &Vec::from_iter(self.definitions()))
+        super::schema(self.name, &self.definitions())
     }
 
     fn is_of_events(&self) -> bool {
@@ -115,7 +158,7 @@ impl<Entry, Row> Table for Events<Entry, Row> {
     }
 
     fn scan(&self, data: &Dataset, request: &Request, sink: &mut Sink) -> Result<()> {
-        let definitions: Vec<_> = self.definitions().collect();
+        let definitions = self.definitions();
         let batch = &|trace: &Trace, frame: &Frame| {
             let view = (self.load)(data, trace, frame).filter(|it| !it.rows.is_empty())?;
             let columns = request.columns.iter().map(|&at| definitions[at].2(&view));
@@ -125,21 +168,20 @@ impl<Entry, Row> Table for Events<Entry, Row> {
             })
         };
         data.visit(|traces| {
-            let mut pieces = traces.iter().flat_map(|trace| {
-                let runs = self.runs(trace, data.selection.window, request).into_iter();
-                runs.map(move |run| -> Piece {
-                    Box::new(move || run.iter().filter_map(|it| batch(trace, it)).collect())
+            let pieces = traces.iter().flat_map(|trace| {
+                let times = ["start_ns", "queued_ns"];
+                let groups =
+                    wanted_chunks(trace, self.kind, data.selection.window, &times, request);
+                groups.into_iter().map(move |frames| -> Piece {
+                    Box::new(move || {
+                        frames
+                            .iter()
+                            .filter_map(|frame| batch(trace, frame))
+                            .collect()
+                    })
                 })
             });
-            loop {
-                let next: Vec<_> = pieces.by_ref().take(pieces_at_once()).collect();
-                if next.is_empty() {
-                    return Ok(ControlFlow::Continue(()));
-                }
-                if sink(next)?.is_break() {
-                    return Ok(ControlFlow::Break(()));
-                }
-            }
+            send(pieces, sink)
         })
     }
 }

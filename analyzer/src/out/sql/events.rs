@@ -10,7 +10,7 @@ use gprec_format::{
 use gprec_frames::Type::{Bool, Int, Text};
 use gprec_frames::{Cell, Column};
 
-use super::chunks::{Definition, Events, View};
+use super::chunks::{Chunk, Definition, Events};
 use super::trace::Trace;
 use super::{Dataset, int, text};
 
@@ -24,7 +24,7 @@ pub(super) const CALLS: Events<Function, Call> = Events {
             mut rows,
         } = trace.input.read(frame)?;
         retain_in_window(data, trace, &mut rows, |call| call.start_ns);
-        Some(View {
+        Some(Chunk {
             trace,
             process,
             entries,
@@ -119,7 +119,7 @@ const OF_KERNELS: &[Definition<Work, Command>] = &[
     (MARKS[1].name, Bool, |it| it.marked(1)),
 ];
 
-impl View<'_, Work, Command> {
+impl Chunk<'_, Work, Command> {
     fn operations(&self, cell: impl Fn(&Operation) -> Cell) -> Column {
         self.picked(|(work, _)| cell(&work.0))
     }
@@ -149,7 +149,7 @@ fn commands<'a>(
     trace: &'a Trace<'a>,
     frame: &Frame,
     keeps: fn(CommandKind) -> bool,
-) -> Option<View<'a, Work, Command>> {
+) -> Option<Chunk<'a, Work, Command>> {
     let Commands {
         process,
         operations,
@@ -174,7 +174,7 @@ fn commands<'a>(
         (&mut command.operation, command.outcome)
     });
     let entry = |(operation, outcome): (u32, _)| (Arc::clone(&named[operation as usize]), outcome);
-    Some(View {
+    Some(Chunk {
         trace,
         process,
         entries: entries.into_iter().map(entry).collect(),
@@ -197,7 +197,7 @@ pub(super) const RANGES: Events<Label, Range> = Events {
         retain_in_window(data, trace, &mut rows, |range| range.start_ns);
         let entries = regroup(&mut rows, |it| (&mut it.name, (it.scope, it.finished)));
         let entry = |(name, state): (u32, _)| (names[name as usize].clone(), state);
-        Some(View {
+        Some(Chunk {
             trace,
             process,
             entries: entries.into_iter().map(entry).collect(),

@@ -4,6 +4,7 @@ mod analyses;
 mod catalog;
 mod chunks;
 mod events;
+mod stored;
 mod trace;
 
 use std::collections::BTreeSet;
@@ -12,18 +13,22 @@ use std::sync::Mutex;
 
 use anyhow::Result;
 use gprec_analysis::base::{Names, Selection, lock};
-use gprec_analysis::input::Inputs;
+use gprec_analysis::input::{Inputs, StoredTables};
+use gprec_format::Kind;
 use gprec_frames::{Batch, Cell, Column, Field, Request, Schema, Sink, Source, Type};
 
 use crate::console::warn;
+use stored::Stored;
 use trace::{Numbering, Trace};
+
+pub(crate) use chunks::OWNER;
 
 /// With many ranks, the others' warnings are only counted.
 const MAX_WARNINGS: usize = 10;
 
 const BATCH_ROWS: usize = 1 << 14;
 
-const TABLES: [&dyn Table; 10] = [
+const BUILT_IN: [&dyn Table; 10] = [
     &events::CALLS,
     &events::COMMANDS,
     &events::KERNELS,
@@ -46,32 +51,64 @@ trait Table {
     }
 }
 
-pub(crate) fn schemas() -> Vec<Schema> {
-    TABLES.iter().map(|table| table.schema()).collect()
+/// Returns the schemas of the tables that every trace has.
+pub(crate) fn built_in() -> Vec<Schema> {
+    BUILT_IN.iter().map(|table| table.schema()).collect()
 }
 
-pub(crate) fn is_of_events(table: usize) -> bool {
-    TABLES[table].is_of_events()
-}
-
-/// The tables of some traces. Nothing is read until a table is scanned.
+/// The tables of some traces. The built-in ones come first, and then those that the traces store.
 pub(crate) struct Dataset<'a> {
     inputs: &'a Inputs,
     selection: &'a Selection,
 
+    stored: Vec<Stored>,
     names: Names,
     warnings: Mutex<BTreeSet<String>>,
 }
 
 impl<'a> Dataset<'a> {
-    pub(crate) fn new(inputs: &'a Inputs, selection: &'a Selection) -> Self {
-        Self {
+    /// `mentions` is a text, such as a query, that names every table which will be scanned. Without
+    /// it, any may be. Finding a stored table's columns takes a pass over it, which the others are spared.
+    pub(crate) fn new(
+        inputs: &'a Inputs,
+        selection: &'a Selection,
+        mentions: Option<&str>,
+    ) -> Result<Self> {
+        let text = mentions.unwrap_or_default().to_ascii_lowercase();
+        let words =
+            text.split(|character: char| !character.is_ascii_alphanumeric() && character != '_');
+        // A stored table that has a built-in one's name is mentioned with an underscore after it.
+        let names = words.flat_map(|word| [word, word.strip_suffix('_').unwrap_or(word)]);
+        let kinds: BTreeSet<Kind> = names.map(Kind::of_table).collect();
+        let found = StoredTables::find(inputs, |kind| mentions.is_none() || kinds.contains(&kind))?;
+        found.warnings.iter().take(MAX_WARNINGS).for_each(warn);
+
+        let taken = BUILT_IN.map(|table| table.schema().name);
+        let stored =
+            (found.tables.into_iter()).map(|(name, columns)| Stored::new(name, columns, &taken));
+        Ok(Self {
             inputs,
             selection,
-
+            stored: stored.collect(),
             names: Names::default(),
             warnings: Mutex::default(),
+        })
+    }
+
+    pub(crate) fn schemas(&self) -> Vec<Schema> {
+        let stored = self.stored.iter().map(Table::schema);
+        built_in().into_iter().chain(stored).collect()
+    }
+
+    fn table(&self, index: usize) -> &dyn Table {
+        match BUILT_IN.get(index) {
+            Some(&table) => table,
+            None => &self.stored[index - BUILT_IN.len()],
         }
+    }
+
+    pub(crate) fn is_of_events(&self, table: usize) -> bool {
+        self.table(table).is_of_events()
     }
 
     pub(crate) fn has_ranks(&self) -> Result<bool> {
@@ -118,7 +155,7 @@ impl<'a> Dataset<'a> {
 
 impl Source for Dataset<'_> {
     fn scan(&self, request: &Request, sink: &mut Sink) -> Result<()> {
-        TABLES[request.table].scan(self, request, sink)
+        self.table(request.table).scan(self, request, sink)
     }
 }
 

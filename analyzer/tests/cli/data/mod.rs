@@ -5,6 +5,7 @@ mod python;
 mod query;
 mod reading;
 mod spark;
+mod stored;
 
 use std::fs;
 use std::path::{Path, PathBuf};
