@@ -1,8 +1,9 @@
 //! Programs that drive Level Zero as SYCL's runtime does, on a test driver that blocks and costs
 //! where Intel's does. The driver does the counting.
 
-use gprec_tests::{Job, Recording, Runtime, level_zero_program};
+use gprec_tests::{Job, Recording, Runtime, level_zero_program, paths};
 
+use crate::level_zero_blocks::with_spirv;
 use crate::level_zero_events::assert_exact;
 
 const QUEUES: [&str; 6] = [
@@ -32,6 +33,33 @@ fn every_kind_of_queue_is_timed_exactly_and_no_query_blocks() {
             let run = assert_exact(job, &format!("{queue} on {gpu}"));
             assert_never_blocked(&run);
             assert_eq!(run.said("blocked_agent_queries"), 0);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs dpctl and a current loader"]
+fn intels_own_v2_adapter_is_timed_and_reads_the_same_times() {
+    let libraries = [paths::dev_cache("level-zero/lib"), paths::venv("lib")];
+    for properties in [&[][..], &["in_order"], &["in_order", "enable_profiling"]] {
+        let job = Job::python("uses_sycl_v2_adapter.py").args(properties);
+        // The test driver runs SPIR-V on an OpenCL CPU, which is no part of the program.
+        let job = (job
+            .on(Runtime::LevelZero)
+            .with_drivers(&[Runtime::IntelCpu]))
+        .env("LD_LIBRARY_PATH", std::env::join_paths(&libraries).unwrap())
+        .env("ONEAPI_DEVICE_SELECTOR", "level_zero:*")
+        .env("SYCL_UR_USE_LEVEL_ZERO_V2", "1")
+        .options(&["--api", "level-zero"]);
+        let run = with_spirv(job).record();
+        let (report, launches) = (run.trace.report(), run.said("launches"));
+        report
+            .assert_launches("halve", launches, launches)
+            .assert_complete();
+        assert!(report.calls("zexCounterBasedEventCreate2") > 0);
+        if properties.contains(&"enable_profiling") {
+            let last_ns = run.trace.commands().last().unwrap().duration_ns;
+            assert_eq!(last_ns, Some(run.said("last_ns")));
         }
     }
 }

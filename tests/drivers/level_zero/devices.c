@@ -63,6 +63,7 @@ API queue_groups(device_t *device, uint32_t *count, ze_command_queue_group_prope
     if (!groups) return ZE_RESULT_SUCCESS;
     groups[COPY_GROUP].flags = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY;
     groups[COMPUTE_GROUP].flags = groups[COPY_GROUP].flags | ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE;
+    groups[COPY_GROUP].numQueues = groups[COMPUTE_GROUP].numQueues = 1;
     return ZE_RESULT_SUCCESS;
 }
 
@@ -84,7 +85,7 @@ API allocate(context_t *context, size_t bytes, void **memory) {
     REFUSE(!bytes, UNSUPPORTED_SIZE);
     USE(context, context)->children++;
     // New memory holds anything.
-    *memory = memset(aligned_alloc(128, (bytes + 127) & ~127), 0xa5, bytes);
+    *memory = memset(aligned_alloc(4096, (bytes + 4095) & ~4095), 0xa5, bytes);
     return ZE_RESULT_SUCCESS;
 }
 

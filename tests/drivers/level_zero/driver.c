@@ -34,6 +34,7 @@
 #include "objects.h"
 
 #include "devices.c"
+#include "properties.c"
 #include "metrics.c"
 #include "spirv.c"
 #include "modules.c"

@@ -36,11 +36,14 @@ API find_extension(ze_driver_handle_t driver, const char *name, void **address) 
 #define SLOT(number, function) ((void **)table)[number] = function
 
 TABLE(ze, Global, global, SLOT(1, init_drivers), .pfnInit = init)
-TABLE(ze, Driver, driver, , .pfnGet = get_drivers, .pfnGetProperties = driver_properties,
+TABLE(ze, Driver, driver, , .pfnGet = get_drivers, .pfnGetApiVersion = api_version, .pfnGetProperties = driver_properties,
       .pfnGetExtensionProperties = driver_extensions, .pfnGetExtensionFunctionAddress = find_extension)
 TABLE(ze, Device, device, , .pfnGet = get_devices, .pfnGetSubDevices = get_tiles, .pfnGetProperties = device_properties,
-      .pfnGetCommandQueueGroupProperties = queue_groups, .pfnGetGlobalTimestamps = read_clocks)
-TABLE(ze, Context, context, , .pfnCreate = create_context, .pfnDestroy = destroy_context)
+      .pfnGetCommandQueueGroupProperties = queue_groups, .pfnGetGlobalTimestamps = read_clocks,
+      .pfnGetComputeProperties = compute_properties, .pfnGetMemoryAccessProperties = memory_access,
+      .pfnGetMemoryProperties = (void *)none, .pfnGetModuleProperties = (void *)succeed)
+TABLE(ze, Context, context, , .pfnCreate = create_context, .pfnDestroy = destroy_context,
+      .pfnMakeMemoryResident = (void *)succeed)
 TABLE(ze, CommandQueue, command_queue, , .pfnCreate = create_queue, .pfnDestroy = destroy_queue,
       .pfnExecuteCommandLists = execute, .pfnSynchronize = wait_for_queue)
 TABLE(ze, CommandList, command_list, SLOT(28, wait_for_list); SLOT(37, append_launch_with_arguments),
@@ -58,12 +61,14 @@ TABLE(ze, Event, event, SLOT(11, create_counter_event), .pfnCreate = create_even
       .pfnHostSignal = signal_event, .pfnHostSynchronize = wait_for_event, .pfnQueryStatus = query_event,
       .pfnHostReset = reset_event, .pfnQueryKernelTimestamp = event_times)
 TABLE(ze, EventExp, event_exp, , .pfnQueryTimestampsExp = event_partition_times)
-TABLE(ze, Module, module, , .pfnCreate = create_module, .pfnDestroy = destroy_module, .pfnGetNativeBinary = native_binary)
+TABLE(ze, Module, module, , .pfnCreate = create_module, .pfnDestroy = destroy_module, .pfnGetNativeBinary = native_binary,
+      .pfnGetProperties = (void *)succeed)
 TABLE(ze, Kernel, kernel, , .pfnCreate = create_kernel, .pfnDestroy = destroy_kernel, .pfnSetGroupSize = set_group_size,
-      .pfnSetArgumentValue = set_argument, .pfnGetProperties = kernel_properties)
+      .pfnSetArgumentValue = set_argument, .pfnGetProperties = kernel_properties, .pfnSetIndirectAccess = (void *)succeed)
 TABLE(ze, KernelExp, kernel_exp, SLOT(2, kernel_binary))
 TABLE(ze, Mem, mem, , .pfnAllocHost = allocate_host, .pfnAllocDevice = allocate_device, .pfnAllocShared = allocate_shared,
-      .pfnFree = free_memory, .pfnOpenIpcHandle = open_memory, .pfnCloseIpcHandle = (void *)free_memory)
+      .pfnFree = free_memory, .pfnFreeExt = free_by_policy, .pfnGetAllocProperties = allocation_properties,
+      .pfnOpenIpcHandle = open_memory, .pfnCloseIpcHandle = (void *)free_memory)
 TABLE(zet, Context, context, , .pfnActivateMetricGroups = activate)
 TABLE(zet, MetricGroup, metric_group, , .pfnGet = get_groups, .pfnGetProperties = group_properties)
 TABLE(zet, MetricStreamer, metric_streamer, , .pfnOpen = open_streamer, .pfnReadData = read_streamer, .pfnClose = close_streamer)

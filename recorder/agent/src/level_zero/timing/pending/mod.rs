@@ -5,8 +5,11 @@
 
 mod command;
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::queues::Queue;
 use super::resources::TimingEvent;
@@ -53,10 +56,6 @@ impl Milestone {
     pub(super) fn is_empty(self) -> bool {
         self.first >= self.end
     }
-
-    fn keys(self) -> std::ops::Range<Key> {
-        (self.queue, self.first.min(self.end))..(self.queue, self.end)
-    }
 }
 
 /// How the program has learnt that a milestone was reached. Times are ticks of the session's clock.
@@ -81,7 +80,7 @@ impl Proof {
 }
 
 struct Entry {
-    context: Context,
+    serial: u64,
     /// The tick at which its call returned; until then, [`UNSUBMITTED`].
     submitted: u64,
     step: Step,
@@ -95,9 +94,37 @@ enum Step {
     Wait(Milestone),
 }
 
+/// One queue's entries, in the order of their serial numbers. They are added at the back, and leave
+/// at or near the front, so nothing here takes longer as the backlog grows.
+struct Backlog {
+    context: Context,
+    entries: VecDeque<Entry>,
+}
+
+impl Backlog {
+    /// Returns the index of the first entry with this serial number or a later one.
+    #[inline]
+    fn index_of(&self, serial: u64) -> usize {
+        match self.entries.back() {
+            _ if serial == 0 => 0,
+            Some(last) if last.serial == serial => self.entries.len() - 1,
+            Some(last) if last.serial > serial => {
+                (self.entries).partition_point(|entry| entry.serial < serial)
+            }
+            _ => self.entries.len(),
+        }
+    }
+
+    #[inline]
+    fn indices_of(&self, milestone: Milestone) -> Range<usize> {
+        self.index_of(milestone.first)..self.index_of(milestone.end)
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Pending {
-    entries: BTreeMap<Key, Entry>,
+    /// The key is a queue's id. A backlog may outlive its queue.
+    backlogs: FxHashMap<u32, Backlog>,
     next_serial: u64,
 }
 
@@ -116,18 +143,23 @@ impl Pending {
         }
     }
 
+    #[inline]
     fn add(&mut self, queue: &Queue, step: Step) -> Key {
-        let key = (queue.id, self.next_serial);
+        let serial = self.next_serial;
         self.next_serial += 1;
-        let entry = Entry {
+        let backlog = self.backlogs.entry(queue.id).or_insert_with(|| Backlog {
             context: queue.engine.place.context,
+            entries: VecDeque::new(),
+        });
+        backlog.entries.push_back(Entry {
+            serial,
             submitted: UNSUBMITTED,
             step,
-        };
-        self.entries.insert(key, entry);
-        key
+        });
+        (queue.id, serial)
     }
 
+    #[inline]
     pub(super) fn add_command(&mut self, queue: &Queue, command: PendingCommand) -> Key {
         self.add(queue, Step::Command(command))
     }
@@ -140,59 +172,71 @@ impl Pending {
     }
 
     pub(super) fn has_any(&self, milestone: Milestone) -> bool {
-        self.entries.range(milestone.keys()).next().is_some()
+        let backlog = self.backlogs.get(&milestone.queue);
+        backlog.is_some_and(|backlog| !backlog.indices_of(milestone).is_empty())
     }
 
-    pub(super) fn command(&mut self, key: Key) -> Option<&mut PendingCommand> {
-        match &mut self.entries.get_mut(&key)?.step {
-            Step::Command(command) => Some(command),
-            Step::Wait(_) => None,
+    #[inline]
+    pub(super) fn command(&mut self, (queue, serial): Key) -> Option<&mut PendingCommand> {
+        let backlog = self.backlogs.get_mut(&queue)?;
+        let index = backlog.index_of(serial);
+        match backlog.entries.get_mut(index)? {
+            Entry {
+                step: Step::Command(command),
+                serial: found,
+                ..
+            } if *found == serial => Some(command),
+            _ => None,
         }
     }
 
     /// The call that added these entries has returned at this tick.
     #[inline]
     pub(super) fn submitted(&mut self, added: Milestone, tick: u64) {
-        let mut early_proof = None;
-        for (_, entry) in self.entries.range_mut(added.keys()) {
+        let Some(backlog) = self.backlogs.get_mut(&added.queue) else {
+            return;
+        };
+        let mut has_early_proof = false;
+        for entry in backlog.entries.range_mut(backlog.indices_of(added)) {
             entry.submitted = tick.min(UNSUBMITTED - 1);
-            if let Step::Command(command) = &mut entry.step
-                && let Some(proof) = command.early_proof
-            {
-                early_proof = Some(proof);
-            }
+            has_early_proof |=
+                matches!(&entry.step, Step::Command(command) if command.early_proof.is_some());
         }
-        if early_proof.is_some() {
+        if has_early_proof {
             self.walk(added, None, usize::MAX, &mut Vec::new());
         }
     }
 
     /// Drops these entries, whose call has failed or whose queue is going.
     pub(super) fn cancel(&mut self, entries: Milestone) {
-        while let Some((&key, _)) = self.entries.range(entries.keys()).next() {
-            if let Some(command) = self.command(key) {
+        let Some(backlog) = self.backlogs.get_mut(&entries.queue) else {
+            return;
+        };
+        for entry in backlog.entries.drain(backlog.indices_of(entries)) {
+            if let Step::Command(command) = entry.step {
                 command.stop_reading();
             }
-            self.entries.remove(&key);
         }
     }
 
-    /// Returns each queue that has entries, with its context.
-    pub(super) fn busy_queues(&self) -> Vec<(u32, Context)> {
-        let first_from = |queue| {
-            let (&(queue, _), entry) = self.entries.range((queue, 0)..).next()?;
-            Some((queue, entry.context))
-        };
-        let next = |&(queue, _): &(u32, Context)| first_from(queue.checked_add(1)?);
-        std::iter::successors(first_from(0), next).collect()
+    /// Returns each queue that has entries, with its context, and forgets the others.
+    pub(super) fn busy_queues(&mut self) -> Vec<(u32, Context)> {
+        (self.backlogs).retain(|_, backlog| !backlog.entries.is_empty());
+        let with_context = |(&queue, backlog): (&u32, &Backlog)| (queue, backlog.context);
+        self.backlogs.iter().map(with_context).collect()
     }
 
     /// Returns the events of a queue's first commands that only a thread of ours may ask about,
     /// among so many entries.
     pub(super) fn blocking_events(&self, queue: u32, most: usize) -> Vec<Arc<TimingEvent>> {
-        let entries = self.entries.range(Milestone::all_of(queue).keys());
-        let submitted = entries.take(most).map(|(_, entry)| entry);
-        let submitted = submitted.take_while(|entry| entry.submitted != UNSUBMITTED);
+        let entries = self
+            .backlogs
+            .get(&queue)
+            .into_iter()
+            .flat_map(|backlog| &backlog.entries);
+        let submitted = entries
+            .take(most)
+            .take_while(|entry| entry.submitted != UNSUBMITTED);
         let event = |entry: &Entry| match &entry.step {
             Step::Command(PendingCommand {
                 source: Source::Timing(event),
@@ -228,22 +272,29 @@ impl Pending {
     /// milestones that the range has waited for.
     fn walk(
         &mut self,
-        mut range: Milestone,
+        range: Milestone,
         proof: Option<Proof>,
         most: usize,
         awaited: &mut Vec<Milestone>,
     ) -> usize {
-        let (mut removed, mut kept) = (0, 0);
+        // The backlog is taken out meanwhile, since a wait in it asks about other backlogs.
+        let Some(mut backlog) = self.backlogs.remove(&range.queue) else {
+            return 0;
+        };
+        let (first, mut removed, mut kept) = (backlog.index_of(range.first), 0, 0);
         while removed < most
             && kept < LOOK_AHEAD
-            && let Some((&key, entry)) = self.entries.range_mut(range.keys()).next()
+            && let Some(entry) = backlog.entries.get_mut(first + kept)
+            && entry.serial < range.end
             && proof.is_none_or(|proof| entry.submitted <= proof.submitted_by)
         {
-            range.first = key.1 + 1;
             let (is_over, completion) = match &mut entry.step {
                 &mut Step::Wait(milestone) if proof.is_some() => {
                     awaited.push(milestone);
                     (true, None)
+                }
+                &mut Step::Wait(milestone) if milestone.queue == range.queue => {
+                    (backlog.indices_of(milestone).is_empty(), None)
                 }
                 &mut Step::Wait(milestone) => (!self.has_any(milestone), None),
                 Step::Command(command) if entry.submitted == UNSUBMITTED => {
@@ -260,12 +311,16 @@ impl Pending {
                 continue;
             }
             removed += 1;
-            if let Some(Step::Command(command)) = self.entries.remove(&key).map(|entry| entry.step)
+            if let Some(Entry {
+                step: Step::Command(command),
+                ..
+            }) = backlog.entries.remove(first + kept)
                 && let Some((ending, seen)) = completion
             {
                 command.record(ending, seen);
             }
         }
+        self.backlogs.insert(range.queue, backlog);
         removed
     }
 }
