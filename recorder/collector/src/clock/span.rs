@@ -43,13 +43,18 @@ impl Span {
         let Ticks {
             queued, start, end, ..
         } = command.ticks;
-        // Some drivers without a clock number the four timestamps from 0.
-        if start == 0 || end == 0 || (queued == 0 && end < 4) {
+        // Some drivers without a clock number the four timestamps from 0. But a clock that is known
+        // to wrap does pass through such small numbers, at one end of a command.
+        let has_zero = start == 0 || end == 0 || (queued == 0 && end < 4);
+        let may_be_wrapping = valid_bits.is_some_and(|bits| bits < 64) && start.max(end) >= 4;
+        if has_zero && !may_be_wrapping {
             return Err(Fault::Zero);
         }
         let (launch_ns, seen_ns) = (command.launch_ns, sample.seen_ns.max(command.launch_ns));
         let most = (((seen_ns - launch_ns) as f64 * SLACK_FACTOR + SLACK_NS) / tick_ns) as u64;
-        let length = elapsed(start, end, most, valid_bits).ok_or(if end < start {
+        let length = elapsed(start, end, most, valid_bits).ok_or(if has_zero {
+            Fault::Zero
+        } else if end < start {
             Fault::Reversed
         } else {
             Fault::Absurd

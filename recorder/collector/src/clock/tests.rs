@@ -121,6 +121,23 @@ fn slow_ticks_that_wrap_at_a_stated_width_become_nanoseconds() {
 }
 
 #[test]
+fn a_command_may_start_or_end_on_the_very_tick_of_a_wrap() {
+    let (plain, _) = run(100, 1_000_000, |ns| ns / 80);
+    let Ticks { start, end, .. } = plain[50].ticks;
+    for zero in [start, start - 1, end, end - 1, end - 3] {
+        let (mut rows, truths) = run(100, 1_000_000, |ns| {
+            (ns / 80).wrapping_sub(zero) as u32 as u64
+        });
+        rows.iter_mut().for_each(|row| row.ticks.queued = 0);
+        assert_eq!(
+            place(DeviceClock::new(80.0, Some(32)), &mut rows, &truths),
+            []
+        );
+        assert!(rows[50].duration_ns.abs_diff(50_000) <= 80);
+    }
+}
+
+#[test]
 fn a_clock_that_steps_loses_no_command() {
     let (mut rows, truths) = run(300, 1_000_000, |ns| {
         (1 << 50) + ns + ns / 150_500_000 * 777_000_000
