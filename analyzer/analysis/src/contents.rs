@@ -76,7 +76,7 @@ pub struct Integrity {
     pub chunks: u64,
     pub live: bool,
     pub losses: Losses,
-    /// `None` if the trace is whole.
+    /// What is wrong with the trace, or `None` if it is whole.
     pub fault: Option<String>,
 }
 

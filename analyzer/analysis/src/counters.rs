@@ -55,7 +55,7 @@ impl Counters {
         let (mut tally, mut warnings, mut absences) = (Tally::default(), Vec::new(), Vec::new());
         let analysis = |input: &Input| {
             let tally = Tally::of(input, selection.window);
-            let warnings: Vec<_> = complaints(input).chain(input.warning()).collect();
+            let warnings: Vec<_> = recorder_warnings(input).chain(input.warning()).collect();
             (tally, warnings, absence(input))
         };
         inputs.analyze(analysis, |(own_tally, own_warnings, absence)| {
@@ -124,7 +124,7 @@ impl Kernel {
     }
 }
 
-/// By symbol and id.
+/// The kernels' sums, keyed by symbol and id.
 #[derive(Default)]
 struct Tally(FxHashMap<(String, Option<u64>), Kernel>);
 
@@ -176,17 +176,19 @@ impl Tally {
     }
 }
 
-/// What the recorder said about counters that it did not read.
-fn complaints(input: &Input) -> impl Iterator<Item = String> {
+/// Returns what the recorder said about counters that it did not read.
+fn recorder_warnings(input: &Input) -> impl Iterator<Item = String> {
     let anomalies = input.anomalies();
     let about_counters = |kind: &str| kind.starts_with("counters") || kind == "nothing-recorded";
-    (anomalies.filter(move |it| about_counters(&it.kind))).map(|it| match it.count {
-        1 => it.message.clone(),
-        count => format!("{} ({count} times)", it.message),
+    (anomalies.filter(move |anomaly| about_counters(&anomaly.kind))).map(|anomaly| {
+        match anomaly.count {
+            1 => anomaly.message.clone(),
+            count => format!("{} ({count} times)", anomaly.message),
+        }
     })
 }
 
-/// Why a trace has no counters, and how to get them. `None` if it has some.
+/// Says why a trace has no counters, and how to get them. Returns `None` if it has some.
 fn absence(input: &Input) -> Option<String> {
     if input.has(Kind::COUNTERS) {
         return None;

@@ -1,6 +1,7 @@
 //! How busy each device and host was, in equal bins of time.
 //!
-//! A track holds the union of its records, so a device's bins add up to its busy time in the report.
+//! A track holds the union of its records, so a device's bins add up to its busy time in the
+//! report.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -111,7 +112,7 @@ impl Track {
     }
 }
 
-/// `None` if nothing in the window has a time.
+/// Returns `None` if nothing in the window has a time.
 pub fn gather(inputs: &Inputs, selection: &Selection) -> Result<Option<Utilisation>> {
     let ends = inputs.map(|input| input.wall_ns().map_or(0, |ns| input.common(ns)))?;
     let mut window = selection.window;
@@ -145,7 +146,7 @@ pub fn gather(inputs: &Inputs, selection: &Selection) -> Result<Option<Utilisati
     }))
 }
 
-/// With the number of devices that got none.
+/// Returns one trace's tracks, and the number of its devices that got none.
 fn tracks_of(input: &Input, axis: Axis, traces: usize) -> (Vec<Track>, usize) {
     let inputs = std::slice::from_ref(input);
     let owner = (traces > 1).then(|| match input.directory.run_rank() {
@@ -180,7 +181,7 @@ fn tracks_of(input: &Input, axis: Axis, traces: usize) -> (Vec<Track>, usize) {
         window: axis.window,
         ..Selection::ALL
     };
-    for row in records::commands(inputs, &all, |it| it.start_ns) {
+    for row in records::commands(inputs, &all, |command| command.start_ns) {
         let (operation, command) = (row.operation(), &row.record);
         if operation.kind == CommandKind::Marker || !command.is_timed() {
             continue;

@@ -135,7 +135,11 @@ impl Importer<'_> {
                 return Ok(total);
             }
             self.reports += (bytes.len() / REPORT_BYTES) as u64;
-            match self.waiting.iter_mut().find(|it| it.tile == Some(tile)) {
+            match self
+                .waiting
+                .iter_mut()
+                .find(|chunk| chunk.tile == Some(tile))
+            {
                 Some(chunk) => chunk.bytes.extend(bytes),
                 None => self.waiting.push(StallReports {
                     bytes,
@@ -144,7 +148,13 @@ impl Importer<'_> {
                     ..StallReports::default()
                 }),
             }
-            if self.waiting.iter().map(|it| it.bytes.len()).sum::<usize>() >= CHUNK_BYTES {
+            if self
+                .waiting
+                .iter()
+                .map(|chunk| chunk.bytes.len())
+                .sum::<usize>()
+                >= CHUNK_BYTES
+            {
                 self.flush()?;
             }
         }

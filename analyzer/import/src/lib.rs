@@ -78,7 +78,9 @@ pub fn import(sources: &[Source], options: &Options, trace: File) -> Result<Summ
 impl Format {
     fn name(self) -> String {
         let value = self.to_possible_value();
-        value.map(|it| it.get_name().into()).unwrap_or_default()
+        value
+            .map(|value| value.get_name().into())
+            .unwrap_or_default()
     }
 
     fn of(source: &Source) -> Result<Self> {
@@ -94,11 +96,15 @@ impl Format {
         if kineto::recognises(source, &head)? {
             return Ok(Self::Kineto);
         }
-        // Its listing can follow any amount of the program's own output, so it is asked last.
+        // instcount's listing can follow any amount of the program's own output, so it is tried
+        // last.
         if instcount::recognises(source)? {
             return Ok(Self::Instcount);
         }
-        let names: Vec<String> = Self::value_variants().iter().map(|it| it.name()).collect();
+        let names: Vec<String> = Self::value_variants()
+            .iter()
+            .map(|format| format.name())
+            .collect();
         bail!(
             "{source} is in no format that ganalyze recognises; name its format with --from ({})",
             names.join(", ")

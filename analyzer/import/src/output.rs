@@ -70,7 +70,7 @@ impl Output {
             (self.ranges_written, "range", "report"),
         ];
         let (mut found, mut next) = (Vec::new(), "");
-        for &(count, noun, command) in own.iter().chain(others).filter(|it| it.0 > 0) {
+        for &(count, noun, command) in own.iter().chain(others).filter(|item| item.0 > 0) {
             let plural = if noun.ends_with('h') { "es" } else { "s" };
             let ending = if count == 1 { "" } else { plural };
             found.push(format!("{count} {noun}{ending}"));

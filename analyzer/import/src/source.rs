@@ -9,9 +9,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
+use walkdir::{DirEntry, WalkDir};
 
 /// How much of a file's start an importer gets to recognise it by.
-const HEAD_BYTES: u64 = 64 << 10;
+pub(crate) const HEAD_BYTES: u64 = 64 << 10;
 
 /// A file whose data begin later than this needs `--from`.
 pub(crate) const SEARCHED_BYTES: u64 = 64 << 20;
@@ -21,7 +22,7 @@ const MAX_PIPE_BYTES: u64 = 1 << 30;
 
 const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
 
-/// It is displayed as its path.
+/// A file to import, which is displayed as its path.
 pub struct Source {
     pub path: PathBuf,
     held: Option<Vec<u8>>,
@@ -45,25 +46,24 @@ impl Source {
         Ok(vec![Self::from_bytes(source.path, bytes)])
     }
 
-    /// Does not follow links to folders, which can form a loop.
+    /// Lists a folder's files. It does not follow links to folders, which can form a loop.
     fn files_under(&self) -> std::io::Result<Vec<Self>> {
-        let (mut folders, mut paths) = (vec![self.path.clone()], Vec::new());
-        while let Some(folder) = folders.pop() {
-            for entry in fs::read_dir(folder)? {
-                let entry = entry?;
-                if entry.file_name().as_encoded_bytes().starts_with(b".") {
-                    continue;
-                }
-                if entry.file_type()?.is_dir() {
-                    folders.push(entry.path());
-                } else if entry.path().is_file() {
-                    paths.push(entry.path());
-                }
-            }
-        }
-        paths.sort();
-        let sources = paths.into_iter().map(|path| Self { path, held: None });
-        Ok(sources.collect())
+        let is_hidden = |entry: &DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
+        let entries = WalkDir::new(&self.path)
+            .min_depth(1)
+            .sort_by_file_name()
+            .into_iter();
+        let entries = entries.filter_entry(|entry| !is_hidden(entry));
+        let paths = entries.map(|entry| entry.map(DirEntry::into_path));
+        let files = paths.filter(|path| path.as_ref().map_or(true, |path| path.is_file()));
+        files
+            .map(|path| {
+                Ok(Self {
+                    path: path?,
+                    held: None,
+                })
+            })
+            .collect()
     }
 
     pub fn from_bytes(path: PathBuf, bytes: Vec<u8>) -> Self {
@@ -71,7 +71,7 @@ impl Source {
         Self { path, held }
     }
 
-    /// Its content from the start, uncompressed.
+    /// Returns its content from the start, uncompressed.
     pub(crate) fn open(&self) -> Result<Box<dyn BufRead + Send + '_>> {
         let mut raw: Box<dyn BufRead + Send> = match &self.held {
             Some(bytes) => Box::new(&bytes[..]),
@@ -87,7 +87,7 @@ impl Source {
         Ok(raw)
     }
 
-    /// Its content as UTF-8, which is not checked.
+    /// Returns its content as UTF-8, which is not checked.
     pub(crate) fn text(&self) -> Result<impl BufRead> {
         let reader = DecodeReaderBytesBuilder::new()
             .utf8_passthru(true)
@@ -112,7 +112,7 @@ impl Source {
         }
     }
 
-    /// All of its content, if that is within `limit` bytes.
+    /// Returns all of its content, if that is within `limit` bytes.
     pub(crate) fn read(&self, limit: u64) -> Result<Vec<u8>> {
         self.read_within(self.open()?, limit)
     }
@@ -138,7 +138,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// Text from a file, short enough for a message.
+/// Cuts a text from a file short enough for a message.
 pub(crate) fn shortened(text: &str) -> String {
     match text.char_indices().nth(80) {
         Some((end, _)) => format!("{}...", &text[..end]),

@@ -37,7 +37,7 @@ impl Texts {
     }
 }
 
-/// As much of a text as a name may hold.
+/// Returns as much of a text as a name may hold.
 pub(crate) fn as_name(text: &str) -> &str {
     &text[..text.floor_char_boundary(MAX_NAME_BYTES)]
 }
@@ -86,7 +86,7 @@ impl Timeline<'_> {
         self.origin <= start && start <= end && end - self.origin <= MAX_TIME_NS
     }
 
-    /// The events whose times can be true, in the order in which they ended.
+    /// Returns the events whose times can be true, in the order in which they ended.
     fn timed<'e, T>(
         &self,
         events: &'e [T],
@@ -175,9 +175,10 @@ impl Timeline<'_> {
         )
     }
 
-    /// A command for each piece of work, with its shape as its operation.
+    /// Returns a command for each piece of work, with its shape as its operation.
     pub(crate) fn join(&self, work: &[Work], calls: &[HostCall]) -> Vec<Command> {
-        let calls = (calls.iter()).filter(|it| it.cause.correlation != 0 && self.is_true(it.span));
+        let calls =
+            (calls.iter()).filter(|call| call.cause.correlation != 0 && self.is_true(call.span));
         let calls: FxHashMap<_, _> = calls.map(|call| (call.cause.correlation, call)).collect();
         let command = |work: &Work| self.command(work, calls.get(&work.cause.correlation).copied());
         work.iter().map(command).collect()
@@ -193,7 +194,7 @@ impl Timeline<'_> {
         };
         let call = call.filter(is_its_cause);
         let starts = span.into_iter().chain(call.map(|call| call.span));
-        let launch_ns = starts.map(|it| it[0] - self.origin).min().unwrap_or(0);
+        let launch_ns = starts.map(|span| span[0] - self.origin).min().unwrap_or(0);
         let [start, end] = work.span.unwrap_or_default();
         Command {
             operation: work.shape,

@@ -4,7 +4,7 @@
 //! times. So a slice's end is written straight after its start, and nothing is held back.
 
 mod counters;
-mod lanes;
+mod subtracks;
 
 use std::io::{self, Write};
 
@@ -22,7 +22,7 @@ use protobuf::{CodedOutputStream, Message};
 use rustc_hash::FxHashMap;
 
 pub use counters::CounterTrack;
-use lanes::Lanes;
+use subtracks::Subtracks;
 
 /// The field of Perfetto's `Trace` message that holds the packets.
 const PACKET_FIELD: u32 = 1;
@@ -36,7 +36,7 @@ pub struct Slice<'a> {
     pub name: &'a str,
     pub category: &'a str,
     pub start_ns: u64,
-    /// `None` if it never ended.
+    /// This is `None` if the slice never ended.
     pub end_ns: Option<u64>,
     pub arguments: &'a [(&'a str, Argument<'a>)],
     /// An arrow joins the slice that has a number here to the one that has it in `flow_in`.
@@ -51,10 +51,10 @@ pub enum Argument<'a> {
 }
 
 struct TrackState {
-    lanes: Lanes,
-    /// Perfetto's id for each lane.
+    subtracks: Subtracks,
+    /// Perfetto's id for each subtrack.
     uuids: Vec<u64>,
-    /// What describes a further lane.
+    /// What describes a further subtrack.
     sibling: TrackDescriptor,
 }
 
@@ -102,7 +102,7 @@ impl<'w> Timeline<'w> {
         Ok(timeline)
     }
 
-    /// The parent of a process's tracks. Perfetto merges processes that have the same `pid`.
+    /// Adds the parent of a process's tracks. Perfetto merges processes that have the same `pid`.
     pub fn process(&mut self, pid: i32, name: &str, command_line: &[String]) -> io::Result<Track> {
         let mut process = ProcessDescriptor::new();
         process.set_pid(pid);
@@ -113,7 +113,7 @@ impl<'w> Timeline<'w> {
         self.add_track(descriptor.clone(), descriptor, false)
     }
 
-    /// A track whose slices nest. Perfetto merges threads that have the same `tid`.
+    /// Adds a track whose slices nest. Perfetto merges threads that have the same `tid`.
     pub fn thread(&mut self, process: Track, pid: i32, tid: i32, name: &str) -> io::Result<Track> {
         let mut thread = ThreadDescriptor::new();
         thread.set_pid(pid);
@@ -125,7 +125,7 @@ impl<'w> Timeline<'w> {
         self.add_track(descriptor, sibling, true)
     }
 
-    /// A track whose slices lie side by side where they overlap.
+    /// Adds a track whose slices lie side by side where they overlap.
     pub fn track(&mut self, process: Track, name: &str) -> io::Result<Track> {
         let descriptor = self.child(process, name);
         self.add_track(descriptor.clone(), descriptor, false)
@@ -145,9 +145,9 @@ impl<'w> Timeline<'w> {
         nests: bool,
     ) -> io::Result<Track> {
         let uuids = vec![self.describe(descriptor)?];
-        let lanes = Lanes::new(nests);
+        let subtracks = Subtracks::new(nests);
         self.tracks.push(TrackState {
-            lanes,
+            subtracks,
             uuids,
             sibling,
         });
@@ -166,13 +166,13 @@ impl<'w> Timeline<'w> {
     /// A track takes its slices in the order of their start, and an outer one before an inner.
     pub fn slice(&mut self, track: Track, slice: &Slice) -> io::Result<()> {
         let state = &mut self.tracks[track.0];
-        let lane = (state.lanes).place(slice.start_ns, slice.end_ns.unwrap_or(u64::MAX));
-        if lane == state.uuids.len() {
+        let subtrack = (state.subtracks).place(slice.start_ns, slice.end_ns.unwrap_or(u64::MAX));
+        if subtrack == state.uuids.len() {
             let sibling = state.sibling.clone();
             let uuid = self.describe(sibling)?;
             self.tracks[track.0].uuids.push(uuid);
         }
-        let uuid = self.tracks[track.0].uuids[lane];
+        let uuid = self.tracks[track.0].uuids[subtrack];
         let (mut event, definitions) = self.opening(slice);
         let end_ns = match slice.end_ns {
             Some(end_ns) if end_ns == slice.start_ns => {
@@ -192,7 +192,7 @@ impl<'w> Timeline<'w> {
         })
     }
 
-    /// The event that begins a slice, and the strings that it is the first to use.
+    /// Returns the event that begins a slice, and the strings that it is the first to use.
     fn opening(&mut self, slice: &Slice) -> (TrackEvent, Option<Box<InternedData>>) {
         let mut new = None::<Box<InternedData>>;
         // Each kind of string has a message of its own, and they are all alike.

@@ -19,23 +19,23 @@ class Package(unittest.TestCase):
         warnings.simplefilter("error", gprec.TraceWarning)
         self.trace = gprec.load("ranks")
 
-    def test_frames_sum_to_the_report(self):
+    def test_dataframes_sum_to_the_report(self):
         report = self.trace.report()
         for table, rows in (("kernels", "kernels"), ("calls", "api")):
-            frame = getattr(self.trace, table)
-            self.assertIsInstance(frame, pl.DataFrame)
-            self.assertEqual(frame.height, sum(row["calls"] for row in report[rows]))
+            dataframe = getattr(self.trace, table)
+            self.assertIsInstance(dataframe, pl.DataFrame)
+            self.assertEqual(dataframe.height, sum(row["calls"] for row in report[rows]))
             total_ns = sum(row["total_ns"] or 0 for row in report[rows])
-            self.assertEqual(frame["duration_ns"].sum(), total_ns)
+            self.assertEqual(dataframe["duration_ns"].sum(), total_ns)
 
     def test_each_table_is_the_same_as_in_sql(self):
         tables = self.trace.sql("SHOW TABLES")["name"]
         self.assertEqual(len(tables), 10)
         for table in tables:
-            frame, answer = getattr(self.trace, table), self.trace.sql(f"SELECT * FROM {table}")
-            self.assertEqual(frame.schema, answer.schema)
-            self.assertTrue(frame.equals(answer), table)
-            for name, of in frame.schema.items():
+            dataframe, answer = getattr(self.trace, table), self.trace.sql(f"SELECT * FROM {table}")
+            self.assertEqual(dataframe.schema, answer.schema)
+            self.assertTrue(dataframe.equals(answer), table)
+            for name, of in dataframe.schema.items():
                 if of.is_integer():
                     self.assertEqual(of, pl.UInt64 if name == "ip" else pl.Int64, name)
 

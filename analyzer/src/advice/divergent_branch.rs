@@ -11,7 +11,7 @@ use super::Finding;
 use super::kernel_time::KernelTime;
 use super::words::{self, NAME_COLUMNS, percent};
 
-/// Of the kernel's work.
+/// A divergence must waste at least this share of the kernel's work.
 const MIN_WASTE: f64 = 0.2;
 
 const ADVICE: &str = "Let neighbouring threads go the same way: sort or partition the data by the \
@@ -24,7 +24,7 @@ pub(super) fn find(
     selection: &Selection,
 ) -> Result<Option<Finding>> {
     let divergences = divergences(inputs, selection)?.into_iter();
-    let wasteful = divergences.filter(|it| it.waste >= MIN_WASTE);
+    let wasteful = divergences.filter(|found| found.waste >= MIN_WASTE);
     let priced = wasteful.filter_map(|divergence| {
         let saving_ns = match KernelTime::of(&divergence.kernel, summary) {
             Some(time) => Some(time.saving(divergence.waste)?),
@@ -45,13 +45,16 @@ pub(super) fn find(
     }))
 }
 
-fn describe(it: &Divergence) -> (&'static str, String) {
-    let place = match &it.line {
+fn describe(divergence: &Divergence) -> (&'static str, String) {
+    let place = match &divergence.line {
         Some((file, line)) => words::line(file, *line),
-        None => format!("block {}", it.block),
+        None => format!("block {}", divergence.block),
     };
-    let (kernel, waste) = (it.kernel.short(NAME_COLUMNS), percent(it.waste));
-    match it.sign {
+    let (kernel, waste) = (
+        divergence.kernel.short(NAME_COLUMNS),
+        percent(divergence.waste),
+    );
+    match divergence.sign {
         Sign::Lanes { active, width } => (
             "A branch diverges",
             format!(
@@ -63,7 +66,7 @@ fn describe(it: &Divergence) -> (&'static str, String) {
             "A branch may diverge",
             format!(
                 "In {kernel}, the branch at {place} was taken {} of {} times, and most of the \
-                 kernel's work lies behind it. If neighbouring work-items differ, which counts \
+                 kernel's work lies behind divergence. If neighbouring work-items differ, which counts \
                  cannot show, {waste} of the kernel's time is lost.",
                 percent(taken as f64 / all as f64),
                 count(all),

@@ -13,7 +13,7 @@ use super::words::{self, NAME_COLUMNS, percent};
 
 const MIN_SAMPLES: u128 = 100;
 
-/// Of the kernel's samples.
+/// A stall must have at least this share of the kernel's samples.
 const MIN_SHARE: f64 = 0.25;
 
 pub(super) fn find(
@@ -21,9 +21,10 @@ pub(super) fn find(
     summary: &Summary,
     selection: &Selection,
 ) -> Result<Option<Finding>> {
-    let share = |it: &Hotspot| it.samples as f64 / it.kernel_samples as f64;
+    let share = |hotspot: &Hotspot| hotspot.samples as f64 / hotspot.kernel_samples as f64;
     let hotspots = hotspots(inputs, selection)?.into_iter();
-    let dominant = hotspots.filter(|it| it.samples >= MIN_SAMPLES && share(it) >= MIN_SHARE);
+    let dominant =
+        hotspots.filter(|hotspot| hotspot.samples >= MIN_SAMPLES && share(hotspot) >= MIN_SHARE);
     let priced = dominant.filter_map(|hotspot| {
         let time = (hotspot.kernel.as_deref()).and_then(|name| KernelTime::of(name, summary));
         let saving_ns = match time {
@@ -33,14 +34,17 @@ pub(super) fn find(
         Some((saving_ns, hotspot))
     });
     let worst = priced.max_by_key(|(saving_ns, hotspot)| (*saving_ns, hotspot.samples));
-    Ok(worst.map(|(saving_ns, it)| {
-        let kernel = (it.kernel.as_ref())
+    Ok(worst.map(|(saving_ns, hotspot)| {
+        let kernel = (hotspot.kernel.as_ref())
             .map_or("an unknown kernel".into(), |name| name.short(NAME_COLUMNS));
-        let (place, hint) = match &it.line {
+        let (place, hint) = match &hotspot.line {
             Some((file, line)) => (words::line(file, *line), String::new()),
             None => (
-                format!("{:#x}", it.offset),
-                format!(" For source lines of kernels, {}.", it.how_to_get_lines),
+                format!("{:#x}", hotspot.offset),
+                format!(
+                    " For source lines of kernels, {}.",
+                    hotspot.how_to_get_lines
+                ),
             ),
         };
         Finding {
@@ -48,21 +52,21 @@ pub(super) fn find(
             title: "One stall dominates a kernel".into(),
             evidence: format!(
                 "{} of the {} samples of {kernel} are stalls on {}, at {place}.",
-                percent(share(&it)),
-                count(it.kernel_samples),
-                words::short(&it.reason),
+                percent(share(&hotspot)),
+                count(hotspot.kernel_samples),
+                words::short(&hotspot.reason),
             ),
             advice: format!(
                 "{}{} ganalyze stalls shows the lines and instructions around it.{hint}",
-                it.meaning,
-                remedy(&it.reason),
+                hotspot.meaning,
+                remedy(&hotspot.reason),
             ),
             saving_ns,
         }
     }))
 }
 
-/// For the reasons whose meaning does not say what helps.
+/// Returns advice for the reasons whose meaning does not say what helps.
 fn remedy(reason: &str) -> &'static str {
     match reason {
         "long_scoreboard" | "sbid" | "waitcnt" => {

@@ -27,23 +27,39 @@ const TERMS: Terms = Terms {
 };
 
 pub(super) fn find(summary: &Summary) -> Option<Finding> {
-    let is_probe = |it: &FunctionSummary| Role::of(it.figures.name.text()) == Role::Probe;
-    let least = |it: &FunctionSummary| if is_probe(it) { MIN_FAILED_PROBES } else { 1 };
+    let is_probe =
+        |function: &FunctionSummary| Role::of(function.figures.name.text()) == Role::Probe;
+    let least = |function: &FunctionSummary| {
+        if is_probe(function) {
+            MIN_FAILED_PROBES
+        } else {
+            1
+        }
+    };
     let functions = summary.functions.iter();
     let mut failing: Vec<_> = functions
-        .filter(|it| it.errors > 0 && it.errors >= least(it))
+        .filter(|function| function.errors > 0 && function.errors >= least(function))
         .collect();
-    failing.sort_by_key(|it| (is_probe(it), Reverse(it.errors), &it.figures.name));
+    failing.sort_by_key(|function| {
+        (
+            is_probe(function),
+            Reverse(function.errors),
+            &function.figures.name,
+        )
+    });
     let api = failing.first()?.api;
 
     let named = failing.iter().take(NAMED).map(|function| {
         let figures = &function.figures;
         let results = function.failures.results.iter().take(NAMED);
-        let results = list(results.map(|it| short(it)).collect());
+        let results = list(results.map(|result| short(result)).collect());
         let results = (!results.is_empty()).then(|| format!(", with {results}"));
-        let namesakes = failing.iter().filter(|it| it.figures.name == figures.name);
+        let namesakes = failing
+            .iter()
+            .filter(|other| other.figures.name == figures.name);
         let device_type = function.device_type.filter(|_| namesakes.count() > 1);
-        let device_type = device_type.map(|it| format!(" on the {} backend", it.name()));
+        let device_type =
+            device_type.map(|device_type| format!(" on the {} backend", device_type.name()));
         format!(
             "{} failed in {} of {} calls{}{}.",
             short(figures.name.text()),
@@ -54,7 +70,10 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
         )
     });
     let more = (failing.len() > NAMED).then(|| format!("So did {} more.", failing.len() - NAMED));
-    let total_ns: u128 = failing.iter().map(|it| it.failures.total_ns).sum();
+    let total_ns: u128 = failing
+        .iter()
+        .map(|function| function.failures.total_ns)
+        .sum();
     Some(Finding {
         id: "failing-calls",
         title: "API calls fail".into(),

@@ -32,14 +32,16 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
     let has = |id: &str| found.iter().any(|finding| finding.id == id);
     let (has_rebuilds, has_allocations) = (has(rebuilds::ID), has(allocations::ID));
     let role = |function| timeline.role(function);
-    // By function, and under `None` the time outside calls.
+    // The idle time is keyed by function, and the time outside calls by `None`.
     let mut places = Sums::new();
     let (mut gaps, mut longest) = (Sum::default(), (0, 0, None));
     for segment in &timeline.segments {
         // What comes before the first kernel is start-up, which no device could share.
         let is_kernel = |work: &&Work| timeline.shape(work).kind == CommandKind::Kernel;
         let first = segment.works.iter().find(is_kernel);
-        let from_ns = first.filter(|it| it.is_first).map_or(0, |it| it.start_ns);
+        let from_ns = first
+            .filter(|work| work.is_first)
+            .map_or(0, |work| work.start_ns);
         let is_own =
             |gap: &&Gap| gap.start_ns >= from_ns && (gap.cause == Cause::Other || !gap.is_brief());
         for gap in segment.gaps.iter().filter(is_own) {
@@ -65,8 +67,8 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
     let (longest_ns, at_ns, next) = (longest.0, longest.1, longest.2?);
     let whereabouts = if timeline.has_calls {
         let places = places.describe(|function, sum| match function {
-            Some(it) => {
-                let name = short(timeline.function_name(it));
+            Some(function) => {
+                let name = short(timeline.function_name(function));
                 format!("{} in {name}", duration(sum.total()))
             }
             None => format!("{} outside the recorded calls", duration(sum.total())),

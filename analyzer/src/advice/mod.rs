@@ -1,7 +1,7 @@
-//! What to fix: rules that each look for one fault, and bound the time that its cure could save.
+//! What to fix: rules that each look for one fault, and bound the time that its fix could save.
 //!
 //! A rule reads the report's summary, or a `Timeline`, which joins calls with the time in which
-//! the devices were idle. Time lines come from a bounded sample of a few traces, so the cost of
+//! the devices were idle. Timelines come from a bounded sample of a few traces, so the cost of
 //! findings does not grow with the input.
 
 mod allocations;
@@ -35,7 +35,7 @@ use gprec_analysis::timeline::Timeline;
 use gprec_format::{Kind, ProcessId};
 use rayon::prelude::*;
 
-/// Of more traces than this, evenly spaced ones give the time lines.
+/// If there are more traces than this, evenly spaced ones give the timelines.
 const MAX_TRACES: usize = 4;
 
 /// The texts are plain, and hold names from the trace.
@@ -45,15 +45,15 @@ pub(crate) struct Finding {
     pub title: String,
     pub evidence: String,
     pub advice: String,
-    /// An upper bound. `None` if the trace has no times to give one.
+    /// An upper bound on the saving, or `None` if the trace has no times to give one.
     pub saving_ns: Option<u64>,
 }
 
 pub(crate) struct Findings {
-    /// At most one for each rule, the largest saving first.
+    /// At most one finding for each rule. The largest saving comes first.
     pub list: Vec<Finding>,
     /// Which rules could not run, and why.
-    pub notes: Vec<&'static str>,
+    pub caveats: Vec<&'static str>,
     /// The time that the report covers, which no saving exceeds.
     pub covered_ns: u64,
 }
@@ -98,7 +98,8 @@ impl Findings {
         let mut list = survey.worst_of_each_rule();
         list.extend(failing_calls::find(summary));
         // A rank that lost records would look quick, and one that is measured slow.
-        if !survey.notes.contains(DISTORTED) && summary.health.iter().all(Health::has_all_records) {
+        if !survey.caveats.contains(DISTORTED) && summary.health.iter().all(Health::has_all_records)
+        {
             list.extend(rank_imbalance::find(summary));
         }
         if survey.has_stalls {
@@ -116,29 +117,29 @@ impl Findings {
         list.sort_by_key(|finding| (Reverse(finding.saving_ns), finding.id));
         Ok(Self {
             list,
-            notes: survey.notes.into_iter().collect(),
+            caveats: survey.caveats.into_iter().collect(),
             covered_ns,
         })
     }
 }
 
-/// What a finding must be able to save, given the time from the first command to the last.
+/// Returns what a finding must be able to save, given the time from the first command to the last.
 fn least_saving_ns(span_ns: u64, run_ns: u64) -> u64 {
     (span_ns / 20).max(run_ns / 100).max(1_000_000)
 }
 
 fn is_marked(summary: &Summary) -> bool {
     let mut commands = summary.devices.iter().flat_map(|device| &device.commands);
-    commands.any(|it| it.figures.marked.iter().any(|&count| count > 0))
+    commands.any(|command| command.figures.marked.iter().any(|&count| count > 0))
 }
 
 /// What the examined traces showed.
 #[derive(Default)]
 struct Survey {
-    /// Each with the name of its time line.
+    /// The findings, each with the name of its timeline.
     found: Vec<(Finding, String)>,
     timelines: usize,
-    notes: BTreeSet<&'static str>,
+    caveats: BTreeSet<&'static str>,
     has_stalls: bool,
     has_blocks: bool,
 }
@@ -147,7 +148,7 @@ impl Survey {
     fn merge(&mut self, later: Self) {
         self.found.extend(later.found);
         self.timelines += later.timelines;
-        self.notes.extend(later.notes);
+        self.caveats.extend(later.caveats);
         self.has_stalls |= later.has_stalls;
         self.has_blocks |= later.has_blocks;
     }
@@ -168,12 +169,12 @@ impl Survey {
             return;
         }
         if is_marked(summary) || has_stalls || has(Kind::BLOCK_COUNTS) || has(Kind::COUNTERS) {
-            self.notes.insert(DISTORTED);
+            self.caveats.insert(DISTORTED);
             return;
         }
         let is_whole = health.has_all_records();
-        self.notes.extend((!is_whole).then_some(INCOMPLETE));
-        self.notes.extend((!has(Kind::CALLS)).then_some(NO_CALLS));
+        self.caveats.extend((!is_whole).then_some(INCOMPLETE));
+        self.caveats.extend((!has(Kind::CALLS)).then_some(NO_CALLS));
 
         for timeline in Timeline::all_of(input, traces, selection) {
             let least_ns = least_saving_ns(timeline.span_ns(), timeline.length_ns);
@@ -203,7 +204,7 @@ impl Survey {
         let mut found = self.found.drain(..).peekable();
         let mut worst = Vec::new();
         while let Some((mut finding, name)) = found.next() {
-            let alike = std::iter::from_fn(|| found.next_if(|it| it.0.id == finding.id));
+            let alike = std::iter::from_fn(|| found.next_if(|(next, _)| next.id == finding.id));
             let shown_by = 1 + alike.count();
             if self.timelines > 1 {
                 let examined = counted(self.timelines as u64, "time line");

@@ -25,7 +25,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let (judged, medians) = (timeline.judged_kernels(), &timeline.medians);
     let mut slow = FxHashMap::<u32, Vec<(&Work, f64)>>::default();
     for segment in &timeline.segments {
-        for work in segment.commands().filter(|it| !it.is_first) {
+        for work in segment.commands().filter(|work| !work.is_first) {
             let (median_ns, launches) = medians[work.shape as usize];
             if judged[work.shape as usize]
                 && launches >= MIN_LAUNCHES
@@ -45,7 +45,9 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         }
     }
     let sentences = excess.largest().into_iter().filter_map(|(shape, sum)| {
-        let (worst, _) = slow[&shape].iter().max_by_key(|it| it.0.duration_ns())?;
+        let (worst, _) = slow[&shape]
+            .iter()
+            .max_by_key(|(work, _)| work.duration_ns())?;
         Some(format!(
             "{} has a median of {} at one size, but {} of those launches took over {FACTOR} times \
              as long; the longest {}, at {}.",

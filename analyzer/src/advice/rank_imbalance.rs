@@ -24,16 +24,16 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
     if !stands_out || saving_ns < least_saving_ns(0, summary.covered_ns()) {
         return None;
     }
-    let slowest = (imbalance.ranks.iter()).find(|it| it.rank == spread.slowest_rank)?;
+    let slowest = (imbalance.ranks.iter()).find(|rank| rank.rank == spread.slowest_rank)?;
     let host = (slowest.host.as_ref()).map(|host| format!(", on {},", short(host)));
-    let kernels = imbalance.kernels.iter().filter(|it| {
-        !it.is_collective
-            && it.spread.slowest_rank == slowest.rank
-            && it.spread.excess_ns() * 20 >= spread.excess_ns()
+    let kernels = imbalance.kernels.iter().filter(|kernel| {
+        !kernel.is_collective
+            && kernel.spread.slowest_rank == slowest.rank
+            && kernel.spread.excess_ns() * 20 >= spread.excess_ns()
     });
-    let kernels = kernels.take(NAMED).map(|it| {
-        let excess = duration(it.spread.excess_ns());
-        format!("{} ({excess})", it.name.short(NAME_COLUMNS))
+    let kernels = kernels.take(NAMED).map(|kernel| {
+        let excess = duration(kernel.spread.excess_ns());
+        format!("{} ({excess})", kernel.name.short(NAME_COLUMNS))
     });
     let kernels = Some(list(kernels.collect())).filter(|names| !names.is_empty());
     let kernels = kernels.map(|names| format!(" Most of the excess is in {names}."));

@@ -31,7 +31,7 @@ const TERMS: Terms = Terms {
     hip: "Keep the hipModule_t and its functions.",
 };
 
-/// With the steps that led to it.
+/// A build, together with the compilations that led to it.
 struct Build {
     function: u32,
     start_ns: u64,
@@ -55,7 +55,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
             let (mut builds, mut open) = (builds.into_iter().peekable(), Vec::<Build>::new());
             let mut seen = FxHashSet::default();
             for &(launch_ns, kernel) in &launches {
-                let before = || builds.next_if(|it| it.start_ns <= launch_ns);
+                let before = || builds.next_if(|build| build.start_ns <= launch_ns);
                 open.extend(std::iter::from_fn(before));
                 if seen.insert(kernel) {
                     open.pop();
@@ -65,7 +65,8 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
             if timeline.is_whole_run && !launches.is_empty() {
                 open.extend(builds);
             }
-            (open.iter()).for_each(|it| spare.add(it.function, segment.weight, it.idle_ns));
+            (open.iter())
+                .for_each(|build| spare.add(build.function, segment.weight, build.idle_ns));
             kernels.extend(seen);
         }
     }
@@ -86,7 +87,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     })
 }
 
-/// Each process's, in order.
+/// Returns each process's builds, in order.
 fn builds(timeline: &Timeline, segment: &Segment) -> BTreeMap<ProcessId, Vec<Build>> {
     let mut builds = BTreeMap::<ProcessId, Vec<Build>>::new();
     for (thread, calls) in &segment.threads {
@@ -105,6 +106,6 @@ fn builds(timeline: &Timeline, segment: &Segment) -> BTreeMap<ProcessId, Vec<Bui
             }
         }
     }
-    (builds.values_mut()).for_each(|builds| builds.sort_by_key(|it| it.start_ns));
+    (builds.values_mut()).for_each(|builds| builds.sort_by_key(|build| build.start_ns));
     builds
 }

@@ -37,13 +37,13 @@ struct Fill {
 
 impl Fill {
     fn of(shape: &Shape, device: &Device) -> Option<Self> {
-        let property = |name: &str| device.properties.iter().find(|it| it.0 == name);
+        let property = |name: &str| device.properties.iter().find(|(key, _)| key == name);
         let units: u64 = property("compute_units")?.1.parse().ok()?;
         let product = |size: [u64; 3]| size.into_iter().fold(1, u64::saturating_mul);
         let items = Some(product(shape.global_size?)).filter(|&items| items > 0)?;
         let groups = shape
             .local_size
-            .map(|it| items.div_ceil(product(it).max(1)));
+            .map(|local| items.div_ceil(product(local).max(1)));
         // Intel counts vector engines, of which one group can take many. Elsewhere a group stays
         // on one unit, and a GPU's unit has at least 64 lanes.
         let is_intel = device.api == Api::LevelZero || device.name.contains("Intel");
@@ -86,12 +86,14 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
             }
         }
     }
-    let (savings, times) = devices.into_values().max_by_key(|it| it.0.all.total())?;
+    let (savings, times) = devices
+        .into_values()
+        .max_by_key(|(savings, _)| savings.all.total())?;
     let sentences = savings.largest().into_iter().filter_map(|(shape, _)| {
         let fill = fills[shape as usize].as_ref()?;
         let groups = fill
             .groups
-            .map(|it| format!(" in {}", counted(it, "group")));
+            .map(|groups| format!(" in {}", counted(groups, "group")));
         Some(format!(
             "{} ran alone for {} with {}{}, enough for {} of {} compute units.",
             timeline
@@ -113,7 +115,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     })
 }
 
-/// Those that share their device with no other kernel, which would fill the rest of it.
+/// Returns the kernels that share their device with no other, which would fill the rest of it.
 fn lone_kernels<'a>(timeline: &Timeline, segment: &'a Segment) -> Vec<&'a Work> {
     let mut lone = Vec::<&Work>::new();
     let mut devices = BTreeMap::<DeviceId, (u64, Option<&Work>)>::new();
@@ -127,7 +129,7 @@ fn lone_kernels<'a>(timeline: &Timeline, segment: &'a Segment) -> Vec<&'a Work> 
             *busy_until_ns = work.end_ns.max(*busy_until_ns);
         }
     }
-    lone.extend(devices.into_values().filter_map(|it| it.1));
+    lone.extend(devices.into_values().filter_map(|(_, last)| last));
     lone.retain(|work| work.is_timed && segment.window.contains(work.start_ns));
     lone
 }

@@ -56,7 +56,7 @@ impl<Key: Copy + Hash + Ord> Sums<Key> {
         self.parts.get(&key).copied().unwrap_or_default()
     }
 
-    /// The few largest parts, without those that are under a twentieth of the first.
+    /// Returns the few largest parts, without those that are under a twentieth of the first.
     pub(super) fn largest(&self) -> Vec<(Key, Sum)> {
         let mut parts: Vec<_> = self.parts.iter().map(|(&key, &sum)| (key, sum)).collect();
         parts.sort_unstable_by_key(|&(key, sum)| (Reverse(sum.total()), key));
@@ -66,7 +66,7 @@ impl<Key: Copy + Hash + Ord> Sums<Key> {
         parts
     }
 
-    /// The largest parts in words.
+    /// Puts the largest parts in words.
     pub(super) fn describe(&self, words: impl Fn(Key, Sum) -> String) -> String {
         let parts = self.largest().into_iter();
         super::words::list(parts.map(|(key, sum)| words(key, sum)).collect())

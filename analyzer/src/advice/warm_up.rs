@@ -31,7 +31,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let (judged, medians) = (timeline.judged_kernels(), &timeline.medians);
     let segment = timeline.segments.first()?;
     let (mut costs, mut late, mut slow) = (Sums::new(), Sum::default(), Sum::default());
-    for work in segment.commands().filter(|it| it.is_first) {
+    for work in segment.commands().filter(|work| work.is_first) {
         let (median_ns, launches) = medians[work.shape as usize];
         let late_ns = segment.idle_before_ns(work);
         let is_slow = launches >= MIN_LAUNCHES && work.duration_ns() / FACTOR > median_ns;
@@ -50,7 +50,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         (late, "passed between launch and start with the device idle"),
         (slow, "went on running longer than later launches did"),
     ];
-    let how = (how.iter().filter(|it| it.0.total() > 0))
+    let how = (how.iter().filter(|(sum, _)| sum.total() > 0))
         .map(|(sum, what)| format!("{} {what}", duration(sum.total())));
     (late.count() > 0).then(|| Finding {
         id: "warm-up",

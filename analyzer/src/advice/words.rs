@@ -15,7 +15,7 @@ pub(super) struct Terms {
 }
 
 impl Terms {
-    /// The advice that holds everywhere, and then how to follow it in this API.
+    /// Returns the advice that holds everywhere, and then how to follow it in this API.
     pub(super) fn advice(&self, general: &str, api: Api) -> String {
         let particular = match api {
             Api::OpenCl => self.opencl,
@@ -32,7 +32,7 @@ pub(super) fn short(name: &str) -> String {
     ellipsize(&printable(name), NAME_COLUMNS)
 }
 
-/// `a, b and c`.
+/// Joins items as in `a, b and c`.
 pub(super) fn list(mut items: Vec<String>) -> String {
     match items.pop() {
         Some(last) if !items.is_empty() => format!("{} and {last}", items.join(", ")),
@@ -45,12 +45,12 @@ pub(super) fn percent(share: f64) -> String {
     format!("{:.decimals$}%", 100.0 * share)
 }
 
-/// A time from the trace's start, as `--start` takes it.
+/// Writes a time from the trace's start, as `--start` takes it.
 pub(super) fn moment(time_ns: u64) -> String {
     format!("{:.4}s", time_ns as f64 / 1e9)
 }
 
-/// `solver.cu:31`.
+/// Writes a source line as in `solver.cu:31`.
 pub(super) fn line(file: &str, line: u32) -> String {
     format!("{}:{line}", short(file.rsplit('/').next().unwrap_or(file)))
 }

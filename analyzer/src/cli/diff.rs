@@ -41,7 +41,8 @@ pub(crate) struct Diff {
 
 fn parse_percent(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim_end_matches('%').trim().parse::<f64>().ok();
-    (percent.filter(|it| it.is_finite() && *it >= 0.0)).ok_or("give a percentage such as 10 or 2.5")
+    (percent.filter(|percent| percent.is_finite() && *percent >= 0.0))
+        .ok_or("give a percentage such as 10 or 2.5")
 }
 
 /// One of the two runs, before it is read.

@@ -1,4 +1,5 @@
-//! The commands, a file each. A command opens the traces, calls an analysis, and prints a view of it.
+//! The commands, a file each. A command opens the traces, calls an analysis, and prints a view of
+//! it.
 
 mod blocks;
 mod check;

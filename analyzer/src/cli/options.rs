@@ -105,7 +105,8 @@ impl<F: ValueEnum + Default + Send + Sync + 'static> OutputOptions<F> {
     }
 }
 
-/// Returns how many items to keep: as many as `--top` says, or else `usual` for people and all for programs.
+/// Returns how many items to keep: as many as `--top` says, or else `usual` for people and all for
+/// programs.
 pub(super) fn limit(top: Option<NonZeroUsize>, for_people: bool, usual: usize) -> usize {
     top.map_or(
         if for_people { usual } else { usize::MAX },
@@ -113,7 +114,7 @@ pub(super) fn limit(top: Option<NonZeroUsize>, for_people: bool, usual: usize) -
     )
 }
 
-/// The error of a command that this build leaves out.
+/// Returns the error of a command that this build leaves out.
 #[cfg(not(all(feature = "frames", feature = "perfetto")))]
 pub(super) fn built_without(feature: &str) -> anyhow::Error {
     anyhow::anyhow!(

@@ -10,7 +10,7 @@ use super::{Column, Group, Value};
 /// So many rows decide the columns of a table that may be too long to hold.
 const SAMPLE_ROWS: usize = 1000;
 
-/// Room for ` #` and eight digits of a kernel's id.
+/// This leaves room for ` #` and eight digits of a kernel's id.
 const TAG_COLUMNS: usize = 10;
 
 pub(super) struct Heading {
@@ -29,7 +29,7 @@ pub(super) struct Grid<'a> {
 }
 
 impl<'a> Grid<'a> {
-    /// `None` if there is nothing to show. Columns with no known value are left out.
+    /// Returns `None` if there is nothing to show. Columns with no known value are left out.
     pub(super) fn new(
         columns: &[Column],
         mut group: Group<'a, Vec<Value>>,

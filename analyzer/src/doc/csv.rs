@@ -22,8 +22,8 @@ fn write_tables(tables: Vec<Table>, out: &mut dyn Write) -> csv::Result<()> {
     let mut keys = Vec::new();
     for key in tables
         .iter()
-        .flat_map(|it| &it.columns)
-        .filter_map(|it| it.key)
+        .flat_map(|table| &table.columns)
+        .filter_map(|column| column.key)
     {
         if !keys.contains(&key) {
             keys.push(key);
@@ -40,7 +40,12 @@ fn write_tables(tables: Vec<Table>, out: &mut dyn Write) -> csv::Result<()> {
     }
     writer.write_record(None::<&[u8]>)?;
     for table in tables {
-        let place = |key| table.columns.iter().position(|it| it.key == Some(key));
+        let place = |key| {
+            table
+                .columns
+                .iter()
+                .position(|column| column.key == Some(key))
+        };
         let places: Vec<Option<usize>> = keys.iter().copied().map(place).collect();
         for row in table.groups.into_iter().flat_map(|group| group.rows) {
             if is_shared {
@@ -62,7 +67,7 @@ fn write_tables(tables: Vec<Table>, out: &mut dyn Write) -> csv::Result<()> {
     Ok(writer.flush()?)
 }
 
-/// Text that is neither a formula to a spreadsheet nor a command to a terminal.
+/// Appends text so that it is neither a formula to a spreadsheet nor a command to a terminal.
 pub(crate) fn push_inert(text: &str, field: &mut Vec<u8>) {
     if text.trim_start().starts_with(['=', '+', '-', '@']) {
         field.push(b'\'');

@@ -8,7 +8,7 @@ use serde_json::ser::Formatter;
 
 use super::{Document, Part, Table, Value};
 
-/// Changes only if a key is removed or changes its meaning.
+/// The schema's number changes only if a key is removed or changes its meaning.
 const SCHEMA: u8 = 1;
 
 pub(super) fn write(mut document: Document, out: &mut dyn Write) -> io::Result<()> {
@@ -46,7 +46,11 @@ fn write_object(parts: Document, outer: &str, out: &mut dyn Write) -> io::Result
 }
 
 fn write_table(table: Table, indent: &str, out: &mut dyn Write) -> io::Result<()> {
-    let mut rows = table.groups.into_iter().flat_map(|it| it.rows).peekable();
+    let mut rows = table
+        .groups
+        .into_iter()
+        .flat_map(|group| group.rows)
+        .peekable();
     if rows.peek().is_none() {
         return write!(out, "[]");
     }

@@ -34,8 +34,9 @@ fn write_grid(grid: Grid, out: &mut dyn Write) -> io::Result<()> {
     if !grid.title.is_empty() {
         writeln!(out, "### {}\n", escape(&grid.title))?;
     }
-    let header = grid.headings.iter().map(|it| it.text.to_owned());
-    let rule = (grid.headings.iter()).map(|it| if it.is_numeric { "--:" } else { ":--" }.into());
+    let header = grid.headings.iter().map(|heading| heading.text.to_owned());
+    let rule =
+        (grid.headings.iter()).map(|heading| if heading.is_numeric { "--:" } else { ":--" }.into());
     for row in [header.collect(), rule.collect()]
         .into_iter()
         .chain(grid.sample)
@@ -54,7 +55,11 @@ fn write_grid(grid: Grid, out: &mut dyn Write) -> io::Result<()> {
 fn escape(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     let characters: Vec<char> = text.chars().collect();
-    let in_word = |at: usize| characters.get(at).is_some_and(|it| it.is_alphanumeric());
+    let in_word = |at: usize| {
+        characters
+            .get(at)
+            .is_some_and(|character| character.is_alphanumeric())
+    };
     for (at, &character) in characters.iter().enumerate() {
         match character {
             '&' => escaped.push_str("&amp;"),

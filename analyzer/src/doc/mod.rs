@@ -34,14 +34,14 @@ pub(crate) enum Part<'a> {
 /// A view of the inside of kernels. The page shows one kernel at a time.
 pub(crate) struct Inside<'a> {
     pub overview: Document<'a>,
-    /// Each under its name, the busiest first.
+    /// Each kernel's document under its name. The busiest comes first.
     pub kernels: Vec<(Value, Document<'a>)>,
 }
 
 /// Numbers carry their unit, by which they are scaled for people. Programs get them as they are.
 #[derive(Clone, Debug)]
 pub(crate) enum Value {
-    /// Not known.
+    /// The value is not known.
     Null,
     Bool(bool),
     /// A number that names something, such as a pid or a result.
@@ -53,13 +53,13 @@ pub(crate) enum Value {
     /// Nanoseconds since the start of the earliest trace.
     Time(u64),
     BytesPerSecond(f64),
-    /// One that need not be whole, in a unit that another column gives.
+    /// A number that need not be whole, in a unit that another column gives.
     Number(f64),
-    /// From 0 to 1.
+    /// A share, from 0 to 1.
     Share(f64),
     /// A share that was gained or lost.
     Change(f64),
-    /// Such as the trips of a loop for each entry.
+    /// A mean, such as the trips of a loop for each entry.
     Mean(f64),
     /// A share that people see as a bar, which in text is at most so many columns long.
     Bar(f64, usize),
@@ -67,7 +67,7 @@ pub(crate) enum Value {
     /// A kernel's or a command's name, which is shortened for people.
     Name(Arc<Name>),
     List(Vec<Value>),
-    /// For programs, under keys that the trace supplies.
+    /// An object for programs, under keys that the trace supplies.
     Object(Vec<(Arc<str>, Value)>),
 }
 
@@ -152,7 +152,7 @@ impl<'a, Row: 'a> Group<'a, Row> {
         }
     }
 
-    /// The first `top` rows.
+    /// Makes a group of the first `top` rows.
     pub(crate) fn top(title: impl Into<String>, mut rows: Vec<Row>, top: usize) -> Self {
         let omitted = rows.len().saturating_sub(top);
         rows.truncate(top);
@@ -181,7 +181,7 @@ impl<'a, Row: 'a> Layout<'a, Row> {
         }
     }
 
-    /// A column for everyone.
+    /// Adds a column for everyone.
     pub(crate) fn column<V: Into<Value>>(
         self,
         key: &'static str,
@@ -191,7 +191,7 @@ impl<'a, Row: 'a> Layout<'a, Row> {
         self.add(Some(key), Some(heading), cell)
     }
 
-    /// A column for programs only.
+    /// Adds a column for programs only.
     pub(crate) fn data<V: Into<Value>>(
         self,
         key: &'static str,
@@ -200,7 +200,7 @@ impl<'a, Row: 'a> Layout<'a, Row> {
         self.add(Some(key), None, cell)
     }
 
-    /// A column for people only.
+    /// Adds a column for people only.
     pub(crate) fn display<V: Into<Value>>(
         self,
         heading: &'static str,
@@ -209,7 +209,7 @@ impl<'a, Row: 'a> Layout<'a, Row> {
         self.add(None, Some(heading), cell)
     }
 
-    /// A column for the HTML page only, whose script knows it by `figure`.
+    /// Adds a column for the HTML page only, whose script knows it by `figure`.
     pub(crate) fn figure<V: Into<Value>>(
         self,
         figure: &'static str,
@@ -222,7 +222,7 @@ impl<'a, Row: 'a> Layout<'a, Row> {
         layout
     }
 
-    /// The columns that go with a kernel's name: its id, and its symbol if that was demangled.
+    /// Adds the columns that go with a kernel's name: its id, and its symbol if that was demangled.
     pub(crate) fn identity(self, name: impl Fn(&Row) -> &Name + Copy + 'a) -> Self {
         self.data("kernel_id", move |row| name(row).hex_id().map(Value::Text))
             .data("symbol", move |row| name(row).mangled().map(Value::text))
@@ -251,7 +251,7 @@ impl<'a, Row: 'a> Layout<'a, Row> {
         self
     }
 
-    /// The table as one value, to nest in a row of another.
+    /// Returns the table as one value, to nest in a row of another.
     pub(crate) fn list(self, rows: impl IntoIterator<Item = Row>) -> Value {
         let keyed = self.columns.iter().zip(&self.cells);
         let keyed = keyed.filter_map(|(column, cell)| Some((column.key?.into(), cell)));

@@ -50,7 +50,11 @@ fn write_wrapped(sentence: &str, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn write_grid(grid: Grid, out: &mut dyn Write) -> io::Result<()> {
-    let header: Vec<String> = grid.headings.iter().map(|it| it.text.into()).collect();
+    let header: Vec<String> = grid
+        .headings
+        .iter()
+        .map(|heading| heading.text.into())
+        .collect();
     let widest = |at: usize, limit: usize| {
         let widths = grid.sample.iter().map(|row| row[at].width());
         let fitting = widths.filter(|&width| width <= limit);

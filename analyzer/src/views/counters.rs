@@ -27,19 +27,19 @@ pub(crate) fn document(counters: &Counters, sort: Sort, top: usize) -> Document<
     let groups =
         (shown.iter().zip(titles(shown))).map(|(kernel, title)| Group::new(title, kernel.rows()));
     let table = Layout::<Row>::new("counters")
-        .data("kernel", |it| Value::name(&it.kernel.name))
-        .identity(|it| &it.kernel.name)
-        .column("counter", "Counter", |it| Value::text(&it.counter.name))
-        .column("unit", "Unit", |it| {
-            it.counter.unit.clone().map(Value::Text)
+        .data("kernel", |row| Value::name(&row.kernel.name))
+        .identity(|row| &row.kernel.name)
+        .column("counter", "Counter", |row| Value::text(&row.counter.name))
+        .column("unit", "Unit", |row| {
+            row.counter.unit.clone().map(Value::Text)
         })
         .column("launches", "Launches", |row| Value::count(row.launches))
         .column("total", "Total", |row| row.total.map(amount))
         .column("mean", "Mean", |row| row.mean.map(Value::Number))
         .column("min", "Min", |row| row.min.map(amount))
         .column("max", "Max", |row| row.max.map(amount))
-        .data("serialised", |it| Value::Bool(it.kernel.serialised))
-        .data("passes", |it| Value::count(it.kernel.passes))
+        .data("serialised", |row| Value::Bool(row.kernel.serialised))
+        .data("passes", |row| Value::count(row.kernel.passes))
         .groups(groups);
     vec![table, Part::Prose(remarks(shown, omitted.len()))]
 }

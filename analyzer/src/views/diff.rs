@@ -16,9 +16,9 @@ pub(crate) struct View<'a> {
     pub shows_same: bool,
 }
 
-/// Failures first, and then by the time at stake.
+/// Puts failures first, and then orders by the time at stake.
 fn order(change: &Change) -> impl Ord + use<> {
-    let [base, new] = (change.rows()).map(|row| row.and_then(|it| it.total_ns).unwrap_or(0));
+    let [base, new] = (change.rows()).map(|row| row.and_then(|row| row.total_ns).unwrap_or(0));
     (!change.fails, change.verdict, Reverse(base.abs_diff(new)))
 }
 
@@ -28,7 +28,7 @@ impl<'a> View<'a> {
         let warnings = comparison
             .warnings
             .iter()
-            .map(|it| format!("Warning: {it}"));
+            .map(|warning| format!("Warning: {warning}"));
         let lines = self.gate().into_iter().chain(self.summary());
         let failed = comparison
             .fail_above
@@ -97,13 +97,13 @@ impl<'a> View<'a> {
             .filter(|change| change.entry().subject == subject)
             .collect();
         let rows = || changes.iter().map(|change| &change.entry().row);
-        let has_devices = BTreeSet::from_iter(rows().map(|it| it.device)).len() > 1;
-        let has_device_types = BTreeSet::from_iter(rows().map(|it| &it.device_type)).len() > 1;
+        let has_devices = BTreeSet::from_iter(rows().map(|row| row.device)).len() > 1;
+        let has_device_types = BTreeSet::from_iter(rows().map(|row| &row.device_type)).len() > 1;
         changes.retain(|change| self.shows_same || change.verdict != Verdict::Same);
         changes.sort_by_key(|change| order(change));
 
         let side = |at: usize, cell: fn(&Row) -> Option<Value>| {
-            move |it: &&Change| it.rows()[at].and_then(cell)
+            move |change: &&Change| change.rows()[at].and_then(cell)
         };
         let calls = |row: &Row| Some(Value::Count(row.calls));
         let median = |row: &Row| row.p50_ns.map(Value::duration);
@@ -112,34 +112,39 @@ impl<'a> View<'a> {
             Subject::Transfer => "kind",
             _ => "name",
         };
-        let mut layout = Layout::<&Change>::new(key)
-            .column(name_key, heading, |it| Value::name(&it.entry().name));
+        let mut layout = Layout::<&Change>::new(key).column(name_key, heading, |change| {
+            Value::name(&change.entry().name)
+        });
         if matches!(subject, Subject::Kernel | Subject::Batch) {
-            layout = layout.identity(|it| &it.entry().name);
+            layout = layout.identity(|change| &change.entry().name);
         }
         layout = match subject {
             Subject::Function => layout
-                .column("backend", "Backend", |it| {
-                    it.entry().row.device_type.as_ref().map(Value::text)
+                .column("backend", "Backend", |change| {
+                    change.entry().row.device_type.as_ref().map(Value::text)
                 })
                 .shown_if(has_device_types),
             _ => layout
-                .column("device", "Device", |it| {
-                    it.entry().row.device.map(Value::id)
+                .column("device", "Device", |change| {
+                    change.entry().row.device.map(Value::id)
                 })
                 .shown_if(has_devices),
         };
         layout
-            .data("verdict", |it| Value::text(it.verdict.name()))
-            .data("fails", |it| Value::Bool(it.fails))
-            .display("Verdict", |it| {
-                Value::text(if it.fails { "FAILS" } else { it.verdict.name() })
+            .data("verdict", |change| Value::text(change.verdict.name()))
+            .data("fails", |change| Value::Bool(change.fails))
+            .display("Verdict", |change| {
+                Value::text(if change.fails {
+                    "FAILS"
+                } else {
+                    change.verdict.name()
+                })
             })
-            .column("change", "Change", |it| {
-                it.shift.map(|it| Value::Change(it.change))
+            .column("change", "Change", |change| {
+                change.shift.map(|shift| Value::Change(shift.change))
             })
-            .column("noise", "Noise", |it| {
-                it.shift.map(|it| Value::Share(it.noise))
+            .column("noise", "Noise", |change| {
+                change.shift.map(|shift| Value::Share(shift.noise))
             })
             .column("base_p50_ns", "p50", side(0, median))
             .column("new_p50_ns", "now", side(1, median))

@@ -24,7 +24,9 @@ fn describe(contents: &Contents) -> Vec<String> {
         format!("- Holds: {calls}, {commands}"),
     ];
     if let Some(run) = &contents.run {
-        let rank = run.rank.map_or(String::new(), |it| format!(", rank {it}"));
+        let rank = run
+            .rank
+            .map_or(String::new(), |rank| format!(", rank {rank}"));
         let kept = calls_kept_name(run.calls_kept);
         lines.push(format!("- Program: {}", run.command_line.join(" ")));
         lines.push(format!("- Host: {}{rank}", run.host));
@@ -61,27 +63,28 @@ fn properties(pairs: &[(String, String)]) -> Value {
 }
 
 fn traces(all: &[Contents]) -> Part<'_> {
-    let run = |value: fn(&Run) -> Option<Value>| move |it: &&Contents| value(it.run.as_ref()?);
+    let run =
+        |value: fn(&Run) -> Option<Value>| move |trace: &&Contents| value(trace.run.as_ref()?);
     Layout::<&Contents>::new("traces")
-        .data("trace", |it| Value::text(&it.trace))
-        .data("bytes", |it| Value::bytes(it.bytes))
-        .data("format_version", |it| Value::id(it.version))
-        .data("state", |it| Value::text(it.state))
-        .data("calls", |it| Value::count(it.rows(Kind::CALLS)))
-        .data("commands", |it| Value::count(it.rows(Kind::COMMANDS)))
-        .data("wall_ns", |it| it.wall_ns.map(Value::duration))
-        .data("exit_code", |it| exit::code(it.exit))
-        .data("signal", |it| exit::signal(it.exit))
-        .data("producer", run(|it| Some(Value::text(&it.producer))))
-        .data("host", run(|it| Some(Value::text(&it.host))))
-        .data("rank", run(|it| it.rank.map(Value::id)))
-        .data("command_line", run(|it| Some(words(&it.command_line))))
-        .data("start_unix_ns", run(|it| it.start_unix_ns.map(Value::id)))
+        .data("trace", |trace| Value::text(&trace.trace))
+        .data("bytes", |trace| Value::bytes(trace.bytes))
+        .data("format_version", |trace| Value::id(trace.version))
+        .data("state", |trace| Value::text(trace.state))
+        .data("calls", |trace| Value::count(trace.rows(Kind::CALLS)))
+        .data("commands", |trace| Value::count(trace.rows(Kind::COMMANDS)))
+        .data("wall_ns", |trace| trace.wall_ns.map(Value::duration))
+        .data("exit_code", |trace| exit::code(trace.exit))
+        .data("signal", |trace| exit::signal(trace.exit))
+        .data("producer", run(|run| Some(Value::text(&run.producer))))
+        .data("host", run(|run| Some(Value::text(&run.host))))
+        .data("rank", run(|run| run.rank.map(Value::id)))
+        .data("command_line", run(|run| Some(words(&run.command_line))))
+        .data("start_unix_ns", run(|run| run.start_unix_ns.map(Value::id)))
         .data(
             "calls_kept",
-            run(|it| Some(Value::text(calls_kept_name(it.calls_kept)))),
+            run(|run| Some(Value::text(calls_kept_name(run.calls_kept)))),
         )
-        .data("properties", run(|it| Some(properties(&it.properties))))
+        .data("properties", run(|run| Some(properties(&run.properties))))
         .rows("", all)
 }
 

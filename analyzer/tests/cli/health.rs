@@ -18,7 +18,11 @@ fn launches(trace: &mut Recording) {
 fn damage(folder: &Folder, kind: Kind, nth: usize) {
     let mut bytes = fs::read(folder.path("t.gpt")).unwrap();
     let trace = Trace::from_bytes(bytes.clone()).unwrap();
-    let frame = trace.frames().iter().filter(|it| it.kind == kind).nth(nth);
+    let frame = trace
+        .frames()
+        .iter()
+        .filter(|frame| frame.kind == kind)
+        .nth(nth);
     bytes[frame.unwrap().offset as usize + 50] ^= 1;
     fs::write(folder.path("t.gpt"), bytes).unwrap();
 }

@@ -1,8 +1,8 @@
 //! No import circle crosses a folder, in any of the crates that `CRATES` lists.
 //!
-//! The members of a folder are its files and its subfolders. Each path in the source that leads from
-//! one file to another is an import between two members of the folder in which the two part ways.
-//! Files of one folder may import one another freely, but no subfolder may lie on a circle.
+//! The members of a folder are its files and its subfolders. Each path in the source that leads
+//! from one file to another is an import between two members of the folder in which the two part
+//! ways. Files of one folder may import one another freely, but no subfolder may lie on a circle.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;

@@ -201,13 +201,17 @@ fn calls_count_alike_in_large_chunks_and_small_ones() {
     assert_eq!(large["findings"], small["findings"]);
     assert_eq!(large["api"].as_array().unwrap().len(), 41);
     for row in large["api"].as_array().unwrap() {
-        let own = || calls.iter().filter(|it| row["name"] == it.0.name);
-        let durations = || own().map(|it| it.1.duration_ns);
+        let own = || {
+            calls
+                .iter()
+                .filter(|(function, _)| row["name"] == function.name)
+        };
+        let durations = || own().map(|(_, call)| call.duration_ns);
         assert_eq!(
             select(&json!([row]), "calls errors total_ns min_ns max_ns")[0],
             json!([
                 own().count(),
-                own().filter(|it| it.0.failed).count(),
+                own().filter(|(function, _)| function.failed).count(),
                 durations().sum::<u64>(),
                 durations().min(),
                 durations().max()

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 const PRECISION_BITS: u32 = 6;
 const OCTAVE: usize = 1 << PRECISION_BITS;
 
-/// Small enough for a trace with tens of thousands of kernels: 128 bytes for each power of two
-/// between the minimum and the maximum.
+/// A histogram of durations. It takes 128 bytes for each power of two between its minimum and its
+/// maximum, which is small enough for a trace with tens of thousands of kernels.
 pub(crate) struct Histogram {
     count: u64,
     total: u128,
@@ -59,7 +59,7 @@ fn bucket_of(value: u64) -> usize {
 pub(crate) struct Line<'a> {
     /// The first duration, a multiple of 64.
     pub first: u64,
-    /// They add up to less than 2^26, so that `total` can work in 32 bits.
+    /// The counts add up to less than 2^26, so that `total` can work in 32 bits.
     pub counts: &'a [u32; OCTAVE],
 }
 
@@ -85,7 +85,7 @@ pub struct Bin {
     pub count: u64,
 }
 
-/// A bucket's lowest value, and how many it holds.
+/// Returns a bucket's lowest value, and how many it holds.
 fn extent_of(bucket: usize) -> (u64, u64) {
     let shift = (bucket >> PRECISION_BITS).saturating_sub(1);
     let lowest = ((bucket - (shift << PRECISION_BITS)) as u64) << shift;
@@ -169,19 +169,19 @@ impl Histogram {
         self.count
     }
 
-    /// `None` if it is empty.
+    /// Returns `None` if it is empty.
     pub(crate) fn total(&self) -> Option<u128> {
         (self.count > 0).then_some(self.total)
     }
 
-    /// How many durations lie in the buckets from `first` on, whose low bits these are.
+    /// Returns how many durations lie in the buckets from `first` on, whose low bits these are.
     fn count_in(&self, first: usize, lows: &[u16]) -> u64 {
         let low: u32 = lows.iter().copied().map(u32::from).sum();
         if self.carries.is_empty() {
             return low.into();
         }
         let carries = self.carries.range(first..first + lows.len());
-        u64::from(low) + carries.map(|it| it.1).sum::<u64>()
+        u64::from(low) + carries.map(|(_, carry)| carry).sum::<u64>()
     }
 
     pub(crate) fn merge(&mut self, other: Self) {
@@ -199,14 +199,18 @@ impl Histogram {
         }
     }
 
-    /// The buckets, joined into at most `most` bins, without the empty ones.
+    /// Returns the buckets, joined into at most `most` bins, without the empty ones.
     pub(crate) fn bins(&self, most: usize) -> Vec<Bin> {
         let step = self.counts.len().div_ceil(most).max(1);
         let groups = (self.first..).step_by(step).zip(self.counts.chunks(step));
         let bins = groups.map(|(first, lows)| {
             let last = first + lows.len() - 1;
             let (lowest, width) = extent_of(last);
-            let carried: u64 = self.carries.range(first..=last).map(|it| it.1).sum();
+            let carried: u64 = self
+                .carries
+                .range(first..=last)
+                .map(|(_, carry)| carry)
+                .sum();
             Bin {
                 from: extent_of(first).0.max(self.min),
                 to: (lowest + (width - 1)).min(self.max),
@@ -233,13 +237,14 @@ impl Histogram {
         })
     }
 
-    /// By nearest rank: the smallest duration that `percent` of all do not exceed.
+    /// Returns the smallest duration that `percent` of all do not exceed, which is the nearest
+    /// rank.
     fn percentile(&self, percent: u128) -> u64 {
         let rank = (u128::from(self.count) * percent).div_ceil(100) as u64;
         if rank == self.count {
             return self.max;
         }
-        // Ever smaller steps, over the buckets that lie wholly below the rank.
+        // The search takes ever smaller steps over the buckets that lie wholly below the rank.
         let (mut passed, mut seen) = (0_usize, 0_u64);
         for step in [OCTAVE, 8, 1] {
             for lows in self.counts[passed..].chunks_exact(step) {
@@ -294,7 +299,9 @@ mod tests {
             values.sort_unstable();
             let bins = whole.bins(32);
             for bin in &bins {
-                let within = values.iter().filter(|it| (bin.from..=bin.to).contains(it));
+                let within = values
+                    .iter()
+                    .filter(|value| (bin.from..=bin.to).contains(value));
                 assert_eq!(bin.count, within.count() as u64);
             }
             let binned: u64 = bins.iter().map(|bin| bin.count).sum();
@@ -303,7 +310,7 @@ mod tests {
             assert_eq!(found.count, values.len() as u64);
             assert_eq!(
                 found.total,
-                values.iter().map(|&v| u128::from(v)).sum::<u128>()
+                values.iter().map(|&value| u128::from(value)).sum::<u128>()
             );
             assert_eq!(
                 [found.min, found.max],

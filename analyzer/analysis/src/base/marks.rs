@@ -3,9 +3,9 @@
 use gprec_format::Operation;
 
 pub struct Mark {
-    /// The property of an operation that has it.
+    /// The name of the property by which an operation has this mark.
     pub name: &'static str,
-    /// What stands beside its times in a table.
+    /// The character that stands beside a marked kernel's times in a table.
     pub sign: char,
     pub meaning: &'static str,
 }

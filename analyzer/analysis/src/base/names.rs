@@ -32,7 +32,7 @@ impl Name {
         Arc::new(Self { text, mangled, id })
     }
 
-    /// The whole name, demangled.
+    /// Returns the whole name, demangled.
     pub fn text(&self) -> &str {
         &self.text
     }
@@ -46,7 +46,8 @@ impl Name {
         self.mangled().unwrap_or(&self.text)
     }
 
-    /// Whether this kernel runs until every rank has arrived, and so takes least on the slowest rank.
+    /// Whether this kernel runs until every rank has arrived, and so takes least on the slowest
+    /// rank.
     pub fn is_collective(&self) -> bool {
         let text = self.text.strip_prefix("void ").unwrap_or(&self.text);
         COLLECTIVE_PREFIXES
@@ -58,8 +59,8 @@ impl Name {
         self.id.map(|id| format!("{id:016x}"))
     }
 
-    /// Safe to print, and at most `columns` wide. Parameters go first, then namespaces, then
-    /// template arguments from the innermost out, then the middle.
+    /// Returns a form that is safe to print and at most `columns` wide. Parameters go first, then
+    /// namespaces, then template arguments from the innermost out, then the middle.
     pub fn short(&self, columns: usize) -> String {
         let text = printable(&self.text);
         if text.width() <= columns.min(BRIEF_COLUMNS) {
@@ -82,7 +83,7 @@ impl Name {
 #[derive(Default)]
 pub struct Names(Mutex<FxHashMap<Symbol, Arc<Name>>>);
 
-/// As the trace has it, with the kernel's id.
+/// A symbol as the trace has it, with the kernel's id.
 type Symbol = (String, Option<u64>);
 
 impl Names {
@@ -155,7 +156,9 @@ fn without_namespaces(name: &str) -> String {
     let name = name.replace("(anonymous namespace)::", "");
     let parts = name.split_inclusive("::").map(|part| {
         let scope = part.strip_suffix("::");
-        let before = scope.map(|it| it.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_'));
+        let before = scope.map(|scope| {
+            scope.trim_end_matches(|letter: char| letter.is_alphanumeric() || letter == '_')
+        });
         // A template or a function that encloses a name is no namespace, and stays.
         before
             .filter(|&before| Some(before) != scope)

@@ -3,13 +3,13 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Wait,
-    /// Ends with a program or module from which kernels can be made.
+    /// The function produces a program or module from which kernels can be made.
     Build,
-    /// A step towards a build.
+    /// The function is a step towards a build.
     Compile,
     Allocate,
     Free,
-    /// Asks what is there. Programs expect some of these to fail.
+    /// The function asks what is there. Programs expect some of these to fail.
     Probe,
     Other,
 }
@@ -21,7 +21,7 @@ const WORDS: [(&str, Role); 7] = [
     ("Synchronize clFinish clWaitForEvents", Role::Wait),
     ("clBuildProgram clLinkProgram zeModuleCreate ModuleLoad LibraryLoad", Role::Build),
     ("clCreateProgram clCompileProgram cuLink rtcCompile", Role::Compile),
-    // An allocator that is ordered with a stream keeps a pool, which is the cure.
+    // An allocator that is ordered with a stream keeps a pool, and so is no fault.
     ("Async Enqueue", Role::Other),
     ("Free HostUnregister clReleaseMemObject zeImageDestroy cuMemRelease", Role::Free),
     ("Alloc Malloc HostRegister clCreateBuffer clCreateImage zeImageCreate cuMemCreate", Role::Allocate),

@@ -53,7 +53,8 @@ impl Window {
         (self.start_ns..self.end_ns).contains(&time_ns)
     }
 
-    /// The part of a span that lies inside, which is empty if its start is not before its end.
+    /// Returns the part of a span that lies inside, which is empty if its start is not before its
+    /// end.
     #[inline]
     pub fn clip(self, start_ns: u64, end_ns: u64) -> (u64, u64) {
         (start_ns.max(self.start_ns), end_ns.min(self.end_ns))

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-/// With thousands apart: `20,002`.
+/// Writes a number with its thousands apart, as in `20,002`.
 pub fn count(number: impl Into<u128>) -> String {
     let mut digits = number.into().to_string();
     for at in (1..digits.len()).rev().skip(2).step_by(3) {
@@ -11,7 +11,7 @@ pub fn count(number: impl Into<u128>) -> String {
     digits
 }
 
-/// With decimals only where they matter: `20,002`, `12.35`, `0.00412`.
+/// Writes a number with decimals only where they matter, as in `20,002`, `12.35` and `0.00412`.
 pub fn number(number: f64) -> String {
     match number {
         0.0..1e20 if number >= 1e3 || number.fract() == 0.0 => count(number.round() as u128),
@@ -21,7 +21,7 @@ pub fn number(number: f64) -> String {
     }
 }
 
-/// `1 call`, `2 calls`.
+/// Writes a number with its noun, as in `1 call` and `2 calls`.
 pub fn counted(number: impl Into<u128>, noun: &str) -> String {
     match number.into() {
         1 => format!("1 {noun}"),
@@ -51,7 +51,7 @@ pub fn bytes(bytes: f64) -> String {
     scaled(bytes, "B", &larger)
 }
 
-/// A launch's size without its unused dimensions: `1024x768`.
+/// Writes a launch's size without its unused dimensions, as in `1024x768`.
 pub fn size(size: [u64; 3]) -> String {
     match size {
         [x, 1, 1] => x.to_string(),
@@ -65,18 +65,18 @@ pub fn date(unix_ns: u64) -> String {
     humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_nanos(unix_ns)).to_string()
 }
 
-/// Seconds, to the nanosecond.
+/// Writes a time in seconds, to the nanosecond.
 pub fn time(ns: u64) -> String {
     format!("{}.{:09}", ns / 1_000_000_000, ns % 1_000_000_000)
 }
 
-/// A share as a bar, to an eighth of a column. Only nothing has no bar.
+/// Draws a share as a bar, to an eighth of a column. Only a share of 0 gets no bar.
 pub fn bar(share: f64, columns: usize) -> String {
     let eighths = ((share * 8.0 * columns as f64).round() as usize).max(usize::from(share > 0.0));
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
-/// Three significant digits, in the smallest unit that needs no more.
+/// Writes three significant digits, in the smallest unit that needs no more.
 fn scaled(value: f64, base: &str, larger: &[(&str, f64)]) -> String {
     if value < 999.5 {
         return format!("{value:.0} {base}");

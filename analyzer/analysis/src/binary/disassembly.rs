@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Listing;
 
-/// The listings of the sections that hold these symbols, by the sections' names.
+/// Returns the listings of the sections that hold these symbols, by the sections' names.
 pub(super) fn nvidia(
     cubin: &[u8],
     symbols: impl Iterator<Item = usize>,
@@ -40,11 +40,16 @@ fn with_labels_resolved(section: &str) -> Listing {
             labels.extend(waiting.drain(..).map(|label| (label, offset)));
             listing.insert(offset, text);
         } else {
-            waiting.extend(line.strip_suffix(':').filter(|it| it.starts_with(".L")));
+            waiting.extend(
+                line.strip_suffix(':')
+                    .filter(|label| label.starts_with(".L")),
+            );
         }
     }
     for text in listing.values_mut() {
-        if let Some((before, label)) = text.strip_suffix(')').and_then(|it| it.split_once("`("))
+        if let Some((before, label)) = text
+            .strip_suffix(')')
+            .and_then(|rest| rest.split_once("`("))
             && let Some(offset) = labels.get(label)
         {
             *text = format!("{before}{offset:#x}");
@@ -88,11 +93,11 @@ fn run(programs: &[PathBuf], arguments: &[&str], input: &[u8], source: &str) -> 
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             output => output.with_context(|| format!("cannot run {name}"))?,
         };
-        let complaint = String::from_utf8_lossy(&output.stderr);
+        let errors = String::from_utf8_lossy(&output.stderr);
         ensure!(
             output.status.success(),
             "{name} failed, and may be older than the GPU: {}",
-            complaint.lines().last().unwrap_or("it gave no reason")
+            errors.lines().last().unwrap_or("it gave no reason")
         );
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

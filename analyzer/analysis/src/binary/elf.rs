@@ -38,7 +38,10 @@ impl<'a> Elf<'a> {
     }
 
     pub(super) fn section_of_type(&self, kind: u32) -> Option<&'a [u8]> {
-        let section = self.sections.iter().find(|it| it.sh_type(LE) == kind)?;
+        let section = self
+            .sections
+            .iter()
+            .find(|section| section.sh_type(LE) == kind)?;
         section.data(LE, self.bytes).ok()
     }
 
@@ -57,7 +60,7 @@ impl<'a> Elf<'a> {
 
     /// Intel's driver hands out a debug zebin with real addresses, and its relocations applied.
     fn is_linked(&self) -> bool {
-        let is_placed = |it: &Section| self.is_code(it) && it.sh_addr(LE) != 0;
+        let is_placed = |section: &Section| self.is_code(section) && section.sh_addr(LE) != 0;
         !self.is_cubin() && self.sections.iter().any(is_placed)
     }
 
@@ -69,7 +72,11 @@ impl<'a> Elf<'a> {
             symbols: Default::default(),
         };
         let (mut places, mut bases) = (vec![None; self.sections.len()], Vec::new());
-        for (index, section) in self.sections.enumerate().filter(|it| self.is_code(it.1)) {
+        for (index, section) in self
+            .sections
+            .enumerate()
+            .filter(|(_, section)| self.is_code(section))
+        {
             let (name, place) = (self.name(section), binary.sections.len());
             let bytes = section.data(LE, self.bytes)?;
             places[index.0] = Some(place);
@@ -87,7 +94,7 @@ impl<'a> Elf<'a> {
         }
         // Only NVIDIA's samples name functions that lie inside a kernel's section.
         let functions = self.symbols.enumerate().filter(|_| self.is_cubin());
-        for (index, symbol) in functions.filter(|it| it.1.st_type() == STT_FUNC) {
+        for (index, symbol) in functions.filter(|(_, symbol)| symbol.st_type() == STT_FUNC) {
             if let Some(&Some(section)) = places.get(usize::from(symbol.st_shndx(LE))) {
                 let found = Symbol {
                     section,
@@ -105,7 +112,8 @@ impl<'a> Elf<'a> {
         Ok(binary)
     }
 
-    /// Empty unless lines depend on it.
+    /// Returns a section with its relocations applied, or no bytes if the line table does not need
+    /// it.
     fn debug_section(&self, id: SectionId, is_linked: bool) -> Result<Vec<u8>> {
         use SectionId::*;
         let found = self.sections.section_by_name(LE, id.name().as_bytes());
@@ -124,11 +132,22 @@ impl<'a> Elf<'a> {
     }
 
     fn relocate(&self, target: SectionIndex, bytes: &mut [u8]) -> Result<()> {
-        for section in self.sections.iter().filter(|it| it.info_link(LE) == target) {
-            let explicit = section.rela(LE, self.bytes)?.map_or(&[][..], |it| it.0);
-            let implicit = section.rel(LE, self.bytes)?.map_or(&[][..], |it| it.0);
-            let explicit = (explicit.iter()).map(|it| (it.r_offset, it.r_info, Some(it.r_addend)));
-            let implicit = implicit.iter().map(|it| (it.r_offset, it.r_info, None));
+        for section in self
+            .sections
+            .iter()
+            .filter(|section| section.info_link(LE) == target)
+        {
+            let explicit = section
+                .rela(LE, self.bytes)?
+                .map_or(&[][..], |(entries, _)| entries);
+            let implicit = section
+                .rel(LE, self.bytes)?
+                .map_or(&[][..], |(entries, _)| entries);
+            let explicit =
+                (explicit.iter()).map(|entry| (entry.r_offset, entry.r_info, Some(entry.r_addend)));
+            let implicit = implicit
+                .iter()
+                .map(|entry| (entry.r_offset, entry.r_info, None));
             for (offset, info, addend) in explicit.chain(implicit) {
                 let (symbol, kind) = (info.get(LE) >> 32, info.get(LE) as u32);
                 // Intel's type 3 is the high half of an address, which is 0 for ours.
@@ -142,7 +161,7 @@ impl<'a> Elf<'a> {
                     .context("a relocation lies outside its section")?;
                 let mut stored = [0; 8];
                 stored[..width].copy_from_slice(field);
-                let addend = addend.map_or(i64::from_le_bytes(stored), |it| it.get(LE));
+                let addend = addend.map_or(i64::from_le_bytes(stored), |explicit| explicit.get(LE));
                 let value = self.address(SymbolIndex(symbol as usize))?;
                 field.copy_from_slice(&value.wrapping_add_signed(addend).to_le_bytes()[..width]);
             }
@@ -163,7 +182,9 @@ impl<'a> Elf<'a> {
             let (_, section) = self.sections.section_by_name(LE, name)?;
             self.is_code(section).then_some(section)
         };
-        let code = home.filter(|it| self.is_code(it)).or_else(namesake);
+        let code = home
+            .filter(|section| self.is_code(section))
+            .or_else(namesake);
         let base = code.map_or(0, |section| section.sh_offset(LE));
         Ok(base.wrapping_add(symbol.st_value(LE)))
     }

@@ -31,7 +31,7 @@ const PLATFORMS: [(&str, u32, &[u32]); 7] = [
 ];
 
 fn platform_of_core(core: u32) -> Option<&'static str> {
-    Some(PLATFORMS.iter().find(|it| it.1 == core)?.0)
+    Some(PLATFORMS.iter().find(|platform| platform.1 == core)?.0)
 }
 
 pub(super) fn zebin_platform(elf: &Elf) -> Option<&'static str> {
@@ -41,9 +41,10 @@ pub(super) fn zebin_platform(elf: &Elf) -> Option<&'static str> {
         notes.take(owner_bytes.checked_next_multiple_of(4)?).ok()?;
         let value = notes.take(value_bytes.checked_next_multiple_of(4)?).ok()?;
         let platform = match (kind, Fields(value).words()) {
-            (1, Ok([product])) => {
-                (PLATFORMS.iter().find(|it| it.2.contains(&product))).map(|it| it.0)
-            }
+            (1, Ok([product])) => (PLATFORMS
+                .iter()
+                .find(|(_, _, products)| products.contains(&product)))
+            .map(|&(name, _, _)| name),
             (2, Ok([core])) => platform_of_core(core),
             _ => None,
         };
@@ -63,7 +64,7 @@ pub(super) fn older_container<'a>(
         sections: Vec::new(),
         symbols: Default::default(),
     };
-    if let Some(mut fields) = debug.filter(|it| !it.is_empty()).map(Fields) {
+    if let Some(mut fields) = debug.filter(|bytes| !bytes.is_empty()).map(Fields) {
         let [_, _, _, core, _, _, kernels] = fields.words()?;
         binary.isa = Isa::Intel(platform_of_core(core));
         for _ in 0..kernels {

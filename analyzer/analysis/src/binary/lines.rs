@@ -12,10 +12,10 @@ use super::Code;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
-/// Longer than any path that Linux opens.
+/// This limit is longer than any path that Linux opens.
 const MAX_PATH_BYTES: usize = 4096;
 
-/// It holds from its offset up to the next row's.
+/// A row of a line table, which applies from its offset up to the next row's.
 pub(super) struct Row {
     offset: u64,
     ends_sequence: bool,
@@ -33,7 +33,7 @@ impl<'a> LineTable<'a> {
         Self { rows, start }
     }
 
-    /// The file and line of the code at `offset`. For inlined code, they are the callee's.
+    /// Returns the file and line of the code at `offset`. For inlined code, they are the callee's.
     pub fn at(&self, offset: u64) -> Option<(&'a str, u32)> {
         let offset = self.start.checked_add(offset)?;
         let after = self.rows.partition_point(|row| row.offset <= offset);
@@ -85,12 +85,13 @@ pub(super) fn distribute(
     }
     for code in sections {
         // One function can start where another, listed later, ends.
-        code.lines.sort_by_key(|it| (it.offset, !it.ends_sequence));
+        code.lines
+            .sort_by_key(|row| (row.offset, !row.ends_sequence));
     }
     Ok(())
 }
 
-/// The folder in which each line program's source was compiled, where `.debug_info` tells.
+/// Returns the folder in which each line program's source was compiled, where `.debug_info` tells.
 fn folders<'a>(dwarf: &Dwarf<Slice<'a>>) -> FxHashMap<usize, Slice<'a>> {
     let mut units = dwarf.units();
     let headers = std::iter::from_fn(|| units.next().ok()?);

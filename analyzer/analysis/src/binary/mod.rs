@@ -27,9 +27,9 @@ pub struct Binary<'a> {
 }
 
 enum Isa<'a> {
-    /// With the whole cubin, which is what `nvdisasm` takes.
+    /// NVIDIA's code comes with the whole cubin, which is what `nvdisasm` takes.
     Nvidia(&'a [u8]),
-    /// With `iga64`'s name for the platform, if it is one that we know.
+    /// Intel's code comes with `iga64`'s name for the platform, if it is one that we know.
     Intel(Option<&'static str>),
 }
 
@@ -45,7 +45,7 @@ struct Code<'a> {
 struct Symbol {
     section: usize,
     offset: u64,
-    /// Its place in the ELF symbol table.
+    /// The symbol's index in the ELF symbol table.
     index: usize,
 }
 
@@ -62,14 +62,16 @@ impl<'a> Binary<'a> {
         }
     }
 
-    /// Empty if the symbol is not there, or was built without line information.
+    /// Returns a symbol's line table, which is empty if the symbol is missing or was built without
+    /// one.
     pub fn lines(&self, symbol: &str) -> LineTable<'_> {
-        let table = |it: &Symbol| LineTable::new(&self.sections[it.section].lines, it.offset);
+        let table =
+            |symbol: &Symbol| LineTable::new(&self.sections[symbol.section].lines, symbol.offset);
         let symbol = self.symbols.get(symbol.as_bytes());
         symbol.map(table).unwrap_or_default()
     }
 
-    /// For Intel's code with no container, which therefore does not say what GPU it is for.
+    /// Disassembles Intel's code that has no container, and so does not say what GPU it is for.
     pub fn disassemble_bare(code: &[u8], platform: Option<&str>) -> Result<Listing> {
         let platform = platform.context("its code came without the name of its platform")?;
         disassembly::intel(code, Some(platform))
@@ -83,10 +85,14 @@ impl<'a> Binary<'a> {
             return Ok(FxHashMap::default());
         }
         let listings: FxHashMap<Vec<u8>, Listing> = match self.isa {
-            Isa::Nvidia(cubin) => disassembly::nvidia(cubin, found.iter().map(|it| it.1.index))?,
-            Isa::Intel(platform) => (found.iter().map(|it| &self.sections[it.1.section]))
-                .map(|code| Ok((code.name.into(), disassembly::intel(code.bytes, platform)?)))
-                .collect::<Result<_>>()?,
+            Isa::Nvidia(cubin) => {
+                disassembly::nvidia(cubin, found.iter().map(|(_, symbol)| symbol.index))?
+            }
+            Isa::Intel(platform) => (found
+                .iter()
+                .map(|(_, symbol)| &self.sections[symbol.section]))
+            .map(|code| Ok((code.name.into(), disassembly::intel(code.bytes, platform)?)))
+            .collect::<Result<_>>()?,
         };
         let from_symbol = |(name, symbol): (String, Symbol)| {
             let listing = listings.get(self.sections[symbol.section].name)?;

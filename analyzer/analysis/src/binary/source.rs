@@ -26,12 +26,13 @@ pub fn read_source(path: &Path) -> Option<String> {
 /// How much of a source is quoted around each line of interest.
 #[derive(Clone, Copy)]
 pub struct Margins {
-    /// On either side.
+    /// The number of lines that are quoted on either side.
     pub lines: u32,
     pub columns: usize,
 }
 
-/// The rising `lines` and their surroundings, each with its text if there is one. A gap has no number.
+/// Returns the rising `lines` and their surroundings, each with its text if known. A gap has no
+/// number.
 pub fn excerpt(
     text: Option<&str>,
     lines: impl Iterator<Item = u32>,
@@ -48,12 +49,12 @@ pub fn excerpt(
     }
     let mut rows: Vec<(Option<u32>, Option<String>)> = Vec::new();
     for number in numbers {
-        let before = rows.last().and_then(|it| it.0);
+        let before = rows.last().and_then(|row| row.0);
         if !text.is_empty() && before.is_some_and(|before| before + 1 < number) {
             rows.push((None, Some("...".into())));
         }
         let own = text.get((number as usize).wrapping_sub(1));
-        let fit = |it: &&str| ellipsize(&it.trim_end().replace('\t', "    "), margins.columns);
+        let fit = |line: &&str| ellipsize(&line.trim_end().replace('\t', "    "), margins.columns);
         rows.push((Some(number), own.map(fit)));
     }
     rows

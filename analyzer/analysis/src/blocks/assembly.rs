@@ -4,12 +4,12 @@ use gprec_format::blockmap::Level;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Decoded<'a> {
-    /// Without its modifiers.
+    /// The opcode, without its modifiers.
     pub opcode: &'a str,
     pub flow: Flow,
     /// Whether a predicate decides on the jump or the exit.
     pub is_conditional: bool,
-    /// Every offset that it names as a place to go to.
+    /// Every offset that the instruction names as a place to go to.
     pub targets: Vec<u32>,
 }
 
@@ -17,13 +17,13 @@ pub(super) struct Decoded<'a> {
 pub(super) enum Flow {
     #[default]
     Onward,
-    /// To this offset, or else onward if `optional`. `None` if a register holds the offset.
+    /// Control goes to this offset, or onward if `optional`. `to` is `None` if a register holds it.
     Jump {
         to: Option<u32>,
         optional: bool,
     },
     Call,
-    /// Out of the kernel or the function.
+    /// Control leaves the kernel or the function.
     Leave,
 }
 
@@ -44,7 +44,7 @@ pub(super) fn decode(level: Level, offset: u32, text: &str) -> Decoded<'_> {
     }
 }
 
-/// As in `@!P0 BRA 0xa0` and `BRA.U !UP0, 0xa0`.
+/// Decodes SASS, such as `@!P0 BRA 0xa0` and `BRA.U !UP0, 0xa0`.
 fn nvidia<'a>(predicate: &str, opcode: &'a str, operands: &str) -> Decoded<'a> {
     let last = operands.rsplit([' ', ',']).next().unwrap_or_default();
     let to = (last.strip_prefix("0x")).and_then(|hex| u32::from_str_radix(hex, 16).ok());
@@ -68,8 +68,8 @@ fn nvidia<'a>(predicate: &str, opcode: &'a str, operands: &str) -> Decoded<'a> {
     }
 }
 
-/// As in `(W&f0.0) jmpi L344`, which names a byte, and `(f0.0) while (32|M0) -280`, which names a
-/// distance. `(W)` alone is no predicate.
+/// Decodes Intel's assembly, such as `(W&f0.0) jmpi L344`, which names a byte, and `(f0.0) while
+/// (32|M0) -280`, which names a distance. `(W)` alone is no predicate.
 fn intel<'a>(offset: u32, predicate: &str, opcode: &'a str, operands: &str) -> Decoded<'a> {
     let is_conditional = predicate.contains('f');
     let target = |word: &str| match word.strip_prefix('L') {

@@ -26,13 +26,13 @@ pub struct Divergence {
 }
 
 pub enum Sign {
-    /// Measured: the mean lanes in the block that wastes most, and in the fullest.
+    /// Lanes were counted. These are the means in the block that wastes most, and in the fullest.
     Lanes { active: f64, width: f64 },
     /// Counts of work-items say only that a branch goes both ways.
     Split { taken: u128, all: u128 },
 }
 
-/// The worst of each of the busiest kernels.
+/// Returns the worst divergence in each of the busiest kernels.
 pub fn divergences(inputs: &Inputs, selection: &Selection) -> Result<Vec<Divergence>> {
     let mut counts = gather(inputs, selection, false)?;
     counts.kernels.truncate(MAX_KERNELS);
@@ -46,7 +46,7 @@ pub fn divergences(inputs: &Inputs, selection: &Selection) -> Result<Vec<Diverge
         Some(Divergence {
             kernel: Arc::clone(&profile.kernel.name),
             block,
-            line: place.map(|it| (profile.file(it).into(), it.line)),
+            line: place.map(|place| (profile.file(place).into(), place.line)),
             sign,
             waste,
         })
@@ -62,11 +62,11 @@ fn idle_lanes(profile: &Profile) -> Option<Found> {
     if profile.level() != gprec_format::blockmap::Level::Sass {
         return None;
     }
-    let ran = profile.blocks.iter().filter(|it| it.weight() > 0);
-    let lanes = ran.map(|it| Some((it, it.lanes? as f64 / it.weight() as f64)));
+    let ran = profile.blocks.iter().filter(|block| block.weight() > 0);
+    let lanes = ran.map(|block| Some((block, block.lanes? as f64 / block.weight() as f64)));
     let lanes: Vec<(&Block, f64)> = lanes.collect::<Option<_>>()?;
-    let width = lanes.iter().map(|it| it.1).fold(0.0, f64::max);
-    let idle = |it: &(&Block, f64)| it.0.weight() as f64 * (1.0 - it.1 / width);
+    let width = lanes.iter().map(|&(_, active)| active).fold(0.0, f64::max);
+    let idle = |&(block, active): &(&Block, f64)| block.weight() as f64 * (1.0 - active / width);
     let &(worst, active) = lanes.iter().max_by(|a, b| idle(a).total_cmp(&idle(b)))?;
     let waste = lanes.iter().map(idle).sum::<f64>() / profile.weight as f64;
     Some((worst.id, worst.place, Sign::Lanes { active, width }, waste))
@@ -76,9 +76,9 @@ fn worst_split(profile: &Profile) -> Option<Found> {
     // Source has no instructions, so a block weighs as many lines as start in it.
     let mut lines = vec![0; profile.blocks.len()];
     (profile.kernel.map.lines.iter()).for_each(|line| lines[line.block as usize] += 1);
-    let size = |it: &Block| it.size.unwrap_or(lines[it.id]) as f64;
+    let size = |block: &Block| block.size.unwrap_or(lines[block.id]) as f64;
     let sizes: Vec<f64> = profile.blocks.iter().map(size).collect();
-    let weight = |it: &Block| sizes[it.id] * it.count as f64;
+    let weight = |block: &Block| sizes[block.id] * block.count as f64;
     let whole: f64 = profile.blocks.iter().map(weight).sum();
 
     let found = profile.branches.iter().filter_map(|branch: &Branch| {
@@ -105,12 +105,12 @@ fn worst_split(profile: &Profile) -> Option<Found> {
     found.max_by(|a, b| a.3.total_cmp(&b.3))
 }
 
-/// The blocks behind a branch, up to the first that all who reached it reach again.
+/// Returns the blocks behind a branch, up to the first that all who reached it reach again.
 fn sides<'a>(profile: &'a Profile, branch: &Branch) -> impl Iterator<Item = &'a Block<'a>> {
     let (function, all) = (
         profile.blocks[branch.block].function,
         branch.taken + branch.not_taken,
     );
     let later = profile.blocks[branch.block + 1..].iter();
-    later.take_while(move |it| it.function == function && it.count != all)
+    later.take_while(move |block| block.function == function && block.count != all)
 }

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub(super) struct Node {
     pub count: u128,
-    /// Where it goes without a jump, and with one.
+    /// The nodes to which control goes without a jump, and with one.
     pub next: Option<usize>,
     pub jump: Option<usize>,
-    /// Whether it has a way in, or a way out, that is no edge.
+    /// Whether the node has a way in, or a way out, that is no edge.
     pub is_entry: bool,
     pub may_leave: bool,
 }
@@ -38,7 +38,7 @@ impl<'a> Graph<'a> {
         };
         let pairs = nodes
             .iter()
-            .map(|it| [balance(it, it.may_leave), balance(it, it.is_entry)]);
+            .map(|node| [balance(node, node.may_leave), balance(node, node.is_entry)]);
         let mut balances: Vec<Balance> = pairs.flatten().collect();
         for edge in 0..graph.taken.len() {
             for side in graph.sides(edge) {
@@ -72,18 +72,19 @@ impl<'a> Graph<'a> {
         [node.next, node.jump][edge % 2]
     }
 
-    /// The two balances that an edge is in, or none if there is no such edge.
+    /// Returns the two balances that an edge is in, or none if there is no such edge.
     fn sides(&self, edge: usize) -> impl Iterator<Item = usize> + use<> {
         let sides = self.head(edge).map(|head| [edge / 2 * 2, head * 2 + 1]);
         sides.into_iter().flatten()
     }
 
-    /// How often a node went on to the next.
+    /// Returns how often a node went on to the next.
     pub(super) fn onward(&self, node: usize) -> Option<u128> {
         self.taken[node * 2]
     }
 
-    /// How often each loop was entered, by its header; and the nodes that start a loop again.
+    /// Returns how often each loop was entered, by its header, and the nodes that start a loop
+    /// again.
     pub(super) fn loops(&self) -> (BTreeMap<usize, u128>, BTreeSet<usize>) {
         let mut entries = BTreeMap::new();
         let mut latches = BTreeSet::new();
@@ -96,12 +97,12 @@ impl<'a> Graph<'a> {
         }
         let known = entries
             .into_iter()
-            .filter_map(|(header, it)| Some((header, it?)));
+            .filter_map(|(header, count)| Some((header, count?)));
         (known.collect(), latches)
     }
 
-    /// The edges that close a cycle, with their heads. Not every backward jump does: compilers put
-    /// rare paths behind the kernel's end.
+    /// Returns the edges that close a cycle, with their heads. Not every backward jump does:
+    /// compilers put rare paths behind the kernel's end.
     fn back_edges(&self) -> Vec<(usize, usize)> {
         let mut found = Vec::new();
         let mut seen = vec![false; self.nodes.len()];

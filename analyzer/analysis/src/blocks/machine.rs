@@ -17,14 +17,20 @@ pub(super) fn fold(profile: &mut Profile) {
         1
     };
     let total = |site: u32| sum.sites[site as usize] / divisor;
-    let decoded = map.instructions.iter().map(|it| {
-        let text = it.text.as_deref();
-        text.map_or_else(Decoded::default, |text| decode(map.level, it.offset, text))
+    let decoded = map.instructions.iter().map(|instruction| {
+        let text = instruction.text.as_deref();
+        text.map_or_else(Decoded::default, |text| {
+            decode(map.level, instruction.offset, text)
+        })
     });
     let decoded: Vec<Decoded> = decoded.collect();
-    let targets: FxHashSet<u32> = decoded.iter().flat_map(|it| &it.targets).copied().collect();
-    let is_filler = |(code, it): &(&Decoded, &gprec_format::blockmap::Instruction)| {
-        matches!(code.opcode, "illegal" | "nop" | "NOP") || code.targets == [it.offset]
+    let targets: FxHashSet<u32> = decoded
+        .iter()
+        .flat_map(|code| &code.targets)
+        .copied()
+        .collect();
+    let is_filler = |(code, instruction): &(&Decoded, &gprec_format::blockmap::Instruction)| {
+        matches!(code.opcode, "illegal" | "nop" | "NOP") || code.targets == [instruction.offset]
     };
     let fillers = decoded.iter().zip(&map.instructions).rev();
     let padding_start = decoded.len() - fillers.take_while(is_filler).count();
@@ -83,8 +89,8 @@ pub(super) fn fold(profile: &mut Profile) {
 
     // With a jump that cannot be followed, any block may have a way in that we do not see.
     let code = &map.instructions[..padding_start];
-    if code.iter().all(|it| it.text.is_some())
-        && !(decoded.iter()).any(|it| matches!(it.flow, Flow::Jump { to: None, .. }))
+    if code.iter().all(|instruction| instruction.text.is_some())
+        && !(decoded.iter()).any(|code| matches!(code.flow, Flow::Jump { to: None, .. }))
     {
         follow(profile, &decoded[..padding_start]);
     }
@@ -93,9 +99,12 @@ pub(super) fn fold(profile: &mut Profile) {
 /// Finds the loops and branches of the code before the padding.
 fn follow(profile: &mut Profile, decoded: &[Decoded]) {
     let code = &profile.code[..decoded.len()];
-    let blocks: FxHashMap<u32, usize> = code.iter().map(|it| (it.offset, it.block)).collect();
-    let calls = decoded.iter().filter(|it| it.flow == Flow::Call);
-    let called: FxHashSet<u32> = calls.flat_map(|it| &it.targets).copied().collect();
+    let blocks: FxHashMap<u32, usize> = code
+        .iter()
+        .map(|instruction| (instruction.offset, instruction.block))
+        .collect();
+    let calls = decoded.iter().filter(|code| code.flow == Flow::Call);
+    let called: FxHashSet<u32> = calls.flat_map(|call| &call.targets).copied().collect();
     let (mut nodes, mut ends) = (Vec::new(), Vec::new());
     let mut end = 0;
     for block in code.chunk_by(|a, b| a.block == b.block) {
@@ -103,7 +112,9 @@ fn follow(profile: &mut Profile, decoded: &[Decoded]) {
         let (first, last) = (&block[0], &decoded[end - 1]);
         let (jump, goes_on) = match last.flow {
             Flow::Onward | Flow::Call => (None, true),
-            Flow::Jump { to, optional } => (to.and_then(|it| blocks.get(&it)).copied(), optional),
+            Flow::Jump { to, optional } => {
+                (to.and_then(|offset| blocks.get(&offset)).copied(), optional)
+            }
             Flow::Leave => (None, last.is_conditional),
         };
         let next = (goes_on && end < code.len()).then_some(first.block + 1);

@@ -33,7 +33,7 @@ pub use uncounted::explain_absence;
 
 #[derive(Default)]
 pub struct Counts {
-    /// The busiest first.
+    /// The selected kernels. The busiest come first.
     pub kernels: Vec<Kernel>,
     pub uncounted: BTreeSet<Uncounted>,
     pub warnings: Vec<String>,
@@ -44,11 +44,11 @@ pub struct Counts {
 pub struct Kernel {
     pub name: Arc<Name>,
     pub map: KernelMap,
-    /// One for all its launches, or one for each, in their order.
+    /// One sum for all of the kernel's launches, or one for each launch in their order.
     pub sums: Vec<Sum>,
     /// The text of each of the map's files, where it is at hand and will be shown.
     pub sources: Vec<Option<String>>,
-    /// What could not be found out about it, and how to get that.
+    /// What could not be found out about the kernel, and how to get that.
     pub hints: Vec<String>,
 }
 
@@ -57,7 +57,7 @@ pub struct Sum {
     pub launches: u128,
     pub work_items: u128,
     pub sites: Vec<u128>,
-    /// Only if launches are kept apart.
+    /// This is set only if launches are kept apart.
     pub launch: Option<Launch>,
 }
 
@@ -82,7 +82,10 @@ impl Sum {
 
 impl Counts {
     pub fn hints(&self) -> BTreeSet<&String> {
-        self.kernels.iter().flat_map(|it| &it.hints).collect()
+        self.kernels
+            .iter()
+            .flat_map(|kernel| &kernel.hints)
+            .collect()
     }
 
     /// Returns a profile for each kernel, or for each launch if launches are kept apart.
@@ -177,7 +180,7 @@ pub fn gather(inputs: &Inputs, selection: &Selection, per_launch: bool) -> Resul
         let map: Option<KernelMap> = known.remove(&id);
         let fits = |sum: &Sum| {
             map.as_ref()
-                .is_some_and(|it| it.sites as usize == sum.sites.len())
+                .is_some_and(|map| map.sites as usize == sum.sites.len())
         };
         let (mut own, misfits): (Vec<Sum>, Vec<Sum>) = own.into_iter().partition(fits);
         sums.unmapped += misfits.iter().map(|sum| sum.launches).sum::<u128>();
@@ -196,7 +199,9 @@ pub fn gather(inputs: &Inputs, selection: &Selection, per_launch: bool) -> Resul
             hints: Vec::new(),
         });
     }
-    counts.kernels.retain(|it| selection.keeps_kernel(&it.name));
+    counts
+        .kernels
+        .retain(|kernel| selection.keeps_kernel(&kernel.name));
     counts.kernels.par_sort_by_cached_key(|kernel| {
         let weights = kernel.profiles().map(|profile| profile.weight);
         let weight = weights.fold(0, u128::saturating_add);
@@ -249,7 +254,7 @@ fn sum(input: &Input, window: Window, per_launch: bool) -> Sums {
     (chunks.fold(Sums::default, fold)).reduce(Sums::default, Sums::merge)
 }
 
-/// Whatever may have taken counts away.
+/// Returns whatever may have taken counts away.
 fn warnings(input: &Input) -> Vec<String> {
     let losses = input.anomalies().filter(|anomaly| anomaly.loss);
     let dropped = input

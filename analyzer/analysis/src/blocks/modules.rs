@@ -13,9 +13,11 @@ use crate::binary::{Binary, Listing, read_source};
 use crate::input::Inputs;
 
 pub(super) fn fill_in(kernels: &mut [Kernel], inputs: &Inputs, with_sources: bool) -> Result<()> {
-    let files = kernels.iter().flat_map(|it| &it.map.files);
-    let texts = files.filter(|_| with_sources).filter_map(|it| it.module);
-    let binaries = kernels.iter().filter_map(|it| binary_of(&it.map));
+    let files = kernels.iter().flat_map(|kernel| &kernel.map.files);
+    let texts = files
+        .filter(|_| with_sources)
+        .filter_map(|file| file.module);
+    let binaries = kernels.iter().filter_map(|kernel| binary_of(&kernel.map));
     let modules = read(inputs, texts.chain(binaries).collect())?;
 
     let mut users: FxHashMap<u64, Vec<&mut Kernel>> = FxHashMap::default();
@@ -29,7 +31,10 @@ pub(super) fn fill_in(kernels: &mut [Kernel], inputs: &Inputs, with_sources: boo
             Some(bytes) => from_binary(bytes, &mut kernels),
             None => Err(anyhow::anyhow!("its binary is missing from the trace")),
         };
-        for kernel in kernels.into_iter().filter(|it| lacks_assembly(&it.map)) {
+        for kernel in kernels
+            .into_iter()
+            .filter(|kernel| lacks_assembly(&kernel.map))
+        {
             let cause = outcome.as_ref().err().map(|error| format!("{error:#}"));
             let cause = cause.unwrap_or("its binary has no code of that name".into());
             kernel.hints.push(format!(
@@ -53,7 +58,9 @@ fn binary_of(map: &KernelMap) -> Option<u64> {
 }
 
 fn lacks_assembly(map: &KernelMap) -> bool {
-    map.instructions.iter().all(|it| it.text.is_none())
+    map.instructions
+        .iter()
+        .all(|instruction| instruction.text.is_none())
 }
 
 fn read(inputs: &Inputs, wanted: FxHashSet<u64>) -> Result<FxHashMap<u64, Vec<u8>>> {
@@ -71,20 +78,21 @@ fn read(inputs: &Inputs, wanted: FxHashSet<u64>) -> Result<FxHashMap<u64, Vec<u8
     Ok(modules)
 }
 
-/// What a map says itself stands.
+/// Fills in lines and assembly from a binary. What a map says itself is not replaced.
 fn from_binary(bytes: &[u8], kernels: &mut [&mut Kernel]) -> Result<()> {
     let first = &kernels[0].map;
     if first.level == Level::Gen && !bytes.starts_with(b"\x7fELF") {
-        if kernels.iter().any(|it| lacks_assembly(&it.map)) {
+        if kernels.iter().any(|kernel| lacks_assembly(&kernel.map)) {
             let listing = Binary::disassemble_bare(bytes, first.property(KernelMap::PLATFORM))?;
-            (kernels.iter_mut()).for_each(|it| add_assembly(&mut it.map, &listing));
+            (kernels.iter_mut()).for_each(|kernel| add_assembly(&mut kernel.map, &listing));
         }
         return Ok(());
     }
     let binary = Binary::parse(bytes)?;
-    (kernels.iter_mut()).for_each(|it| add_lines(&mut it.map, &binary));
-    let bare = kernels.iter().filter(|it| lacks_assembly(&it.map));
-    let listings = binary.disassemble(&bare.map(|it| &it.map.name[..]).collect::<Vec<_>>())?;
+    (kernels.iter_mut()).for_each(|kernel| add_lines(&mut kernel.map, &binary));
+    let bare = kernels.iter().filter(|kernel| lacks_assembly(&kernel.map));
+    let listings =
+        binary.disassemble(&bare.map(|kernel| &kernel.map.name[..]).collect::<Vec<_>>())?;
     for kernel in kernels {
         if let Some(listing) = listings.get(&kernel.map.name) {
             add_assembly(&mut kernel.map, listing);
@@ -94,7 +102,11 @@ fn from_binary(bytes: &[u8], kernels: &mut [&mut Kernel]) -> Result<()> {
 }
 
 fn add_assembly(map: &mut KernelMap, listing: &Listing) {
-    for instruction in map.instructions.iter_mut().filter(|it| it.text.is_none()) {
+    for instruction in map
+        .instructions
+        .iter_mut()
+        .filter(|instruction| instruction.text.is_none())
+    {
         instruction.text = listing.get(&instruction.offset.into()).cloned();
     }
 }
@@ -102,7 +114,11 @@ fn add_assembly(map: &mut KernelMap, listing: &Listing) {
 fn add_lines(map: &mut KernelMap, binary: &Binary) {
     let lines = binary.lines(&map.name);
     let mut files = FxHashMap::default();
-    for instruction in map.instructions.iter_mut().filter(|it| it.place.is_none()) {
+    for instruction in map
+        .instructions
+        .iter_mut()
+        .filter(|instruction| instruction.place.is_none())
+    {
         instruction.place = lines.at(instruction.offset.into()).map(|(name, line)| {
             let file = *files.entry(name).or_insert_with(|| {
                 let name = name.into();

@@ -10,33 +10,33 @@ use super::{Kernel, Sum, machine};
 pub struct Profile<'a> {
     pub kernel: &'a Kernel,
     pub sum: &'a Sum,
-    /// By id.
+    /// The basic blocks, indexed by their ids.
     pub blocks: Vec<Block<'a>>,
     /// The sum of the blocks' weights.
     pub weight: u128,
-    /// By place.
+    /// The source lines, in the order of their files and numbers.
     pub lines: Vec<Line>,
     pub loops: Vec<Loop>,
     pub branches: Vec<Branch>,
     /// The instructions executed, by opcode.
     pub mix: BTreeMap<&'a str, u128>,
-    /// Of machine code only.
+    /// The instructions, which only machine code has.
     pub code: Vec<Instruction<'a>>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Block<'a> {
     pub id: usize,
-    /// In bytes from the start of the kernel or of its SPIR-V module.
+    /// The block's offset in bytes from the start of the kernel or of its SPIR-V module.
     pub offset: Option<u64>,
     pub place: Option<Place>,
     pub function: Option<&'a str>,
     pub count: u128,
-    /// How many instructions it holds, where the level has instructions.
+    /// How many instructions the block holds, where the level has instructions.
     pub size: Option<u64>,
-    /// The active lanes of all the instructions that it executed.
+    /// The active lanes of all the instructions that the block executed.
     pub lanes: Option<u128>,
-    /// Whether it only fills the space behind the kernel's end.
+    /// Whether the block only fills the space behind the kernel's end.
     pub is_padding: bool,
 }
 
@@ -44,7 +44,7 @@ pub struct Block<'a> {
 pub struct Line {
     pub place: Place,
     pub count: u128,
-    /// Executed, in machine code.
+    /// The instructions that were executed for this line, which only machine code tells.
     pub instructions: Option<u128>,
 }
 
@@ -75,7 +75,7 @@ pub struct Instruction<'a> {
 }
 
 impl Block<'_> {
-    /// The instructions that it executed, or in source its count.
+    /// Returns the instructions that the block executed, or at the level of source its count.
     pub fn weight(&self) -> u128 {
         self.count.saturating_mul(self.size.unwrap_or(1).into())
     }
@@ -103,7 +103,7 @@ impl<'a> Profile<'a> {
         profile
     }
 
-    /// For a map that spells its blocks out.
+    /// Fills in the profile from a map that lists its blocks itself.
     fn evaluate(&mut self) {
         let map = &self.kernel.map;
         // A map's arithmetic wraps at 64 bits.
@@ -116,7 +116,7 @@ impl<'a> Profile<'a> {
             for kind in &block.instructions {
                 *self.mix.entry(&kind.opcode).or_default() += count * u128::from(kind.number);
             }
-            let sizes = block.instructions.iter().map(|it| u64::from(it.number));
+            let sizes = block.instructions.iter().map(|kind| u64::from(kind.number));
             self.blocks.push(Block {
                 id,
                 offset: has_code.then_some(u64::from(block.offset) * 4),
@@ -134,18 +134,19 @@ impl<'a> Profile<'a> {
             instructions: None,
         }));
         self.lines.sort_by_key(|line| line.place);
-        self.loops.extend(map.loops.iter().map(|it| Loop {
-            block: it.block as usize,
-            place: it.place,
-            entries: value(&it.entries),
-            iterations: value(&it.iterations),
+        self.loops.extend(map.loops.iter().map(|mapped| Loop {
+            block: mapped.block as usize,
+            place: mapped.place,
+            entries: value(&mapped.entries),
+            iterations: value(&mapped.iterations),
         }));
-        self.branches.extend(map.branches.iter().map(|it| Branch {
-            block: it.block as usize,
-            place: it.place,
-            taken: value(&it.taken),
-            not_taken: value(&it.not_taken),
-        }));
+        self.branches
+            .extend(map.branches.iter().map(|branch| Branch {
+                block: branch.block as usize,
+                place: branch.place,
+                taken: value(&branch.taken),
+                not_taken: value(&branch.not_taken),
+            }));
     }
 
     pub fn level(&self) -> Level {
@@ -166,7 +167,7 @@ impl<'a> Profile<'a> {
         (self.level() != Level::Source).then(|| self.weight)
     }
 
-    /// The part of `instructions` that was credited to padding, which cannot have run.
+    /// Returns the part of `instructions` that was credited to padding, which cannot have run.
     pub fn padding(&self) -> u128 {
         let padding = self.blocks.iter().filter(|block| block.is_padding);
         padding.map(Block::weight).sum()
@@ -185,9 +186,13 @@ impl<'a> Profile<'a> {
         &self.kernel.map.files[place.file as usize].name
     }
 
-    /// The commonest first.
+    /// Returns each opcode with its count. The commonest come first.
     pub fn opcodes(&self) -> Vec<(&'a str, u128)> {
-        let mut opcodes: Vec<_> = self.mix.iter().map(|(&name, &it)| (name, it)).collect();
+        let mut opcodes: Vec<_> = self
+            .mix
+            .iter()
+            .map(|(&name, &count)| (name, count))
+            .collect();
         opcodes.sort_by_key(|&(_, count)| Reverse(count));
         opcodes
     }

@@ -15,7 +15,7 @@ const NAME_COLUMNS: usize = 60;
 /// How many kernels a sentence of the report names.
 const NAMED_IN_REPORT: usize = 8;
 
-/// For the report's health: one for each reason.
+/// Returns an anomaly of the report's health for each reason why kernels were not counted.
 pub(crate) fn anomalies(input: &Input) -> Vec<Anomaly> {
     let kernels = input.read_all().filter_map(|entry| match entry {
         BlockMap::Counted(_) => None,
@@ -31,7 +31,7 @@ pub(crate) fn anomalies(input: &Input) -> Vec<Anomaly> {
     anomalies.collect()
 }
 
-/// One for each reason, which names at most `named` kernels.
+/// Returns a sentence for each reason, which names at most `named` kernels.
 pub(super) fn sentences(
     kernels: &BTreeSet<Uncounted>,
     named: usize,
@@ -52,12 +52,13 @@ pub(super) fn sentences(
     })
 }
 
-/// The first trace's reason stands for all.
+/// Says why the traces have no counts. The first trace's reason stands for all.
 pub fn explain_absence(inputs: &Inputs) -> Result<String> {
     let input = inputs.first()?;
 
     let mut anomalies = input.anomalies();
-    let anomaly = anomalies.find(|it| it.kind.contains("block") || it.kind == "nothing-recorded");
+    let anomaly = anomalies
+        .find(|anomaly| anomaly.kind.contains("block") || anomaly.kind == "nothing-recorded");
     let cause = match anomaly {
         _ if input.property("blocks").is_none() => {
             "record with `gprec --blocks -- PROGRAM`, or give the output of Intel's instcount to \

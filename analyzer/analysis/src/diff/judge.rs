@@ -61,12 +61,12 @@ pub struct Shift {
 pub struct Change<'a> {
     pair: Pair<'a>,
     pub verdict: Verdict,
-    /// `None` unless both runs have times.
+    /// This is `None` unless both runs have times.
     pub shift: Option<Shift>,
     pub fails: bool,
 }
 
-/// The median, the lower quartile, and the median's standard error.
+/// Returns the median, the lower quartile, and the median's standard error.
 fn spread(row: &Row) -> Option<(f64, f64, f64)> {
     let (median, quartile) = (row.p50_ns? as f64, row.p25_ns.or(row.min_ns)? as f64);
     let width = if row.timed() < FEW_CALLS {
@@ -137,7 +137,7 @@ impl<'a> Change<'a> {
         }
     }
 
-    /// The new one, if there is one.
+    /// Returns the new run's entry, or the base's if the new run lacks it.
     pub fn entry(&self) -> &'a Entry {
         let (Pair::Both(_, entry) | Pair::Gone(entry) | Pair::New(entry)) = self.pair;
         entry

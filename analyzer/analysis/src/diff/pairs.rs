@@ -35,7 +35,7 @@ pub(super) fn pair<'a>(base: &'a [Entry], new: &'a [Entry]) -> Vec<Pair<'a>> {
             }
         }
         base.retain(|&entry| {
-            let found = (waiting.get_mut(&key(entry))).and_then(|it| it.pop_front()?.take());
+            let found = (waiting.get_mut(&key(entry))).and_then(|slots| slots.pop_front()?.take());
             pairs.extend(found.map(|found| Pair::Both(entry, found)));
             found.is_none()
         });

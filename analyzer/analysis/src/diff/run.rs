@@ -150,7 +150,7 @@ impl Run {
     }
 
     fn doubts(&self) -> impl Iterator<Item = String> {
-        let is_marked = |it: &Entry| it.row.instrumented.max(it.row.serialised) > Some(0);
+        let is_marked = |entry: &Entry| entry.row.instrumented.max(entry.row.serialised) > Some(0);
         let doubts = [
             (
                 !self.is_complete,
@@ -171,7 +171,7 @@ impl Run {
     }
 }
 
-/// The reasons not to trust a comparison of the two.
+/// Returns the reasons not to trust a comparison of the two.
 pub(super) fn doubts(base: &Run, new: &Run) -> Vec<String> {
     let mut doubts: Vec<String> = base.doubts().chain(new.doubts()).collect();
     doubts.dedup();

@@ -53,7 +53,7 @@ impl Directory {
     }
 
     pub fn rank(&self, process: ProcessId) -> Option<u32> {
-        let own = self.processes.get(&process).and_then(|it| it.rank);
+        let own = self.processes.get(&process).and_then(|entry| entry.rank);
         own.or_else(|| self.run_rank())
     }
 
@@ -62,7 +62,8 @@ impl Directory {
         self.run.as_ref()?.rank
     }
 
-    /// Returns the rank of each process, and then the run's, in case the catalog has lost a process.
+    /// Returns the rank of each process, and then the run's, in case the catalog has lost a
+    /// process.
     pub fn ranks(&self) -> impl Iterator<Item = u32> {
         let own = self.processes.values().filter_map(|process| process.rank);
         own.chain(self.run_rank())

@@ -19,7 +19,7 @@ use super::peek;
 use super::trace::end_ns;
 use crate::base::units::{date, duration};
 
-/// The kind of the anomaly that says so in a report.
+/// The kind of the anomaly by which a report says that traces may be of several jobs.
 const MIXED_JOBS: &str = "mixed-jobs";
 
 /// A launcher starts all the ranks of a host within this time.
@@ -149,7 +149,7 @@ fn proved_apart(members: &[&Member]) -> Option<String> {
     (jobs.len() > 1).then(|| format!("{} different jobs: {}{more}", jobs.len(), listed.join("; ")))
 }
 
-/// Such as `ranks/t.2.gpt and ranks/t.3.gpt (of 4 ranks, started 2026-01-01T10:00:00Z)`.
+/// Describes a job, as in `t.2.gpt and t.3.gpt (of 4 ranks, started 2026-01-01T10:00:00Z)`.
 fn describe(job: &[&Member]) -> String {
     let mut job = job.to_vec();
     job.sort_by_key(|member| member.run.rank);
@@ -240,7 +240,7 @@ fn compare(first: &Member, last: &Member) -> Option<Anomaly> {
     })
 }
 
-/// When a trace was being recorded, in Unix time. A live one has no end yet.
+/// Returns when a trace was being recorded, in Unix time. A live one has no end yet.
 fn lifetime(path: &Path) -> Option<std::ops::Range<u64>> {
     let trace = Trace::open(path).ok()?;
     let start_ns = peek::run_of(&trace)?.start_unix_ns?;

@@ -40,18 +40,19 @@ pub struct Inputs {
 /// A file that is known to be a trace.
 pub struct Source {
     pub path: PathBuf,
-    /// How much later than the earliest trace it starts.
+    /// How much later this trace starts than the earliest one.
     pub offset_ns: u64,
     /// The file as it was found. A new recording can take its name at any time.
     metadata: Metadata,
-    /// See `Inputs::keep_open`.
+    /// The trace itself, once `Inputs::keep_open` has been called.
     held: Option<Arc<Trace>>,
     /// The first source bears any doubt about whether all are of one job.
     doubt: Option<Anomaly>,
 }
 
 impl Source {
-    /// Never gives another recording than the one that was found.
+    /// Opens the trace, and fails if the file now holds another recording than the one that was
+    /// found.
     fn open(&self) -> Result<Arc<Trace>> {
         let trace = match &self.held {
             Some(trace) => Arc::clone(trace),
@@ -128,7 +129,7 @@ impl Inputs {
     pub fn keep_open(&mut self) -> Result<()> {
         self.sources.par_iter_mut().try_for_each(|source| {
             source.held = Some(source.open()?);
-            // It may have grown, or been finished, since it was found.
+            // The file may have grown, or been finished, since it was found.
             let now = fs::metadata(&source.path).ok();
             if let Some(now) = now.filter(|now| identity(now) == identity(&source.metadata)) {
                 source.metadata = now;
@@ -157,9 +158,12 @@ impl Inputs {
         Ok(Input::new(source.open()?, source, self.on_progress))
     }
 
-    /// For a merge over all of them. Otherwise `analyze` takes less memory.
+    /// Opens every trace, for a merge over all of them. `analyze` takes less memory.
     pub fn open_all(&self) -> Result<Vec<Input<'_>>> {
-        self.sources().iter().map(|it| self.open(it)).collect()
+        self.sources()
+            .iter()
+            .map(|source| self.open(source))
+            .collect()
     }
 
     /// Analyses the traces in parallel, a few at a time, and hands on the results in order.
@@ -169,7 +173,9 @@ impl Inputs {
         mut collect: impl FnMut(T),
     ) -> Result<()> {
         for batch in self.sources.chunks(rayon::current_num_threads() * 64) {
-            let results = batch.par_iter().map(|it| Ok(analysis(&self.open(it)?)));
+            let results = batch
+                .par_iter()
+                .map(|source| Ok(analysis(&self.open(source)?)));
             let results = results.collect::<Result<Vec<T>>>()?;
             results.into_iter().for_each(&mut collect);
         }
@@ -240,9 +246,11 @@ fn traces_in(folder: &Path) -> Result<Vec<PathBuf>> {
     let mut paths: Vec<PathBuf> = fs::read_dir(folder)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
         .with_context(|| format!("{name} cannot be read"))?;
-    paths.retain(|path| path.extension().is_some_and(|it| it == "gpt") && !path.is_dir());
+    paths.retain(|path| {
+        path.extension().is_some_and(|extension| extension == "gpt") && !path.is_dir()
+    });
     ensure!(!paths.is_empty(), "the folder {name} holds no .gpt files");
-    // Shorter names first, so that rank 2 comes before rank 10.
+    // Shorter names come first, so that rank 2 comes before rank 10.
     paths.sort_by_cached_key(|path| (path.as_os_str().len(), path.clone()));
     Ok(paths)
 }

@@ -11,7 +11,7 @@ use gprec_format::{Catalog, Kind, Run, Trace};
 const HEAD_BYTES: u64 = 4096;
 
 pub(super) struct Peeked {
-    /// It is without its command line. Damage can have taken it away.
+    /// The run, without its command line. Damage can have taken it away.
     pub run: Option<Run>,
     pub metadata: Metadata,
 }
@@ -32,7 +32,8 @@ pub(super) fn run_of(trace: &Trace) -> Option<Run> {
     })
 }
 
-/// Its first bytes nearly always tell, and reading those costs a fraction of mapping the file.
+/// Finds a trace's run. The file's first bytes nearly always have it, and are cheaper than a
+/// mapping.
 pub(super) fn peek(path: &Path) -> Result<Peeked> {
     let metadata =
         fs::metadata(path).with_context(|| format!("{} cannot be read", path.display()))?;

@@ -30,7 +30,7 @@ impl<Entry, Record> Row<'_, Shared<Entry>, Record> {
         self.input.directory.rank(self.shared.process)
     }
 
-    /// A time of this row's trace, on the common time base.
+    /// Returns a time of this row's trace, on the common time base.
     pub fn common(&self, time_ns: u64) -> u64 {
         self.input.common(time_ns)
     }
@@ -70,7 +70,7 @@ fn sources<'a>(inputs: &'a [Input<'a>], kind: Kind, window: Window) -> Vec<Sourc
     inputs.iter().flat_map(of).collect()
 }
 
-/// The calls that overlap `window`, by their start. A call comes before those nested in it.
+/// Returns the calls that overlap `window`, by their start. A call comes before those nested in it.
 pub fn calls<'a>(inputs: &'a [Input<'a>], window: Window) -> impl Iterator<Item = CallRow<'a>> {
     let load = move |(input, frame): Source| {
         let Calls {
@@ -86,7 +86,7 @@ pub fn calls<'a>(inputs: &'a [Input<'a>], window: Window) -> impl Iterator<Item 
     merge(sources(inputs, Kind::CALLS, window), load, order)
 }
 
-/// The selected commands that overlap `window`, in the order of `time`.
+/// Returns the selected commands that overlap `window`, in the order of `time`.
 pub fn commands<'a>(
     inputs: &'a [Input<'a>],
     selection: &'a Selection,
@@ -107,14 +107,17 @@ pub fn commands<'a>(
         });
         let (entries, kept): (Vec<_>, Vec<_>) = named.unzip();
         let window = input.own(window);
-        rows.retain(|it| kept[it.operation as usize] && window.overlaps(it.start_ns, it.end_ns()));
+        rows.retain(|command| {
+            kept[command.operation as usize] && window.overlaps(command.start_ns, command.end_ns())
+        });
         Some((Shared { process, entries }, rows))
     };
     let order = move |command: &Command| (time(command), command.correlation);
     merge(sources(inputs, Kind::COMMANDS, window), load, order)
 }
 
-/// The ranges that overlap `window`, by their start. A range comes before those nested in it.
+/// Returns the ranges that overlap `window`, by their start. A range comes before those nested in
+/// it.
 
 pub fn ranges<'a>(inputs: &'a [Input<'a>], window: Window) -> impl Iterator<Item = RangeRow<'a>> {
     let load = move |(input, frame): Source| {

@@ -1,9 +1,9 @@
 //! The tables that traces store in self-describing chunks. Nothing here knows any one of them.
 //!
 //! A trace has no list of its tables. Each chunk names its own table and columns, and the chunks of
-//! one table may differ in their columns, as when two releases wrote them. So one chunk is enough to
-//! learn a table's name, but all of them have to be decompressed to learn its columns. A frame's kind
-//! is a hash of the table's name, which lets a caller spare the tables that it will not read.
+//! one table may differ in their columns, as when two releases wrote them. So one chunk is enough
+//! to learn a table's name, but all of them have to be decompressed to learn its columns. A frame's
+//! kind is a hash of the table's name, which lets a caller spare the tables that it will not read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -25,8 +25,8 @@ const MAX_COLUMNS: usize = 256;
 const AT_ONCE: usize = 256;
 
 impl Input<'_> {
-    /// Returns the rows of `R`'s table that lie in `window`, each with the process that it is about.
-    /// Like all that an `Input` reads, they have the trace's own clock and device ids.
+    /// Returns the rows of `R`'s table that lie in `window`, each with the process that it is
+    /// about. Like all that an `Input` reads, they have the trace's own clock and device ids.
     pub fn rows<R: Row>(&self, window: Window) -> impl Iterator<Item = (Option<ProcessId>, R)> {
         let frames = self.frames_in(Kind::of_table(R::TABLE), window).into_iter();
         let chunks = frames.filter_map(move |frame| self.read_table(R::TABLE, frame, window));

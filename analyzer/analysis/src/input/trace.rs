@@ -16,7 +16,7 @@ pub struct Input<'a> {
     pub trace: Arc<Trace>,
     pub source: &'a Source,
     pub directory: Directory,
-    /// The last one that can be read, without the commands that may have ended since.
+    /// The last status that can be read, without the commands that may have ended since.
     pub status: Option<Status>,
     on_progress: fn(u64),
     /// The calls and the commands that the status counts, and that no frame does.
@@ -75,12 +75,15 @@ impl<'a> Input<'a> {
     fn last_status(&self) -> Option<(Status, [u128; 2])> {
         let (offset, mut status) = (self.frames(Kind::STATUS).rev())
             .find_map(|frame| Some((frame.offset, self.read::<Status>(frame)?)))?;
-        if self.frames(Kind::COMMANDS).any(|it| it.offset > offset) {
+        if self
+            .frames(Kind::COMMANDS)
+            .any(|frame| frame.offset > offset)
+        {
             status.commands_in_flight.retain(|entry| entry.written);
         }
         let missing = |kind, written: u64| {
             let before = self.frames(kind).filter(|frame| frame.offset < offset);
-            u128::from(written.saturating_sub(before.map(|it| u64::from(it.rows)).sum()))
+            u128::from(written.saturating_sub(before.map(|frame| u64::from(frame.rows)).sum()))
         };
         let calls = missing(Kind::CALLS, status.calls_written);
         let commands = missing(Kind::COMMANDS, status.commands_written);
@@ -125,12 +128,16 @@ impl<'a> Input<'a> {
         self.frames(kind).next().is_some()
     }
 
-    /// In the order of the file.
+    /// Returns the frames of one kind, in the order of the file.
     pub fn frames(&self, kind: Kind) -> impl DoubleEndedIterator<Item = &Frame> {
-        self.trace.frames().iter().filter(move |it| it.kind == kind)
+        self.trace
+            .frames()
+            .iter()
+            .filter(move |frame| frame.kind == kind)
     }
 
-    /// Those that can hold a record of `window`, which is on the common time base, by their start.
+    /// Returns the frames that can hold a record of `window`, which is on the common time base, by
+    /// start.
     pub fn frames_in(&self, kind: Kind, window: Window) -> Vec<&Frame> {
         let window = self.own(window);
         let mut frames: Vec<_> = self
@@ -141,7 +148,7 @@ impl<'a> Input<'a> {
         frames
     }
 
-    /// `None` for a damaged chunk, which is added to the losses.
+    /// Decodes a chunk. For a damaged one it returns `None`, and adds the chunk to the losses.
     pub fn read<C: Chunk>(&self, frame: &Frame) -> Option<C> {
         self.account(frame, self.trace.read(frame))
     }
@@ -212,12 +219,13 @@ impl<'a> Input<'a> {
         end_ns(&self.trace)
     }
 
-    /// A sentence on what the file has lost, if anything.
+    /// Returns a sentence on what the file has lost, if anything.
     pub fn warning(&self) -> Option<String> {
         Some(format!("{}: {}", self.name(), self.losses().describe()?))
     }
 
-    /// That, and what the recording missed: for outputs that have no place for health.
+    /// Says what the file has lost and the recording missed, for outputs that have no place for
+    /// health.
     pub fn gaps(&self) -> Vec<String> {
         // `Inputs::warnings` has the doubt about the job already.
         let is_loss =

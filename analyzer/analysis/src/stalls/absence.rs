@@ -32,8 +32,12 @@ fn why(input: &Input) -> String {
     let mut properties = input.directory.run.iter().flat_map(|run| &run.properties);
     let origin = properties.find(|(key, _)| key == "stalls" || key == "imported_from");
 
-    let anomaly = input.anomalies().find(|it| concerns_sampling(it));
-    let anomaly = anomaly.or_else(|| input.anomalies().find(|it| it.kind == "nothing-recorded"));
+    let anomaly = input.anomalies().find(|anomaly| concerns_sampling(anomaly));
+    let anomaly = anomaly.or_else(|| {
+        input
+            .anomalies()
+            .find(|anomaly| anomaly.kind == "nothing-recorded")
+    });
     let cause = match (origin, anomaly) {
         (None, _) => {
             "it was recorded without --stalls; record it with `gprec --stalls -- PROGRAM`".into()

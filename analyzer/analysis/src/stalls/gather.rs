@@ -17,7 +17,7 @@ use super::reasons::Vendor;
 use crate::base::{Window, lock};
 use crate::input::{Input, Inputs};
 
-/// Each holds a read of some megabytes and a table of sums, so their number bounds memory.
+/// Each worker holds a read of some megabytes and a table of sums, so their number bounds memory.
 const MAX_WORKERS: usize = 8;
 
 pub(super) fn gather(inputs: &Inputs, window: Window) -> Result<Profile> {
@@ -34,11 +34,13 @@ pub(super) fn gather(inputs: &Inputs, window: Window) -> Result<Profile> {
             .filter_map(|frame| input.read(frame))
             .for_each(|samples| add_samples(samples, &mut lock(&profile)));
 
-        let anomalies = input.anomalies().filter(|it| concerns_sampling(it));
+        let anomalies = input
+            .anomalies()
+            .filter(|anomaly| concerns_sampling(anomaly));
         let dropped = input
             .dropped()
             .map(|_| "gprec dropped records, and samples may be among them".into());
-        let faults = (anomalies.map(|it| it.message.clone()))
+        let faults = (anomalies.map(|anomaly| anomaly.message.clone()))
             .chain(lock(&fold.first_fault).take().map(|fault| fault.1))
             .chain(dropped)
             .chain(input.losses().describe());
@@ -64,7 +66,10 @@ fn add_samples(samples: PcSamples, profile: &mut Profile) {
                 module: kernel.module,
             };
             let counts = site.counts.into_iter();
-            tally.add(place, counts.map(|(it, n)| (columns[it as usize], n)));
+            tally.add(
+                place,
+                counts.map(|(reason, count)| (columns[reason as usize], count)),
+            );
         }
     }
 }
@@ -73,7 +78,7 @@ fn add_samples(samples: PcSamples, profile: &mut Profile) {
 struct Fold<'a> {
     input: &'a Input<'a>,
     profile: &'a Mutex<Profile>,
-    /// With its chunk's offset, so that it is the same in every run.
+    /// The fault with the lowest offset in the file, which is the same in every run.
     first_fault: Mutex<Option<(u64, String)>>,
 }
 
@@ -153,7 +158,7 @@ impl Fold<'_> {
             let (name, id, module) = range.map_or_else(Default::default, identity);
             let tally = profile.tally(Vendor::Intel, name, id, module);
             let columns = tally.columns(layout.reasons());
-            while let Some((found, address, counts)) = sites.next_if(|it| is_here(&it.0)) {
+            while let Some((found, address, counts)) = sites.next_if(|site| is_here(&site.0)) {
                 let place = Place {
                     offset: found.offset(),
                     address: Some(address),

@@ -20,7 +20,7 @@ pub struct Hotspot {
     pub reason: Arc<str>,
     pub meaning: &'static str,
     pub line: Option<(Arc<str>, u32)>,
-    /// Without a line, the instruction's offset or else its address.
+    /// The instruction's offset, or else its address. It is used only if there is no line.
     pub offset: u64,
     pub how_to_get_lines: &'static str,
     pub samples: u128,
@@ -46,7 +46,7 @@ fn hotspot(kernel: &Kernel) -> Option<Hotspot> {
         }
     }
     stalls.retain(|(line, offset, _), _| line.is_some() || offset.is_some());
-    let ((line, offset, reason), samples) = stalls.into_iter().max_by_key(|it| it.1)?;
+    let ((line, offset, reason), samples) = stalls.into_iter().max_by_key(|stall| stall.1)?;
     Some(Hotspot {
         kernel: kernel.name.clone(),
         reason: Arc::clone(reason),

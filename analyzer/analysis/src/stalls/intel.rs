@@ -73,7 +73,7 @@ impl Layout {
         self.reasons.iter().map(|reason| reason.0)
     }
 
-    /// The bits of an address that a report keeps.
+    /// Returns the bits of an address that a report keeps.
     pub(super) fn address_mask(&self) -> u64 {
         u64::MAX >> (u64::BITS - self.ip_bits - IP_SHIFT)
     }
@@ -142,10 +142,12 @@ impl Decoder {
             |report| word(report) as u64 & ((1 << IP_BITS) - 1),
             |report| (word(&report[IP_BITS / 8..]) >> (IP_BITS % 8)).to_le_bytes(),
         );
-        self.overflowed |= self.layout.has_drop_flag && reports.iter().any(|it| it[51] & 1 != 0);
+        self.overflowed |=
+            self.layout.has_drop_flag && reports.iter().any(|report| report[51] & 1 != 0);
     }
 
-    /// The chosen byte addresses in order, some repeatedly, with counts for the layout's reasons.
+    /// Returns the chosen byte addresses in order, some repeatedly, with counts for the layout's
+    /// reasons.
     pub(super) fn drain<F: Fn(u64) -> bool>(
         &mut self,
         is_chosen: F,

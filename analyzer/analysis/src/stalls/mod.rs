@@ -42,7 +42,8 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    /// Returns this site once for each reason that has samples here, with the reason and their number.
+    /// Returns this site once for each reason that has samples here, with the reason and their
+    /// number.
     pub fn by_reason(self) -> impl Iterator<Item = (Self, &'a str, u64)> {
         let sampled = self.kernel.sampled(self.counts);
         sampled.map(move |(reason, samples)| (self, &**reason, samples))

@@ -60,7 +60,7 @@ pub(super) fn fill_in(mut kernels: Vec<&mut Kernel>, inputs: &Inputs) -> Result<
     Ok(hints)
 }
 
-/// What a site's source has said of it stands.
+/// Fills in lines and instructions from a binary. What the sampler said of a site is not replaced.
 fn from_binary(bytes: &[u8], wanted: Wanted) -> Result<(), String> {
     let binary = Binary::parse(bytes)
         .map_err(|error| format!("A kernel's binary cannot be read: {error:#}."))?;
@@ -68,7 +68,10 @@ fn from_binary(bytes: &[u8], wanted: Wanted) -> Result<(), String> {
     let mut files: FxHashMap<&str, Arc<str>> = FxHashMap::default();
     for (symbol, places) in wanted {
         let lines = binary.lines(symbol);
-        let listing = listings.as_ref().ok().and_then(|it| it.get(symbol));
+        let listing = listings
+            .as_ref()
+            .ok()
+            .and_then(|listings| listings.get(symbol));
         for place in places {
             let Some(offset) = place.offset else { continue };
             if let (None, Some((file, line))) = (place.line, lines.at(offset)) {

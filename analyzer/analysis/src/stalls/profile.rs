@@ -24,7 +24,7 @@ struct Identity {
     vendor: Vendor,
     symbol: Option<String>,
     id: Option<u64>,
-    /// Tells namesakes apart that have no id.
+    /// The module tells apart kernels that have one name and no id.
     module: Option<u64>,
 }
 
@@ -35,7 +35,7 @@ pub(super) struct Tally {
     sites: FxHashMap<Place, Counts>,
 }
 
-/// One instruction, in the order of the code.
+/// Where one instruction lies. Places sort in the order of the code.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     pub offset: Option<u64>,
@@ -81,14 +81,14 @@ impl Profile {
         self.kernels.values().all(|tally| tally.sites.is_empty())
     }
 
-    /// The selected kernels, those with most samples first.
+    /// Returns the selected kernels, those with most samples first.
     pub(super) fn into_kernels(self, selection: &Selection) -> Vec<Kernel> {
         let mut tallies: Vec<_> = self.kernels.into_iter().collect();
         tallies.sort_by(|a, b| a.0.cmp(&b.0));
         let kernels = tallies.into_iter().map(|(identity, tally)| {
             let mut kernel = Kernel {
                 vendor: identity.vendor,
-                name: identity.symbol.map(|it| Name::new(it, identity.id)),
+                name: identity.symbol.map(|symbol| Name::new(symbol, identity.id)),
                 reasons: tally.reasons,
                 counts: tally.sites.values().sum(),
                 sites: tally.sites.into_iter().collect(),
@@ -125,7 +125,7 @@ impl Profile {
 }
 
 impl Tally {
-    /// Where each of these reasons lies in this kernel's counts.
+    /// Returns where each of these reasons lies in this kernel's counts.
     pub(super) fn columns<'a>(&mut self, reasons: impl Iterator<Item = &'a str>) -> Vec<usize> {
         let column = |reason: &str| {
             let known = self.reasons.iter().position(|known| **known == *reason);
@@ -137,7 +137,7 @@ impl Tally {
         reasons.map(column).collect()
     }
 
-    /// Takes columns and their samples.
+    /// Adds samples at a place. `counts` pairs each reason's column with its samples.
     pub(super) fn add(&mut self, place: Place, counts: impl Iterator<Item = (usize, u64)>) {
         let new = || Counts(Vec::with_capacity(self.reasons.len()));
         self.sites.entry(place).or_insert_with(new).add(counts);
@@ -161,7 +161,7 @@ impl Kernel {
         self.sites.iter().any(|(place, _)| place.line.is_some())
     }
 
-    /// Every reason of this kernel, with its part of `counts`.
+    /// Returns every reason of this kernel, with its part of `counts`.
     pub fn named<'a>(&'a self, counts: &'a Counts) -> impl Iterator<Item = (&'a Arc<str>, u64)> {
         let counts = counts.0.iter().copied().chain(std::iter::repeat(0));
         self.reasons.iter().zip(counts)

@@ -14,7 +14,7 @@ pub(super) type Spaces = FxHashMap<(ProcessId, u64), Space>;
 
 #[derive(Default)]
 pub(super) struct Space {
-    /// By the time of loading.
+    /// The code that has been loaded, in the order of loading.
     lives: Vec<Life>,
     /// When each life ended, in order.
     ends_ns: Vec<u64>,
@@ -42,7 +42,7 @@ enum State {
 }
 
 pub(super) enum Match<'a> {
-    /// With the offset into it.
+    /// The address lies in this kernel, at this offset.
     Kernel(&'a CodeRange, u64),
     Several,
     None,
@@ -88,7 +88,9 @@ impl Space {
             self.ends_ns[..ended].last().copied()
         };
         Epoch {
-            loaded: self.lives.partition_point(|it| it.range.time_ns <= end_ns),
+            loaded: self
+                .lives
+                .partition_point(|life| life.range.time_ns <= end_ns),
             ended_ns: last_end(start_ns),
             forgotten_ns: start_ns.checked_sub(LATE_NS).and_then(last_end),
         }
@@ -102,7 +104,7 @@ impl Space {
         }
     }
 
-    /// For a sampler that keeps the bits of `mask` of an address.
+    /// Indexes the wanted code, for a sampler that keeps only the bits of `mask` of an address.
     fn index(&self, mask: u64, is_wanted: impl Fn(usize) -> bool) -> Index<'_> {
         let wanted = (0..self.lives.len()).filter(|&life| is_wanted(life));
         Index::new(wanted.map(|life| &self.lives[life]).collect(), mask)
@@ -120,7 +122,7 @@ impl Space {
             changed
                 .before(address)
                 .last()
-                .is_some_and(|it| it.reach > address)
+                .is_some_and(|entry| entry.reach > address)
         }
     }
 }
@@ -137,7 +139,7 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-/// By base address.
+/// Ranges of code, sorted by their base addresses.
 struct Index<'a>(Vec<Entry<'a>>);
 
 struct Entry<'a> {
@@ -160,7 +162,7 @@ impl<'a> Index<'a> {
     }
 
     fn before(&self, address: u64) -> &[Entry<'a>] {
-        &self.0[..self.0.partition_point(|it| it.base <= address)]
+        &self.0[..self.0.partition_point(|entry| entry.base <= address)]
     }
 
     /// Some drivers tell only a module's size. Of ranges that overlap at one time, the one that
@@ -170,8 +172,8 @@ impl<'a> Index<'a> {
             .before(address)
             .iter()
             .rev()
-            .take_while(|it| it.reach > address);
-        let mut holders = reaching.filter(|it| address - it.base < it.life.range.bytes);
+            .take_while(|entry| entry.reach > address);
+        let mut holders = reaching.filter(|entry| address - entry.base < entry.life.range.bytes);
         let Some(nearest) = holders.next() else {
             return Match::None;
         };

@@ -39,7 +39,7 @@ impl Entry {
 }
 
 pub(super) struct Sums {
-    /// Open addressing; its length is a power of two.
+    /// A hash table with open addressing, whose length is a power of two.
     table: Vec<Entry>,
     occupied: usize,
     full: Vec<Entry>,
@@ -91,9 +91,9 @@ impl Sums {
     /// Takes the sums of the chosen pointers, in order. A pointer can have several.
     pub(super) fn take(&mut self, is_chosen: impl Fn(u64) -> bool) -> Vec<Entry> {
         let is_taken = |entry: &Entry| entry.reports > 0 && is_chosen(entry.ip);
-        let entries = self.table.iter_mut().filter(|it| is_taken(it));
+        let entries = self.table.iter_mut().filter(|entry| is_taken(entry));
         let mut taken: Vec<Entry> = entries.map(Entry::take).collect();
-        taken.extend(self.full.extract_if(.., |it| is_taken(it)));
+        taken.extend(self.full.extract_if(.., |entry| is_taken(entry)));
         taken.sort_unstable_by_key(|entry| entry.ip);
         taken
     }

@@ -11,17 +11,17 @@ use gprec_format::{CommandKind, DeviceId, Frame, Operation};
 /// A start and a later end.
 pub(super) type Interval = (u64, u64);
 
-/// When one queue was busy.
+/// The intervals in which one queue was busy.
 pub(super) struct Run {
     device: DeviceId,
     intervals: Vec<Interval>,
-    /// How many of them have left.
+    /// How many of the intervals have left in batches.
     taken: usize,
 }
 
 impl Run {
-    /// An empty one for each queue of a chunk, and where among them each operation belongs. One
-    /// that keeps no device busy belongs past their end.
+    /// Returns an empty run for each queue of a chunk, and the index of each operation's run. An
+    /// operation that keeps no device busy gets an index past their end.
     pub(super) fn for_queues(operations: &[Operation], rows: usize) -> (Vec<Self>, Vec<usize>) {
         let queue = |operation: &Operation| (operation.device, operation.queue);
         let mut queues: Vec<_> = operations.iter().map(queue).collect();
@@ -34,7 +34,7 @@ impl Run {
         });
         let places = operations.iter().map(|operation| match operation.kind {
             CommandKind::Marker => queues.len(),
-            _ => queues.partition_point(|it| *it < queue(operation)),
+            _ => queues.partition_point(|known| *known < queue(operation)),
         });
         (runs.collect(), places.collect())
     }
@@ -56,12 +56,12 @@ impl Run {
 pub(super) struct Batch {
     device: DeviceId,
     intervals: Vec<Interval>,
-    /// The last end in the batches before.
+    /// The latest end of any interval in the batches before this one.
     covered_until: u64,
 }
 
 impl Batch {
-    /// Adds the time that it covers and no earlier batch did.
+    /// Adds the time that this batch covers and no earlier batch did.
     pub(super) fn measure(mut self, busy_ns: &mut BTreeMap<DeviceId, u64>) {
         // The stable sort finds the sorted runs and only merges them.
         self.intervals.sort_by_key(|interval| interval.0);
@@ -78,15 +78,15 @@ impl Batch {
 
 /// Takes the runs of command chunks that finish in any order.
 pub(super) struct Sweep<'a> {
-    /// By their start.
+    /// The chunks' frames, in the order of their starts.
     frames: &'a [&'a Frame],
     /// Every chunk before this one has been added, so its start is the watermark.
     next: usize,
     added_early: BTreeSet<usize>,
-    /// Each under its next start and a serial number.
+    /// The runs that have intervals left, keyed by their next start and a serial number.
     pending: BTreeMap<(u64, usize), Run>,
     serial: usize,
-    /// From each device's first start to its last end, in the batches so far.
+    /// Each device's span, from its first start to its last end in the batches so far.
     spans: BTreeMap<DeviceId, Interval>,
 }
 
@@ -110,16 +110,16 @@ impl<'a> Sweep<'a> {
         while self.added_early.remove(&self.next) {
             self.next += 1;
         }
-        let watermark = (self.frames.get(self.next)).map_or(u64::MAX, |it| it.start_ns);
+        let watermark = (self.frames.get(self.next)).map_or(u64::MAX, |frame| frame.start_ns);
         let mut batches = BTreeMap::new();
         while let Some(first) = self
             .pending
             .first_entry()
-            .filter(|it| it.key().0 < watermark)
+            .filter(|run| run.key().0 < watermark)
         {
             let ((start, _), mut run) = first.remove_entry();
             let rest = &run.intervals[run.taken..];
-            let ready = &rest[..rest.partition_point(|it| it.0 < watermark)];
+            let ready = &rest[..rest.partition_point(|interval| interval.0 < watermark)];
             let span = self.spans.entry(run.device).or_insert((start, start));
             let batch = batches.entry(run.device).or_insert_with(|| Batch {
                 device: run.device,
@@ -127,7 +127,9 @@ impl<'a> Sweep<'a> {
                 covered_until: span.1,
             });
             batch.intervals.extend_from_slice(ready);
-            span.1 = ready.iter().fold(span.1, |last, it| last.max(it.1));
+            span.1 = ready
+                .iter()
+                .fold(span.1, |last, interval| last.max(interval.1));
             run.taken += ready.len();
             self.keep(run);
         }

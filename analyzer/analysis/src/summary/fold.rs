@@ -17,10 +17,10 @@ use crate::input::Input;
 #[derive(Default)]
 pub(super) struct Totals {
     pub functions: Tallies<FunctionKey>,
-    /// By the rank of their process.
+    /// The commands' tallies, keyed by the rank of their process.
     commands: BTreeMap<Option<u32>, Tallies<CommandKey>>,
     pub busy_ns: BTreeMap<DeviceId, u64>,
-    /// From each device's first start to its last end.
+    /// Each device's span, from its first start to its last end.
     pub spans: BTreeMap<DeviceId, Interval>,
 }
 
@@ -28,7 +28,7 @@ pub(super) struct Totals {
 struct CallChunk {
     functions: Vec<Function>,
     short: Option<ShortCalls>,
-    /// The function and the duration of each of the others.
+    /// The function and the duration of each call that `short` has not counted.
     others: Vec<(u32, u64)>,
 }
 
@@ -88,11 +88,11 @@ impl Totals {
         self
     }
 
-    /// The commands of all ranks together, each tally with its ranks' shares.
+    /// Returns the commands of all ranks together, each tally with its ranks' shares.
     pub(super) fn take_commands(&mut self) -> Tallies<CommandKey> {
         let mut all = Tallies::default();
         for (rank, mut own) in std::mem::take(&mut self.commands) {
-            for tally in own.tallies.iter_mut().filter(|it| it.calls() > 0) {
+            for tally in own.tallies.iter_mut().filter(|tally| tally.calls() > 0) {
                 let (calls, total_ns) = (tally.calls(), tally.durations.total());
                 (tally.shares).extend(rank.map(|rank| Share {
                     rank,
@@ -136,7 +136,8 @@ impl Totals {
 }
 
 impl Tallies<CommandKey> {
-    /// A pass of its own, which a chunk with no marks is spared.
+    /// Counts the marked launches. This is a pass of its own, which a chunk with no marks is
+    /// spared.
     fn add_marks(&mut self, commands: &Picked<Operation, CommandRow>, window: Window) {
         for (index, mark) in MARKS.iter().enumerate() {
             let slots = commands.entries.iter().map(|operation| {
@@ -147,8 +148,8 @@ impl Tallies<CommandKey> {
                 let rows = commands
                     .rows
                     .iter()
-                    .filter(|it| window.contains(it.start_ns));
-                for slot in rows.filter_map(|it| slots[it.operation as usize]) {
+                    .filter(|row| window.contains(row.start_ns));
+                for slot in rows.filter_map(|row| slots[row.operation as usize]) {
                     self.tallies[slot].marked[index] += 1;
                 }
             }
@@ -163,7 +164,10 @@ impl Tallies<CommandKey> {
     ) -> Vec<Run> {
         self.add_marks(&commands, window);
         let (mut runs, run_of) = Run::for_queues(&commands.entries, commands.rows.len());
-        let slots = commands.entries.into_iter().map(|it| self.slot(it.into()));
+        let slots = commands
+            .entries
+            .into_iter()
+            .map(|operation| self.slot(operation.into()));
         let slots: Vec<(usize, usize)> = slots.zip(run_of).collect();
         for command in &commands.rows {
             let (slot, run) = slots[command.operation as usize];
@@ -196,7 +200,7 @@ pub(super) fn fold(input: &Input, window: Window) -> Totals {
     let commands = input.frames_in(Kind::COMMANDS, window);
     let calls = input.frames_in(Kind::CALLS, window).into_iter().enumerate();
     let mut chunks = Vec::from_iter(commands.iter().copied().enumerate().chain(calls));
-    // By time, which is about the order of the file, so that its pages are mapped once.
+    // Time is about the order of the file too, so each of its pages is mapped once.
     chunks.sort_by_key(|(_, frame)| frame.start_ns);
     let window = input.own(window);
     let sweep = Mutex::new(Sweep::new(&commands));
@@ -224,8 +228,11 @@ pub(super) fn fold(input: &Input, window: Window) -> Totals {
     let workers = (0..rayon::current_num_threads()).into_par_iter();
     let mut totals = workers.map(work).reduce(Totals::default, Totals::merge);
 
-    let in_flight = input.status.iter().flat_map(|it| &it.commands_in_flight);
-    for entry in in_flight.filter(|it| !it.written && window.contains(it.launch_ns)) {
+    let in_flight = input
+        .status
+        .iter()
+        .flat_map(|status| &status.commands_in_flight);
+    for entry in in_flight.filter(|entry| !entry.written && window.contains(entry.launch_ns)) {
         let tallies = totals.commands.entry(input.directory.rank(entry.process));
         let tally = tallies.or_default().tally(entry.operation.clone().into());
         *tally.untimed.entry(Outcome::Unfinished).or_default() += u128::from(entry.count);

@@ -27,7 +27,7 @@ pub struct Health {
     pub windows: Option<Vec<(u64, Option<u64>)>>,
     pub calls_in_flight: Vec<InFlight>,
     pub commands_in_flight: Vec<InFlight>,
-    /// The recorder's, and those of the file.
+    /// The anomalies that the recorder stored, and those that reading the file has found.
     pub anomalies: Vec<Anomaly>,
     pub warning: Option<String>,
 }
@@ -35,7 +35,7 @@ pub struct Health {
 /// A call, or some commands, that had not ended when the trace or their process did.
 pub struct InFlight {
     pub name: Arc<Name>,
-    /// `None` for a call.
+    /// A call has no kind.
     pub kind: Option<CommandKind>,
     pub count: u128,
     pub origin: Option<Origin>,
@@ -54,7 +54,10 @@ pub struct Origin {
 impl Origin {
     fn new(input: &Input, status: &Status, process: ProcessId, tid: u32, start_ns: u64) -> Self {
         let directory = &input.directory;
-        let ended = directory.processes.get(&process).and_then(|it| it.end_ns);
+        let ended = directory
+            .processes
+            .get(&process)
+            .and_then(|entry| entry.end_ns);
         Self {
             rank: directory.rank(process),
             pid: directory.pid(process),
@@ -76,12 +79,14 @@ impl Health {
                 *untimed.entry(outcome).or_default() += count;
             }
         }
-        let windows = status.and_then(|it| it.windows.as_ref()).map(|windows| {
-            let windows = windows.iter();
-            windows
-                .map(|it| (shift(it.start_ns), it.end_ns.map(shift)))
-                .collect()
-        });
+        let windows = status
+            .and_then(|status| status.windows.as_ref())
+            .map(|windows| {
+                let windows = windows.iter();
+                windows
+                    .map(|window| (shift(window.start_ns), window.end_ns.map(shift)))
+                    .collect()
+            });
         Self {
             trace: input.name(),
             end_ns: input.wall_ns().map(shift),
@@ -99,7 +104,7 @@ impl Health {
             overhead_ns: status.and_then(|status| status.overhead_ns),
             calls_kept: input.directory.run.as_ref().map(|run| run.calls_kept),
             windows,
-            calls_in_flight: status.map_or(Vec::new(), |it| calls_in_flight(input, it)),
+            calls_in_flight: status.map_or(Vec::new(), |status| calls_in_flight(input, status)),
             commands_in_flight: commands_in_flight(input, devices),
             anomalies: anomalies(input),
             warning: input.warning(),
@@ -136,15 +141,22 @@ fn calls_in_flight(input: &Input, status: &Status) -> Vec<InFlight> {
     calls.collect()
 }
 
-/// Those that the status lists, and then any other that a chunk holds as unfinished.
+/// Returns the commands that the status lists, and then any others that a chunk holds as
+/// unfinished.
 fn commands_in_flight(input: &Input, devices: &[DeviceSummary]) -> Vec<InFlight> {
     let mut commands = Vec::new();
     if let Some(status) = &input.status {
-        commands.extend(status.commands_in_flight.iter().map(|it| InFlight {
-            name: Name::new(it.operation.name.clone(), it.operation.kernel_id),
-            kind: Some(it.operation.kind),
-            count: it.count.into(),
-            origin: Some(Origin::new(input, status, it.process, it.tid, it.launch_ns)),
+        commands.extend(status.commands_in_flight.iter().map(|entry| InFlight {
+            name: Name::new(entry.operation.name.clone(), entry.operation.kernel_id),
+            kind: Some(entry.operation.kind),
+            count: entry.count.into(),
+            origin: Some(Origin::new(
+                input,
+                status,
+                entry.process,
+                entry.tid,
+                entry.launch_ns,
+            )),
         }));
     }
     let mut unlisted: BTreeMap<&Arc<Name>, u128> = BTreeMap::new();
@@ -230,7 +242,8 @@ impl Summary {
         self.health.iter().any(|trace| trace.live)
     }
 
-    /// Returns the exit of the first program that failed, or success if all are known to have succeeded.
+    /// Returns the exit of the first program that failed, or success if all are known to have
+    /// succeeded.
     pub fn exit(&self) -> Option<Exit> {
         let mut exits = self.health.iter().map(|trace| trace.exit);
         let failure = exits.clone().flatten().find(|&exit| exit != Exit::Code(0));

@@ -26,22 +26,22 @@ pub use ranks::{Imbalance, KernelSpread, Rank, Spread};
 pub use tally::Failures;
 
 pub struct Summary {
-    /// From the start of the earliest trace to the end of the latest.
+    /// The time from the start of the earliest trace to the end of the latest.
     pub wall_ns: Option<u64>,
     pub window: Window,
     pub devices: Vec<DeviceSummary>,
     pub functions: Vec<FunctionSummary>,
     pub ranges: RangeSummary,
     pub imbalance: Imbalance,
-    /// One for each trace.
+    /// The health of each trace.
     pub health: Vec<Health>,
 }
 
 /// A device as one trace saw it. Nothing says whether two traces saw the same one.
 pub struct DeviceSummary {
-    /// Its id in its trace, plus the ids that the traces before it took.
+    /// The device's id in its trace, plus the ids that the traces before that one took.
     pub id: u64,
-    /// `None` if its catalog entry is lost.
+    /// The device's entry in the catalog, unless that is lost.
     pub device: Option<Device>,
     pub host: Option<String>,
     pub rank: Option<u32>,
@@ -67,9 +67,9 @@ pub struct FunctionSummary {
 pub struct Figures {
     pub name: Arc<Name>,
     pub calls: u128,
-    /// Of the calls that are timed, if any is.
+    /// The distribution of the timed calls' durations, if any call is timed.
     pub times: Option<Distribution>,
-    /// Their histogram, if it was asked for.
+    /// The histogram of those durations, if it was asked for.
     pub bins: Vec<Bin>,
     pub untimed: BTreeMap<Outcome, u128>,
     pub bytes: u128,
@@ -78,7 +78,7 @@ pub struct Figures {
 }
 
 impl Figures {
-    /// `None` if nothing was counted.
+    /// Returns `None` if nothing was counted.
     fn new(name: impl FnOnce() -> Arc<Name>, tally: Tally, bins: Option<usize>) -> Option<Self> {
         let bins = bins.map_or(Vec::new(), |most| tally.durations.bins(most));
         let calls = tally.calls();
@@ -125,7 +125,10 @@ impl DeviceSummary {
     }
 
     pub fn figures(&self, kind: CommandKind) -> impl Iterator<Item = &Figures> {
-        let commands = self.commands.iter().filter(move |it| it.kind == kind);
+        let commands = self
+            .commands
+            .iter()
+            .filter(move |command| command.kind == kind);
         commands.map(|command| &command.figures)
     }
 
@@ -137,16 +140,20 @@ impl DeviceSummary {
         transfers.map(|command| &command.figures)
     }
 
-    /// `None` if kernels were launched and none was timed.
+    /// Returns `None` if kernels were launched and none was timed.
     pub fn kernel_ns(&self) -> Option<u128> {
         let kernels = || self.figures(CommandKind::Kernel);
-        let is_known = kernels().next().is_none() || kernels().any(|it| it.times.is_some());
+        let is_known = kernels().next().is_none() || kernels().any(|kernel| kernel.times.is_some());
         is_known.then(|| kernels().map(Figures::total_ns).sum())
     }
 
-    /// Whether its busy time means anything: it was idle, or some command has times.
+    /// Whether the busy time means anything: the device was idle, or some command has times.
     pub fn is_timed(&self) -> bool {
-        self.busy_ns > 0 || self.commands.iter().all(|it| it.figures.untimed.is_empty())
+        self.busy_ns > 0
+            || self
+                .commands
+                .iter()
+                .all(|command| command.figures.untimed.is_empty())
     }
 }
 
@@ -199,7 +206,8 @@ impl Summary {
         })
     }
 
-    /// Returns the API functions by API and device type. Those with no device type follow their API's others.
+    /// Returns the API functions by API and device type. Those with no device type follow their
+    /// API's others.
     pub fn function_groups(&self) -> impl Iterator<Item = Vec<&FunctionSummary>> {
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for function in &self.functions {
@@ -213,7 +221,7 @@ impl Summary {
         groups.into_values()
     }
 
-    /// How much of the run the window covers.
+    /// Returns how much of the run the window covers.
     pub fn covered_ns(&self) -> u64 {
         let (start, end) = self.window.clip(0, self.wall_ns.unwrap_or(0));
         end.saturating_sub(start)
@@ -235,7 +243,8 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>, names: &Names) 
     let known = input.directory.devices.keys();
     let mut devices: BTreeMap<_, _> = known.map(|id| (*id, new_device(id))).collect();
     let directory = &input.directory;
-    let new_rank = |&rank: &u32| Rank::new(rank, directory.run.as_ref().map(|it| it.host.clone()));
+    let new_rank =
+        |&rank: &u32| Rank::new(rank, directory.run.as_ref().map(|run| run.host.clone()));
 
     let mut ranks: BTreeMap<_, _> = directory
         .ranks()
@@ -261,7 +270,7 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>, names: &Names) 
     let mut devices: Vec<_> = devices.into_values().collect();
     devices
         .iter_mut()
-        .for_each(|it| it.commands.shrink_to_fit());
+        .for_each(|device| device.commands.shrink_to_fit());
     input.verify_events(window);
     let health = Health::assess(input, &devices, window);
     Contribution {

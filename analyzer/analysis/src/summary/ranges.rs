@@ -69,7 +69,7 @@ impl Running {
     }
 
     fn between(&self, start_ns: u64, end_ns: u64) -> Work {
-        let before = |time_ns| match self.0.partition_point(|it| it.0 < time_ns) {
+        let before = |time_ns| match self.0.partition_point(|launch| launch.0 < time_ns) {
             0 => Work::default(),
             count => self.0[count - 1].1,
         };
@@ -83,7 +83,7 @@ impl RangeSummary {
         let own_window = input.own(window);
         let count = |frame: &&Frame| Self::of_ranges(input.read(frame), own_window);
         let attribute = |(frame, ranges): (&Frame, Vec<&Frame>)| {
-            let ranges = ranges.iter().filter_map(|it| input.read(it));
+            let ranges = ranges.iter().filter_map(|frame| input.read(frame));
             let commands = input.read(frame).unwrap_or_default();
             Self::of_commands(commands, ranges.collect(), own_window)
         };
@@ -103,14 +103,18 @@ impl RangeSummary {
             }
         }
         let mut summary = Self::default();
-        let used = names.into_iter().zip(totals).filter(|it| it.1.calls != 0);
+        let used = names
+            .into_iter()
+            .zip(totals)
+            .filter(|(_, totals)| totals.calls != 0);
         used.for_each(|(name, totals)| summary.add(name, totals));
         summary
     }
 
     fn of_commands(mut commands: Commands, ranges: Vec<Ranges>, window: Window) -> Self {
         let mut summary = Self::default();
-        // By thread, and under `None` for the whole process.
+        // The launches are keyed by their thread, and all are also under `None`, for the whole
+        // process.
         let mut launches = FxHashMap::<Option<u32>, Running>::default();
         commands.rows.retain(|row| window.contains(row.start_ns));
         commands.rows.sort_by_key(|row| row.launch_ns);
@@ -137,8 +141,11 @@ impl RangeSummary {
         }
 
         let mut spans = FxHashMap::<(&str, Option<u32>), Vec<(u64, u64)>>::default();
-        for chunk in ranges.iter().filter(|it| it.process == commands.process) {
-            for row in chunk.rows.iter().filter(|it| it.scope != Scope::Instant) {
+        for chunk in ranges
+            .iter()
+            .filter(|chunk| chunk.process == commands.process)
+        {
+            for row in chunk.rows.iter().filter(|row| row.scope != Scope::Instant) {
                 let thread = (row.scope == Scope::Thread).then_some(row.tid);
                 let key = (chunk.names[row.name as usize].as_str(), thread);
                 spans
@@ -201,14 +208,14 @@ impl RangeSummary {
     }
 }
 
-/// Each chunk of commands that any ranges overlap, with the chunks of those.
+/// Returns each chunk of commands that any ranges overlap, with the chunks of those.
 fn overlaps<'a>(input: &'a Input, window: Window) -> Vec<(&'a Frame, Vec<&'a Frame>)> {
     let ranges = input.frames_in(Kind::RANGES, Window::ALL);
     let (mut coming, mut open) = (ranges.into_iter().peekable(), Vec::<&Frame>::new());
     let with_ranges = |commands: &'a Frame| {
-        let begins_in_time = |it: &&Frame| it.start_ns <= commands.end_ns;
+        let begins_in_time = |frame: &&Frame| frame.start_ns <= commands.end_ns;
         open.extend(std::iter::from_fn(|| coming.next_if(begins_in_time)));
-        open.retain(|it| it.end_ns >= commands.start_ns);
+        open.retain(|frame| frame.end_ns >= commands.start_ns);
         let ranges: Vec<_> = open.iter().copied().filter(begins_in_time).collect();
         (!ranges.is_empty()).then_some((commands, ranges))
     };

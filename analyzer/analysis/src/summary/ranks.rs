@@ -13,14 +13,14 @@ use crate::base::Name;
 /// A straggler's kernels take more than this share longer than those of the others' median rank.
 const STRAGGLER_MARGIN: f64 = 0.1;
 
-/// Empty, unless the traces hold at least two ranks.
+/// The comparison of ranks. It is empty unless the traces hold at least two.
 #[derive(Default)]
 pub struct Imbalance {
-    /// In the order of their numbers.
+    /// The ranks, in the order of their numbers.
     pub ranks: Vec<Rank>,
-    /// Of `Rank::kernel_ns`, if at least two ranks have timed kernels.
+    /// The spread of `Rank::kernel_ns`, if at least two ranks have timed kernels.
     pub overall: Option<Spread>,
-    /// Those with the most excess first, and collectives last.
+    /// Each kernel's spread. Those with the most excess come first, and collectives last.
     pub kernels: Vec<KernelSpread>,
 }
 
@@ -28,26 +28,28 @@ pub struct Imbalance {
 pub struct Rank {
     pub rank: u32,
     pub host: Option<String>,
-    /// Of kernels, collectives included.
+    /// The number of kernels that were launched, collectives included.
     pub launches: u128,
-    /// This leaves out collectives, which would hide the slowest rank. Each time is `None` if the rank has no such command that is timed.
+    /// This leaves out collectives, which would hide the slowest rank. Each time is `None` if the
+    /// rank has no such command that is timed.
     pub kernel_ns: Option<u128>,
     pub collective_ns: Option<u128>,
     pub transfer_ns: Option<u128>,
-    /// For each kernel: its time, or `None` if no launch was timed.
+    /// Each kernel with its time, which is `None` if no launch was timed.
     kernels: Vec<(Arc<Name>, Option<u128>)>,
 }
 
 pub struct KernelSpread {
-    /// It has no id if the ranks built the kernel differently.
+    /// The name has no id if the ranks built the kernel differently.
     pub name: Arc<Name>,
     pub is_collective: bool,
-    /// How many ranks launched it. In the spread, the other ranks that ran kernels count as 0.
+    /// How many ranks launched the kernel. In the spread, the other ranks that ran kernels count as
+    /// 0.
     pub ranks: usize,
     pub spread: Spread,
 }
 
-/// One time for each of at least two ranks.
+/// How a time is spread over at least two ranks.
 #[derive(Clone, Copy)]
 pub struct Spread {
     pub min_ns: u128,
@@ -66,7 +68,7 @@ pub(super) struct Share {
 }
 
 impl Spread {
-    /// From the times of some ranks, and the number of further ranks that took no time.
+    /// Takes the times of some ranks, and the number of further ranks that took no time.
     fn of(mut times: Vec<(u128, Reverse<u32>)>, idle: usize) -> Option<Self> {
         times.sort_unstable();
         let count = Some(times.len() + idle).filter(|&count| count > 1)?;
@@ -74,14 +76,14 @@ impl Spread {
         let nth = |place: usize| place.checked_sub(idle).map_or(0, |at| times[at].0);
         Some(Self {
             min_ns: nth(0),
-            mean_ns: times.iter().map(|it| it.0).sum::<u128>() / count as u128,
+            mean_ns: times.iter().map(|&(ns, _)| ns).sum::<u128>() / count as u128,
             max_ns,
             others_ns: (nth((count - 2) / 2) + nth((count - 1) / 2)) / 2,
             slowest_rank,
         })
     }
 
-    /// What the slowest rank would save if all had the same share.
+    /// Returns what the slowest rank would save if all had the same share.
     pub fn excess_ns(&self) -> u128 {
         self.max_ns - self.mean_ns
     }
@@ -150,8 +152,8 @@ impl Imbalance {
             return Self::default();
         }
         let ranks: Vec<Rank> = ranks.into_values().collect();
-        let totals = (ranks.iter()).filter_map(|it| Some((it.kernel_ns?, Reverse(it.rank))));
-        let compared = ranks.iter().filter(|it| it.is_compared()).count();
+        let totals = (ranks.iter()).filter_map(|rank| Some((rank.kernel_ns?, Reverse(rank.rank))));
+        let compared = ranks.iter().filter(|rank| rank.is_compared()).count();
         let spreads = match_kernels(&ranks).filter_map(|(name, times)| {
             let known = (times.iter()).filter_map(|&(rank, ns)| Some((ns?, Reverse(rank))));
             Some(KernelSpread {
@@ -162,9 +164,9 @@ impl Imbalance {
             })
         });
         let mut kernels: Vec<_> = spreads.collect();
-        kernels.sort_by_key(|it| {
-            let excess = Reverse(it.spread.excess_ns());
-            (it.is_collective, excess, Arc::clone(&it.name))
+        kernels.sort_by_key(|kernel| {
+            let excess = Reverse(kernel.spread.excess_ns());
+            (kernel.is_collective, excess, Arc::clone(&kernel.name))
         });
         Self {
             overall: Spread::of(totals.collect(), 0),
@@ -173,12 +175,17 @@ impl Imbalance {
         }
     }
 
-    /// The slowest rank, if it stands out, and the spread of all kernels' time that shows it.
+    /// Returns the slowest rank, if it stands out, and the spread of all kernels' time that shows
+    /// it.
     pub fn straggler(&self) -> Option<(&Rank, Spread)> {
-        let stands_out =
-            |it: &Spread| it.max_ns as f64 > it.others_ns as f64 * (1.0 + STRAGGLER_MARGIN);
+        let stands_out = |spread: &Spread| {
+            spread.max_ns as f64 > spread.others_ns as f64 * (1.0 + STRAGGLER_MARGIN)
+        };
         let spread = self.overall.filter(stands_out)?;
-        let rank = self.ranks.iter().find(|it| it.rank == spread.slowest_rank);
+        let rank = self
+            .ranks
+            .iter()
+            .find(|rank| rank.rank == spread.slowest_rank);
         Some((rank?, spread))
     }
 }
@@ -187,7 +194,7 @@ impl Imbalance {
 /// kernel, unless some rank ran two of them.
 fn match_kernels(ranks: &[Rank]) -> impl Iterator<Item = (Arc<Name>, Times)> {
     let mut by_id = FxHashMap::<&Arc<Name>, Times>::default();
-    for rank in ranks.iter().filter(|it| it.is_compared()) {
+    for rank in ranks.iter().filter(|rank| rank.is_compared()) {
         for (name, total_ns) in &rank.kernels {
             let times = by_id.entry(name).or_default();
             match times.last_mut().filter(|last| last.0 == rank.rank) {
@@ -202,7 +209,11 @@ fn match_kernels(ranks: &[Rank]) -> impl Iterator<Item = (Arc<Name>, Times)> {
         namesakes.push((Arc::clone(name), times));
     }
     by_text.into_values().flat_map(|namesakes| {
-        let mut all: Times = namesakes.iter().flat_map(|it| &it.1).copied().collect();
+        let mut all: Times = namesakes
+            .iter()
+            .flat_map(|(_, times)| times)
+            .copied()
+            .collect();
         all.sort_unstable();
         if namesakes.len() == 1 || all.windows(2).any(|pair| pair[0].0 == pair[1].0) {
             return namesakes;

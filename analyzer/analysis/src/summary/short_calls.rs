@@ -14,7 +14,7 @@ const SHORT_NS: usize = 8192;
 type Counts = Box<[u32; FUNCTIONS * SHORT_NS]>;
 
 thread_local! {
-    /// All zeros.
+    /// A buffer for the next chunk, in which every count is zero.
     static SPARE: Cell<Option<Counts>> = const { Cell::new(None) };
 }
 

@@ -97,7 +97,7 @@ impl<Key: Hash + Eq> Tallies<Key> {
         } else {
             other
                 .drain()
-                .for_each(|(key, it)| self.tally(key).merge(it));
+                .for_each(|(key, tally)| self.tally(key).merge(tally));
         }
     }
 

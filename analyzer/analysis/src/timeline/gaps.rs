@@ -18,7 +18,7 @@ use crate::base::Role;
 /// A transfer of less than this takes mostly its fixed cost.
 pub const SMALL_BYTES: u64 = 64_000;
 
-/// The same for a kernel.
+/// A kernel that is shorter than this takes mostly its fixed cost.
 const TINY_NS: u64 = 50_000;
 
 /// Longer work on the host between two launches is more than the cost of making one.
@@ -37,9 +37,9 @@ pub enum Cause {
     Wait(u32),
     /// The host waited for a transfer, in this function.
     BlockingTransfer(u32),
-    /// It is next to a small transfer.
+    /// The gap is next to a small transfer.
     SmallTransfer,
-    /// It lies between a tiny kernel and the next launch.
+    /// The gap lies between a tiny kernel and the next launch.
     Launch,
     Other,
 }
@@ -73,13 +73,14 @@ impl Gap {
         self.host_ns - self.setup_ns < BRIEF_NS
     }
 
-    /// What would go if the commands on its two sides were one.
+    /// Returns what would go if the commands on its two sides were one.
     pub fn overhead_ns(&self) -> u64 {
         let issuing_ns = self.is_brief().then(|| self.host_ns - self.setup_ns);
         self.delay_ns + issuing_ns.unwrap_or(0)
     }
 
-    /// What would go if the host ran ahead: its work can hide behind no more than the device's.
+    /// Returns what would go if the host ran ahead: its work can hide behind no more than the
+    /// device's.
     pub fn avoidable_ns(&self) -> u64 {
         self.delay_ns + self.host_ns.min(self.round_ns)
     }
@@ -90,7 +91,8 @@ impl Segment {
         [gap.before, gap.after].map(|index| &self.works[index as usize])
     }
 
-    /// The calls in a gap before the next launch, each with its time there, and whether it waits.
+    /// Returns the calls in a gap before the next launch, each with its time there, and whether it
+    /// waits.
     pub fn calls_in<'a>(
         &'a self,
         gap: &Gap,
@@ -125,9 +127,14 @@ pub(super) fn find(segment: &mut Segment, tables: &Tables, recording: &Recording
     for (index, work) in segment.works.iter().enumerate() {
         let before = &segment.works[last];
         if work.start_ns > before.end_ns {
-            let on = &recorded[..recorded.partition_point(|it| it.start_ns <= before.end_ns)];
+            let on =
+                &recorded[..recorded.partition_point(|window| window.start_ns <= before.end_ns)];
             let (start_ns, end_ns) = segment.window.clip(before.end_ns, work.start_ns);
-            if start_ns < end_ns && on.last().is_some_and(|it| it.contains(work.start_ns)) {
+            if start_ns < end_ns
+                && on
+                    .last()
+                    .is_some_and(|window| window.contains(work.start_ns))
+            {
                 let gap = Gap {
                     cause: Cause::Other,
                     before: last as u32,
@@ -148,7 +155,7 @@ pub(super) fn find(segment: &mut Segment, tables: &Tables, recording: &Recording
             round.launches += 1;
         }
         round.commands += 1;
-        let covered_ns = busy.last().map_or(0, |it| it.1);
+        let covered_ns = busy.last().map_or(0, |interval| interval.1);
         round.busy_ns += work.end_ns.saturating_sub(work.start_ns.max(covered_ns));
         match busy.last_mut() {
             Some(open) if work.start_ns <= open.1 => open.1 = open.1.max(work.end_ns),
@@ -158,7 +165,9 @@ pub(super) fn find(segment: &mut Segment, tables: &Tables, recording: &Recording
             last = index;
         }
     }
-    let inside = busy.iter().map(|it| segment.window.clip(it.0, it.1));
+    let inside = busy
+        .iter()
+        .map(|interval| segment.window.clip(interval.0, interval.1));
     let busy_ns: u64 = inside.map(|(start, end)| end.saturating_sub(start)).sum();
     segment.span_ns = busy_ns + gaps.iter().map(Gap::length_ns).sum::<u64>();
     (segment.gaps, segment.busy) = (gaps, busy);
@@ -168,7 +177,7 @@ fn is_launch(kind: CommandKind) -> bool {
     matches!(kind, CommandKind::Kernel | CommandKind::Batch)
 }
 
-/// As the kernels of a graph or a command list are.
+/// Whether one call launched both commands, as it does the kernels of a graph or a command list.
 fn is_same_call(a: &Work, b: &Work) -> bool {
     (a.thread, a.correlation, a.launch_ns) == (b.thread, b.correlation, b.launch_ns)
 }

@@ -23,15 +23,15 @@ pub use gaps::{Cause, Gap, SMALL_BYTES};
 
 pub use segment::{Call, Segment, Thread, Work};
 
-/// Its times are on its trace's own clock. A device counts as idle only while all of them are.
+/// A timeline's times are on its trace's own clock. A device counts as idle only while all are.
 pub struct Timeline<'a> {
     /// The first of its processes, which stands for them all.
     pub process: ProcessId,
-    /// Of the device with the most work.
+    /// The API of the device with the most work.
     pub api: Api,
     /// The time that was recorded, and that the report covers.
     pub length_ns: u64,
-    /// How much later than the earliest trace its own starts.
+    /// How much later this timeline's trace starts than the earliest one.
     pub offset_ns: u64,
     pub has_calls: bool,
     /// Whether its one segment has every record since the program began.
@@ -77,9 +77,9 @@ impl<'a> Timeline<'a> {
         let is_sampled = seen_ns < length(window);
         let has_start = window.start_ns == 0 && recording.has_start();
 
-        let teams = teams(&input.directory);
-        let team_of = |process| teams.get(&process).copied().unwrap_or(process);
-        let timelines = read::read(input, &cells, team_of).into_iter();
+        let leaders = leaders(&input.directory);
+        let leader_of = |process| leaders.get(&process).copied().unwrap_or(process);
+        let timelines = read::read(input, &cells, leader_of).into_iter();
         let timelines = timelines.filter_map(|(leader, (tables, mut segments))| {
             segments.par_iter_mut().for_each(|segment| {
                 let has_start = has_start && segment.window.start_ns == 0;
@@ -106,7 +106,7 @@ impl<'a> Timeline<'a> {
         timelines.collect()
     }
 
-    /// `None` if no command ran.
+    /// Returns `None` if no command ran.
     fn main_api(&self) -> Option<Api> {
         let mut times = BTreeMap::<DeviceId, u64>::new();
         let works = self.segments.iter().flat_map(|segment| &segment.works);
@@ -114,7 +114,7 @@ impl<'a> Timeline<'a> {
             let time = times.entry(self.shape(work).device).or_default();
             *time = time.saturating_add(work.duration_ns());
         }
-        let (busiest, _) = times.into_iter().max_by_key(|it| it.1)?;
+        let (busiest, _) = times.into_iter().max_by_key(|device| device.1)?;
         Some(self.device(busiest).map_or(Api::Other, |device| device.api))
     }
 
@@ -131,7 +131,7 @@ impl<'a> Timeline<'a> {
         &self.tables.shapes[work.shape as usize]
     }
 
-    /// What `Work::shape` indexes.
+    /// Returns what `Work::shape` indexes.
     pub fn shapes(&self) -> &Slice<Shape> {
         self.tables.shapes.as_slice()
     }
@@ -145,8 +145,8 @@ impl<'a> Timeline<'a> {
         Name::new(symbol.clone(), *id)
     }
 
-    /// For each shape, whether it is a kernel that `--kernels` keeps, and whose time is its own.
-    /// That of a collective is mostly spent waiting for other ranks.
+    /// Says for each shape whether it is a kernel that `--kernels` keeps, and whose time is its
+    /// own. A collective spends most of its time waiting for other ranks.
     pub fn judged_kernels(&self) -> Vec<bool> {
         let is_judged = |shape: &Shape| {
             let symbol = &self.tables.labels[shape.label.0 as usize].0;
@@ -176,15 +176,17 @@ impl<'a> Timeline<'a> {
         segments.flat_map(|segment| segment.gaps.iter().map(move |gap| (segment, gap)))
     }
 
-    /// From the first command to the last, without the pauses of the recording.
+    /// Returns the time from the first command to the last, without the pauses of the recording.
     pub fn span_ns(&self) -> u64 {
         let spans = self.segments.iter();
-        spans.map(|it| it.weight * it.span_ns as f64).sum::<f64>() as u64
+        spans
+            .map(|segment| segment.weight * segment.span_ns as f64)
+            .sum::<f64>() as u64
     }
 }
 
-/// For each process, the first of those with which it shares devices, directly or not.
-fn teams(directory: &Directory) -> BTreeMap<ProcessId, ProcessId> {
+/// Maps each process to the first of those with which it shares devices, directly or not.
+fn leaders(directory: &Directory) -> BTreeMap<ProcessId, ProcessId> {
     let mut of_process = BTreeMap::<ProcessId, ProcessId>::new();
     let mut of_device = BTreeMap::<DeviceId, ProcessId>::new();
     let mut is_settled = false;

@@ -1,4 +1,4 @@
-//! Reads the records of the chosen cells, and gives their names one numbering in each time line.
+//! Reads the records of the chosen cells, and gives their names one numbering in each timeline.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use super::{Label, Shape};
 use crate::base::{Role, Window};
 use crate::input::Input;
 
-/// What the numbers in a time line's records stand for.
+/// What the numbers in a timeline's records stand for.
 #[derive(Default)]
 pub(super) struct Tables {
     /// The role of each function, by its name.
@@ -53,47 +53,50 @@ enum Piece {
     Commands(Vec<Operation>, Vec<Work>),
 }
 
-/// The segments of each team of processes.
+/// The segments of each group of processes that share devices.
 pub(super) fn read(
     input: &Input,
     cells: &[Cell],
-    team_of: impl Fn(ProcessId) -> ProcessId,
+    leader_of: impl Fn(ProcessId) -> ProcessId,
 ) -> BTreeMap<ProcessId, (Tables, Vec<Segment>)> {
-    let mut teams = BTreeMap::<ProcessId, (Tables, Vec<Segment>)>::new();
+    let mut timelines = BTreeMap::<ProcessId, (Tables, Vec<Segment>)>::new();
     let pieces = cells.par_iter().map(|cell| {
         let frames = frames_of(input, cell.window).into_par_iter();
         let pieces = frames.filter_map(|frame| match frame.kind {
             Kind::CALLS => calls(input, frame, cell.window),
-            _ => input.read(frame).map(|it| commands(it, cell.window)),
+            _ => input.read(frame).map(|chunk| commands(chunk, cell.window)),
         });
         pieces.collect::<Vec<_>>()
     });
     for (cell, pieces) in cells.iter().zip(pieces.collect::<Vec<_>>()) {
         for (process, piece) in pieces {
-            let (tables, segments) = teams.entry(team_of(process)).or_default();
-            if segments.last().is_none_or(|it| it.window != cell.window) {
+            let (tables, segments) = timelines.entry(leader_of(process)).or_default();
+            if segments
+                .last()
+                .is_none_or(|last| last.window != cell.window)
+            {
                 segments.push(Segment::new(cell.window, cell.weight));
             }
             let segment = segments.last_mut().expect("one was just added");
             add(piece, process, tables, segment);
         }
     }
-    teams
+    timelines
 }
 
-/// Those that touch the cell, and the nearest commands if a gap between chunks crosses its edge.
+/// Returns the frames that touch the cell, and the nearest commands if a gap crosses its edge.
 fn frames_of<'a>(input: &'a Input, cell: Window) -> Vec<&'a Frame> {
     let commands = || input.frames(Kind::COMMANDS);
     let all = input.frames(Kind::CALLS).chain(commands());
     let mut frames: Vec<_> = all.filter(|frame| cell.touches(frame)).collect();
-    let is_covered = |ns| commands().any(|it| (it.start_ns..=it.end_ns).contains(&ns));
+    let is_covered = |ns| commands().any(|frame| (frame.start_ns..=frame.end_ns).contains(&ns));
     if !is_covered(cell.start_ns) {
-        let before = commands().filter(|it| it.end_ns < cell.start_ns);
-        frames.extend(before.max_by_key(|it| it.end_ns));
+        let before = commands().filter(|frame| frame.end_ns < cell.start_ns);
+        frames.extend(before.max_by_key(|frame| frame.end_ns));
     }
     if !is_covered(cell.end_ns) {
-        let after = commands().filter(|it| it.start_ns >= cell.end_ns);
-        frames.extend(after.min_by_key(|it| it.start_ns));
+        let after = commands().filter(|frame| frame.start_ns >= cell.end_ns);
+        frames.extend(after.min_by_key(|frame| frame.start_ns));
     }
     frames
 }
@@ -101,7 +104,10 @@ fn frames_of<'a>(input: &'a Input, cell: Window) -> Vec<&'a Frame> {
 fn add(piece: Piece, process: ProcessId, tables: &mut Tables, segment: &mut Segment) {
     match piece {
         Piece::Calls(names, calls) => {
-            let numbers: Vec<u32> = names.into_iter().map(|it| tables.function(it)).collect();
+            let numbers: Vec<u32> = names
+                .into_iter()
+                .map(|name| tables.function(name))
+                .collect();
             for run in calls.chunk_by(|a, b| a.0 == b.0) {
                 let thread = segment.threads.entry(Thread(process, run[0].0));
                 thread
@@ -113,7 +119,9 @@ fn add(piece: Piece, process: ProcessId, tables: &mut Tables, segment: &mut Segm
             }
         }
         Piece::Commands(operations, commands) => {
-            let numbers = operations.into_iter().map(|it| tables.shape(process, it));
+            let numbers = operations
+                .into_iter()
+                .map(|operation| tables.shape(process, operation));
             let numbers: Vec<u32> = numbers.collect();
             segment.works.extend(commands.into_iter().map(|work| Work {
                 shape: numbers[work.shape as usize],
@@ -140,11 +148,12 @@ fn calls(input: &Input, frame: &Frame, cell: Window) -> Option<(ProcessId, Piece
     Some((chunk.process, Piece::Calls(names.collect(), calls)))
 }
 
-/// With the nearest command on either side, between which and the cell's own a gap may lie.
+/// Takes a cell's commands, and the nearest one on either side, since a gap may lie between.
 fn commands(chunk: Commands, cell: Window) -> (ProcessId, Piece) {
     let (mut inside, mut before, mut after) = (Vec::new(), None::<Work>, None::<Work>);
-    let is_work =
-        |it: &&Command| chunk.operations[it.operation as usize].kind != CommandKind::Marker;
+    let is_work = |command: &&Command| {
+        chunk.operations[command.operation as usize].kind != CommandKind::Marker
+    };
     for command in chunk.rows.iter().filter(is_work) {
         let work = Work {
             shape: command.operation,
@@ -163,12 +172,14 @@ fn commands(chunk: Commands, cell: Window) -> (ProcessId, Piece) {
         };
         if work.start_ns >= cell.end_ns {
             after = after
-                .filter(|it| it.start_ns <= work.start_ns)
+                .filter(|nearest| nearest.start_ns <= work.start_ns)
                 .or(Some(work));
         } else if cell.overlaps(work.start_ns, work.end_ns) {
             inside.push(work);
         } else {
-            before = before.filter(|it| it.end_ns > work.end_ns).or(Some(work));
+            before = before
+                .filter(|nearest| nearest.end_ns > work.end_ns)
+                .or(Some(work));
         }
     }
     inside.extend(before.into_iter().chain(after));

@@ -1,4 +1,4 @@
-//! What the way in which a trace was recorded means for its time line.
+//! What the way in which a trace was recorded means for its timeline.
 
 use gprec_format::Kind;
 
@@ -15,42 +15,50 @@ pub(super) struct Recording {
 impl Recording {
     pub(super) fn of(input: &Input) -> Self {
         let status = input.status.as_ref();
-        let windows = status.and_then(|it| it.windows.as_ref()).map(|windows| {
-            let windows = windows.iter().map(|window| Window {
-                start_ns: window.start_ns,
-                end_ns: window.end_ns.unwrap_or(u64::MAX),
+        let windows = status
+            .and_then(|status| status.windows.as_ref())
+            .map(|windows| {
+                let windows = windows.iter().map(|window| Window {
+                    start_ns: window.start_ns,
+                    end_ns: window.end_ns.unwrap_or(u64::MAX),
+                });
+                let mut windows: Vec<_> = windows.collect();
+                windows.sort_by_key(|window| window.start_ns);
+                windows.dedup_by(|later, first| later.start_ns < first.end_ns);
+                windows
             });
-            let mut windows: Vec<_> = windows.collect();
-            windows.sort_by_key(|window| window.start_ns);
-            windows.dedup_by(|later, first| later.start_ns < first.end_ns);
-            windows
-        });
-        let command_ns = status.and_then(|it| it.overhead_ns?.checked_div(it.commands_written));
+        let command_ns =
+            status.and_then(|status| status.overhead_ns?.checked_div(status.commands_written));
         Self {
             windows: windows.unwrap_or(vec![Window::ALL]),
             command_ns: command_ns.unwrap_or(0),
         }
     }
 
-    /// How much of `window` was recorded.
+    /// Returns how much of `window` was recorded.
     pub(super) fn length_ns(&self, window: Window) -> u64 {
         let parts = self.windows.iter();
-        let parts = parts.map(|it| window.clip(it.start_ns, it.end_ns));
+        let parts = parts.map(|recorded| window.clip(recorded.start_ns, recorded.end_ns));
         parts.map(|(start, end)| end.saturating_sub(start)).sum()
     }
 
     pub(super) fn has_start(&self) -> bool {
-        self.windows.first().is_some_and(|it| it.start_ns == 0)
+        self.windows
+            .first()
+            .is_some_and(|first| first.start_ns == 0)
     }
 }
 
-/// The part of `window` for which every record has been written, on the trace's own clock.
+/// Returns the part of `window` for which every record has been written, on the trace's own clock.
 pub(super) fn settled(input: &Input, window: Window) -> Option<Window> {
     let mut end_ns = input.wall_ns()?.saturating_add(1);
     if input.trace.is_live() {
-        let unwritten = input.status.iter().flat_map(|it| &it.commands_in_flight);
+        let unwritten = input
+            .status
+            .iter()
+            .flat_map(|status| &status.commands_in_flight);
         let last_call = input.frames(Kind::CALLS).map(|frame| frame.end_ns).max();
-        let limits = unwritten.map(|it| it.launch_ns).chain(last_call);
+        let limits = unwritten.map(|entry| entry.launch_ns).chain(last_call);
         end_ns = limits.fold(end_ns, u64::min);
     }
     let (start_ns, end_ns) = input.own(window).clip(0, end_ns);

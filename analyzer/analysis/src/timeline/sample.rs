@@ -23,7 +23,8 @@ pub(super) struct Cell {
     pub weight: f64,
 }
 
-/// In time order. `traces` share the budget.
+/// Returns the cells to read, in time order. `traces` is the number of traces that share the
+/// budget.
 pub(super) fn choose(frames: &[&Frame], window: Window, traces: usize) -> Vec<Cell> {
     let rows = |window: Window| -> usize {
         let touched = frames.iter().filter(|frame| window.touches(frame));

@@ -1,4 +1,4 @@
-//! An unbroken part of a time line, of which every call and command is at hand.
+//! An unbroken part of a timeline, of which every call and command is at hand.
 
 use std::collections::BTreeMap;
 
@@ -32,14 +32,14 @@ pub struct Work {
     pub thread: Thread,
     pub correlation: u64,
     pub launch_ns: u64,
-    /// Without times of its own, it spans the time in which it may have run.
+    /// A command with no times of its own spans the time in which it may have run.
     pub start_ns: u64,
     pub end_ns: u64,
     pub bytes: u64,
     pub is_timed: bool,
-    /// The program's first launch of this kernel with this size of group.
+    /// Whether this is the program's first launch of this kernel with this size of group.
     pub is_first: bool,
-    /// A transfer whose call returned only once it had ended.
+    /// Whether this is a transfer whose call returned only once it had ended.
     pub is_blocking: bool,
 }
 
@@ -51,14 +51,14 @@ impl Work {
 
 pub struct Segment {
     pub window: Window,
-    /// How many times its length of the run it stands for.
+    /// The segment stands for this many times its own length of the run.
     pub weight: f64,
-    /// By their start, with some that lie outside the window.
+    /// The commands in the order of their starts, with some that lie outside the window.
     pub works: Vec<Work>,
     /// Each thread's calls, by their start, without those that are nested in another.
     pub threads: BTreeMap<Thread, Vec<Call>>,
     pub gaps: Vec<Gap>,
-    /// Its busy time and its gaps.
+    /// The segment's busy time plus its gaps.
     pub span_ns: u64,
     /// When a device was busy, in order.
     pub(super) busy: Vec<(u64, u64)>,
@@ -94,15 +94,18 @@ impl Segment {
 
     /// A command with no times ran, at the latest, before the next that was launched after it.
     fn bound_untimed(&mut self) {
-        // Launches and starts of later commands. Both fall towards the top.
+        // This stack holds the launches and starts of later commands. Both fall towards its top.
         let mut later = Vec::<(u64, u64)>::new();
         for work in self.works.iter_mut().rev() {
             if work.is_timed {
-                while later.pop_if(|it| it.0 <= work.launch_ns).is_some() {}
+                while later
+                    .pop_if(|(launch_ns, _)| *launch_ns <= work.launch_ns)
+                    .is_some()
+                {}
                 later.push((work.launch_ns, work.start_ns));
             } else {
-                let behind = later.partition_point(|it| it.0 >= work.launch_ns);
-                let next = later[..behind].last().map_or(u64::MAX, |it| it.1);
+                let behind = later.partition_point(|launch| launch.0 >= work.launch_ns);
+                let next = later[..behind].last().map_or(u64::MAX, |launch| launch.1);
                 work.end_ns = work.end_ns.max(next);
             }
         }
@@ -118,7 +121,7 @@ impl Segment {
                 *all += 1;
                 outlasted.extend(
                     call.iter()
-                        .any(|it| it.end_ns >= work.end_ns)
+                        .any(|call| call.end_ns >= work.end_ns)
                         .then_some(index),
                 );
             }
@@ -134,39 +137,49 @@ impl Segment {
     fn mark_first(&mut self, tables: &Tables) {
         let (mut seen, mut is_new) = (FxHashSet::default(), vec![true; tables.shapes.len()]);
         for work in &mut self.works {
-            let it = &tables.shapes[work.shape as usize];
+            let shape = &tables.shapes[work.shape as usize];
             work.is_first = std::mem::take(&mut is_new[work.shape as usize])
-                && it.kind == CommandKind::Kernel
-                && seen.insert((it.process, it.device, it.label, it.local_size));
+                && shape.kind == CommandKind::Kernel
+                && seen.insert((shape.process, shape.device, shape.label, shape.local_size));
         }
     }
 
-    /// The timed commands that start in it.
+    /// Returns the timed commands that start in it.
     pub fn commands(&self) -> impl Iterator<Item = &Work> {
         let works = self.works.iter();
         works.filter(|work| work.is_timed && self.window.contains(work.start_ns))
     }
 
-    /// A thread's calls that overlap a time.
+    /// Returns a thread's calls that overlap a time.
     pub fn calls(&self, thread: Thread, start_ns: u64, end_ns: u64) -> &[Call] {
         let calls = self.threads.get(&thread).map_or(&[][..], Vec::as_slice);
         let calls = &calls[calls.partition_point(|call| call.end_ns <= start_ns)..];
-        &calls[..calls.iter().take_while(|it| it.start_ns < end_ns).count()]
+        &calls[..calls
+            .iter()
+            .take_while(|call| call.start_ns < end_ns)
+            .count()]
     }
 
-    /// How long every device was idle between a command's launch and its start.
+    /// Returns how long every device was idle between a command's launch and its start.
     pub fn idle_before_ns(&self, work: &Work) -> u64 {
-        let earlier = &self.busy[..self.busy.partition_point(|it| it.0 < work.start_ns)];
-        let free_ns = earlier.last().map_or(0, |it| it.1);
+        let earlier = &self.busy[..self
+            .busy
+            .partition_point(|interval| interval.0 < work.start_ns)];
+        let free_ns = earlier.last().map_or(0, |interval| interval.1);
         work.start_ns.saturating_sub(work.launch_ns.max(free_ns))
     }
 
     /// How much of a call, within this segment, passed with every device idle.
     pub fn idle_ns(&self, call: &Call) -> u64 {
         let (start_ns, end_ns) = self.window.clip(call.start_ns, call.end_ns);
-        let later = &self.busy[self.busy.partition_point(|it| it.1 <= start_ns)..];
-        let overlapping = later.iter().take_while(|it| it.0 < end_ns);
-        let busy = overlapping.map(|it| it.1.min(end_ns).saturating_sub(it.0.max(start_ns)));
+        let later = &self.busy[self.busy.partition_point(|interval| interval.1 <= start_ns)..];
+        let overlapping = later.iter().take_while(|interval| interval.0 < end_ns);
+        let busy = overlapping.map(|interval| {
+            interval
+                .1
+                .min(end_ns)
+                .saturating_sub(interval.0.max(start_ns))
+        });
         end_ns.saturating_sub(start_ns).saturating_sub(busy.sum())
     }
 }

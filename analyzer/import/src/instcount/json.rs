@@ -28,7 +28,7 @@ struct Assembly {
     source: Option<SourceLine>,
 }
 
-/// An unknown one has no file and the line -1.
+/// A line that is not known has no file and the number -1.
 #[derive(Deserialize)]
 struct SourceLine {
     file: String,
@@ -57,7 +57,7 @@ struct Counts {
     bbl_id: Option<u32>,
 }
 
-/// Where instcount's object starts, among the program's own output.
+/// Returns where instcount's object starts, among the program's own output.
 pub(super) fn start(content: &str) -> Option<usize> {
     let name = content.find("\"kernel_name\"").unwrap_or(content.len());
     let kernels = content[..name].rfind("\"kernels\"")?;
@@ -88,8 +88,11 @@ pub(super) fn parse(content: &str, mut at: usize) -> Result<Vec<Kernel>> {
 
 fn explain(error: &serde_json::Error, lines_before: usize) -> anyhow::Error {
     let text = error.to_string();
-    let cause = shortened(text.rsplit_once(" at line ").map_or(&text, |it| it.0));
-    let cure = if error.is_eof() {
+    let cause = shortened(
+        text.rsplit_once(" at line ")
+            .map_or(&text, |(cause, _)| cause),
+    );
+    let remedy = if error.is_eof() {
         "; the file is cut short"
     } else if error.is_syntax() {
         "; mend this line (instcount does not escape quotes and backslashes in names), or import \
@@ -97,38 +100,41 @@ fn explain(error: &serde_json::Error, lines_before: usize) -> anyhow::Error {
     } else {
         "; import the file as instcount wrote it"
     };
-    anyhow!("line {}: {cause}{cure}", lines_before + error.line())
+    anyhow!("line {}: {cause}{remedy}", lines_before + error.line())
 }
 
 fn kernel(mut listed: Listed) -> Result<Kernel> {
-    listed.invocations.retain(|it| it.is_collected != 0);
-    listed.invocations.sort_by_key(|it| it.run_num);
-    let tiles = listed.invocations.iter_mut().flat_map(|it| &mut it.tiles);
-    tiles.for_each(|tile| tile.results.sort_by_key(|it| it.offset));
-    let first = listed.invocations.iter().find_map(|it| it.tiles.first());
+    listed.invocations.retain(|run| run.is_collected != 0);
+    listed.invocations.sort_by_key(|run| run.run_num);
+    let tiles = listed.invocations.iter_mut().flat_map(|run| &mut run.tiles);
+    tiles.for_each(|tile| tile.results.sort_by_key(|counts| counts.offset));
+    let first = listed.invocations.iter().find_map(|run| run.tiles.first());
     let first = first.map_or(&[][..], |tile| &tile.results);
 
     let mut kernel = Kernel {
         name: listed.kernel_name,
         ..Kernel::default()
     };
-    let texts: BTreeMap<u32, &Assembly> = listed.asm.iter().map(|it| (it.offset, it)).collect();
+    let texts: BTreeMap<u32, &Assembly> =
+        listed.asm.iter().map(|line| (line.offset, line)).collect();
     let mut files = BTreeMap::new();
     for counts in first {
         let text = texts.get(&counts.offset);
-        let place = text.and_then(|it| it.source.as_ref()).and_then(|source| {
-            let line = u32::try_from(source.line).ok().filter(|&line| line > 0)?;
-            let file = *files.entry(&source.file).or_insert_with(|| {
-                let name = source.file.clone();
-                kernel.files.push(File { name, module: None });
-                kernel.files.len() as u32 - 1
+        let place = text
+            .and_then(|line| line.source.as_ref())
+            .and_then(|source| {
+                let line = u32::try_from(source.line).ok().filter(|&line| line > 0)?;
+                let file = *files.entry(&source.file).or_insert_with(|| {
+                    let name = source.file.clone();
+                    kernel.files.push(File { name, module: None });
+                    kernel.files.len() as u32 - 1
+                });
+                Some(Place { file, line })
             });
-            Some(Place { file, line })
-        });
         kernel.instructions.push(Instruction {
             offset: counts.offset,
             block: counts.bbl_id,
-            text: text.and_then(|it| assembly(&it.asm)),
+            text: text.and_then(|line| assembly(&line.asm)),
             place,
             ..Instruction::default()
         });
@@ -136,8 +142,13 @@ fn kernel(mut listed: Listed) -> Result<Kernel> {
 
     for invocation in &listed.invocations {
         let (number, tiles) = (invocation.run_num, &invocation.tiles);
-        let offsets = || first.iter().map(|it| it.offset);
-        let agrees = |tile: &Tile| tile.results.iter().map(|it| it.offset).eq(offsets());
+        let offsets = || first.iter().map(|counts| counts.offset);
+        let agrees = |tile: &Tile| {
+            tile.results
+                .iter()
+                .map(|counts| counts.offset)
+                .eq(offsets())
+        };
         ensure!(
             !tiles.is_empty(),
             "run {number} is collected, but has no tiles"
@@ -147,9 +158,9 @@ fn kernel(mut listed: Listed) -> Result<Kernel> {
             "run {number} has results for other instructions than the first run"
         );
         let tallies = |tile: &Tile| {
-            let tally = |it: &Counts| Tally {
-                executions: it.instruction_counter,
-                lanes: it.simd_active_lane_counter,
+            let tally = |counts: &Counts| Tally {
+                executions: counts.instruction_counter,
+                lanes: counts.simd_active_lane_counter,
             };
             tile.results.iter().map(tally).collect()
         };
@@ -161,6 +172,6 @@ fn kernel(mut listed: Listed) -> Result<Kernel> {
     }
     // With `--disable-simd`, every count of lanes is 0.
     let mut tallies = kernel.runs.iter().flat_map(|run| &run.tiles).flatten();
-    kernel.has_lanes = tallies.any(|it| it.lanes > 0);
+    kernel.has_lanes = tallies.any(|tally| tally.lanes > 0);
     Ok(kernel)
 }

@@ -19,7 +19,7 @@ const MAX_FILE_BYTES: u64 = 2 << 30;
 #[derive(Default)]
 struct Kernel {
     name: String,
-    /// Their sites are not yet set.
+    /// The instructions, whose sites are not yet set.
     instructions: Vec<Instruction>,
     files: Vec<File>,
     has_lanes: bool,
@@ -111,8 +111,12 @@ fn write(kernel: Kernel, written: &mut BTreeSet<u64>, output: &mut Output) -> Re
         let mut counts = Vec::new();
         for index in 0..map.instructions.len() {
             let tallies = || run.tiles.iter().map(|tile| tile[index]);
-            counts.extend(tallies().map(|it| it.executions));
-            counts.extend(tallies().map(|it| it.lanes).filter(|_| kernel.has_lanes));
+            counts.extend(tallies().map(|tally| tally.executions));
+            counts.extend(
+                tallies()
+                    .map(|tally| tally.lanes)
+                    .filter(|_| kernel.has_lanes),
+            );
         }
         let buffer = Buffer {
             launch: run.launch,
@@ -134,7 +138,7 @@ fn write(kernel: Kernel, written: &mut BTreeSet<u64>, output: &mut Output) -> Re
     chunks.iter().try_for_each(|chunk| output.write(chunk))
 }
 
-/// `None` where instcount had no assembly.
+/// Returns `None` where instcount had no assembly.
 fn assembly(text: &str) -> Option<String> {
     let text = text.trim_end();
     (!matches!(text.trim_start(), "" | "no assembly")).then(|| text.into())

@@ -35,7 +35,8 @@ struct Listing<'a> {
     launches: u64,
     tiles: BTreeMap<u32, Vec<Row<'a>>>,
     stated_tiles: u32,
-    /// `None` in a tile that has been listed before: instcount prints each one several times.
+    /// The current tile, or `None` if it has been listed before. instcount prints each several
+    /// times.
     tile: Option<u32>,
     block: Option<u32>,
 }
@@ -98,7 +99,7 @@ fn read_line<'a>(line: &'a str, listings: &mut Vec<Listing<'a>>) -> Result<()> {
     Ok(())
 }
 
-/// A header's name, which may hold parentheses itself, and what it says of the runs.
+/// Returns a header's name, which may hold parentheses itself, and what it says of the runs.
 fn split_header(line: &str) -> Option<(&str, &str)> {
     let (name, rest) = line.split_once("=== ")?.1.rsplit_once("(runs ")?;
     Some((name.trim(), rest.split_once(" times)")?.0))
@@ -111,7 +112,7 @@ fn number<T: std::str::FromStr>(text: &str, what: &str) -> Result<T> {
     })
 }
 
-/// `None` for a line that is not meant as an instruction's.
+/// Returns `None` for a line that is not meant as an instruction's.
 fn row(line: &str) -> Result<Option<Row<'_>>> {
     let parts = line.split_once("] 0x").and_then(|(before, after)| {
         let (offset, text) = after.split_once(':')?;
@@ -147,10 +148,12 @@ fn is_broken_row(line: &str) -> bool {
     let Some(line) = line.strip_prefix('[') else {
         return false;
     };
-    let rest = line.trim_start_matches(|it: char| it.is_ascii_digit() || it == ' ' || it == '|');
+    let rest = line.trim_start_matches(|character: char| {
+        character.is_ascii_digit() || character == ' ' || character == '|'
+    });
     let counts = &line[..line.len() - rest.len()];
     counts.contains([' ', '|'])
-        && counts.contains(|it: char| it.is_ascii_digit())
+        && counts.contains(|character: char| character.is_ascii_digit())
         && ("] 0x".starts_with(rest) || rest.starts_with("] 0x"))
 }
 
@@ -221,7 +224,7 @@ impl<'a> Listing<'a> {
         };
         let mut tiles = Vec::new();
         for (tile, rows) in &self.tiles {
-            if !(rows.iter().map(|it| it.offset)).eq(first.iter().map(|it| it.offset)) {
+            if !(rows.iter().map(|row| row.offset)).eq(first.iter().map(|row| row.offset)) {
                 bail!(
                     "tile {tile} lists other instructions than the first; the file may be cut short"
                 );

@@ -19,9 +19,9 @@ pub(super) struct Capture {
     pub header: Header,
     /// The entries of `traceEvents`, whatever became of them.
     pub events: u64,
-    /// Those of its host events. There is one, unless several files were merged.
+    /// The pids of the host's events. There is only one, unless several files were merged.
     pub pids: IndexSet<u32, FxBuildHasher>,
-    /// By pid, and for a thread its tid.
+    /// The names of processes and threads, keyed by pid and, for a thread, its tid.
     pub labels: BTreeMap<(u32, Option<u32>), Text>,
     pub texts: Texts,
     pub shapes: IndexSet<Shape, FxBuildHasher>,
@@ -30,10 +30,10 @@ pub(super) struct Capture {
     pub markers: Vec<Marker>,
     /// The events that were not understood, and a description of the first.
     pub unknown: Option<(u64, String)>,
-    pub frames_left_out: u64,
-    keeps_frames: bool,
+    pub stack_frames_left_out: u64,
+    keeps_stack_frames: bool,
     launches: IndexSet<Launch, FxBuildHasher>,
-    /// By correlation, an index into `launches` for each call that says anything of its work.
+    /// An index into `launches` for each call that says anything of its work, keyed by correlation.
     launched: FxHashMap<u64, u32>,
 }
 
@@ -81,9 +81,9 @@ impl Launch {
 }
 
 impl Capture {
-    pub(super) fn new(keeps_frames: bool) -> Self {
+    pub(super) fn new(keeps_stack_frames: bool) -> Self {
         Self {
-            keeps_frames,
+            keeps_stack_frames,
             ..Self::default()
         }
     }
@@ -95,7 +95,7 @@ impl Capture {
     pub(super) fn add(&mut self, event: &Event) -> Scanned<()> {
         match event.role()? {
             Role::Ignored => {}
-            Role::PythonFrame if !self.keeps_frames => self.frames_left_out += 1,
+            Role::StackFrame if !self.keeps_stack_frames => self.stack_frames_left_out += 1,
             Role::Label => self.add_label(event),
             Role::Unknown => {
                 let (phase, category) = (event.phase.text(), event.category.text());
@@ -119,8 +119,8 @@ impl Capture {
             b"thread_name" if !label.starts_with("stream ") => {
                 let own = label
                     .strip_prefix("thread ")
-                    .and_then(|it| it.split_once('('));
-                let own = own.and_then(|it| it.1.strip_suffix(')'));
+                    .and_then(|rest| rest.split_once('('));
+                let own = own.and_then(|(_, name)| name.strip_suffix(')'));
                 (Some(id(event.tid)), own.unwrap_or(&label))
             }
             _ => return,
@@ -129,7 +129,7 @@ impl Capture {
             .insert((id(event.pid), tid), self.texts.intern(name));
     }
 
-    /// Returns the thread. One that was idle throughout has Python frames, but no ids.
+    /// Returns the thread. One that was idle throughout has Python stack frames, but no ids.
     fn on_the_host(&mut self, event: &Event) -> u32 {
         let pid = id(event.pid);
         if pid != 0 && self.pids.first() != Some(&pid) {
@@ -141,7 +141,7 @@ impl Capture {
     fn add_marker(&mut self, event: &Event, role: Role) -> Scanned<()> {
         let mut name = event.name.text();
         // With its object's address, each call of a method would have a name of its own.
-        if role == Role::PythonFrame
+        if role == Role::StackFrame
             && name.starts_with("<built-in method")
             && let Some(at) = memchr::memmem::rfind(name.as_bytes(), b" at 0x")
         {
@@ -249,26 +249,28 @@ impl Capture {
         self.launched = FxHashMap::default();
 
         // A driver call within a runtime call has the same id, which must name one call.
-        (self.calls).sort_by_key(|it| (it.cause.correlation, it.span[0], !it.span[1]));
+        (self.calls).sort_by_key(|call| (call.cause.correlation, call.span[0], !call.span[1]));
         for same in (self.calls).chunk_by_mut(|a, b| a.cause.correlation == b.cause.correlation) {
-            same[1..].iter_mut().for_each(|it| it.cause.correlation = 0);
+            same[1..]
+                .iter_mut()
+                .for_each(|call| call.cause.correlation = 0);
         }
     }
 
-    /// From the first timestamp that can be true to the last, if there is any.
+    /// Returns the span from the first timestamp that can be true to the last, if there is any.
     pub(super) fn extent(&self) -> Option<Span> {
         let spans = || {
-            (self.work.iter().filter_map(|it| it.span))
-                .chain(self.calls.iter().map(|it| it.span))
-                .chain(self.markers.iter().map(|it| it.span))
+            (self.work.iter().filter_map(|work| work.span))
+                .chain(self.calls.iter().map(|call| call.span))
+                .chain(self.markers.iter().map(|marker| marker.span))
                 .filter(|[start, end]| start <= end)
         };
         // A time that is missing is written as 0. That is a true time only in a file whose times
         // were moved to begin there.
-        let least = spans().map(|it| it[0]).filter(|&start| start > 0).min();
+        let least = spans().map(|span| span[0]).filter(|&start| start > 0).min();
         let least = least.filter(|&start| start > HOUR_NS).unwrap_or(0);
-        let sound = spans().filter(|it| it[0] >= least);
-        sound.reduce(|all, it| [all[0].min(it[0]), all[1].max(it[1])])
+        let sound = spans().filter(|span| span[0] >= least);
+        sound.reduce(|all, span| [all[0].min(span[0]), all[1].max(span[1])])
     }
 }
 
@@ -283,7 +285,8 @@ fn count_or_0(raw: Raw, expected: &'static &'static str) -> Scanned<u64> {
     (raw.count().or(raw.is_absent().then_some(0))).ok_or(Fault::Expected(expected))
 }
 
-/// From a name such as `Memcpy HtoD (Pinned -> Device)`. `A` is an array, and `P` a peer.
+/// Reads the kind from a name such as `Memcpy HtoD (Pinned -> Device)`. `A` is an array, `P` a
+/// peer.
 fn direction(name: &str) -> CommandKind {
     match name.split(' ').nth(1).unwrap_or(name) {
         "HtoD" | "HtoA" | "CopyHostToDevice" => CommandKind::HostToDevice,

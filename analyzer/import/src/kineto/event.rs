@@ -38,11 +38,11 @@ pub(super) enum Role {
     Fill,
     Call,
     Range,
-    PythonFrame,
+    StackFrame,
     Mark,
-    /// It names a process or a thread.
+    /// The event names a process or a thread.
     Label,
-    /// It repeats other events, is for a viewer, or has no place in a trace.
+    /// The event repeats others, is for a viewer, or has no place in a trace.
     Ignored,
     Unknown,
 }
@@ -71,7 +71,7 @@ impl<'a> Event<'a> {
     pub(super) fn role(&self) -> Scanned<Role> {
         Ok(match (self.phase.unquoted(), self.category.unquoted()) {
             (b"X", b"cpu_op" | b"user_annotation" | b"Operator") => Role::Range,
-            (b"X", b"python_function") => Role::PythonFrame,
+            (b"X", b"python_function") => Role::StackFrame,
             (b"X", b"kernel" | b"Kernel") => Role::Kernel,
             (b"X", b"gpu_memcpy" | b"Memcpy") => Role::Copy,
             (b"X", b"gpu_memset" | b"Memset") => Role::Fill,
@@ -89,7 +89,7 @@ impl<'a> Event<'a> {
         })
     }
 
-    /// In nanoseconds. A negative time makes a span that ends before it starts.
+    /// Returns the span in nanoseconds. A negative time makes a span that ends before it starts.
     pub(super) fn span(&self, role: Role) -> Scanned<Span> {
         let start = self.start.scaled(3);
         let start = start.ok_or(Fault::Expected(&"an event whose `ts` is microseconds"))?;
@@ -127,10 +127,10 @@ impl<'a> Arguments<'a> {
     }
 }
 
-/// The id of a process, thread, device or stream. Some are text, such as `stream 7`, and some
-/// threads have the 64 bits of their `pthread_t`.
+/// Returns the id of a process, thread, device or stream. Some are text, such as `stream 7`, and
+/// some threads have the 64 bits of their `pthread_t`.
 pub(super) fn id(raw: Raw) -> u32 {
-    let last_word = || Raw(raw.unquoted().rsplit(|&it| it == b' ').next()?).scaled(0);
+    let last_word = || Raw(raw.unquoted().rsplit(|&byte| byte == b' ').next()?).scaled(0);
     match raw.scaled(0).or_else(last_word) {
         Some(number) => number.unsigned_abs() as u32,
         None if raw.is_absent() => 0,

@@ -5,10 +5,10 @@ use std::io::Read;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
+use super::buffer::{Buffer, Stop};
 use super::capture::Capture;
 use super::event::Event;
 use super::json::{Cursor, Fault, Raw, Scanned};
-use super::window::{Stop, Window};
 use crate::output::Output;
 use crate::source::Source;
 use crate::timeline::as_name;
@@ -53,8 +53,8 @@ impl Header {
 
 pub(super) fn read(source: &Source, python_frames: bool, output: &mut Output) -> Result<Capture> {
     let mut capture = Capture::new(python_frames);
-    let mut window = Window::new(source.text()?);
-    match document(&mut window, &mut capture) {
+    let mut buffer = Buffer::new(source.text()?);
+    match document(&mut buffer, &mut capture) {
         Ok(()) => {}
         Err(Stop::Failed(error)) => return Err(error).context(source.to_string()),
         Err(Stop::Cut(place)) if capture.is_empty() => {
@@ -73,16 +73,16 @@ pub(super) fn read(source: &Source, python_frames: bool, output: &mut Output) ->
     Ok(capture)
 }
 
-fn document(window: &mut Window<impl Read>, capture: &mut Capture) -> Result<(), Stop> {
-    if window.piece(|cursor| cursor.accept(b'['))? {
-        events(window, capture)?;
+fn document(buffer: &mut Buffer<impl Read>, capture: &mut Capture) -> Result<(), Stop> {
+    if buffer.piece(|cursor| cursor.accept(b'['))? {
+        events(buffer, capture)?;
     } else {
-        window.piece(|cursor| cursor.expect(b'{', &"the `{` that begins a trace"))?;
+        buffer.piece(|cursor| cursor.expect(b'{', &"the `{` that begins a trace"))?;
         let mut is_first = true;
-        while window.piece(|cursor| cursor.has_item(b'}', is_first))? {
+        while buffer.piece(|cursor| cursor.has_item(b'}', is_first))? {
             is_first = false;
-            if window.piece(|cursor| member(cursor, &mut capture.header))? {
-                events(window, capture)?;
+            if buffer.piece(|cursor| member(cursor, &mut capture.header))? {
+                events(buffer, capture)?;
             }
         }
     }
@@ -91,13 +91,13 @@ fn document(window: &mut Window<impl Read>, capture: &mut Capture) -> Result<(),
             .peek()
             .and(Err(Fault::Expected(&"the end of the file")))
     };
-    match window.piece(end) {
+    match buffer.piece(end) {
         Err(Stop::Cut(_)) => Ok(()),
         other => other,
     }
 }
 
-/// Returns true, having read no more than their bracket, if it is the events.
+/// Reads one member of the file. If it is the events, stops after their bracket and returns true.
 fn member(cursor: &mut Cursor, header: &mut Header) -> Scanned<bool> {
     let key = cursor.key()?;
     if key == b"traceEvents" {
@@ -110,7 +110,7 @@ fn member(cursor: &mut Cursor, header: &mut Header) -> Scanned<bool> {
     Ok(false)
 }
 
-fn events(window: &mut Window<impl Read>, capture: &mut Capture) -> Result<(), Stop> {
+fn events(buffer: &mut Buffer<impl Read>, capture: &mut Capture) -> Result<(), Stop> {
     let mut is_first = true;
     let mut next = |cursor: &mut Cursor| {
         if !cursor.has_item(b']', is_first)? {
@@ -123,6 +123,6 @@ fn events(window: &mut Window<impl Read>, capture: &mut Capture) -> Result<(), S
         is_first = false;
         Ok(true)
     };
-    while window.piece(&mut next)? {}
+    while buffer.piece(&mut next)? {}
     Ok(())
 }

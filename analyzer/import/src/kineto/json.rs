@@ -1,7 +1,8 @@
 //! Reads JSON values from a slice, without copying them and without turning numbers into floats.
 //!
 //! It also takes what Kineto writes and JSON forbids: any byte in a string, `inf` and `nan`, and a
-//! comma before a closing bracket.
+//! comma before a closing bracket. It reads valid JSON too, although `serde_json` could, because it
+//! resumes in the middle of a stream, keeps the events before a cut, and is faster.
 
 use std::borrow::Cow;
 
@@ -52,7 +53,7 @@ impl<'a> Cursor<'a> {
             match *self.bytes.get(at).ok_or(Fault::Short)? {
                 b' ' | b'\t' | b'\r' => at += 1,
                 b'\n' => {
-                    let indent = self.word(at + 1).map_or(1, |it| it ^ (ONES * 0x20));
+                    let indent = self.word(at + 1).map_or(1, |word| word ^ (ONES * 0x20));
                     at += 1 + indent.trailing_zeros() as usize / 8;
                 }
                 byte => {
@@ -91,7 +92,7 @@ impl<'a> Cursor<'a> {
         self.expect(close, what).map(|()| false)
     }
 
-    /// A member's key as it is written, without its quotes. Its value comes next.
+    /// Returns a member's key as it is written, without its quotes. Its value comes next.
     #[inline(always)]
     pub(super) fn key(&mut self) -> Scanned<&'a [u8]> {
         self.expect(b'"', &"a key in quotes")?;
@@ -194,7 +195,7 @@ impl<'a> Cursor<'a> {
         at
     }
 
-    /// A number or a word. Nearly all are plain digits, with at most a point among them.
+    /// Skips a number or a word. Nearly all are plain digits, with at most a point among them.
     #[inline(always)]
     fn skip_bare(&mut self) -> Scanned<()> {
         let mut end = self.after_digits(self.at);
@@ -214,7 +215,7 @@ impl<'a> Cursor<'a> {
         let rest = &self.bytes[self.at..];
         let is_end = |byte: &u8| !byte.is_ascii_alphanumeric() && !b"+-.".contains(byte);
         let token = &rest[..rest.iter().position(is_end).ok_or(Fault::Short)?];
-        let is_number = || str::from_utf8(token).is_ok_and(|it| it.parse::<f64>().is_ok());
+        let is_number = || str::from_utf8(token).is_ok_and(|token| token.parse::<f64>().is_ok());
         if !matches!(token, b"null" | b"true" | b"false") && !is_number() {
             return Err(Fault::Expected(&"a value"));
         }
@@ -250,7 +251,8 @@ impl<'a> Raw<'a> {
         str::from_utf8(inside).map_or_else(|_| String::from_utf8_lossy(inside), Cow::from)
     }
 
-    /// A number, in quotes or not, times `10^decimals` and rounded to the nearest whole one.
+    /// Returns a number, in quotes or not, times `10^decimals` and rounded to the nearest whole
+    /// one.
     pub(super) fn scaled(self, decimals: i64) -> Option<i64> {
         let (sign, text) = match self.unquoted().trim_ascii() {
             [b'-', rest @ ..] => (-1, rest),
@@ -283,20 +285,20 @@ impl<'a> Raw<'a> {
         self.scaled(0)?.try_into().ok()
     }
 
-    /// An array of three counts.
+    /// Reads an array of three counts.
     pub(super) fn size(self) -> Option<[u64; 3]> {
         let mut items = self
             .0
             .strip_prefix(b"[")?
             .strip_suffix(b"]")?
-            .split(|&it| it == b',');
+            .split(|&byte| byte == b',');
         let mut next = || Raw(items.next()?.trim_ascii()).count();
         Some([next()?, next()?, next()?])
     }
 }
 
 fn split_digits(text: &[u8]) -> (&[u8], &[u8]) {
-    text.split_at(text.iter().take_while(|it| it.is_ascii_digit()).count())
+    text.split_at(text.iter().take_while(|byte| byte.is_ascii_digit()).count())
 }
 
 /// Takes a string whose bytes or escapes need not be Unicode.

@@ -3,13 +3,13 @@
 //! A file is one process. Its events are grouped by source, not by time, and what its times count
 //! from may come last. So `file` streams it into a `Capture`, which `process` sorts and writes.
 
+mod buffer;
 mod capture;
 mod event;
 mod file;
 mod json;
 mod process;
 mod spool;
-mod window;
 
 use anyhow::{Result, bail, ensure};
 use gprec_format::{Job, MAX_TIME_NS, ProcessId};
@@ -61,7 +61,7 @@ pub(crate) fn import(
         .then(|| Spool::open(output))
         .transpose()?;
     let (mut files, mut ids) = (Vec::<Written>::new(), Ids::default());
-    let (mut unused, mut frames_left_out) = (Vec::new(), 0);
+    let (mut unused, mut stack_frames_left_out) = (Vec::new(), 0);
     for source in sources {
         let mut capture = file::read(source, python_frames, output)?;
         let Some(extent) = capture.extent() else {
@@ -82,8 +82,9 @@ pub(crate) fn import(
                 .then_some(0)
                 .or(capture.header.base_ns),
         };
-        let is_same =
-            |it: &&Written| (&it.owner, it.extent, it.events) == (&file.owner, extent, file.events);
+        let is_same = |other: &&Written| {
+            (&other.owner, other.extent, other.events) == (&file.owner, extent, file.events)
+        };
         if let Some(Written { source: first, .. }) = files.iter().find(is_same) {
             unused.push(format!(
                 "{source} has the events of {first}, which count once"
@@ -91,7 +92,7 @@ pub(crate) fn import(
             continue;
         }
         report_doubts(source, &capture, output);
-        frames_left_out += capture.frames_left_out;
+        stack_frames_left_out += capture.stack_frames_left_out;
         capture.complete();
         let place = (ProcessId(files.len() as u32), extent);
         process::write(source, capture, place, &mut ids, output)?;
@@ -109,18 +110,18 @@ pub(crate) fn import(
         output.report("file-not-imported", false, || reason);
     }
 
-    note_the_job(&files, output);
+    identify_job(&files, output);
     let delays_ns = align(&files, output)?;
     if let Some(spool) = spool {
         spool.release(&delays_ns, output)?;
     }
     let (host, rank, _) = &files[0].owner;
-    if files.iter().all(|it| it.owner.0 == *host) {
+    if files.iter().all(|file| file.owner.0 == *host) {
         output.run.host.clone_from(host);
     }
-    output.run.rank = rank.filter(|_| files.iter().all(|it| it.owner.1 == *rank));
+    output.run.rank = rank.filter(|_| files.iter().all(|file| file.owner.1 == *rank));
     let imported = output.describe(&[]);
-    Ok(match frames_left_out {
+    Ok(match stack_frames_left_out {
         0 => imported,
         count => format!("{imported} (--python-frames would add {count} ranges)"),
     })
@@ -129,7 +130,7 @@ pub(crate) fn import(
 fn why_empty(source: &Source, capture: &Capture) -> String {
     match &capture.unknown {
         _ if !capture.is_empty() => format!("no event of {source} has times that can be true"),
-        _ if capture.frames_left_out > 0 => {
+        _ if capture.stack_frames_left_out > 0 => {
             format!("{source} holds only Python frames; give --python-frames to import them")
         }
         Some((_, first)) => format!(
@@ -161,7 +162,7 @@ fn report_doubts(source: &Source, capture: &Capture, output: &mut Output) {
 }
 
 /// A folder of PyTorch's traces gains new files at every run, so it often holds several jobs.
-fn note_the_job(files: &[Written], output: &mut Output) {
+fn identify_job(files: &[Written], output: &mut Output) {
     let (mut sized, mut ranks) = (None::<&Written>, FxHashMap::default());
     let mut evidence = None;
     for file in files {
@@ -201,7 +202,7 @@ fn note_the_job(files: &[Written], output: &mut Output) {
 /// Sets the run's start and length, and returns how much later than the run each file starts.
 fn align(files: &[Written], output: &mut Output) -> Result<Vec<u64>> {
     // Kineto's base changes four times a year, so a file that has lost its own can borrow one.
-    let common_ns = files.iter().filter_map(|it| it.base_ns).max();
+    let common_ns = files.iter().filter_map(|file| file.base_ns).max();
     let mut starts_ns = Vec::new();
     for Written {
         source,
@@ -223,11 +224,14 @@ fn align(files: &[Written], output: &mut Output) -> Result<Vec<u64>> {
         starts_ns.push(base_ns + extent[0]);
     }
     let origin_ns = starts_ns.iter().copied().min().unwrap_or(0);
-    let delays_ns: Vec<u64> = starts_ns.iter().map(|it| it - origin_ns).collect();
+    let delays_ns: Vec<u64> = starts_ns
+        .iter()
+        .map(|start_ns| start_ns - origin_ns)
+        .collect();
     let ends_ns = files
         .iter()
         .zip(&delays_ns)
-        .map(|(it, delay)| delay + it.extent[1] - it.extent[0]);
+        .map(|(file, delay)| delay + file.extent[1] - file.extent[0]);
     output.status.time_ns = ends_ns.max().unwrap_or(0);
     output.run.start_unix_ns = common_ns.map(|_| origin_ns);
     Ok(delays_ns)

@@ -61,7 +61,7 @@ pub(super) fn write(
     let streams: BTreeSet<_> = capture
         .shapes
         .iter()
-        .map(|it| (it.device, it.stream))
+        .map(|shape| (shape.device, shape.stream))
         .collect();
     for (number, stream) in streams {
         let device = *devices.entry(number).or_insert_with(|| {
@@ -120,7 +120,9 @@ fn host_entries(capture: &Capture, process: ProcessId, [start, end]: Span) -> Ca
             pid,
             parent_pid: None,
             rank,
-            name: name.map_or("program", |&it| capture.texts.get(it)).into(),
+            name: name
+                .map_or("program", |&text| capture.texts.get(text))
+                .into(),
             command_line: Vec::new(),
             start_ns: 0,
             end_ns: Some(end - start),
@@ -139,9 +141,14 @@ fn check_launches(
     origin: u64,
     output: &mut Output,
 ) {
-    let calls = capture.calls.iter().filter(|it| it.cause.correlation != 0);
-    let starts: FxHashMap<_, _> = calls.map(|it| (it.cause.correlation, it.span[0])).collect();
-    for command in commands.iter().filter(|it| it.is_timed()) {
+    let calls = capture
+        .calls
+        .iter()
+        .filter(|call| call.cause.correlation != 0);
+    let starts: FxHashMap<_, _> = calls
+        .map(|call| (call.cause.correlation, call.span[0]))
+        .collect();
+    for command in commands.iter().filter(|command| command.is_timed()) {
         let call = starts.get(&command.correlation).copied().unwrap_or(0);
         if let early_ns @ 1.. = call.saturating_sub(origin + command.start_ns) {
             output.report("command-before-launch", false, || {
@@ -175,7 +182,7 @@ fn operation(shape: &Shape, name: &str, (device, queue): (DeviceId, QueueId)) ->
 
 /// HIP's calls have CUDA's category, so only their names tell.
 fn api(capture: &Capture) -> Api {
-    let mut apis = capture.calls.iter().map(|it| it.api);
+    let mut apis = capture.calls.iter().map(|call| call.api);
     let described = if capture.header.is_amd {
         Api::Hip
     } else {
@@ -193,13 +200,15 @@ fn describe(id: DeviceId, number: u32, api: Api, capture: &Capture) -> Device {
     // AMD's events count the CPUs among the devices, and its list does not.
     let numbered = entries
         .iter()
-        .find(|it| api != Api::Hip && it["id"] == number);
-    let are_alike = entries.iter().all(|it| it["name"] == entries[0]["name"]);
+        .find(|entry| api != Api::Hip && entry["id"] == number);
+    let are_alike = entries
+        .iter()
+        .all(|entry| entry["name"] == entries[0]["name"]);
     let entry = numbered
         .or(entries.first().filter(|_| are_alike))
         .unwrap_or(&Value::Null);
 
-    let figure = |key: &str| entry[key].as_u64().map(|it| it.to_string());
+    let figure = |key: &str| entry[key].as_u64().map(|figure| figure.to_string());
     let capability = figure("computeMajor").zip(figure("computeMinor"));
     let properties = [
         ("ordinal", Some(number.to_string())),
@@ -215,12 +224,12 @@ fn describe(id: DeviceId, number: u32, api: Api, capture: &Capture) -> Device {
         Api::Hip => "AMD ",
         _ => "",
     };
-    let product = entry["name"].as_str().filter(|it| !it.is_empty());
+    let product = entry["name"].as_str().filter(|name| !name.is_empty());
     Device {
         id,
         api,
         device_type: DeviceType::Gpu,
-        name: product.map_or(format!("{vendor}GPU {number}"), |it| as_name(it).into()),
+        name: product.map_or(format!("{vendor}GPU {number}"), |name| as_name(name).into()),
         properties: (properties.into_iter())
             .filter_map(|(key, value)| Some((key.into(), value?)))
             .collect(),

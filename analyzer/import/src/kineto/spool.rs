@@ -41,17 +41,17 @@ impl Spool {
                 Kind::CATALOG => pass_on(&trace, frame, output, |catalog: &mut Catalog| {
                     for process in &mut catalog.processes {
                         process.start_ns += delay(process.id);
-                        process.end_ns = process.end_ns.map(|it| it + delay(process.id));
+                        process.end_ns = process.end_ns.map(|end_ns| end_ns + delay(process.id));
                     }
                 }),
                 Kind::CALLS => pass_on(&trace, frame, output, |Calls { process, rows, .. }| {
                     rows.iter_mut()
-                        .for_each(|it| it.start_ns += delay(*process));
+                        .for_each(|row| row.start_ns += delay(*process));
                 }),
                 Kind::RANGES => {
                     pass_on(&trace, frame, output, |Ranges { process, rows, .. }| {
                         rows.iter_mut()
-                            .for_each(|it| it.start_ns += delay(*process));
+                            .for_each(|row| row.start_ns += delay(*process));
                     })
                 }
                 Kind::COMMANDS => pass_on(&trace, frame, output, |commands: &mut Commands| {
@@ -59,7 +59,7 @@ impl Spool {
                     commands
                         .clocks
                         .iter_mut()
-                        .for_each(|it| it.host_ns += delay_ns);
+                        .for_each(|clock| clock.host_ns += delay_ns);
                     for row in &mut commands.rows {
                         row.launch_ns += delay_ns;
                         row.start_ns += delay_ns;

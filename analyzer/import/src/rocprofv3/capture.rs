@@ -20,15 +20,15 @@ pub(super) struct Capture {
     pub work: Vec<Work>,
     pub calls: Vec<HostCall>,
     pub markers: Vec<Marker>,
-    /// By pid, where the file has one, and dispatch id.
+    /// Each dispatch's counters, keyed by pid, where the file has one, and dispatch id.
     pub measured: IndexMap<(u32, u64), Measured>,
-    /// By dispatch id.
+    /// Each dispatch's samples, keyed by dispatch id.
     pub sampled: FxHashMap<u64, Sampled>,
 }
 
 #[derive(Clone)]
 pub(super) struct Agent {
-    /// Its logical node, among CPUs and GPUs alike.
+    /// The agent's logical node, among CPUs and GPUs alike.
     pub node: u64,
     pub is_gpu: bool,
     pub product: String,
@@ -63,7 +63,7 @@ pub(super) struct Shape {
     pub queue: Option<u64>,
     pub global_size: Option<[u64; 3]>,
     pub local_size: Option<[u64; 3]>,
-    /// One for each of [`PROPERTIES`].
+    /// A value for each of [`PROPERTIES`].
     pub properties: [Option<u64>; PROPERTIES.len()],
 }
 
@@ -87,7 +87,7 @@ pub(super) struct Measured {
 /// One dispatch's samples.
 pub(super) struct Sampled {
     pub span: Span,
-    /// By site and reason.
+    /// The number of samples for each site and reason.
     pub counts: FxHashMap<(Site, Text), u64>,
 }
 
@@ -120,7 +120,7 @@ impl Capture {
         &self.shapes[work.shape as usize]
     }
 
-    /// The shape of a copy, on whichever of its two agents is the GPU.
+    /// Returns the shape of a copy, on whichever of its two agents is the GPU.
     pub(super) fn copy(&mut self, direction: &str, [from, to]: [AgentId; 2]) -> u32 {
         let (kind, agent) = match direction.trim_start_matches("MEMORY_COPY_") {
             "HOST_TO_DEVICE" => (CommandKind::HostToDevice, to),

@@ -14,12 +14,13 @@ use crate::timeline::{Text, Work};
 
 const CHUNK_VALUES: usize = 1 << 18;
 
-/// For each measurement, the index of its work, which is added if no kernel trace had it.
+/// Returns the index of each measurement's work, which is added if no kernel trace had it.
 pub(super) fn join(capture: &mut Capture) -> Vec<usize> {
     let dispatches = capture.work.iter().enumerate();
-    let mut dispatches: FxHashMap<_, _> = dispatches.map(|(at, it)| (it.dispatch, at)).collect();
+    let mut dispatches: FxHashMap<_, _> =
+        dispatches.map(|(at, work)| (work.dispatch, at)).collect();
     let mut launches = Vec::new();
-    for measured in capture.measured.values().map(|it| it.work) {
+    for measured in capture.measured.values().map(|measured| measured.work) {
         // Another run's files have the same ids.
         let is_same = |traced: &Work| {
             let spans = traced.span.zip(measured.span);
@@ -47,7 +48,9 @@ pub(super) fn write(
             kernel: 0,
             correlation: command.correlation,
             launch_ns: command.launch_ns,
-            values: values.map(|&it| it.is_finite().then_some(it)).collect(),
+            values: values
+                .map(|&value| value.is_finite().then_some(value))
+                .collect(),
         };
         let rows = by_counters.entry(measured.values.keys().copied().collect());
         let kernel = (command.operation, measured.passes.len() as u32);
@@ -76,7 +79,10 @@ pub(super) fn write(
             |kernels, rows| {
                 output.write(&CounterSamples {
                     process: placed.process,
-                    counters: names.iter().map(|&it| describe(capture.text(it))).collect(),
+                    counters: names
+                        .iter()
+                        .map(|&name| describe(capture.text(name)))
+                        .collect(),
                     kernels,
                     rows,
                 })

@@ -12,7 +12,7 @@ use crate::output::Output;
 use crate::source::Source;
 use crate::timeline::{Cause, Span, Work};
 
-/// By `Guid`, which tells processes apart in a file that was made from databases.
+/// The processes, keyed by `Guid`, which tells them apart in a file that was made from databases.
 pub(super) type Processes = BTreeMap<String, Capture>;
 
 /// Takes one row into its process.
@@ -74,7 +74,7 @@ fn cause(tid: Option<Column>, correlation: Option<Column>) -> impl Fn(&Row) -> R
     }
 }
 
-/// `4`, `Agent 4`, `GPU 0` or `CPU 0`.
+/// Reads an agent such as `4`, `Agent 4`, `GPU 0` or `CPU 0`.
 fn agent(row: &Row, column: Column) -> Result<AgentId> {
     let Some((label, number)) = row.text(column).trim().split_once([' ', '-']) else {
         return row.whole(column).map(AgentId::Node);
@@ -111,7 +111,7 @@ impl Dispatches {
         ];
         for axes in sizes
             .iter()
-            .filter(|it| table.has(it[1]) || table.has(it[2]))
+            .filter(|axes| table.has(axes[1]) || table.has(axes[2]))
         {
             axes.iter()
                 .try_for_each(|axis| table.required(axis).map(drop))?;
@@ -142,7 +142,7 @@ impl Dispatches {
         capture: &mut Capture,
     ) -> Result<Work> {
         let size = |[x, y, z]: [Option<Column>; 3]| -> Result<_> {
-            let [y, z] = [row.known(y)?, row.known(z)?].map(|it| it.unwrap_or(1));
+            let [y, z] = [row.known(y)?, row.known(z)?].map(|size| size.unwrap_or(1));
             Ok(row.known(x)?.map(|x| [x, y, z]))
         };
         let mut properties = [None; PROPERTIES.len()];

@@ -59,8 +59,8 @@ fn kind_of(source: &Source, head: &[u8]) -> Option<Kind> {
         Some(Kind::Csv)
     } else {
         let extensions = [".pftrace", ".otf2", ".def", ".evt"];
-        let is_timeline =
-            name.contains("_results") && extensions.iter().any(|it| name.ends_with(it));
+        let is_timeline = name.contains("_results")
+            && extensions.iter().any(|extension| name.ends_with(extension));
         is_timeline.then_some(Kind::Timeline)
     }
 }
@@ -76,11 +76,14 @@ struct Stem {
     prefix: String,
 }
 
-/// A file's stem, and its name whether or not it is compressed.
+/// Returns a file's stem, and its name whether or not it is compressed.
 fn identify(source: &Source) -> (Stem, String) {
     let path = std::fs::canonicalize(&source.path).unwrap_or_else(|_| source.path.clone());
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let suffix = SUFFIXES.iter().filter_map(|it| name.rfind(it)).max();
+    let suffix = SUFFIXES
+        .iter()
+        .filter_map(|suffix| name.rfind(suffix))
+        .max();
     let stem = Stem {
         folder: path.parent().map(Into::into).unwrap_or_default(),
         prefix: name[..suffix.unwrap_or(0)].trim_end_matches('_').into(),
@@ -106,7 +109,7 @@ pub(crate) fn import(sources: &[Source], output: &mut Output) -> Result<String> 
     let (mut captures, mut unused) = (Vec::new(), Vec::new());
     for (stem, files) in stems {
         // A run's formats all hold the same events, and its JSON holds them all.
-        let has_json = !stem.prefix.is_empty() && files.iter().any(|it| it.0 == Kind::Json);
+        let has_json = !stem.prefix.is_empty() && files.iter().any(|file| file.0 == Kind::Json);
         let mut processes = BTreeMap::new();
         for (kind, source) in files {
             match kind {
@@ -146,7 +149,10 @@ fn write(captures: Vec<Capture>, unused: Vec<String>, output: &mut Output) -> Re
     }
     // Files that were renamed no longer begin alike.
     if let [described] = &idle[..] {
-        for capture in captures.iter_mut().filter(|it| it.agents.is_empty()) {
+        for capture in captures
+            .iter_mut()
+            .filter(|capture| capture.agents.is_empty())
+        {
             capture.agents.clone_from(&described.agents);
         }
     }

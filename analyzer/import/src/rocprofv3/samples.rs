@@ -21,7 +21,7 @@ const NEAR_NS: u64 = 1_000_000_000;
 /// A chunk ends once its sites take this much.
 const CHUNK_BYTES: usize = 4 << 20;
 
-/// By the shape of a kernel, if it is known, then by site and by reason.
+/// Numbers of samples, keyed by the kernel's shape if it is known, then by site and by reason.
 type Counts = BTreeMap<(Option<u32>, Site), BTreeMap<Text, u64>>;
 
 /// Returns the number of samples.
@@ -29,20 +29,22 @@ pub(super) fn write(capture: &Capture, placed: &Placed, output: &mut Output) -> 
     let dispatches = capture
         .work
         .iter()
-        .filter_map(|it| Some((it.dispatch?, it)));
+        .filter_map(|work| Some((work.dispatch?, work)));
     let dispatches: FxHashMap<_, _> = dispatches.collect();
     let (mut periods, mut all, mut unmatched) = (BTreeMap::new(), 0, 0);
     for (id, Sampled { span, counts }) in &capture.sampled {
         let is_near = |its: [u64; 2]| {
             span[0].saturating_sub(its[1]) <= NEAR_NS && its[0].saturating_sub(span[1]) <= NEAR_NS
         };
-        let work = dispatches.get(id).filter(|it| it.span.is_none_or(is_near));
+        let work = dispatches
+            .get(id)
+            .filter(|work| work.span.is_none_or(is_near));
         let [start_ns, end_ns] = span.map(|time| placed.time_ns(time));
         let (covered, sums) =
             (periods.entry(start_ns / PERIOD_NS)).or_insert(([start_ns, end_ns], Counts::new()));
         *covered = [covered[0].min(start_ns), covered[1].max(end_ns)];
         for (&(site, reason), &count) in counts {
-            let reasons = sums.entry((work.map(|it| it.shape), site)).or_default();
+            let reasons = sums.entry((work.map(|work| work.shape), site)).or_default();
             *reasons.entry(reason).or_default() += count;
             all += count;
             unmatched += if work.is_none() { count } else { 0 };
@@ -77,10 +79,10 @@ fn write_period(
         {
             let kernel = kernels.entry(shape).or_insert_with(|| {
                 let operation = shape.map(|shape| &placed.operations[shape as usize]);
-                bytes += operation.map_or(0, |it| it.name.len());
+                bytes += operation.map_or(0, |operation| operation.name.len());
                 SampledKernel {
-                    name: operation.map(|it| it.name.clone()),
-                    kernel_id: operation.and_then(|it| it.kernel_id),
+                    name: operation.map(|operation| operation.name.clone()),
+                    kernel_id: operation.and_then(|operation| operation.kernel_id),
                     ..SampledKernel::default()
                 }
             });
@@ -104,14 +106,18 @@ fn write_period(
             start_ns,
             end_ns,
             overflowed: false,
-            reasons: reasons.iter().map(|&it| capture.text(it).into()).collect(),
+            reasons: reasons
+                .iter()
+                .map(|&reason| capture.text(reason).into())
+                .collect(),
             kernels: kernels.into_values().collect(),
         })?;
     }
     Ok(())
 }
 
-/// The file and line of a comment such as `scale.hip:12`. Callers of inlined code follow arrows.
+/// Returns the file and line of a comment such as `scale.hip:12`. Callers of inlined code follow
+/// arrows.
 fn place(comment: &str) -> Option<(String, u32)> {
     let (file, line) = comment.split(" -> ").next()?.rsplit_once(':')?;
     Some((file.into(), line.trim().parse().ok()?))

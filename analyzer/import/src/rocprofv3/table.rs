@@ -1,23 +1,28 @@
 //! One of rocprofv3's CSV files, as it wrote it or as a spreadsheet saved it again.
 //!
-//! A CSV library will not do: rocprofv3 does not escape the quotes in a marker's text. And as a
-//! spreadsheet keeps 15 digits of a number, and a timestamp can have 17, numbers are read strictly.
+//! The `csv` crate splits the rows. Two things are particular to rocprofv3. It puts a marker's text
+//! between quotes and escapes nothing in it, so a table that can hold markers is split with no
+//! regard for quotes, and the pieces of that one column are joined again. And a timestamp can have
+//! 17 digits, of which a spreadsheet keeps 15, so numbers are read strictly.
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::io::BufRead;
+use std::io::{Cursor, Read, Take};
 use std::str::FromStr;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use csv::{ByteRecord, ReaderBuilder, Terminator};
 
 use crate::output::Output;
-use crate::source::Source;
+use crate::source::{HEAD_BYTES, Source};
 
 /// How far down the header may be, under a title.
 const MAX_TITLE_LINES: usize = 20;
-const MAX_ROW_BYTES: usize = 4 << 20;
+const MAX_ROW_BYTES: u64 = 4 << 20;
 const SPREADSHEET_DIGITS: u32 = 15;
 const ORIGINAL: &str = "import the file as rocprofv3 wrote it";
+
+const FREE_TEXT: [&str; 3] = ["Function", "Kernel_Name", "Instruction"];
 
 /// Any of rocprofv3's headers has two of these, even if it has lost a column.
 const LANDMARKS: [&str; 13] = [
@@ -44,20 +49,57 @@ pub(super) struct Column {
 
 struct Header {
     names: Vec<String>,
-    delimiter: char,
+    delimiter: u8,
     /// rocprofv3 quotes its headers, and spreadsheets do not.
     is_quoted: bool,
+    /// The one column whose text often holds the delimiter.
+    free_text: Option<usize>,
+}
+
+fn builder(delimiter: u8) -> ReaderBuilder {
+    let mut builder = ReaderBuilder::new();
+    builder
+        .has_headers(false)
+        .flexible(true)
+        .delimiter(delimiter);
+    builder
+}
+
+/// Returns what lies between a cell's quotes, if the `csv` crate has left it any.
+fn inside_quotes(cell: &str) -> Option<&str> {
+    cell.trim().strip_prefix('"')?.strip_suffix('"')
+}
+
+fn bare(cell: &str) -> &str {
+    inside_quotes(cell).unwrap_or(cell.trim())
 }
 
 impl Header {
-    fn parse(line: &str) -> Option<Self> {
-        [',', ';', '\t'].into_iter().find_map(|delimiter| {
-            let names = split(line, delimiter)?.into_iter();
-            let header = Self {
-                names: names.map(|name| name.trim().into()).collect(),
+    /// Finds the header in the start of a file. Returns it with the position of its line's end.
+    fn locate(head: &[u8]) -> Option<(Self, usize)> {
+        let lines = head.split(|byte| b"\r\n".contains(byte));
+        let mut start = 0;
+        lines.take(2 * MAX_TITLE_LINES).find_map(|line| {
+            start += line.len() + 1;
+            Some((Self::parse(line)?, start - 1))
+        })
+    }
+
+    fn parse(line: &[u8]) -> Option<Self> {
+        [b',', b';', b'\t'].into_iter().find_map(|delimiter| {
+            let names = builder(delimiter)
+                .from_reader(line)
+                .into_byte_records()
+                .next()?
+                .ok()?;
+            let names = names.iter().map(String::from_utf8_lossy);
+            let mut header = Self {
+                names: names.map(|name| bare(&name).into()).collect(),
                 delimiter,
-                is_quoted: line.starts_with('"'),
+                is_quoted: line.starts_with(b"\""),
+                free_text: None,
             };
+            header.free_text = FREE_TEXT.iter().find_map(|name| header.find(name));
             let landmarks = LANDMARKS.iter().filter_map(|name| header.find(name));
             (landmarks.count() >= 2).then_some(header)
         })
@@ -66,119 +108,74 @@ impl Header {
     fn find(&self, name: &str) -> Option<usize> {
         let letters = |name: &'_ str| name.replace(['_', ' '], "").to_ascii_lowercase();
         let mut names = self.names.iter();
-        names.position(|it| letters(it) == letters(name))
+        names.position(|own| letters(own) == letters(name))
     }
 
-    /// The cells of a row, if it has one for each column.
-    fn cells<'l>(&self, line: &'l str) -> Option<Vec<Cow<'l, str>>> {
-        let cells = split(line, self.delimiter).filter(|cells| cells.len() == self.names.len());
-        cells.or_else(|| self.cells_around_text(line))
+    fn has_markers(&self) -> bool {
+        self.find("Function").is_some()
     }
 
-    /// For a marker with quotes in it. No other column of its table holds a delimiter.
-    fn cells_around_text<'l>(&self, line: &'l str) -> Option<Vec<Cow<'l, str>>> {
-        let at = self.find("Function")?;
-        let mut before: Vec<_> = line.splitn(at + 1, self.delimiter).collect();
-        let rest = before.pop()?;
-        let mut after: Vec<_> = rest
-            .rsplitn(self.names.len() - at, self.delimiter)
-            .collect();
-        let text = after.pop()?.strip_prefix('"')?.strip_suffix('"')?;
-        let bare = |cell: &'l str| cell.trim_matches('"');
-        let cells =
-            (before.into_iter().map(bare).chain([text])).chain(after.into_iter().rev().map(bare));
-        Some(cells.map(Cow::from).collect::<Vec<_>>()).filter(|it| it.len() == self.names.len())
-    }
-}
-
-/// `None` unless every quote is where RFC 4180 puts it.
-fn split(mut line: &str, delimiter: char) -> Option<Vec<Cow<'_, str>>> {
-    let mut cells = Vec::new();
-    loop {
-        let rest = if let Some(inside) = line.trim_start_matches(' ').strip_prefix('"') {
-            let mut end = inside.find('"')?;
-            while inside[end + 1..].starts_with('"') {
-                end += 2 + inside[end + 2..].find('"')?;
-            }
-            cells.push(match &inside[..end] {
-                text if text.contains('"') => text.replace("\"\"", "\"").into(),
-                text => text.into(),
-            });
-            inside[end + 1..].trim_start_matches(' ')
-        } else {
-            let (text, rest) = line.split_at(line.find(delimiter).unwrap_or(line.len()));
-            cells.push(text.trim().into());
-            rest
+    /// Returns the cells of a row, if it has one for each column.
+    fn cells<'r>(&self, record: &'r ByteRecord) -> Option<Vec<Cow<'r, str>>> {
+        let mut cells: Vec<_> = record.iter().map(String::from_utf8_lossy).collect();
+        let surplus = cells.len().checked_sub(self.names.len())?;
+        let Some(at) = self.free_text else {
+            return (surplus == 0).then_some(cells);
         };
-        if rest.is_empty() {
-            return Some(cells);
+        if surplus > 0 {
+            let text = cells[at..=at + surplus].join(&char::from(self.delimiter).to_string());
+            inside_quotes(&text)?;
+            cells.splice(at..=at + surplus, [text.into()]);
         }
-        line = rest.strip_prefix(delimiter)?;
+        // A spreadsheet doubles every quote in a text, and rocprofv3 doubles none.
+        if let Some(text) = inside_quotes(&cells[at])
+            && text.contains('"')
+            && text.split("\"\"").all(|part| !part.contains('"'))
+        {
+            cells[at] = format!("\"{}\"", text.replace("\"\"", "\"")).into();
+        }
+        Some(cells)
     }
 }
 
 pub(super) fn has_header(head: &str) -> bool {
-    let mut lines = head.split(['\n', '\r']).take(2 * MAX_TITLE_LINES);
-    lines.any(|line| Header::parse(line).is_some())
-}
-
-struct Lines<'a> {
-    source: &'a Source,
-    reader: Box<dyn BufRead + 'a>,
-    bytes: Vec<u8>,
-    number: u64,
-}
-
-impl Lines<'_> {
-    /// Adds the next line to `text`, without its end. Returns false at the end of the file.
-    fn append_to(&mut self, text: &mut String) -> Result<bool> {
-        let source = self.source;
-        self.bytes.clear();
-        self.number += 1;
-        let unreadable = || format!("{source} cannot be read");
-        // A spreadsheet on a Mac can end its lines with a carriage return alone.
-        let mut end = None;
-        while end.is_none() && self.bytes.len() <= MAX_ROW_BYTES {
-            let buffer = self.reader.fill_buf().with_context(unreadable)?;
-            if buffer.is_empty() {
-                break;
-            }
-            end = memchr::memchr2(b'\n', b'\r', buffer);
-            let taken = end.map_or(buffer.len(), |at| at + 1);
-            self.bytes.extend_from_slice(&buffer[..taken]);
-            self.reader.consume(taken);
-        }
-        if self.bytes.ends_with(b"\r")
-            && (self.reader.fill_buf().with_context(unreadable)?).starts_with(b"\n")
-        {
-            self.reader.consume(1);
-        }
-        *text += String::from_utf8_lossy(&self.bytes).trim_end_matches(['\r', '\n']);
-        Ok(!self.bytes.is_empty())
-    }
+    Header::locate(head.as_bytes()).is_some()
 }
 
 pub(super) struct Table<'a> {
-    lines: Lines<'a>,
+    source: &'a Source,
+    /// The limit is set anew for each row.
+    reader: csv::Reader<Take<Box<dyn Read + 'a>>>,
     header: Header,
+    lines_before: u64,
 }
 
 impl<'a> Table<'a> {
     pub(super) fn open(source: &'a Source) -> Result<Self> {
-        let mut lines = Lines {
-            source,
-            reader: Box::new(source.text()?),
-            bytes: Vec::new(),
-            number: 0,
+        let (mut text, mut head) = (source.text()?, Vec::new());
+        let read = (&mut text).take(HEAD_BYTES).read_to_end(&mut head);
+        read.with_context(|| format!("{source} cannot be read"))?;
+        let Some((header, end)) = Header::locate(&head) else {
+            bail!("{source} has no header in its first {MAX_TITLE_LINES} lines; {ORIGINAL}");
         };
-        for _ in 0..MAX_TITLE_LINES {
-            let mut line = String::new();
-            lines.append_to(&mut line)?;
-            if let Some(header) = Header::parse(&line) {
-                return Ok(Self { lines, header });
-            }
-        }
-        bail!("{source} has no header in its first {MAX_TITLE_LINES} lines; {ORIGINAL}")
+        // A spreadsheet on a Mac can end its lines with a carriage return alone.
+        let (line_end, end_bytes) = match head[end..] {
+            [] => (b'\n', 0),
+            [b'\r', b'\n', ..] => (b'\n', 2),
+            [line_end, ..] => (line_end, 1),
+        };
+        let rest = Cursor::new(head.split_off(end + end_bytes)).chain(text);
+        let lines_before = memchr::memchr_iter(line_end, &head).count() as u64;
+        let reader = builder(header.delimiter)
+            .terminator(Terminator::Any(line_end))
+            .quoting(!header.has_markers())
+            .from_reader(Read::take(Box::new(rest) as _, 0));
+        Ok(Self {
+            source,
+            reader,
+            header,
+            lines_before,
+        })
     }
 
     /// Takes the names that the column has had, with a bar between them.
@@ -198,7 +195,7 @@ impl<'a> Table<'a> {
 
     fn lack(&self, names: &str) -> String {
         let name = names.split('|').next().unwrap_or(names);
-        format!("{} lacks the column {name}", self.lines.source)
+        format!("{} lacks the column {name}", self.source)
     }
 
     pub(super) fn required(&self, names: &'static str) -> Result<Column> {
@@ -206,7 +203,7 @@ impl<'a> Table<'a> {
         column.ok_or_else(|| anyhow!("{}; {ORIGINAL}", self.lack(names)))
     }
 
-    /// A column without which the trace is poorer, but right.
+    /// Finds a column without which the trace is poorer, but still right.
     pub(super) fn wanted(&self, names: &'static str, output: &mut Output) -> Option<Column> {
         let column = self.optional(names);
         if column.is_none() {
@@ -220,37 +217,67 @@ impl<'a> Table<'a> {
         column
     }
 
+    /// Reads the next line that is not empty, and returns the number of line breaks before it.
+    fn next_line(&mut self, record: &mut ByteRecord) -> Result<Option<u64>> {
+        let before = self.reader.position().line();
+        let read = self.reader.read_byte_record(record);
+        let is_more = read.with_context(|| format!("{} cannot be read", self.source))?;
+        Ok(is_more.then(|| (self.reader.position().line() - before).max(1)))
+    }
+
+    /// Adds lines to a row until its quotes are closed, as a marker's text can hold line breaks.
+    fn close_quotes(&mut self, record: &mut ByteRecord) -> Result<()> {
+        let is_odd = |bytes: &[u8]| memchr::memchr_iter(b'"', bytes).count() % 2 == 1;
+        let (mut is_open, mut more) = (is_odd(record.as_slice()), ByteRecord::new());
+        let delimiter = self.header.delimiter;
+        let mut row = Vec::from_iter(record.iter()).join(&delimiter);
+        while is_open && let Some(breaks) = self.next_line(&mut more)? {
+            row.pop_if(|last| *last == b'\r');
+            row.extend(std::iter::repeat_n(b'\n', breaks as usize));
+            row.extend(Vec::from_iter(&more).join(&delimiter));
+            is_open = !is_odd(more.as_slice());
+        }
+        *record = row.split(|&byte| byte == delimiter).collect();
+        // A column that a user has added may hold the delimiter too, and is then properly quoted.
+        if self.header.cells(record).is_none() {
+            builder(delimiter)
+                .from_reader(&row[..])
+                .read_byte_record(record)?;
+        }
+        Ok(())
+    }
+
     /// Returns the number of rows.
     pub(super) fn rows(
         mut self,
         output: &mut Output,
         mut take: impl FnMut(&Row) -> Result<()>,
     ) -> Result<u64> {
-        let (source, header) = (self.lines.source, &self.header);
-        let (mut line, mut rows, long_times) = (String::new(), 0, Cell::default());
-        while self.lines.append_to(&mut line)? {
-            let number = self.lines.number;
-            let is_blank =
-                (line.chars()).all(|it| it.is_whitespace() || it == '"' || it == header.delimiter);
-            if is_blank {
-                line.clear();
+        let (source, mut record) = (self.source, ByteRecord::new());
+        let (mut rows, long_times) = (0, Cell::default());
+        loop {
+            self.reader.get_mut().set_limit(MAX_ROW_BYTES);
+            let start = self.reader.position().clone();
+            if self.next_line(&mut record)?.is_none() {
+                return self.check_rounding(long_times.get(), output).map(|()| rows);
+            }
+            // The reader counts only line feeds as lines.
+            let number = self.lines_before + start.line().max(start.record() + 1);
+            let place = || format!("{source}, line {number}");
+            if record
+                .as_slice()
+                .iter()
+                .all(|byte| b" \t\r\"".contains(byte))
+            {
                 continue;
             }
-            // A marker's text can hold line breaks.
-            let mut cells = header.cells(&line);
-            let mut is_open = cells.is_none() && line.matches('"').count() % 2 == 1;
-            if is_open {
-                while is_open && line.len() <= MAX_ROW_BYTES {
-                    line.push('\n');
-                    let start = line.len();
-                    is_open = self.lines.append_to(&mut line)?
-                        && line[start..].matches('"').count() % 2 == 0;
-                }
-                cells = header.cells(&line);
+            let mut cells = self.header.cells(&record);
+            if cells.is_none() && self.header.has_markers() {
+                self.close_quotes(&mut record)?;
+                cells = self.header.cells(&record);
             }
-            let place = || format!("{source}, line {number}");
             ensure!(
-                line.len() <= MAX_ROW_BYTES,
+                self.reader.get_ref().limit() > 0,
                 "{}: a row is over the limit of {} MiB",
                 place(),
                 MAX_ROW_BYTES >> 20
@@ -259,22 +286,20 @@ impl<'a> Table<'a> {
                 bail!(
                     "{}: the row does not have the header's {} columns; was the file cut or edited?",
                     place(),
-                    header.names.len()
+                    self.header.names.len()
                 );
             };
             // Files that were joined end to end repeat their header.
-            if !cells.iter().eq(&header.names) {
+            if !cells.iter().map(|cell| bare(cell)).eq(&self.header.names) {
                 let row = Row {
                     cells,
-                    has_decimal_commas: header.delimiter != ',',
+                    has_decimal_commas: self.header.delimiter != b',',
                     long_times: &long_times,
                 };
                 take(&row).with_context(place)?;
                 rows += 1;
             }
-            line.clear();
         }
-        self.check_rounding(long_times.get(), output).map(|()| rows)
     }
 
     /// A real clock that ticks every 10 ns looks rounded too, so the quotes decide.
@@ -285,7 +310,7 @@ impl<'a> Table<'a> {
         let finding = format!(
             "every timestamp in {} is rounded to {SPREADSHEET_DIGITS} digits, as a spreadsheet \
              leaves them",
-            self.lines.source
+            self.source
         );
         ensure!(
             self.header.is_quoted,
@@ -313,10 +338,10 @@ pub(super) struct Row<'a> {
 
 impl Row<'_> {
     pub(super) fn text(&self, column: Column) -> &str {
-        &self.cells[column.at]
+        bare(&self.cells[column.at])
     }
 
-    /// A row without one is no event: it may be a spreadsheet's totals.
+    /// Reads a name. A row without one is no event, and may be a spreadsheet's totals.
     pub(super) fn name(&self, column: Column) -> Result<&str> {
         let name = Some(self.text(column).trim()).filter(|name| !name.is_empty());
         name.ok_or_else(|| self.refuse(column, "where a name should be"))
@@ -336,7 +361,7 @@ impl Row<'_> {
         })
     }
 
-    /// `None` for a column that is not there, or an empty cell.
+    /// Returns `None` for a column that is not there, or an empty cell.
     pub(super) fn known<T: FromStr>(&self, column: Option<Column>) -> Result<Option<T>> {
         let column = column.filter(|&column| !self.text(column).is_empty());
         column.map(|column| self.whole(column)).transpose()
@@ -346,7 +371,7 @@ impl Row<'_> {
         let time: u64 = self.whole(column)?;
         if let Some(lost) = time
             .checked_ilog10()
-            .and_then(|it| it.checked_sub(SPREADSHEET_DIGITS))
+            .and_then(|power| power.checked_sub(SPREADSHEET_DIGITS))
         {
             self.long_times.update(|seen| LongTimes {
                 count: seen.count + 1,
@@ -375,19 +400,19 @@ impl Row<'_> {
     }
 }
 
-/// The digits of a whole number such as `64.00` or `1.024E+03`, if it has them all.
+/// Returns the digits of a whole number such as `64.00` or `1.024E+03`, if it has them all.
 fn spelt_out(number: &str) -> Option<String> {
     let (mantissa, exponent) = number.split_once(['e', 'E']).unwrap_or((number, "0"));
     let (whole, fraction) = mantissa.split_once(['.', ','])?;
     // In `1.000` the mark may set thousands apart.
     let is_ambiguous = mantissa == number && fraction.len() == 3;
     let (shifted, rest) = fraction.split_at_checked(exponent.parse().ok()?)?;
-    (!is_ambiguous && rest.bytes().all(|it| it == b'0')).then(|| format!("{whole}{shifted}"))
+    (!is_ambiguous && rest.bytes().all(|digit| digit == b'0')).then(|| format!("{whole}{shifted}"))
 }
 
 const ABRIDGED: &str = "a form in which a spreadsheet drops digits";
 
-/// Whether it is in scientific notation, with too few digits to reach the units.
+/// Whether a number is in scientific notation, with too few digits to reach the units.
 fn is_abridged(number: &str) -> bool {
     number
         .split_once(['e', 'E'])

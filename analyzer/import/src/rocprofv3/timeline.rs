@@ -17,9 +17,9 @@ use crate::timeline::{Span, Timeline};
 pub(super) struct Placed {
     pub process: ProcessId,
     origin: u64,
-    /// One for each of the capture's shapes.
+    /// An operation for each of the capture's shapes.
     pub operations: Vec<Operation>,
-    /// One for each piece of the capture's work, with its shape as its operation.
+    /// A command for each piece of the capture's work, with its shape as its operation.
     pub commands: Vec<Command>,
 }
 
@@ -39,13 +39,17 @@ pub(super) struct Writer<'a> {
 }
 
 fn spans(capture: &Capture) -> impl Iterator<Item = Span> {
-    let measured = capture.measured.values().map(|it| &it.work);
-    (capture.work.iter().chain(measured).filter_map(|it| it.span))
-        .chain(capture.calls.iter().map(|it| it.span))
-        .chain(capture.markers.iter().map(|it| it.span))
-        .chain(capture.sampled.values().map(|it| it.span))
-        .chain(capture.lifetime)
-        .filter(|&span| is_sound(span))
+    let measured = capture.measured.values().map(|measured| &measured.work);
+    (capture
+        .work
+        .iter()
+        .chain(measured)
+        .filter_map(|work| work.span))
+    .chain(capture.calls.iter().map(|call| call.span))
+    .chain(capture.markers.iter().map(|marker| marker.span))
+    .chain(capture.sampled.values().map(|sampled| sampled.span))
+    .chain(capture.lifetime)
+    .filter(|&span| is_sound(span))
 }
 
 impl<'a> Writer<'a> {
@@ -76,15 +80,15 @@ impl<'a> Writer<'a> {
             commands: Vec::new(),
         };
         self.processes += 1;
-        let start_ns = placed.time_ns(spans(capture).map(|it| it[0]).min().unwrap_or(0));
-        let end_ns = placed.time_ns(spans(capture).map(|it| it[1]).max().unwrap_or(0));
+        let start_ns = placed.time_ns(spans(capture).map(|span| span[0]).min().unwrap_or(0));
+        let end_ns = placed.time_ns(spans(capture).map(|span| span[1]).max().unwrap_or(0));
         self.output.status.time_ns = self.output.status.time_ns.max(end_ns);
 
         let mut catalog = Catalog::default();
         let program = capture
             .command_line
             .first()
-            .and_then(|it| it.rsplit('/').next());
+            .and_then(|path| path.rsplit('/').next());
         catalog.processes.extend(capture.pid.map(|pid| Process {
             id: placed.process,
             pid,
@@ -112,7 +116,7 @@ impl<'a> Writer<'a> {
         };
         timeline.calls(&capture.calls, self.output)?;
         timeline.markers(&capture.markers, self.output)?;
-        for _ in capture.work.iter().filter(|it| it.span.is_none()) {
+        for _ in capture.work.iter().filter(|work| work.span.is_none()) {
             self.output.report("no-timestamps", false, || {
                 "a counter collection has no timestamps; for times and a timeline, import the same \
                  run's kernel trace with it"
@@ -125,7 +129,8 @@ impl<'a> Writer<'a> {
         Ok(placed)
     }
 
-    /// Adds its device and its queue to the catalog, if they are new.
+    /// Makes a shape's operation, and adds its device and its queue to the catalog, if they are
+    /// new.
     fn operation(
         &mut self,
         capture: &Capture,
@@ -159,7 +164,7 @@ impl<'a> Writer<'a> {
         let name = capture.text(shape.name);
         let properties = PROPERTIES.into_iter().zip(shape.properties);
         let properties =
-            properties.filter_map(|(key, it)| Some((key.into(), it?.try_into().ok()?)));
+            properties.filter_map(|(key, value)| Some((key.into(), value?.try_into().ok()?)));
         Operation {
             kind: shape.kind,
             name: name.into(),
@@ -174,25 +179,32 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// `shape` is that of the first work on it.
+/// Describes a device. `shape` is that of the first work on it.
 fn describe(id: DeviceId, shape: &Shape, capture: &Capture) -> Device {
     let mut agents = capture.agents.iter();
     let (agent, label) = match shape.agent {
-        AgentId::Node(node) => (agents.find(|it| it.node == node), format!("agent {node}")),
+        AgentId::Node(node) => (
+            agents.find(|agent| agent.node == node),
+            format!("agent {node}"),
+        ),
         AgentId::Gpu(at) => (
-            agents.filter(|it| it.is_gpu).nth(at as usize),
+            agents.filter(|agent| agent.is_gpu).nth(at as usize),
             format!("GPU {at}"),
         ),
         AgentId::Cpu(at) => (
-            agents.filter(|it| !it.is_gpu).nth(at as usize),
+            agents.filter(|agent| !agent.is_gpu).nth(at as usize),
             format!("CPU {at}"),
         ),
     };
-    let is_gpu = agent.map_or(shape.kind != CommandKind::OtherTransfer, |it| it.is_gpu);
+    let is_gpu = agent.map_or(shape.kind != CommandKind::OtherTransfer, |agent| {
+        agent.is_gpu
+    });
     let product = agent
-        .map(|it| it.product.clone())
-        .filter(|it| !it.is_empty());
-    let mut properties = agent.map(|it| it.properties.clone()).unwrap_or_default();
+        .map(|agent| agent.product.clone())
+        .filter(|name| !name.is_empty());
+    let mut properties = agent
+        .map(|agent| agent.properties.clone())
+        .unwrap_or_default();
     properties.push(("agent".into(), label.clone()));
     Device {
         id,

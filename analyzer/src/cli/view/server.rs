@@ -10,7 +10,7 @@ use std::thread;
 use anyhow::{Context, Result, anyhow};
 use tiny_http::{Header, Method, Request, Response, ResponseBox};
 
-/// With any port, since a tunnel can change it.
+/// These names are accepted with any port, since a tunnel can change it.
 const OWN_NAMES: [&str; 3] = ["127.0.0.1", "localhost", "[::1]"];
 
 const HEADERS: [(&str, &str); 5] = [
@@ -37,7 +37,8 @@ impl Server {
         getrandom::fill(&mut secret).map_err(|error| anyhow!("no random numbers: {error}"))?;
         Ok(Self {
             port: listener.local_addr()?.port(),
-            http: tiny_http::Server::from_listener(listener, None).map_err(|it| anyhow!(it))?,
+            http: tiny_http::Server::from_listener(listener, None)
+                .map_err(|error| anyhow!(error))?,
             root: format!("/{:032x}/", u128::from_ne_bytes(secret)),
         })
     }
@@ -72,8 +73,11 @@ impl Server {
     }
 
     fn admit<'a>(&self, request: &'a Request) -> Result<(&'a str, &'a str), ResponseBox> {
-        let mut hosts = request.headers().iter().filter(|it| it.field.equiv("Host"));
-        if !hosts.next().is_some_and(|it| is_own(it.value.as_str())) || hosts.next().is_some() {
+        let mut hosts = request
+            .headers()
+            .iter()
+            .filter(|header| header.field.equiv("Host"));
+        if !hosts.next().is_some_and(|host| is_own(host.value.as_str())) || hosts.next().is_some() {
             return Err(refusal(
                 403,
                 "This server answers only as 127.0.0.1 or localhost.",

@@ -12,7 +12,7 @@ use gprec_output::{Draft, Kind};
 use crate::console::{hide_progress, say};
 use crate::doc::{Document, Format};
 
-/// Every output but a trace.
+/// The kind of every output that is not a trace.
 pub(crate) const DERIVED: Kind = Kind::Derived(recognise::is_output);
 
 /// Begins a draft for `path` with `begin`, and words a refusal.
@@ -45,7 +45,7 @@ pub(crate) fn publish(drafts: Vec<Draft>, name: &Path) -> Result<()> {
 pub(crate) struct Output {
     name: String,
     writer: BufWriter<Box<dyn Write>>,
-    /// A stream has none.
+    /// A stream has no draft.
     draft: Option<Draft>,
 }
 

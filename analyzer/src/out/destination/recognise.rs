@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use regex_lite::Regex;
 
-/// Enough for the heading of any output, and for the columns in the footer of a Parquet file.
+/// This is enough for the heading of any output, and for the columns in a Parquet file's footer.
 const SAMPLE_BYTES: u64 = 16 << 10;
 
 /// The packet that opens a timeline.
@@ -18,10 +18,11 @@ const BEGINNINGS: [&str; 12] = [
     r"<!doctype html>(?s:.*)<title>gprec report</title>",
     r#"\{\n  "schema": 1,\n  "(wall_ns|whole|samples|failed)": (null|true|false|\d+),\n"#,
     r#"\{\n  "schema": 1,\n  "(calls|commands|traces|kernels|counters|rows)": \[(\]|\n    \{")"#,
-    // CSV.
+    // These two are for CSV.
     r"table,(id,name,api,type|trace,bytes,format_version|trace,whole,live|name,kernel_id,symbol),",
     r"(launch_ns,)?start_ns,duration_ns,(outcome,)?rank,pid,tid,|kernel,kernel_id,symbol,",
-    // Text and Markdown: report, diff, log, info and check, blocks and stalls, counters.
+    // These are for the text and Markdown of report, diff, log, info, check, blocks, stalls and
+    // counters.
     r"Health: (complete|INCOMPLETE|LIVE); ",
     r"(?s:PASSED: .+|FAILED: .+)?From (?s:.+)\n(By the median time of a call|There is nothing to)",
     r"[ |]*(Start \(s\)[ |]+Duration|Launch \(s\)[ |]+Start \(s\)) ",

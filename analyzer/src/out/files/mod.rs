@@ -107,10 +107,10 @@ fn begin(format: Format, path: &Path) -> Result<(Option<File>, Draft)> {
 
 fn choose(schemas: &[Schema], wanted: &[String]) -> Result<Vec<usize>> {
     let names: Vec<&str> = schemas.iter().map(|schema| schema.name).collect();
-    if let Some(name) = wanted.iter().find(|it| !names.contains(&it.as_str())) {
+    if let Some(name) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
         anyhow::bail!("there is no table {name}; there are {}", names.join(", "));
     }
-    let is_wanted = |&at: &usize| wanted.is_empty() || wanted.iter().any(|it| it == names[at]);
+    let is_wanted = |&at: &usize| wanted.is_empty() || wanted.iter().any(|name| name == names[at]);
     Ok((0..names.len()).filter(is_wanted).collect())
 }
 
@@ -135,7 +135,10 @@ fn copy(
     };
     let (mut group, mut bytes) = (Vec::new(), 0);
     data.scan(&request, &mut |pieces| {
-        let batches: Vec<Batch> = pieces.into_par_iter().flat_map_iter(|it| it()).collect();
+        let batches: Vec<Batch> = pieces
+            .into_par_iter()
+            .flat_map_iter(|piece| piece())
+            .collect();
         for batch in batches {
             bytes += weight(&batch);
             group.push(batch);

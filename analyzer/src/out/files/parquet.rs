@@ -9,7 +9,8 @@ use gprec_output::Draft;
 
 use super::Writer;
 
-/// A writer keeps a note of each row group until its file ends, so no file has more than these.
+/// A writer holds the metadata of each row group until its file ends, so no file has more than
+/// these.
 const FILE_GROUPS: usize = 64;
 const OPEN_FILES: usize = 64;
 
@@ -20,7 +21,7 @@ pub(super) struct Parts<'a> {
     folder: &'a mut Draft,
     fields: Vec<Field>,
     by_rank: bool,
-    /// Each with the number of its row groups.
+    /// Each rank's open file, with the number of its row groups.
     open: BTreeMap<Option<i64>, (TableFile, usize)>,
     files_begun: BTreeMap<Option<i64>, usize>,
 }
@@ -64,7 +65,10 @@ impl Writer for Parts<'_> {
             ranks.entry(rank).or_default().push(batch);
         }
         // A rank with no row in a whole group has most likely ended.
-        for (_, (file, _)) in self.open.extract_if(.., |it, _| !ranks.contains_key(it)) {
+        for (_, (file, _)) in self
+            .open
+            .extract_if(.., |rank, _| !ranks.contains_key(rank))
+        {
             file.finish()?;
         }
         for (rank, batches) in ranks {
@@ -88,6 +92,8 @@ impl Writer for Parts<'_> {
             self.by_rank = false;
             self.begin(None)?.finish()?;
         }
-        self.open.into_values().try_for_each(|it| it.0.finish())
+        self.open
+            .into_values()
+            .try_for_each(|(file, _)| file.finish())
     }
 }

@@ -42,7 +42,8 @@ pub(crate) struct Served {
     pub perfetto_ui: Option<String>,
 }
 
-/// Runs the report and every other analysis for which the traces hold anything, and returns the page.
+/// Runs the report and every other analysis for which the traces hold anything, and returns the
+/// page.
 pub(crate) fn build(
     inputs: &Inputs,
     selection: &Selection,
@@ -130,7 +131,7 @@ fn inside(key: &str, warnings: &[String], mut view: Inside) -> Option<Node> {
     section(key, parts)
 }
 
-/// The first trace stands for all.
+/// Describes the recording. The first trace stands for all.
 fn about(inputs: &Inputs, served: Option<&Served>) -> Result<serde_json::Value> {
     let first = inputs.first()?;
     let run = first.directory.run.as_ref();
@@ -142,6 +143,6 @@ fn about(inputs: &Inputs, served: Option<&Served>) -> Result<serde_json::Value> 
         "command": run.map(|run| text(&run.command_line.join(" "))),
         "host": run.map(|run| text(&run.host)),
         "started": run.and_then(|run| run.start_unix_ns).map(units::date),
-        "perfetto_ui": served.and_then(|it| it.perfetto_ui.as_ref()),
+        "perfetto_ui": served.and_then(|served| served.perfetto_ui.as_ref()),
     }))
 }

@@ -6,17 +6,17 @@
 
 use serde_json::Value;
 
-/// It is written as `{"is": own, "items": [...], "cut": N}`, or without items as `own` alone.
+/// A node is written as `{"is": own, "items": [...], "cut": N}`, or without items as `own` alone.
 pub(super) struct Node {
     own: String,
     items: Option<Vec<Node>>,
     /// Items that were left out beforehand.
     cut: usize,
-    /// Of its list, the heaviest items stay, and of equals the first.
+    /// When a list is cut, its heaviest items stay, and among equals the first.
     weight: f64,
 }
 
-/// JSON in which nothing can end a script element.
+/// Returns JSON in which nothing can end a script element.
 pub(super) fn embed(value: &Value) -> String {
     value.to_string().replace('<', "\\u003c")
 }
@@ -90,8 +90,8 @@ impl Node {
     }
 }
 
-/// A JSON array of at most `room` bytes. Each section has an equal share, and what the smaller
-/// ones leave of theirs goes to the larger.
+/// Returns a JSON array of at most `room` bytes. Each section has an equal share, and what the
+/// smaller ones leave of theirs goes to the larger.
 pub(super) fn fit(sections: &[Node], room: usize) -> String {
     let mut by_size: Vec<usize> = (0..sections.len()).collect();
     by_size.sort_by_cached_key(|&index| sections[index].bytes(usize::MAX));

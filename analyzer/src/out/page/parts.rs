@@ -11,16 +11,16 @@ use serde_json::{Map, Value as Json, json};
 use super::node::Node;
 use crate::doc::{Column, Document, Group, Labels, Part, Table, Value, is_numeric};
 
-/// Of any one name, sentence or cell.
+/// The most bytes that any one name, sentence or cell may have.
 const MAX_TEXT_BYTES: usize = 2000;
 const LABEL_COLUMNS: usize = 80;
 const MAX_GROUPS: usize = 256;
-/// More than any page has room for, shared among a table's groups.
+/// A table's groups share this many rows, which is more than any page has room for.
 const MAX_ROWS: usize = 10_000;
-/// The largest values of a figure whose keys the trace supplies.
+/// A figure whose keys the trace supplies keeps only so many of its largest values.
 const MAX_KEYS: usize = 32;
 
-/// As a terminal would get it, and without its middle if it is too long.
+/// Returns a text as a terminal would get it, and without its middle if it is too long.
 pub(super) fn text(text: &str) -> String {
     let text = printable(text);
     if text.len() <= MAX_TEXT_BYTES {
@@ -35,11 +35,13 @@ pub(super) fn nodes(document: Document) -> Vec<Node> {
     document.into_iter().filter_map(node).collect()
 }
 
-/// `None` if there is nothing to show.
+/// Returns `None` if there is nothing to show.
 fn node(part: Part) -> Option<Node> {
     match part {
         Part::Prose(sentences) => {
-            let sentences = sentences.iter().map(|it| Node::leaf(&text(it).into()));
+            let sentences = sentences
+                .iter()
+                .map(|sentence| Node::leaf(&text(sentence).into()));
             list(json!({ "type": "prose" }), sentences.collect())
         }
         Part::Table(table) => self::table(table),
@@ -48,9 +50,9 @@ fn node(part: Part) -> Option<Node> {
     }
 }
 
-/// Documents of which the reader sees one at a time.
+/// Makes a panel of each document. The reader sees one at a time.
 pub(super) fn panels(documents: Vec<(Value, Document)>) -> Option<Node> {
-    let mut labels = labels(documents.iter().map(|it| &it.0));
+    let mut labels = labels(documents.iter().map(|(name, _)| name));
     let panel = |(name, parts): (Value, Document)| {
         Node::new(&json!({ "name": cell(&name, &mut labels) }), nodes(parts))
     };
@@ -90,7 +92,7 @@ fn table(
     let cut = groups.len().saturating_sub(MAX_GROUPS);
     groups.truncate(MAX_GROUPS);
     let rows = MAX_ROWS.checked_div(groups.len())?;
-    let groups = groups.into_iter().map(|it| group(&columns, it, rows));
+    let groups = groups.into_iter().map(|own| group(&columns, own, rows));
     Some(Node::new(&json!({ "type": "table", "key": key }), groups.collect()).lacking(cut))
 }
 
@@ -99,7 +101,10 @@ fn group(columns: &[Column], mut group: Group<Vec<Value>>, most: usize) -> Node 
     let rows: Vec<_> = group.rows.by_ref().take(most).collect();
     let shown = columns.iter().enumerate().filter_map(|(at, column)| {
         let mut values = rows.iter().map(|row| &row[at]);
-        let kind = match (column.figure, values.find(|it| !matches!(it, Value::Null))?) {
+        let kind = match (
+            column.figure,
+            values.find(|value| !matches!(value, Value::Null))?,
+        ) {
             (Some(figure), _) => figure,
             _ if column.heading.is_none() => return None,
             (_, Value::Bar(..)) => "bar",
@@ -157,7 +162,7 @@ fn figure(value: &Value) -> Json {
     match value {
         Value::Text(own) => text(own).into(),
         Value::Object(fields) => {
-            let fields = fields.iter().map(|(key, it)| (text(key), figure(it)));
+            let fields = fields.iter().map(|(key, field)| (text(key), figure(field)));
             let mut fields: Vec<_> = fields.collect();
             fields.sort_by_key(|field| Reverse(field.1.as_u64()));
             Json::Object(fields.into_iter().take(MAX_KEYS).collect())

@@ -44,7 +44,7 @@ pub(super) fn draw<'a>(
     }
 
     let mut known_tracks = FxHashMap::default();
-    for row in records::commands(inputs, selection, |it| it.start_ns) {
+    for row in records::commands(inputs, selection, |command| command.start_ns) {
         let (process, command, operation) = (row.shared.process, &row.record, row.operation());
         let launches = measured.get_mut(&(
             process,

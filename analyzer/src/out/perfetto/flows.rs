@@ -21,12 +21,12 @@ pub(super) struct Launch<'a> {
 
 pub(super) struct Launches<'a, Commands: Iterator> {
     upcoming: Peekable<Commands>,
-    /// Those whose call may yet come. The first has the serial number `released`.
+    /// The commands whose call may yet come. The first has the serial number `released`.
     waiting: VecDeque<Launch<'a>>,
     released: usize,
     /// The serial numbers of the waiting ones that no call has claimed.
     unclaimed: BTreeSet<(ProcessId, u64, usize)>,
-    /// By start and serial number.
+    /// The commands that can be drawn, keyed by start and serial number.
     ready: BTreeMap<(u64, usize), Launch<'a>>,
 }
 
@@ -44,7 +44,7 @@ impl<'a, Commands: Iterator<Item = CommandRow<'a>>> Launches<'a, Commands> {
     /// Gives a flow to each command of a call. Calls come in the order of their start.
     pub(super) fn claim(&mut self, call: &CallRow, mut new_flow: impl FnMut() -> u64) -> Vec<u64> {
         let horizon = call.record.start_ns + SLACK_NS;
-        while let Some(row) = self.upcoming.next_if(|it| it.record.launch_ns <= horizon) {
+        while let Some(row) = self.upcoming.next_if(|row| row.record.launch_ns <= horizon) {
             let serial = self.released + self.waiting.len();
             self.unclaimed
                 .insert((row.shared.process, row.record.correlation, serial));
@@ -64,7 +64,7 @@ impl<'a, Commands: Iterator<Item = CommandRow<'a>>> Launches<'a, Commands> {
         flows
     }
 
-    /// The next command by start, of those that no call from `now_ns` on can have launched.
+    /// Returns the next command by start, of those that no call from `now_ns` on can have launched.
     pub(super) fn next_before(&mut self, now_ns: u64) -> Option<Launch<'a>> {
         loop {
             let waiting = self.waiting.front().map(|launch| &launch.row);
@@ -72,7 +72,9 @@ impl<'a, Commands: Iterator<Item = CommandRow<'a>>> Launches<'a, Commands> {
                 .or(self.upcoming.peek())
                 .map(|row| row.record.launch_ns);
             let first = self.ready.first_entry();
-            if let Some(first) = first.filter(|it| next_launch.is_none_or(|ns| it.key().0 <= ns)) {
+            if let Some(first) =
+                first.filter(|first| next_launch.is_none_or(|ns| first.key().0 <= ns))
+            {
                 return Some(first.remove());
             }
             if next_launch? + SLACK_NS >= now_ns {

@@ -71,11 +71,16 @@ fn draw<'a>(
     let (input, window) = (&inputs[0], selection.window);
     let own_window = input.own(window);
     let status = input.status.iter();
-    let mut in_flight: Vec<_> = status.clone().flat_map(|it| &it.calls_in_flight).collect();
+    let mut in_flight: Vec<_> = status
+        .clone()
+        .flat_map(|status| &status.calls_in_flight)
+        .collect();
     in_flight.retain(|call| call.start_ns < own_window.end_ns);
     in_flight.sort_by_key(|call| std::cmp::Reverse(call.start_ns));
 
-    let mut launches = Launches::new(records::commands(inputs, selection, |it| it.launch_ns));
+    let mut launches = Launches::new(records::commands(inputs, selection, |command| {
+        command.launch_ns
+    }));
     // Ranges share their thread's track with calls, so the two are drawn in one order of time.
     let mut ranges = records::ranges(inputs, window).peekable();
     let mut draw_ranges = |painter: &mut Painter, until_ns| {
@@ -106,7 +111,7 @@ fn draw<'a>(
         painter.command(&launch.row, launch.flow)?;
     }
 
-    // Those that a chunk holds are drawn already, unless they were launched before the window.
+    // Commands that a chunk holds are drawn already, unless they were launched before the window.
     for entry in status.flat_map(|status| &status.commands_in_flight) {
         let is_drawn = entry.written && entry.launch_ns >= own_window.start_ns;
         let name = Name::new(entry.operation.name.clone(), entry.operation.kernel_id);

@@ -41,7 +41,7 @@ fn advise(extents: &[Extent], window: Window) -> Option<String> {
     // Round lengths, from days down to microseconds, make options that are easy to edit.
     let lengths = (3..=14)
         .rev()
-        .flat_map(|power| [5, 2, 1].map(|it| it * 10_u64.pow(power)));
+        .flat_map(|power| [5, 2, 1].map(|digit| digit * 10_u64.pow(power)));
     let mut parts = lengths.map(|length_ns| {
         let start_ns = window.start_ns.max(first_ns - first_ns % length_ns);
         let end_ns = start_ns.saturating_add(length_ns);

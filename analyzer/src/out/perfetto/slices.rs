@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::tracks::Tracks;
 
-/// A slice that never ends takes a lane for good, so a queue's later ones are drawn as instants.
+/// A slice that never ends takes a track for good, so a queue's later ones are drawn as instants.
 const MAX_OPEN_PER_QUEUE: usize = 16;
 
 const UNFINISHED: (&str, Argument) = ("outcome", Argument::Text("unfinished"));
@@ -24,7 +24,7 @@ pub(super) struct Painter<'a, 'w> {
     slices: u64,
 }
 
-/// A slice with no end, no arguments and no flows.
+/// Returns a slice with no end, no arguments and no flows.
 fn bare<'a>(name: &'a str, category: &'a str, start_ns: u64) -> Slice<'a> {
     Slice {
         name,
@@ -53,7 +53,7 @@ impl<'a, 'w> Painter<'a, 'w> {
         let input = self.tracks.input;
         for process in std::mem::take(&mut self.unfinished) {
             let entry = input.directory.processes.get(&process);
-            let end_ns = entry.and_then(|it| it.end_ns).or(input.wall_ns());
+            let end_ns = entry.and_then(|entry| entry.end_ns).or(input.wall_ns());
             let end_ns = end_ns.unwrap_or(0).min(until_ns);
             let (parent, _) = self.tracks.process(process)?;
             let track = self.tracks.timeline.track(parent, "End of the timeline")?;

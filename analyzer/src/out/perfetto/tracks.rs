@@ -20,7 +20,7 @@ pub(super) struct Numbering {
 }
 
 impl Numbering {
-    /// The real id, if it is known and free.
+    /// Returns the real id, if it is known and free.
     fn id(&mut self, real: Option<u32>) -> i32 {
         let real = real
             .map(|id| id as i32)
@@ -62,7 +62,7 @@ impl<'a, 'w> Tracks<'a, 'w> {
         }
     }
 
-    /// A process's track, and its pid in the export.
+    /// Returns a process's track, and its pid in the export.
     pub(super) fn process(&mut self, id: ProcessId) -> io::Result<(Track, i32)> {
         if let Some(&known) = self.processes.get(&id) {
             return Ok(known);
@@ -70,10 +70,10 @@ impl<'a, 'w> Tracks<'a, 'w> {
         let directory = &self.input.directory;
         let entry = directory.processes.get(&id);
         let pid = self.numbering.id(directory.pid(id));
-        let mut name = entry.map_or("unknown process".into(), |it| it.name.clone());
+        let mut name = entry.map_or("unknown process".into(), |entry| entry.name.clone());
         name.extend(directory.rank(id).map(|rank| format!(", rank {rank}")));
         name.extend(renumbered("pid", directory.pid(id), pid));
-        let command_line = entry.map_or(&[][..], |it| &it.command_line);
+        let command_line = entry.map_or(&[][..], |entry| &entry.command_line);
         let track = self.timeline.process(pid, &name, command_line)?;
         self.processes.insert(id, (track, pid));
         Ok((track, pid))
@@ -102,7 +102,7 @@ impl<'a, 'w> Tracks<'a, 'w> {
         Ok(track)
     }
 
-    /// For the ranges that belong to no one thread.
+    /// Returns the track of the ranges that belong to no one thread.
     pub(super) fn ranges(&mut self, process: ProcessId) -> io::Result<Track> {
         if let Some(&track) = self.tracks.get(&(process, Key::Ranges)) {
             return Ok(track);
@@ -130,8 +130,8 @@ impl<'a, 'w> Tracks<'a, 'w> {
         let mut name = format!("Queue {}", operation.queue.0);
         name.extend(
             queue
-                .and_then(|it| it.name.as_ref())
-                .map(|it| format!(" ({it})")),
+                .and_then(|queue| queue.name.as_ref())
+                .map(|name| format!(" ({name})")),
         );
         name.extend((!timed).then_some(", not timed,"));
         name += &match directory.devices.get(&operation.device) {

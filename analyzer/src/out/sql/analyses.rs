@@ -10,7 +10,7 @@ use gprec_analysis::stalls::{Site, Stalls};
 use gprec_frames::Type::{Address, Bool, Float, Int, Text};
 use gprec_frames::{Cell, Request, Schema, Sink, Type};
 
-use super::{Dataset, Table, int, schema, send_rows, text};
+use super::{Dataset, Table, cell, schema, send_rows};
 
 /// A column's name and type, and how its cell is made from a row.
 type Definition<MakeCell> = (&'static str, Type, MakeCell);
@@ -26,51 +26,43 @@ pub(super) const BLOCKS: Analysis<fn(&Profile, &Block) -> Cell> = Analysis {
     name: "blocks",
     columns: &[
         ("kernel", Text, |profile, _| {
-            text(Some(profile.kernel.name.text()))
+            cell(profile.kernel.name.text())
         }),
         ("kernel_id", Text, |profile, _| {
-            text(profile.kernel.name.hex_id())
+            cell(profile.kernel.name.hex_id())
         }),
         ("symbol", Text, |profile, _| {
-            text(profile.kernel.name.mangled())
+            cell(profile.kernel.name.mangled())
         }),
-        ("launches", Int, |profile, _| {
-            int(Some(profile.sum.launches))
-        }),
-        ("level", Text, |profile, _| {
-            text(Some(profile.level().name()))
-        }),
-        ("unit", Text, |profile, _| {
-            text(Some(profile.level().unit()))
-        }),
-        ("averaged", Bool, |profile, _| {
-            Cell::Bool(profile.is_averaged())
-        }),
-        ("id", Int, |_, block| int(Some(block.id))),
-        ("offset", Int, |_, block| int(block.offset)),
+        ("launches", Int, |profile, _| cell(profile.sum.launches)),
+        ("level", Text, |profile, _| cell(profile.level().name())),
+        ("unit", Text, |profile, _| cell(profile.level().unit())),
+        ("averaged", Bool, |profile, _| cell(profile.is_averaged())),
+        ("id", Int, |_, block| cell(block.id)),
+        ("offset", Int, |_, block| cell(block.offset)),
         ("file", Text, |profile, block| {
-            text(block.place.map(|place| profile.file(place)))
+            cell(block.place.map(|place| profile.file(place)))
         }),
         ("line", Int, |_, block| {
-            int(block.place.map(|place| place.line))
+            cell(block.place.map(|place| place.line))
         }),
-        ("function", Text, |_, block| text(block.function)),
-        ("count", Int, |_, block| int(Some(block.count))),
-        ("share", Float, |profile, block| float(profile.share(block))),
-        ("size", Int, |_, block| int(block.size)),
-        ("active_lanes", Int, |_, block| int(block.lanes)),
+        ("function", Text, |_, block| cell(block.function)),
+        ("count", Int, |_, block| cell(block.count)),
+        ("share", Float, |profile, block| cell(profile.share(block))),
+        ("size", Int, |_, block| cell(block.size)),
+        ("active_lanes", Int, |_, block| cell(block.lanes)),
     ],
     scan: |table, data, request, sink| {
         let mut counts = blocks::gather(data.inputs, data.selection, false)?;
         counts.look_inside(data.inputs, usize::MAX, false)?;
-        let cell = |(profile, block): &(Rc<Profile>, Block), at: usize| {
+        let make_cell = |(profile, block): &(Rc<Profile>, Block), at: usize| {
             table.columns[at].2(profile, block)
         };
         let rows = counts.profiles().map(Rc::new).flat_map(|profile| {
             let blocks = profile.blocks.clone().into_iter();
             blocks.map(move |block| (Rc::clone(&profile), block))
         });
-        _ = send_rows(rows, cell, request, sink)?;
+        _ = send_rows(rows, make_cell, request, sink)?;
         let hints = counts.hints().into_iter().chain(&counts.warnings).cloned();
         Ok(hints.chain(counts.describe_uncounted()).collect())
     },
@@ -80,34 +72,34 @@ pub(super) const STALLS: Analysis<fn(Site, &str, u64) -> Cell> = Analysis {
     name: "stalls",
     columns: &[
         ("kernel", Text, |site, _, _| {
-            text(kernel(site).map(Name::text))
+            cell(kernel(site).map(Name::text))
         }),
         ("kernel_id", Text, |site, _, _| {
-            text(kernel(site).and_then(Name::hex_id))
+            cell(kernel(site).and_then(Name::hex_id))
         }),
         ("symbol", Text, |site, _, _| {
-            text(kernel(site).and_then(Name::mangled))
+            cell(kernel(site).and_then(Name::mangled))
         }),
         ("ip", Address, |site, _, _| {
             site.place.address.map_or(Cell::Null, Cell::Address)
         }),
-        ("offset", Int, |site, _, _| int(site.place.offset)),
-        ("file", Text, |site, _, _| text(site.place.file.as_deref())),
-        ("line", Int, |site, _, _| int(site.place.line)),
+        ("offset", Int, |site, _, _| cell(site.place.offset)),
+        ("file", Text, |site, _, _| cell(site.place.file.as_deref())),
+        ("line", Int, |site, _, _| cell(site.place.line)),
         ("instruction", Text, |site, _, _| {
-            text(site.place.instruction.as_deref())
+            cell(site.place.instruction.as_deref())
         }),
-        ("reason", Text, |_, reason, _| text(Some(reason))),
-        ("samples", Int, |_, _, samples| int(Some(samples))),
+        ("reason", Text, |_, reason, _| cell(reason)),
+        ("samples", Int, |_, _, samples| cell(samples)),
     ],
     scan: |table, data, request, sink| {
         let mut stalls = Stalls::gather(data.inputs, data.selection)?;
         stalls.look_inside(data.inputs, usize::MAX)?;
-        let cell =
+        let make_cell =
             |&(site, reason, samples): &_, at: usize| table.columns[at].2(site, reason, samples);
         _ = send_rows(
             stalls.sites().flat_map(Site::by_reason),
-            cell,
+            make_cell,
             request,
             sink,
         )?;
@@ -118,18 +110,18 @@ pub(super) const STALLS: Analysis<fn(Site, &str, u64) -> Cell> = Analysis {
 pub(super) const COUNTERS: Analysis<fn(&Row) -> Cell> = Analysis {
     name: "counters",
     columns: &[
-        ("kernel", Text, |row| text(Some(row.kernel.name.text()))),
-        ("kernel_id", Text, |row| text(row.kernel.name.hex_id())),
-        ("symbol", Text, |row| text(row.kernel.name.mangled())),
-        ("counter", Text, |row| text(Some(&row.counter.name))),
-        ("unit", Text, |row| text(row.counter.unit.as_ref())),
-        ("launches", Int, |row| int(Some(row.launches))),
-        ("total", Float, |row| float(row.total)),
-        ("mean", Float, |row| float(row.mean)),
-        ("min", Float, |row| float(row.min)),
-        ("max", Float, |row| float(row.max)),
-        ("serialised", Bool, |row| Cell::Bool(row.kernel.serialised)),
-        ("passes", Int, |row| int(Some(row.kernel.passes))),
+        ("kernel", Text, |row| cell(row.kernel.name.text())),
+        ("kernel_id", Text, |row| cell(row.kernel.name.hex_id())),
+        ("symbol", Text, |row| cell(row.kernel.name.mangled())),
+        ("counter", Text, |row| cell(&row.counter.name)),
+        ("unit", Text, |row| cell(row.counter.unit.as_ref())),
+        ("launches", Int, |row| cell(row.launches)),
+        ("total", Float, |row| cell(row.total)),
+        ("mean", Float, |row| cell(row.mean)),
+        ("min", Float, |row| cell(row.min)),
+        ("max", Float, |row| cell(row.max)),
+        ("serialised", Bool, |row| cell(row.kernel.serialised)),
+        ("passes", Int, |row| cell(row.kernel.passes)),
     ],
     scan: |table, data, request, sink| {
         let counters = Counters::gather(data.inputs, data.selection)?;
@@ -141,10 +133,6 @@ pub(super) const COUNTERS: Analysis<fn(&Row) -> Cell> = Analysis {
 
 fn kernel(site: Site<'_>) -> Option<&Name> {
     site.kernel.name.as_deref()
-}
-
-fn float(number: Option<f64>) -> Cell {
-    number.map_or(Cell::Null, Cell::Float)
 }
 
 impl<MakeCell> Table for Analysis<MakeCell> {

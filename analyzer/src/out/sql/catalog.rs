@@ -8,7 +8,7 @@ use gprec_frames::Type::{Bool, Int, Text};
 use gprec_frames::{Cell, Request, Schema, Sink, Type};
 
 use super::trace::Trace;
-use super::{Dataset, Table, int, send_rows, text};
+use super::{Dataset, Table, cell, send_rows};
 
 type Definition<Row> = (&'static str, Type, fn(&Trace, &Row) -> Cell);
 
@@ -22,10 +22,10 @@ pub(super) const DEVICES: Listing<Device> = Listing {
     name: "devices",
     rows: |trace| trace.input.directory.devices.values().cloned().collect(),
     columns: &[
-        ("id", Int, |trace, it| int(trace.device(it.id))),
-        ("name", Text, |_, it| text(Some(&it.name))),
-        ("api", Text, |_, it| text(Some(it.api.name()))),
-        ("type", Text, |_, it| text(Some(it.device_type.name()))),
+        ("id", Int, |trace, device| cell(trace.device(device.id))),
+        ("name", Text, |_, device| cell(&device.name)),
+        ("api", Text, |_, device| cell(device.api.name())),
+        ("type", Text, |_, device| cell(device.device_type.name())),
         ("rank", Int, rank),
         ("host", Text, host),
         ("trace", Text, path),
@@ -36,32 +36,32 @@ pub(super) const PROCESSES: Listing<Process> = Listing {
     name: "processes",
     rows: |trace| trace.input.directory.processes.values().cloned().collect(),
     columns: &[
-        ("id", Int, |trace, it| int(trace.process(it.id))),
-        ("rank", Int, |trace, it| {
-            int(trace.input.directory.rank(it.id))
+        ("id", Int, |trace, process| cell(trace.process(process.id))),
+        ("rank", Int, |trace, process| {
+            cell(trace.input.directory.rank(process.id))
         }),
-        ("pid", Int, |_, it| int(Some(it.pid))),
-        ("parent_pid", Int, |_, it| int(it.parent_pid)),
-        ("name", Text, |_, it| text(Some(&it.name))),
-        ("command_line", Text, |_, it| {
-            text((!it.command_line.is_empty()).then(|| it.command_line.join(" ")))
+        ("pid", Int, |_, process| cell(process.pid)),
+        ("parent_pid", Int, |_, process| cell(process.parent_pid)),
+        ("name", Text, |_, process| cell(&process.name)),
+        ("command_line", Text, |_, process| {
+            cell((!process.command_line.is_empty()).then(|| process.command_line.join(" ")))
         }),
         ("host", Text, host),
-        ("start_ns", Int, |trace, it| {
-            Cell::Int(trace.time(it.start_ns))
+        ("start_ns", Int, |trace, process| {
+            cell(trace.time(process.start_ns))
         }),
-        ("start_unix_ns", Int, |trace, it| {
-            int(run(trace).and_then(|run| Some(run.start_unix_ns? + it.start_ns)))
+        ("start_unix_ns", Int, |trace, process| {
+            cell(run(trace).and_then(|run| Some(run.start_unix_ns? + process.start_ns)))
         }),
-        ("end_ns", Int, |trace, it| {
-            int(it.end_ns.map(|end_ns| trace.time(end_ns)))
+        ("end_ns", Int, |trace, process| {
+            cell(process.end_ns.map(|end_ns| trace.time(end_ns)))
         }),
-        ("exit_code", Int, |_, it| match it.exit {
-            Some(Exit::Code(code)) => Cell::Int(code.into()),
+        ("exit_code", Int, |_, process| match process.exit {
+            Some(Exit::Code(code)) => cell(code),
             _ => Cell::Null,
         }),
-        ("signal", Int, |_, it| match it.exit {
-            Some(Exit::Signal(signal)) => Cell::Int(signal.into()),
+        ("signal", Int, |_, process| match process.exit {
+            Some(Exit::Signal(signal)) => cell(signal),
             _ => Cell::Null,
         }),
         ("trace", Text, path),
@@ -76,10 +76,10 @@ pub(super) const ANOMALIES: Listing<Anomaly> = Listing {
         summary::anomalies(input)
     },
     columns: &[
-        ("kind", Text, |_, it| text(Some(&it.kind))),
-        ("count", Int, |_, it| int(Some(it.count))),
-        ("message", Text, |_, it| text(Some(&it.message))),
-        ("loss", Bool, |_, it| Cell::Bool(it.loss)),
+        ("kind", Text, |_, anomaly| cell(&anomaly.kind)),
+        ("count", Int, |_, anomaly| cell(anomaly.count)),
+        ("message", Text, |_, anomaly| cell(&anomaly.message)),
+        ("loss", Bool, |_, anomaly| cell(anomaly.loss)),
         ("rank", Int, rank),
         ("trace", Text, path),
     ],
@@ -90,15 +90,19 @@ fn run<'a>(trace: &'a Trace) -> Option<&'a Run> {
 }
 
 fn rank<Row>(trace: &Trace, _: &Row) -> Cell {
-    int(trace.input.directory.run_rank())
+    cell(trace.input.directory.run_rank())
 }
 
 fn host<Row>(trace: &Trace, _: &Row) -> Cell {
-    text(run(trace).map(|run| &run.host).filter(|it| !it.is_empty()))
+    cell(
+        run(trace)
+            .map(|run| &run.host)
+            .filter(|host| !host.is_empty()),
+    )
 }
 
 fn path<Row>(trace: &Trace, _: &Row) -> Cell {
-    Cell::Text(trace.input.name())
+    cell(trace.input.name())
 }
 
 impl<Row> Table for Listing<Row> {

@@ -10,7 +10,7 @@ use gprec_frames::Type::Int;
 use gprec_frames::{Batch, Cell, Column, Piece, Request, Schema, Sink, Type};
 
 use super::trace::Trace;
-use super::{Dataset, Table, bounds, int, pieces_at_once};
+use super::{Dataset, Table, bounds, cell, pieces_at_once};
 
 /// Small chunks are read together until they have so many rows, or bytes, as each piece has a cost.
 const PIECE_ROWS: usize = 1 << 15;
@@ -34,7 +34,7 @@ pub(super) struct Events<Entry: 'static, Row: 'static> {
     pub load: Load<Entry, Row>,
     /// Which entry a row refers to.
     pub pick: fn(&Row) -> u32,
-    /// Those after the three that name the process.
+    /// The columns that follow those of `OWNER`.
     pub columns: &'static [&'static [Definition<Entry, Row>]],
 }
 
@@ -47,8 +47,8 @@ impl<Entry, Row> Chunk<'_, Entry, Row> {
         Column::SomeInts(self.rows.iter().map(value).collect())
     }
 
-    pub(super) fn picked(&self, cell: impl Fn(&Entry) -> Cell) -> Column {
-        Column::Picked(self.entries.iter().map(cell).collect())
+    pub(super) fn picked(&self, make_cell: impl Fn(&Entry) -> Cell) -> Column {
+        Column::Picked(self.entries.iter().map(make_cell).collect())
     }
 }
 
@@ -59,10 +59,10 @@ pub(crate) const OWNER: [&str; 3] = ["rank", "pid", "process"];
 pub(super) fn owner(column: usize, trace: &Trace, process: Option<ProcessId>) -> Column {
     let directory = &trace.input.directory;
     Column::Same(match (column, process) {
-        (0, Some(process)) => int(directory.rank(process)),
-        (0, None) => int(directory.run_rank()),
-        (1, Some(process)) => int(directory.pid(process)),
-        (_, process) => int(process.and_then(|process| trace.process(process))),
+        (0, Some(process)) => cell(directory.rank(process)),
+        (0, None) => cell(directory.run_rank()),
+        (1, Some(process)) => cell(directory.pid(process)),
+        (_, process) => cell(process.and_then(|process| trace.process(process))),
     })
 }
 
@@ -160,10 +160,10 @@ impl<Entry, Row> Table for Events<Entry, Row> {
     fn scan(&self, data: &Dataset, request: &Request, sink: &mut Sink) -> Result<()> {
         let definitions = self.definitions();
         let batch = &|trace: &Trace, frame: &Frame| {
-            let view = (self.load)(data, trace, frame).filter(|it| !it.rows.is_empty())?;
-            let columns = request.columns.iter().map(|&at| definitions[at].2(&view));
+            let chunk = (self.load)(data, trace, frame).filter(|chunk| !chunk.rows.is_empty())?;
+            let columns = request.columns.iter().map(|&at| definitions[at].2(&chunk));
             Some(Batch {
-                picks: view.rows.iter().map(self.pick).collect(),
+                picks: chunk.rows.iter().map(self.pick).collect(),
                 columns: columns.collect(),
             })
         };

@@ -12,7 +12,7 @@ use gprec_frames::{Cell, Column};
 
 use super::chunks::{Chunk, Definition, Events};
 use super::trace::Trace;
-use super::{Dataset, int, text};
+use super::{Dataset, cell};
 
 pub(super) const CALLS: Events<Function, Call> = Events {
     name: "calls",
@@ -33,25 +33,33 @@ pub(super) const CALLS: Events<Function, Call> = Events {
     },
     pick: |call| call.function,
     columns: &[&[
-        ("tid", Int, |it| it.ints(|call| call.tid.into())),
-        ("api", Text, |it| it.picked(|f| text(Some(f.api.name())))),
-        ("backend", Text, |it| {
-            it.picked(|f| text(f.backend.map(DeviceType::name)))
+        ("tid", Int, |chunk| chunk.ints(|call| call.tid.into())),
+        ("api", Text, |chunk| {
+            chunk.picked(|function| cell(function.api.name()))
         }),
-        ("name", Text, |it| it.picked(|f| text(Some(&f.name)))),
-        ("start_ns", Int, |it| {
-            it.ints(|call| it.trace.time(call.start_ns))
+        ("backend", Text, |chunk| {
+            chunk.picked(|function| cell(function.backend.map(DeviceType::name)))
         }),
-        ("duration_ns", Int, |it| {
-            it.ints(|call| call.duration_ns as i64)
+        ("name", Text, |chunk| {
+            chunk.picked(|function| cell(&function.name))
         }),
-        ("result", Int, |it| it.picked(|f| int(f.result))),
-        ("result_name", Text, |it| {
-            it.picked(|f| text(f.result_name.as_ref()))
+        ("start_ns", Int, |chunk| {
+            chunk.ints(|call| chunk.trace.time(call.start_ns))
         }),
-        ("failed", Bool, |it| it.picked(|f| Cell::Bool(f.failed))),
-        ("correlation", Int, |it| {
-            it.ints(|call| call.correlation as i64)
+        ("duration_ns", Int, |chunk| {
+            chunk.ints(|call| call.duration_ns as i64)
+        }),
+        ("result", Int, |chunk| {
+            chunk.picked(|function| cell(function.result))
+        }),
+        ("result_name", Text, |chunk| {
+            chunk.picked(|function| cell(function.result_name.as_ref()))
+        }),
+        ("failed", Bool, |chunk| {
+            chunk.picked(|function| cell(function.failed))
+        }),
+        ("correlation", Int, |chunk| {
+            chunk.ints(|call| call.correlation as i64)
         }),
     ]],
 };
@@ -75,65 +83,81 @@ pub(super) const KERNELS: Events<Work, Command> = Events {
 };
 
 const OF_COMMANDS: &[Definition<Work, Command>] = &[
-    ("tid", Int, |it| it.ints(|command| command.tid.into())),
-    ("device", Int, |it| {
-        it.operations(|operation| int(it.trace.device(operation.device)))
+    ("tid", Int, |chunk| chunk.ints(|command| command.tid.into())),
+    ("device", Int, |chunk| {
+        chunk.operations(|operation| cell(chunk.trace.device(operation.device)))
     }),
-    ("queue", Int, |it| {
-        it.operations(|operation| int(Some(operation.queue.0)))
+    ("queue", Int, |chunk| {
+        chunk.operations(|operation| cell(operation.queue.0))
     }),
-    ("kind", Text, |it| {
-        it.operations(|operation| text(Some(operation.kind.name())))
+    ("kind", Text, |chunk| {
+        chunk.operations(|operation| cell(operation.kind.name()))
     }),
-    ("name", Text, |it| it.names(|name| text(Some(name.text())))),
-    ("kernel_id", Text, |it| it.names(|name| text(name.hex_id()))),
-    ("symbol", Text, |it| it.names(|name| text(name.mangled()))),
-    ("queued_ns", Int, |it| {
-        it.ints(|command| it.trace.time(command.launch_ns))
+    ("name", Text, |chunk| chunk.names(|name| cell(name.text()))),
+    ("kernel_id", Text, |chunk| {
+        chunk.names(|name| cell(name.hex_id()))
     }),
-    ("start_ns", Int, |it| {
-        it.if_timed(|command| it.trace.time(command.start_ns))
+    ("symbol", Text, |chunk| {
+        chunk.names(|name| cell(name.mangled()))
     }),
-    ("duration_ns", Int, |it| {
-        it.if_timed(|command| command.duration_ns as i64)
+    ("queued_ns", Int, |chunk| {
+        chunk.ints(|command| chunk.trace.time(command.launch_ns))
     }),
-    ("outcome", Text, |it| {
-        it.picked(|(_, outcome)| text(Some(outcome.name())))
+    ("start_ns", Int, |chunk| {
+        chunk.if_timed(|command| chunk.trace.time(command.start_ns))
     }),
-    ("bytes", Int, |it| {
-        it.some_ints(|command| command.bytes.try_into().ok().filter(|&bytes| bytes > 0))
+    ("duration_ns", Int, |chunk| {
+        chunk.if_timed(|command| command.duration_ns as i64)
     }),
-    ("correlation", Int, |it| {
-        it.ints(|command| command.correlation as i64)
+    ("outcome", Text, |chunk| {
+        chunk.picked(|(_, outcome)| cell(outcome.name()))
+    }),
+    ("bytes", Int, |chunk| {
+        chunk.some_ints(|command| command.bytes.try_into().ok().filter(|&bytes| bytes > 0))
+    }),
+    ("correlation", Int, |chunk| {
+        chunk.ints(|command| command.correlation as i64)
     }),
 ];
 
 const OF_KERNELS: &[Definition<Work, Command>] = &[
-    ("global_x", Int, |it| it.size(|it| it.global_size, 0)),
-    ("global_y", Int, |it| it.size(|it| it.global_size, 1)),
-    ("global_z", Int, |it| it.size(|it| it.global_size, 2)),
-    ("local_x", Int, |it| it.size(|it| it.local_size, 0)),
-    ("local_y", Int, |it| it.size(|it| it.local_size, 1)),
-    ("local_z", Int, |it| it.size(|it| it.local_size, 2)),
-    (MARKS[0].name, Bool, |it| it.marked(0)),
-    (MARKS[1].name, Bool, |it| it.marked(1)),
+    ("global_x", Int, |chunk| {
+        chunk.size(|operation| operation.global_size, 0)
+    }),
+    ("global_y", Int, |chunk| {
+        chunk.size(|operation| operation.global_size, 1)
+    }),
+    ("global_z", Int, |chunk| {
+        chunk.size(|operation| operation.global_size, 2)
+    }),
+    ("local_x", Int, |chunk| {
+        chunk.size(|operation| operation.local_size, 0)
+    }),
+    ("local_y", Int, |chunk| {
+        chunk.size(|operation| operation.local_size, 1)
+    }),
+    ("local_z", Int, |chunk| {
+        chunk.size(|operation| operation.local_size, 2)
+    }),
+    (MARKS[0].name, Bool, |chunk| chunk.marked(0)),
+    (MARKS[1].name, Bool, |chunk| chunk.marked(1)),
 ];
 
 impl Chunk<'_, Work, Command> {
-    fn operations(&self, cell: impl Fn(&Operation) -> Cell) -> Column {
-        self.picked(|(work, _)| cell(&work.0))
+    fn operations(&self, make_cell: impl Fn(&Operation) -> Cell) -> Column {
+        self.picked(|(work, _)| make_cell(&work.0))
     }
 
-    fn names(&self, cell: impl Fn(&Name) -> Cell) -> Column {
-        self.picked(|(work, _)| cell(&work.1))
+    fn names(&self, make_cell: impl Fn(&Name) -> Cell) -> Column {
+        self.picked(|(work, _)| make_cell(&work.1))
     }
 
     fn size(&self, size: fn(&Operation) -> Option<[u64; 3]>, axis: usize) -> Column {
-        self.operations(|operation| int(size(operation).map(|size| size[axis])))
+        self.operations(|operation| cell(size(operation).map(|size| size[axis])))
     }
 
     fn marked(&self, mark: usize) -> Column {
-        self.operations(|operation| Cell::Bool(MARKS[mark].is_on(operation)))
+        self.operations(|operation| cell(MARKS[mark].is_on(operation)))
     }
 
     fn if_timed(&self, value: impl Fn(&Command) -> i64) -> Column {
@@ -195,7 +219,9 @@ pub(super) const RANGES: Events<Label, Range> = Events {
             mut rows,
         } = trace.input.read(frame)?;
         retain_in_window(data, trace, &mut rows, |range| range.start_ns);
-        let entries = regroup(&mut rows, |it| (&mut it.name, (it.scope, it.finished)));
+        let entries = regroup(&mut rows, |range| {
+            (&mut range.name, (range.scope, range.finished))
+        });
         let entry = |(name, state): (u32, _)| (names[name as usize].clone(), state);
         Some(Chunk {
             trace,
@@ -206,25 +232,25 @@ pub(super) const RANGES: Events<Label, Range> = Events {
     },
     pick: |range| range.name,
     columns: &[&[
-        ("tid", Int, |it| it.ints(|range| range.tid.into())),
-        ("name", Text, |it| it.picked(|(name, _)| text(Some(name)))),
-        ("start_ns", Int, |it| {
-            it.ints(|range| it.trace.time(range.start_ns))
+        ("tid", Int, |chunk| chunk.ints(|range| range.tid.into())),
+        ("name", Text, |chunk| chunk.picked(|(name, _)| cell(name))),
+        ("start_ns", Int, |chunk| {
+            chunk.ints(|range| chunk.trace.time(range.start_ns))
         }),
-        ("duration_ns", Int, |it| {
-            it.ints(|range| range.duration_ns as i64)
+        ("duration_ns", Int, |chunk| {
+            chunk.ints(|range| range.duration_ns as i64)
         }),
-        ("scope", Text, |it| {
-            it.picked(|(_, (scope, _))| {
-                text(Some(match scope {
+        ("scope", Text, |chunk| {
+            chunk.picked(|(_, (scope, _))| {
+                cell(match scope {
                     Scope::Thread => "thread",
                     Scope::Process => "process",
                     Scope::Instant => "instant",
-                }))
+                })
             })
         }),
-        ("finished", Bool, |it| {
-            it.picked(|&(_, (_, finished))| Cell::Bool(finished))
+        ("finished", Bool, |chunk| {
+            chunk.picked(|&(_, (_, finished))| cell(finished))
         }),
     ]],
 };
@@ -248,8 +274,8 @@ fn regroup<Row, State: Copy + PartialEq>(
         if entry >= of_entry.len() {
             of_entry.resize(entry + 1, Vec::new());
         }
-        let known = of_entry[entry].iter().find(|it| it.0 == state);
-        *pick = known.map(|it| it.1).unwrap_or_else(|| {
+        let known = of_entry[entry].iter().find(|pair| pair.0 == state);
+        *pick = known.map(|pair| pair.1).unwrap_or_else(|| {
             of_entry[entry].push((state, pairs.len() as u32));
             pairs.push((entry as u32, state));
             pairs.len() as u32 - 1

@@ -2,6 +2,7 @@
 
 mod analyses;
 mod catalog;
+mod cell;
 mod chunks;
 mod events;
 mod stored;
@@ -18,6 +19,7 @@ use gprec_format::Kind;
 use gprec_frames::{Batch, Cell, Column, Field, Request, Schema, Sink, Source, Type};
 
 use crate::console::warn;
+use cell::cell;
 use stored::Stored;
 use trace::{Numbering, Trace};
 
@@ -45,7 +47,8 @@ trait Table {
     fn schema(&self) -> Schema;
     fn scan(&self, data: &Dataset, request: &Request, sink: &mut Sink) -> Result<()>;
 
-    /// Whether it has a row for each event. If so, a batch is of one rank, in its first column.
+    /// Whether the table has a row for each event. If so, a batch is of one rank, in its first
+    /// column.
     fn is_of_events(&self) -> bool {
         false
     }
@@ -68,7 +71,8 @@ pub(crate) struct Dataset<'a> {
 
 impl<'a> Dataset<'a> {
     /// `mentions` is a text, such as a query, that names every table which will be scanned. Without
-    /// it, any may be. Finding a stored table's columns takes a pass over it, which the others are spared.
+    /// it, any may be. Finding a stored table's columns takes a pass over it, which the others are
+    /// spared.
     pub(crate) fn new(
         inputs: &'a Inputs,
         selection: &'a Selection,
@@ -171,16 +175,16 @@ fn schema<MakeCell>(name: &'static str, columns: &[(&'static str, Type, MakeCell
     Schema { name, fields }
 }
 
-/// The values of a column that a request can use.
+/// Returns the values of a column that a request can use.
 fn bounds(request: &Request, column: &str) -> Option<RangeInclusive<i64>> {
     let mut bounds = request.bounds.iter();
-    Some(bounds.find(|it| it.0 == column)?.1.clone())
+    Some(bounds.find(|(name, _)| *name == column)?.1.clone())
 }
 
-/// Hands on rows that share nothing, a batch at a time. `cell` makes a row's cell in a column.
+/// Hands on rows that share nothing, a batch at a time. `make_cell` makes a row's cell in a column.
 fn send_rows<Row>(
     mut rows: impl Iterator<Item = Row>,
-    cell: impl Fn(&Row, usize) -> Cell,
+    make_cell: impl Fn(&Row, usize) -> Cell,
     request: &Request,
     sink: &mut Sink,
 ) -> Result<ControlFlow<()>> {
@@ -189,7 +193,8 @@ fn send_rows<Row>(
         if rows.is_empty() {
             return Ok(ControlFlow::Continue(()));
         }
-        let column = |&at: &usize| Column::Picked(rows.iter().map(|row| cell(row, at)).collect());
+        let column =
+            |&at: &usize| Column::Picked(rows.iter().map(|row| make_cell(row, at)).collect());
         let batch = Batch {
             picks: (0..rows.len() as u32).collect(),
             columns: request.columns.iter().map(column).collect(),
@@ -198,14 +203,4 @@ fn send_rows<Row>(
             return Ok(ControlFlow::Break(()));
         }
     }
-}
-
-/// A number that does not fit is not known.
-fn int(number: Option<impl TryInto<i64>>) -> Cell {
-    let number = number.and_then(|it| it.try_into().ok());
-    number.map_or(Cell::Null, Cell::Int)
-}
-
-fn text(text: Option<impl Into<String>>) -> Cell {
-    text.map_or(Cell::Null, |text| Cell::Text(text.into()))
 }

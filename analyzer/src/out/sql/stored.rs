@@ -26,7 +26,8 @@ pub(super) struct Stored {
 /// by such underscores gets one too, so two names never become the same.
 fn free_name(name: &str, taken: &[&str]) -> &'static str {
     let is_taken = taken.contains(&name.trim_end_matches('_'));
-    // A process finds its tables once, and their number is bounded, so their names may stay for good.
+    // A process finds its tables once, and their number is bounded, so their names may stay for
+    // good.
     [name, if is_taken { "_" } else { "" }].concat().leak()
 }
 

@@ -33,7 +33,7 @@ impl Numbering {
 }
 
 impl Trace<'_> {
-    /// The id that `report` gives it, unless damage has taken its catalog entry.
+    /// Returns the id that `report` gives a device, unless damage has taken its catalog entry.
     pub(super) fn device(&self, id: DeviceId) -> Option<u64> {
         Some(self.first.device + u64::from(id.0)).filter(|&id| id < self.end.device)
     }
@@ -47,15 +47,18 @@ impl Trace<'_> {
         self.input.common(time_ns) as i64
     }
 
-    /// What would make a sum over the tables too small.
+    /// Returns what would make a sum over the tables too small.
     pub(super) fn warnings(&self) -> Vec<String> {
         let mut gaps = Vec::new();
         if self.input.trace.is_live() {
             gaps.push("it is still being recorded".into());
         }
         if let Some(status) = &self.input.status {
-            let in_flight = status.commands_in_flight.iter().filter(|it| !it.written);
-            let in_flight: u128 = in_flight.map(|it| u128::from(it.count)).sum();
+            let in_flight = status
+                .commands_in_flight
+                .iter()
+                .filter(|entry| !entry.written);
+            let in_flight: u128 = in_flight.map(|entry| u128::from(entry.count)).sum();
             if in_flight > 0 {
                 gaps.push(format!("{} in flight", counted(in_flight, "command")));
             }

@@ -27,7 +27,7 @@ pub(super) fn lanes_heading(profile: &Profile) -> &'static str {
     }
 }
 
-/// The items to list, in their order, and words for the title if that is not all of them.
+/// Returns the items to list, in their order, and words for the title if that is not all of them.
 fn choose<T: Copy>(items: &[T], full: bool, heat: impl Fn(&T) -> u128) -> (Vec<T>, String) {
     if full || items.len() <= MAX_LISTED {
         return (items.to_vec(), String::new());
@@ -38,29 +38,38 @@ fn choose<T: Copy>(items: &[T], full: bool, heat: impl Fn(&T) -> u128) -> (Vec<T
     chosen.sort_unstable();
     let all = count(items.len() as u64);
     let remark = format!(" (the hottest {MAX_LISTED} of {all}; --full shows all)");
-    (chosen.into_iter().map(|it| items[it]).collect(), remark)
+    (
+        chosen.into_iter().map(|index| items[index]).collect(),
+        remark,
+    )
 }
 
 struct SourceRow {
-    /// `None` for a gap.
+    /// A gap in the listing has no line number.
     number: Option<u32>,
     line: Option<Line>,
     text: Option<String>,
 }
 
-/// A table for each file.
+/// Returns a table for each file.
 pub(super) fn source<'a>(profile: &Profile<'a>, full: bool, margins: Margins) -> Vec<Part<'a>> {
     // Compilers hoist a part of a line out of its loop, so its first instruction says too little.
     let heat = |line: &Line| line.instructions.unwrap_or(line.count);
     let hottest = profile.lines.iter().map(heat).max().unwrap_or(0);
-    let counted: BTreeMap<_, _> = profile.lines.iter().map(|it| (it.place, *it)).collect();
+    let counted: BTreeMap<_, _> = profile
+        .lines
+        .iter()
+        .map(|line| (line.place, *line))
+        .collect();
     let (chosen, remark) = choose(&profile.lines, full, heat);
     let files = chosen.chunk_by(|a, b| a.place.file == b.place.file);
     let table = |lines: &[Line]| {
         let first = lines[0].place;
         let text = profile.kernel.sources.get(first.file as usize);
-        let text = text.and_then(Option::as_deref).filter(|it| !it.is_empty());
-        let numbers = lines.iter().map(|it| it.place.line);
+        let text = text
+            .and_then(Option::as_deref)
+            .filter(|text| !text.is_empty());
+        let numbers = lines.iter().map(|line| line.place.line);
         let rows = excerpt(text, numbers, margins)
             .into_iter()
             .map(|(number, text)| SourceRow {
@@ -75,13 +84,15 @@ pub(super) fn source<'a>(profile: &Profile<'a>, full: bool, margins: Margins) ->
             ""
         };
         Layout::<SourceRow>::new("source")
-            .display("Line", |it| it.number.map(Value::id))
-            .display("Count", |it| it.line.map(|it| Value::Count(it.count)))
-            .display("Instructions", |it| it.line?.instructions.map(Value::Count))
-            .display("", move |it| {
-                Value::bar(it.line.as_ref().map_or(0, heat), hottest, BAR_COLUMNS)
+            .display("Line", |row| row.number.map(Value::id))
+            .display("Count", |row| row.line.map(|line| Value::Count(line.count)))
+            .display("Instructions", |row| {
+                row.line?.instructions.map(Value::Count)
             })
-            .display("Source", |it| it.text.clone().map(Value::Text))
+            .display("", move |row| {
+                Value::bar(row.line.as_ref().map_or(0, heat), hottest, BAR_COLUMNS)
+            })
+            .display("Source", |row| row.text.clone().map(Value::Text))
             .rows(
                 &format!("Lines of {}{absent}{remark}", profile.file(first)),
                 rows,
@@ -91,21 +102,30 @@ pub(super) fn source<'a>(profile: &Profile<'a>, full: bool, margins: Margins) ->
 }
 
 pub(super) fn assembly<'a>(profile: &Profile<'a>, full: bool, columns: usize) -> Part<'a> {
-    let is_code = |it: &&Instruction| full || !profile.blocks[it.block].is_padding;
+    let is_code =
+        |instruction: &&Instruction| full || !profile.blocks[instruction.block].is_padding;
     let code: Vec<Instruction> = profile.code.iter().filter(is_code).copied().collect();
-    let hottest = code.iter().map(|it| it.count).max().unwrap_or(0);
-    let (chosen, remark) = choose(&code, full, |it| it.count);
+    let hottest = code
+        .iter()
+        .map(|instruction| instruction.count)
+        .max()
+        .unwrap_or(0);
+    let (chosen, remark) = choose(&code, full, |instruction| instruction.count);
     Layout::<Instruction>::new("code")
-        .display("Block", |it| Value::id(it.block as u64))
-        .display("Offset", |it| offset(it.offset.into()))
-        .display("Line", |it| it.place.map(|place| Value::id(place.line)))
-        .display("Count", |it| Value::Count(it.count))
-        .display(lanes_heading(profile), |it| {
-            Some(Value::mean(it.lanes?, it.count))
+        .display("Block", |instruction| Value::id(instruction.block as u64))
+        .display("Offset", |instruction| offset(instruction.offset.into()))
+        .display("Line", |instruction| {
+            instruction.place.map(|place| Value::id(place.line))
         })
-        .display("", move |it| Value::bar(it.count, hottest, BAR_COLUMNS))
-        .display("Instruction", move |it| {
-            let words: Vec<&str> = it.text?.split_whitespace().collect();
+        .display("Count", |instruction| Value::Count(instruction.count))
+        .display(lanes_heading(profile), |instruction| {
+            Some(Value::mean(instruction.lanes?, instruction.count))
+        })
+        .display("", move |instruction| {
+            Value::bar(instruction.count, hottest, BAR_COLUMNS)
+        })
+        .display("Instruction", move |instruction| {
+            let words: Vec<&str> = instruction.text?.split_whitespace().collect();
             Some(Value::Text(ellipsize(&words.join(" "), columns)))
         })
         .rows(&format!("Instructions{remark}"), chosen)

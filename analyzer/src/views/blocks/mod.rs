@@ -106,20 +106,20 @@ impl<'a> View<'a> {
         let omitted = profile.blocks.len() - blocks.len();
         let rows = blocks
             .into_iter()
-            .map(|it| Placed::new(profile, it.id, it.place, it));
+            .map(|block| Placed::new(profile, block.id, block.place, block));
         let group = Group {
             omitted,
             ..Group::new("Hottest blocks", rows.collect::<Vec<_>>())
         };
         Placed::<Block>::layout()
-            .display("Count", |it| Value::Count(it.item.count))
-            .display("Size", |it| it.item.size.map(Value::count))
-            .display(listing::lanes_heading(profile), |it| {
-                Some(Value::mean(it.item.lanes?, it.item.weight()))
+            .display("Count", |row| Value::Count(row.item.count))
+            .display("Size", |row| row.item.size.map(Value::count))
+            .display(listing::lanes_heading(profile), |row| {
+                Some(Value::mean(row.item.lanes?, row.item.weight()))
             })
-            .display("Share", move |it| Value::share(it.item.weight(), whole))
-            .display("", move |it| {
-                Value::bar(it.item.weight(), whole, BAR_COLUMNS)
+            .display("Share", move |row| Value::share(row.item.weight(), whole))
+            .display("", move |row| {
+                Value::bar(row.item.weight(), whole, BAR_COLUMNS)
             })
             .groups([group])
     }
@@ -127,41 +127,41 @@ impl<'a> View<'a> {
     fn loops(&self, profile: &Profile<'a>) -> Part<'a> {
         let loops = profile.loops.iter();
         let mut rows: Vec<_> = loops
-            .map(|it| Placed::new(profile, it.block, it.place, *it))
+            .map(|found| Placed::new(profile, found.block, found.place, *found))
             .collect();
-        rows.sort_by_key(|it| Reverse(it.item.iterations));
+        rows.sort_by_key(|row| Reverse(row.item.iterations));
         Placed::<Loop>::layout()
-            .display("Entries", |it| Value::Count(it.item.entries))
-            .display("Iterations", |it| Value::Count(it.item.iterations))
-            .display("Mean trips", |it| {
-                Value::mean(it.item.iterations, it.item.entries)
+            .display("Entries", |row| Value::Count(row.item.entries))
+            .display("Iterations", |row| Value::Count(row.item.iterations))
+            .display("Mean trips", |row| {
+                Value::mean(row.item.iterations, row.item.entries)
             })
             .groups([Group::top(flow_title("Loops", profile), rows, self.rows)])
     }
 
     fn branches(&self, profile: &Profile<'a>) -> Part<'a> {
-        let all = |it: &Placed<Branch>| it.item.taken + it.item.not_taken;
+        let all = |row: &Placed<Branch>| row.item.taken + row.item.not_taken;
         let branches = profile.branches.iter();
-        let rows = branches.map(|it| Placed::new(profile, it.block, it.place, *it));
+        let rows = branches.map(|branch| Placed::new(profile, branch.block, branch.place, *branch));
         let mut rows: Vec<_> = rows.collect();
-        rows.sort_by_key(|it| Reverse(all(it)));
+        rows.sort_by_key(|row| Reverse(all(row)));
         Placed::<Branch>::layout()
-            .display("Taken", |it| Value::Count(it.item.taken))
-            .display("Not taken", |it| Value::Count(it.item.not_taken))
-            .display("Ratio", move |it| Value::share(it.item.taken, all(it)))
+            .display("Taken", |row| Value::Count(row.item.taken))
+            .display("Not taken", |row| Value::Count(row.item.not_taken))
+            .display("Ratio", move |row| Value::share(row.item.taken, all(row)))
             .groups([Group::top(flow_title("Branches", profile), rows, self.rows)])
     }
 
     fn never_ran(&self, profile: &Profile<'a>) -> Part<'a> {
-        let real = || profile.blocks.iter().filter(|it| !it.is_padding);
-        let idle = real().filter(|it| it.count == 0);
+        let real = || profile.blocks.iter().filter(|block| !block.is_padding);
+        let idle = real().filter(|block| block.count == 0);
         let rows: Vec<_> = idle
-            .map(|it| Placed::new(profile, it.id, it.place, *it))
+            .map(|block| Placed::new(profile, block.id, block.place, *block))
             .collect();
         let blocks = counted(real().count() as u64, "block");
         let title = format!("Never ran: {} of {blocks}", rows.len());
         Placed::<Block>::layout()
-            .display("Size", |it| it.item.size.map(Value::count))
+            .display("Size", |row| row.item.size.map(Value::count))
             .groups([Group::top(title, rows, self.rows)])
     }
 
@@ -170,26 +170,32 @@ impl<'a> View<'a> {
         let mut opcodes = profile.opcodes();
         opcodes.retain(|&(_, count)| count > 0);
         Layout::<(&str, u128)>::new("mix")
-            .display("Opcode", |it| Value::text(it.0))
-            .display("Executed", |it| Value::Count(it.1))
-            .display("Share", move |it| Value::share(it.1, whole))
-            .display("", move |it| Value::bar(it.1, whole, BAR_COLUMNS))
+            .display("Opcode", |&(opcode, _)| Value::text(opcode))
+            .display("Executed", |&(_, count)| Value::Count(count))
+            .display("Share", move |&(_, count)| Value::share(count, whole))
+            .display("", move |&(_, count)| Value::bar(count, whole, BAR_COLUMNS))
             .groups([Group::top("Instruction mix", opcodes, self.rows)])
     }
 }
 
 fn kernels<'a>() -> Layout<'a, Profile<'a>> {
     Layout::<Profile>::new("kernels")
-        .display("Kernel", |it| Value::name(&it.kernel.name))
-        .display("Level", |it| Value::text(it.level().name()))
-        .display("Launch", |it| it.sum.launch?.number.map(Value::id))
-        .display("Launches", |it| Value::Count(it.sum.launches))
-        .display("Work-items", |it| it.work_items().map(Value::Count))
-        .display("Blocks run", |it| {
-            let counts = it.blocks.iter().map(|block| block.count);
-            it.code.is_empty().then(|| Value::Count(counts.sum()))
+        .display("Kernel", |profile| Value::name(&profile.kernel.name))
+        .display("Level", |profile| Value::text(profile.level().name()))
+        .display("Launch", |profile| {
+            profile.sum.launch?.number.map(Value::id)
         })
-        .display("Instructions", |it| it.instructions().map(Value::Count))
+        .display("Launches", |profile| Value::Count(profile.sum.launches))
+        .display("Work-items", |profile| {
+            profile.work_items().map(Value::Count)
+        })
+        .display("Blocks run", |profile| {
+            let counts = profile.blocks.iter().map(|block| block.count);
+            profile.code.is_empty().then(|| Value::Count(counts.sum()))
+        })
+        .display("Instructions", |profile| {
+            profile.instructions().map(Value::Count)
+        })
 }
 
 fn launches_in_words(launches: u128) -> String {
@@ -199,7 +205,7 @@ fn launches_in_words(launches: u128) -> String {
 
 fn heading(profile: &Profile) -> Vec<String> {
     let mut launches = launches_in_words(profile.sum.launches);
-    if let Some(number) = profile.sum.launch.and_then(|it| it.number)
+    if let Some(number) = profile.sum.launch.and_then(|launch| launch.number)
         && profile.sum.launches == 1
     {
         launches = format!("launch {number}");
@@ -242,7 +248,7 @@ fn flow_title(title: &str, profile: &Profile) -> String {
     }
 }
 
-/// Something with the block that holds it, and where that is.
+/// A block, loop or branch, with the block that holds it and that block's place.
 struct Placed<Item> {
     item: Item,
     block: usize,
@@ -273,9 +279,9 @@ impl<Item> Placed<Item> {
         Item: 'a,
     {
         Layout::<Self>::new("blocks")
-            .display("Block", |it| Value::id(it.block as u64))
-            .display("Offset", |it| it.offset.map(listing::offset))
-            .display("Line", |it| it.line.clone().map(Value::Text))
-            .display("Function", |it| it.function.clone().map(Value::Text))
+            .display("Block", |row| Value::id(row.block as u64))
+            .display("Offset", |row| row.offset.map(listing::offset))
+            .display("Line", |row| row.line.clone().map(Value::Text))
+            .display("Function", |row| row.function.clone().map(Value::Text))
     }
 }

@@ -10,64 +10,70 @@ use gprec_format::blockmap::{Place, Uncounted};
 use super::Sort;
 use crate::doc::{Document, Layout, Part, Value};
 
-/// Something of a kernel, with that kernel's profile.
+/// One of a kernel's blocks, lines or other items, with that kernel's profile.
 type Row<'a, Item> = (Rc<Profile<'a>>, Item);
 
 pub(crate) fn nested(counts: &Counts, top: usize, sort: Sort) -> Document<'_> {
     let kernels = kernel_columns(Layout::<Row<()>>::new("kernels"), "name")
-        .data("work_items", |(it, _)| it.work_items().map(Value::Count))
-        .data("instructions", |(it, _)| {
-            it.instructions().map(Value::Count)
+        .data("work_items", |(profile, _)| {
+            profile.work_items().map(Value::Count)
         })
-        .data("padding", |(it, _)| {
-            (!it.code.is_empty()).then(|| Value::Count(it.padding()))
+        .data("instructions", |(profile, _)| {
+            profile.instructions().map(Value::Count)
         })
-        .data("active_lanes", |(it, _)| it.lanes().map(Value::Count))
-        .data("blocks", move |(it, _)| {
+        .data("padding", |(profile, _)| {
+            (!profile.code.is_empty()).then(|| Value::Count(profile.padding()))
+        })
+        .data("active_lanes", |(profile, _)| {
+            profile.lanes().map(Value::Count)
+        })
+        .data("blocks", move |(profile, _)| {
             let layout = block_columns(Layout::new("blocks"));
-            list(layout, it, sort.hottest(it, top))
+            list(layout, profile, sort.hottest(profile, top))
         })
-        .data("lines", |(it, _)| {
-            let layout = place_columns(Layout::new("lines"), |it: &Line| Some(it.place))
-                .data("count", |(_, it)| Value::Count(it.count))
-                .data("instructions", |(_, it)| it.instructions.map(Value::Count));
-            list(layout, it, it.lines.clone())
+        .data("lines", |(profile, _)| {
+            let layout = place_columns(Layout::new("lines"), |line: &Line| Some(line.place))
+                .data("count", |(_, line)| Value::Count(line.count))
+                .data("instructions", |(_, line)| {
+                    line.instructions.map(Value::Count)
+                });
+            list(layout, profile, profile.lines.clone())
         })
-        .data("loops", |(it, _)| {
-            let layout = place_columns(Layout::new("loops"), |it: &Loop| it.place)
-                .data("block", |(_, it)| Value::id(it.block as u64))
-                .data("entries", |(_, it)| Value::Count(it.entries))
-                .data("iterations", |(_, it)| Value::Count(it.iterations));
-            list(layout, it, it.loops.clone())
+        .data("loops", |(profile, _)| {
+            let layout = place_columns(Layout::new("loops"), |row: &Loop| row.place)
+                .data("block", |(_, row)| Value::id(row.block as u64))
+                .data("entries", |(_, row)| Value::Count(row.entries))
+                .data("iterations", |(_, row)| Value::Count(row.iterations));
+            list(layout, profile, profile.loops.clone())
         })
-        .data("branches", |(it, _)| {
-            let layout = place_columns(Layout::new("branches"), |it: &Branch| it.place)
-                .data("block", |(_, it)| Value::id(it.block as u64))
-                .data("taken", |(_, it)| Value::Count(it.taken))
-                .data("not_taken", |(_, it)| Value::Count(it.not_taken));
-            list(layout, it, it.branches.clone())
+        .data("branches", |(profile, _)| {
+            let layout = place_columns(Layout::new("branches"), |branch: &Branch| branch.place)
+                .data("block", |(_, branch)| Value::id(branch.block as u64))
+                .data("taken", |(_, branch)| Value::Count(branch.taken))
+                .data("not_taken", |(_, branch)| Value::Count(branch.not_taken));
+            list(layout, profile, profile.branches.clone())
         })
-        .data("mix", |(it, _)| {
+        .data("mix", |(profile, _)| {
             let layout = Layout::<Row<(&str, u128)>>::new("mix")
-                .data("opcode", |(_, it)| Value::text(it.0))
-                .data("count", |(_, it)| Value::Count(it.1));
-            list(layout, it, it.opcodes())
+                .data("opcode", |(_, entry)| Value::text(entry.0))
+                .data("count", |(_, entry)| Value::Count(entry.1));
+            list(layout, profile, profile.opcodes())
         })
-        .data("code", |(it, _)| {
-            let layout = place_columns(Layout::new("code"), |it: &Instruction| it.place)
-                .data("block", |(_, it)| Value::id(it.block as u64))
-                .data("offset", |(_, it)| Value::id(it.offset))
-                .data("count", |(_, it)| Value::Count(it.count))
-                .data("active_lanes", |(_, it)| it.lanes.map(Value::Count))
-                .data("text", |(_, it)| it.text.map(Value::text));
-            list(layout, it, it.code.clone())
+        .data("code", |(profile, _)| {
+            let layout = place_columns(Layout::new("code"), |row: &Instruction| row.place)
+                .data("block", |(_, row)| Value::id(row.block as u64))
+                .data("offset", |(_, row)| Value::id(row.offset))
+                .data("count", |(_, row)| Value::Count(row.count))
+                .data("active_lanes", |(_, row)| row.lanes.map(Value::Count))
+                .data("text", |(_, row)| row.text.map(Value::text));
+            list(layout, profile, profile.code.clone())
         });
     let uncounted = Layout::<(Arc<Name>, &Uncounted)>::new("uncounted")
-        .data("name", |it| Value::name(&it.0))
-        .identity(|it| &it.0)
-        .data("reason", |it| Value::text(&it.1.reason));
+        .data("name", |(name, _)| Value::name(&name))
+        .identity(|(name, _)| &name)
+        .data("reason", |(_, kernel)| Value::text(&kernel.reason));
     let named = counts.uncounted.iter();
-    let named = named.map(|it| (Name::new(it.name.clone(), it.kernel_id), it));
+    let named = named.map(|kernel| (Name::new(kernel.name.clone(), kernel.kernel_id), kernel));
     vec![
         kernels.rows("", counts.profiles().map(|profile| (Rc::new(profile), ()))),
         uncounted.rows("", named),
@@ -96,31 +102,41 @@ fn kernel_columns<'a, Item: 'a>(
 ) -> Layout<'a, Row<'a, Item>> {
     let launch = |cell: fn(Launch) -> Option<Value>| move |row: &Row<Item>| cell(row.0.sum.launch?);
     layout
-        .data(name, |(it, _)| Value::name(&it.kernel.name))
-        .identity(|(it, _)| &it.kernel.name)
-        .data("launches", |(it, _)| Value::Count(it.sum.launches))
-        .data("level", |(it, _)| Value::text(it.level().name()))
-        .data("unit", |(it, _)| Value::text(it.level().unit()))
-        .data("averaged", |(it, _)| Value::Bool(it.is_averaged()))
-        .data("launch", launch(|it| it.number.map(Value::id)))
-        .data("launch_ns", launch(|it| it.time_ns.map(Value::Time)))
-        .data("rank", launch(|it| it.rank.map(Value::id)))
-        .data("pid", launch(|it| it.pid.map(Value::id)))
-        .data("correlation", launch(|it| it.correlation.map(Value::id)))
+        .data(name, |(profile, _)| Value::name(&profile.kernel.name))
+        .identity(|(profile, _)| &profile.kernel.name)
+        .data("launches", |(profile, _)| {
+            Value::Count(profile.sum.launches)
+        })
+        .data("level", |(profile, _)| Value::text(profile.level().name()))
+        .data("unit", |(profile, _)| Value::text(profile.level().unit()))
+        .data("averaged", |(profile, _)| {
+            Value::Bool(profile.is_averaged())
+        })
+        .data("launch", launch(|launch| launch.number.map(Value::id)))
+        .data(
+            "launch_ns",
+            launch(|launch| launch.time_ns.map(Value::Time)),
+        )
+        .data("rank", launch(|launch| launch.rank.map(Value::id)))
+        .data("pid", launch(|launch| launch.pid.map(Value::id)))
+        .data(
+            "correlation",
+            launch(|launch| launch.correlation.map(Value::id)),
+        )
 }
 
 fn block_columns<'a>(layout: Layout<'a, Row<'a, Block<'a>>>) -> Layout<'a, Row<'a, Block<'a>>> {
     let layout = layout
-        .data("id", |(_, it)| Value::id(it.id as u64))
-        .data("offset", |(_, it)| it.offset.map(Value::id));
-    place_columns(layout, |it| it.place)
-        .data("function", |(_, it)| it.function.map(Value::text))
-        .data("count", |(_, it)| Value::Count(it.count))
+        .data("id", |(_, block)| Value::id(block.id as u64))
+        .data("offset", |(_, block)| block.offset.map(Value::id));
+    place_columns(layout, |block| block.place)
+        .data("function", |(_, block)| block.function.map(Value::text))
+        .data("count", |(_, block)| Value::Count(block.count))
         .data("share", |(profile, block)| {
             profile.share(block).map(Value::Share)
         })
-        .data("size", |(_, it)| it.size.map(Value::count))
-        .data("active_lanes", |(_, it)| it.lanes.map(Value::Count))
+        .data("size", |(_, block)| block.size.map(Value::count))
+        .data("active_lanes", |(_, block)| block.lanes.map(Value::Count))
 }
 
 fn place_columns<'a, Item: 'a>(
@@ -132,6 +148,6 @@ fn place_columns<'a, Item: 'a>(
             place(item).map(|place| Value::text(profile.file(place)))
         })
         .data("line", move |(_, item)| {
-            place(item).map(|it| Value::id(it.line))
+            place(item).map(|place| Value::id(place.line))
         })
 }

@@ -12,8 +12,8 @@ impl Findings {
             1 => "Findings: one, with an upper bound on what its cure could save",
             _ => "Findings, by what their cures could save: upper bounds, which may overlap",
         };
-        let notes = self.notes.iter().map(|note| format!("- {note}"));
-        let opening = [opening.into()].into_iter().chain(notes);
+        let caveats = self.caveats.iter().map(|caveat| format!("- {caveat}"));
+        let opening = [opening.into()].into_iter().chain(caveats);
         let mut parts = vec![Part::Prose(opening.collect())];
         parts.extend((1..).zip(&self.list).map(|(number, finding)| {
             let Finding { id, title, .. } = finding;
@@ -24,24 +24,29 @@ impl Findings {
             ])
         }));
         let table = Layout::<&Finding>::new("findings")
-            .data("id", |it| Value::text(it.id))
-            .data("title", |it| Value::text(&it.title))
-            .data("evidence", |it| Value::text(&it.evidence))
-            .data("advice", |it| Value::text(&it.advice))
-            .data("saving_ns", |it| it.saving_ns.map(Value::duration))
-            .figure("id", |it| Value::text(it.id))
-            .figure("title", |it| Value::text(&it.title))
-            .figure("evidence", |it| Value::text(&it.evidence))
-            .figure("advice", |it| Value::text(&it.advice))
-            .figure("saving", |it| Value::Text(self.saving(it)))
-            .figure("share", |it| {
-                Some(Value::share(it.saving_ns?.into(), self.covered_ns.into()))
+            .data("id", |finding| Value::text(finding.id))
+            .data("title", |finding| Value::text(&finding.title))
+            .data("evidence", |finding| Value::text(&finding.evidence))
+            .data("advice", |finding| Value::text(&finding.advice))
+            .data("saving_ns", |finding| {
+                finding.saving_ns.map(Value::duration)
+            })
+            .figure("id", |finding| Value::text(finding.id))
+            .figure("title", |finding| Value::text(&finding.title))
+            .figure("evidence", |finding| Value::text(&finding.evidence))
+            .figure("advice", |finding| Value::text(&finding.advice))
+            .figure("saving", |finding| Value::Text(self.saving(finding)))
+            .figure("share", |finding| {
+                Some(Value::share(
+                    finding.saving_ns?.into(),
+                    self.covered_ns.into(),
+                ))
             });
         parts.push(table.rows("", &self.list));
         parts
     }
 
-    /// Such as `up to 1.20 s, 62% of the time`.
+    /// Words a saving, as in `up to 1.20 s, 62% of the time`.
     fn saving(&self, finding: &Finding) -> String {
         let Some(ns) = finding.saving_ns else {
             return "saving unknown".into();

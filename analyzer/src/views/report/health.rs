@@ -14,20 +14,26 @@ pub(super) fn object(summary: &Summary) -> Part<'_> {
 
     let calls = in_flight("calls_in_flight");
     let commands = in_flight("commands_in_flight")
-        .identity(|it| &it.name)
-        .data("kind", |it| it.kind.map(|kind| Value::text(kind.name())))
-        .data("count", |it| Value::Count(it.count));
+        .identity(|entry| &entry.name)
+        .data("kind", |entry| {
+            entry.kind.map(|kind| Value::text(kind.name()))
+        })
+        .data("count", |entry| Value::Count(entry.count));
     let anomalies = Layout::<(&str, &Anomaly)>::new("anomalies")
-        .data("kind", |(_, it)| Value::text(&it.kind))
-        .data("count", |(_, it)| Value::count(it.count))
-        .data("message", |(_, it)| Value::text(&it.message))
-        .data("loss", |(_, it)| Value::Bool(it.loss))
+        .data("kind", |(_, anomaly)| Value::text(&anomaly.kind))
+        .data("count", |(_, anomaly)| Value::count(anomaly.count))
+        .data("message", |(_, anomaly)| Value::text(&anomaly.message))
+        .data("loss", |(_, anomaly)| Value::Bool(anomaly.loss))
         .data("trace", |(trace, _)| Value::text(*trace));
-    let found =
-        (traces.iter()).flat_map(|it| it.anomalies.iter().map(|anomaly| (&*it.trace, anomaly)));
+    let found = (traces.iter()).flat_map(|trace| {
+        trace
+            .anomalies
+            .iter()
+            .map(|anomaly| (&*trace.trace, anomaly))
+    });
     let windows = Layout::<&(u64, Option<u64>)>::new("recording_windows")
-        .data("start_ns", |it| Value::Time(it.0))
-        .data("end_ns", |it| it.1.map(Value::Time));
+        .data("start_ns", |window| Value::Time(window.0))
+        .data("end_ns", |window| window.1.map(Value::Time));
     let parts = vec![
         Part::Field("complete", Value::Bool(summary.is_complete())),
         Part::Field("live", Value::Bool(summary.is_live())),
@@ -39,12 +45,20 @@ pub(super) fn object(summary: &Summary) -> Part<'_> {
         Part::Field("calls_kept", summary.calls_kept().map(Value::text).into()),
         Part::Field("overhead_ns", overhead_ns.map(Value::Duration).into()),
         if traces.iter().any(|trace| trace.windows.is_some()) {
-            windows.rows("", traces.iter().flat_map(|it| it.windows.iter().flatten()))
+            windows.rows(
+                "",
+                traces
+                    .iter()
+                    .flat_map(|trace| trace.windows.iter().flatten()),
+            )
         } else {
             Part::Field("recording_windows", Value::Null)
         },
-        calls.rows("", traces.iter().flat_map(|it| &it.calls_in_flight)),
-        commands.rows("", traces.iter().flat_map(|it| &it.commands_in_flight)),
+        calls.rows("", traces.iter().flat_map(|trace| &trace.calls_in_flight)),
+        commands.rows(
+            "",
+            traces.iter().flat_map(|trace| &trace.commands_in_flight),
+        ),
         anomalies.rows("", found),
     ];
     Part::Object("health", parts)
@@ -52,17 +66,23 @@ pub(super) fn object(summary: &Summary) -> Part<'_> {
 
 fn in_flight<'a>(key: &'static str) -> Layout<'a, &'a InFlight> {
     let origin = |value: fn(&Origin) -> Option<Value>| {
-        move |it: &&InFlight| it.origin.as_ref().and_then(value)
+        move |entry: &&InFlight| entry.origin.as_ref().and_then(value)
     };
     Layout::<&InFlight>::new(key)
-        .data("name", |it| Value::name(&it.name))
-        .data("rank", origin(|it| it.rank.map(Value::id)))
-        .data("pid", origin(|it| it.pid.map(Value::id)))
-        .data("tid", origin(|it| Some(Value::id(it.tid))))
-        .data("thread", origin(|it| it.thread.clone().map(Value::Text)))
-        .data("start_ns", origin(|it| Some(Value::Time(it.start_ns))))
+        .data("name", |entry| Value::name(&entry.name))
+        .data("rank", origin(|origin| origin.rank.map(Value::id)))
+        .data("pid", origin(|origin| origin.pid.map(Value::id)))
+        .data("tid", origin(|origin| Some(Value::id(origin.tid))))
+        .data(
+            "thread",
+            origin(|origin| origin.thread.clone().map(Value::Text)),
+        )
+        .data(
+            "start_ns",
+            origin(|origin| Some(Value::Time(origin.start_ns))),
+        )
         .data(
             "elapsed_ns",
-            origin(|it| Some(Value::duration(it.elapsed_ns))),
+            origin(|origin| Some(Value::duration(origin.elapsed_ns))),
         )
 }

@@ -29,16 +29,16 @@ pub(crate) enum Sort {
 }
 
 impl Sort {
-    /// The largest first, or else by name.
+    /// Puts the largest first, and orders equal rows by name.
     fn compare(self, a: &Figures, b: &Figures) -> Ordering {
         let key = |figures: &Figures| match self {
-            Self::Total => figures.times.map(|it| it.total),
+            Self::Total => figures.times.map(|times| times.total),
             Self::Calls => Some(figures.calls),
-            Self::Mean => figures.times.map(|it| it.mean.into()),
-            Self::Min => figures.times.map(|it| it.min.into()),
-            Self::P50 => figures.times.map(|it| it.p50.into()),
-            Self::P99 => figures.times.map(|it| it.p99.into()),
-            Self::Max => figures.times.map(|it| it.max.into()),
+            Self::Mean => figures.times.map(|times| times.mean.into()),
+            Self::Min => figures.times.map(|times| times.min.into()),
+            Self::P50 => figures.times.map(|times| times.p50.into()),
+            Self::P99 => figures.times.map(|times| times.p99.into()),
+            Self::Max => figures.times.map(|times| times.max.into()),
             Self::Name => None,
         };
         a.compare(b, key)
@@ -65,7 +65,8 @@ impl<'a> View<'a> {
             self.ranks(),
             self.kernel_spreads(),
         ];
-        // People need the ranks before the tables of many devices, and CSV keeps those columns first.
+        // People need the ranks before the tables of many devices, and CSV keeps those columns
+        // first.
         if for_people {
             document.extend(ranks.into_iter().chain(self.tables()));
         } else {

@@ -23,7 +23,7 @@ pub(crate) fn health(summary: &Summary) -> Vec<String> {
     lines.extend(listed(traces, |trace| {
         let empty = trace.anomalies.iter().filter(is_empty);
         empty
-            .map(|it| format!("NOTHING WAS RECORDED: {}", it.message))
+            .map(|anomaly| format!("NOTHING WAS RECORDED: {}", anomaly.message))
             .collect()
     }));
     if traces.len() > 1 {
@@ -32,14 +32,14 @@ pub(crate) fn health(summary: &Summary) -> Vec<String> {
         }));
     }
     lines.extend(untimed(traces));
-    lines.extend(listed(traces, |it| {
-        it.commands_in_flight.iter().map(in_flight).collect()
-    }));
-    lines.extend(listed(traces, |it| {
-        it.calls_in_flight.iter().map(in_flight).collect()
+    lines.extend(listed(traces, |trace| {
+        trace.commands_in_flight.iter().map(in_flight).collect()
     }));
     lines.extend(listed(traces, |trace| {
-        let others = trace.anomalies.iter().filter(|it| !is_empty(it));
+        trace.calls_in_flight.iter().map(in_flight).collect()
+    }));
+    lines.extend(listed(traces, |trace| {
+        let others = trace.anomalies.iter().filter(|anomaly| !is_empty(anomaly));
         others.map(anomaly).collect()
     }));
     lines
@@ -54,7 +54,9 @@ fn headline(summary: &Summary) -> String {
     } else {
         "INCOMPLETE"
     };
-    let failures = traces.iter().filter(|it| it.exit != Some(Exit::Code(0)));
+    let failures = traces
+        .iter()
+        .filter(|trace| trace.exit != Some(Exit::Code(0)));
     let ending = match (traces, failures.count()) {
         ([only], _) => ending(only),
         (_, 0) => format!("exit status 0 in all {} traces", traces.len()),
@@ -79,7 +81,7 @@ fn ending(trace: &Health) -> String {
     }
 }
 
-/// The lines of every trace, each with its trace's name if there are several.
+/// Returns the lines of every trace, each with its trace's name if there are several.
 fn listed(traces: &[Health], lines: impl Fn(&Health) -> Vec<String>) -> Vec<String> {
     let mut all = traces.iter().flat_map(|trace| {
         lines(trace).into_iter().map(|line| match traces {
@@ -143,7 +145,7 @@ fn anomaly(anomaly: &Anomaly) -> String {
     }
 }
 
-/// The length of the run, and what part of it the tables describe.
+/// Returns the length of the run, and what part of it the tables describe.
 pub(super) fn scope(summary: &Summary) -> Vec<String> {
     let traces = &summary.health[..];
     let wall = summary.wall_ns.map_or("unknown".into(), duration);
@@ -164,12 +166,12 @@ pub(super) fn scope(summary: &Summary) -> Vec<String> {
             format!("Showing nothing: the trace ends before {}", duration(start))
         });
     }
-    lines.extend(listed(traces, |it| {
-        Vec::from_iter(it.windows.as_deref().map(recorded))
+    lines.extend(listed(traces, |trace| {
+        Vec::from_iter(trace.windows.as_deref().map(recorded))
     }));
     for (index, mark) in MARKS.iter().enumerate() {
         let commands = summary.devices.iter().flat_map(|device| &device.commands);
-        let marked: u64 = commands.map(|it| it.figures.marked[index]).sum();
+        let marked: u64 = commands.map(|command| command.figures.marked[index]).sum();
         if marked > 0 {
             let (sign, name, meaning) = (mark.sign, mark.name, mark.meaning);
             lines.push(format!(
@@ -181,10 +183,18 @@ pub(super) fn scope(summary: &Summary) -> Vec<String> {
     lines
 }
 
-/// Of several traces, the least that any kept.
+/// Says which calls were kept. Of several traces, the one that kept least decides.
 fn calls_kept(summary: &Summary) -> Option<&'static str> {
-    let any = |kept| summary.health.iter().any(|it| it.calls_kept == Some(kept));
-    let has_cuda = summary.functions.iter().any(|it| it.api == Api::Cuda);
+    let any = |kept| {
+        summary
+            .health
+            .iter()
+            .any(|trace| trace.calls_kept == Some(kept))
+    };
+    let has_cuda = summary
+        .functions
+        .iter()
+        .any(|function| function.api == Api::Cuda);
     if any(CallsKept::None) {
         Some("no calls were kept (--calls none)")
     } else if any(CallsKept::Work) {

@@ -21,7 +21,7 @@ impl<'a> View<'a> {
             Some((Rank { rank, host, .. }, _)) => {
                 let host = host
                     .as_ref()
-                    .map_or(String::new(), |it| format!(" on {it}"));
+                    .map_or(String::new(), |host| format!(" on {host}"));
                 format!("the straggler is rank {rank}{host}, with {most} in kernels")
             }
             None => format!("no straggler: the slowest has {most} in kernels"),
@@ -59,42 +59,52 @@ impl<'a> View<'a> {
             ranks.sort_by_key(|rank| Reverse(rank.kernel_ns));
             title = "Ranks, the slowest first";
         }
-        let mean_ns = imbalance.overall.map(|it| it.mean_ns).filter(|&ns| ns > 0);
+        let mean_ns = imbalance
+            .overall
+            .map(|spread| spread.mean_ns)
+            .filter(|&ns| ns > 0);
         let time =
-            |pick: fn(&Rank) -> Option<u128>| move |it: &&Rank| pick(it).map(Value::Duration);
+            |pick: fn(&Rank) -> Option<u128>| move |rank: &&Rank| pick(rank).map(Value::Duration);
         Layout::<&Rank>::new("ranks")
-            .column("rank", "Rank", |it| Value::id(it.rank))
-            .column("host", "Host", |it| it.host.as_ref().map(Value::text))
-            .column("launches", "Launches", |it| Value::Count(it.launches))
-            .column("kernel_ns", "Kernels", time(|it| it.kernel_ns))
-            .display("From mean", move |it| {
-                Some(Value::Change(it.kernel_ns? as f64 / mean_ns? as f64 - 1.0))
+            .column("rank", "Rank", |rank| Value::id(rank.rank))
+            .column("host", "Host", |rank| rank.host.as_ref().map(Value::text))
+            .column("launches", "Launches", |rank| Value::Count(rank.launches))
+            .column("kernel_ns", "Kernels", time(|rank| rank.kernel_ns))
+            .display("From mean", move |rank| {
+                Some(Value::Change(
+                    rank.kernel_ns? as f64 / mean_ns? as f64 - 1.0,
+                ))
             })
-            .column("collective_ns", "Collectives", time(|it| it.collective_ns))
-            .column("transfer_ns", "Transfers", time(|it| it.transfer_ns))
+            .column(
+                "collective_ns",
+                "Collectives",
+                time(|rank| rank.collective_ns),
+            )
+            .column("transfer_ns", "Transfers", time(|rank| rank.transfer_ns))
             .groups([Group::top(title, ranks, self.max_devices)])
     }
 
     pub(super) fn kernel_spreads(&self) -> Part<'a> {
         let kernels = self.summary.imbalance.kernels.iter();
-        let kernels = kernels.filter(|it| self.selection.keeps_kernel(&it.name));
-        let (collectives, kernels) = kernels.partition(|it| it.is_collective);
-        let time =
-            |pick: fn(&Spread) -> u128| move |it: &&KernelSpread| Value::Duration(pick(&it.spread));
+        let kernels = kernels.filter(|kernel| self.selection.keeps_kernel(&kernel.name));
+        let (collectives, kernels) = kernels.partition(|kernel| kernel.is_collective);
+        let time = |pick: fn(&Spread) -> u128| {
+            move |kernel: &&KernelSpread| Value::Duration(pick(&kernel.spread))
+        };
         Layout::<&KernelSpread>::new("imbalance")
-            .column("name", "Kernel", |it| Value::name(&it.name))
-            .identity(|it| &it.name)
-            .data("collective", |it| Value::Bool(it.is_collective))
-            .column("ranks", "Ranks", |it| Value::count(it.ranks as u64))
-            .column("min_ns", "Min", time(|it| it.min_ns))
-            .column("mean_ns", "Mean", time(|it| it.mean_ns))
-            .column("max_ns", "Max", time(|it| it.max_ns))
-            .column("slowest_rank", "On rank", |it| {
-                Value::id(it.spread.slowest_rank)
+            .column("name", "Kernel", |kernel| Value::name(&kernel.name))
+            .identity(|kernel| &kernel.name)
+            .data("collective", |kernel| Value::Bool(kernel.is_collective))
+            .column("ranks", "Ranks", |kernel| Value::count(kernel.ranks as u64))
+            .column("min_ns", "Min", time(|spread| spread.min_ns))
+            .column("mean_ns", "Mean", time(|spread| spread.mean_ns))
+            .column("max_ns", "Max", time(|spread| spread.max_ns))
+            .column("slowest_rank", "On rank", |kernel| {
+                Value::id(kernel.spread.slowest_rank)
             })
             .column("excess_ns", "Excess", time(Spread::excess_ns))
-            .column("imbalance", "Imbalance", |it| {
-                Value::share(it.spread.excess_ns(), it.spread.mean_ns)
+            .column("imbalance", "Imbalance", |kernel| {
+                Value::share(kernel.spread.excess_ns(), kernel.spread.mean_ns)
             })
             .groups([
                 Group::top(

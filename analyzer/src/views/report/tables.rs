@@ -37,30 +37,30 @@ impl<'a> View<'a> {
     fn devices(&self, devices: Vec<&'a DeviceSummary>) -> Part<'a> {
         let covered_ns = self.summary.covered_ns().into();
         let entry = |text: fn(&Device) -> &str| {
-            move |it: &&DeviceSummary| it.device.as_ref().map(text).map(Value::text)
+            move |row: &&DeviceSummary| row.device.as_ref().map(text).map(Value::text)
         };
         Layout::<&DeviceSummary>::new("devices")
-            .display("Device", |it| {
-                Value::Text(format!("{}: {}", it.id, device_name(it)))
+            .display("Device", |row| {
+                Value::Text(format!("{}: {}", row.id, device_name(row)))
             })
-            .data("id", |it| Value::id(it.id))
+            .data("id", |row| Value::id(row.id))
             .data("name", entry(|device| &device.name))
             .column("api", "API", entry(|device| device.api.name()))
             .column("type", "Type", entry(|device| device.device_type.name()))
-            .data("host", |it| it.host.clone().map(Value::Text))
-            .column("rank", "Rank", |it| it.rank.map(Value::id))
-            .column("kernel_ns", "Kernels", |it| {
-                it.kernel_ns().map(Value::Duration)
+            .data("host", |row| row.host.clone().map(Value::Text))
+            .column("rank", "Rank", |row| row.rank.map(Value::id))
+            .column("kernel_ns", "Kernels", |row| {
+                row.kernel_ns().map(Value::Duration)
             })
-            .column("busy_ns", "Busy", |it| {
-                it.is_timed().then(|| Value::duration(it.busy_ns))
+            .column("busy_ns", "Busy", |row| {
+                row.is_timed().then(|| Value::duration(row.busy_ns))
             })
-            .display("Of total", move |it| {
-                it.is_timed()
-                    .then(|| Value::share(it.busy_ns.into(), covered_ns))
+            .display("Of total", move |row| {
+                row.is_timed()
+                    .then(|| Value::share(row.busy_ns.into(), covered_ns))
             })
-            .column("span_ns", "Span", |it| {
-                it.is_timed().then(|| Value::duration(it.span_ns))
+            .column("span_ns", "Span", |row| {
+                row.is_timed().then(|| Value::duration(row.span_ns))
             })
             .groups([Group::top("Devices", devices, self.max_devices)])
     }
@@ -87,25 +87,28 @@ impl<'a> View<'a> {
         let groups = (devices.iter())
             .map(|&device| self.on_device("Transfers", device, device.transfers(), 0));
         counts(Layout::new("transfers").column("kind", "Kind", name))
-            .column("bytes", "Bytes", |it| {
-                (it.figures.bytes > 0).then_some(Value::Bytes(it.figures.bytes))
+            .column("bytes", "Bytes", |row| {
+                (row.figures.bytes > 0).then_some(Value::Bytes(row.figures.bytes))
             })
             .column("total_ns", "Total", total)
-            .column("mean_ns", "Mean", time(|it| it.mean))
-            .data("min_ns", time(|it| it.min))
-            .data("p25_ns", time(|it| it.p25))
-            .data("p50_ns", time(|it| it.p50))
-            .column("max_ns", "Max", time(|it| it.max))
+            .column("mean_ns", "Mean", time(|times| times.mean))
+            .data("min_ns", time(|times| times.min))
+            .data("p25_ns", time(|times| times.p25))
+            .data("p50_ns", time(|times| times.p50))
+            .column("max_ns", "Max", time(|times| times.max))
             .figure("histogram", histogram)
-            .column("bytes_per_second", "Bandwidth", |it| {
-                it.figures.bytes_per_second.map(Value::BytesPerSecond)
+            .column("bytes_per_second", "Bandwidth", |row| {
+                row.figures.bytes_per_second.map(Value::BytesPerSecond)
             })
             .groups(groups)
     }
 
     fn functions(&self) -> Part<'a> {
         let functions = &self.summary.functions;
-        let whole_ns = functions.iter().map(|it| it.figures.total_ns()).sum();
+        let whole_ns = functions
+            .iter()
+            .map(|function| function.figures.total_ns())
+            .sum();
         let groups = self.summary.function_groups().map(|group| {
             let api = group[0].api.name();
             let device_type = group[0].device_type.map_or("no single", DeviceType::name);
@@ -121,20 +124,22 @@ impl<'a> View<'a> {
         });
         Layout::<Row<FunctionSummary>>::new("api")
             .column("name", "Function", name)
-            .data("api", |it| Value::text(it.owner.api.name()))
-            .data("backend", |it| {
-                it.owner.device_type.map(|it| Value::text(it.name()))
+            .data("api", |row| Value::text(row.owner.api.name()))
+            .data("backend", |row| {
+                row.owner
+                    .device_type
+                    .map(|device_type| Value::text(device_type.name()))
             })
-            .column("calls", "Calls", |it| Value::Count(it.figures.calls))
-            .column("errors", "Errors", |it| Value::count(it.owner.errors))
+            .column("calls", "Calls", |row| Value::Count(row.figures.calls))
+            .column("errors", "Errors", |row| Value::count(row.owner.errors))
             .column("total_ns", "Total", total)
             .column("share", "Share", share)
-            .column("mean_ns", "Mean", time(|it| it.mean))
-            .data("min_ns", time(|it| it.min))
-            .data("p25_ns", time(|it| it.p25))
-            .column("p50_ns", "p50", time(|it| it.p50))
-            .column("p99_ns", "p99", time(|it| it.p99))
-            .column("max_ns", "Max", time(|it| it.max))
+            .column("mean_ns", "Mean", time(|times| times.mean))
+            .data("min_ns", time(|times| times.min))
+            .data("p25_ns", time(|times| times.p25))
+            .column("p50_ns", "p50", time(|times| times.p50))
+            .column("p99_ns", "p99", time(|times| times.p99))
+            .column("max_ns", "Max", time(|times| times.max))
             .figure("histogram", histogram)
             .groups(groups)
     }
@@ -190,34 +195,39 @@ fn device_name(summary: &DeviceSummary) -> String {
 
 fn counts<'a>(layout: Layout<'a, CommandRow<'a>>) -> Layout<'a, CommandRow<'a>> {
     layout
-        .data("device", |it| Value::id(it.owner.id))
-        .column("calls", "Calls", |it| Value::Count(it.figures.calls))
-        .data("timed", |it| Value::count(it.figures.timed()))
-        .display("Untimed", |it| {
-            let untimed = it.figures.calls - u128::from(it.figures.timed());
+        .data("device", |row| Value::id(row.owner.id))
+        .column("calls", "Calls", |row| Value::Count(row.figures.calls))
+        .data("timed", |row| Value::count(row.figures.timed()))
+        .display("Untimed", |row| {
+            let untimed = row.figures.calls - u128::from(row.figures.timed());
             (untimed > 0).then_some(Value::Count(untimed))
         })
 }
 
 fn launches<'a>(layout: Layout<'a, CommandRow<'a>>) -> Layout<'a, CommandRow<'a>> {
-    let mut layout = counts(layout.identity(|it| &it.figures.name));
+    let mut layout = counts(layout.identity(|row| &row.figures.name));
     for (index, mark) in MARKS.iter().enumerate() {
-        layout = layout.data(mark.name, move |it| Value::count(it.figures.marked[index]));
+        layout = layout.data(mark.name, move |row| {
+            Value::count(row.figures.marked[index])
+        });
     }
     layout
-        .display("", |it| {
-            let marks = MARKS.iter().zip(it.figures.marked).filter(|it| it.1 > 0);
+        .display("", |row| {
+            let marks = MARKS
+                .iter()
+                .zip(row.figures.marked)
+                .filter(|&(_, count)| count > 0);
             let signs: String = marks.map(|(mark, _)| mark.sign).collect();
             (!signs.is_empty()).then_some(Value::Text(signs))
         })
         .column("total_ns", "Total", total)
         .column("share", "Share", share)
-        .column("mean_ns", "Mean", time(|it| it.mean))
-        .column("min_ns", "Min", time(|it| it.min))
-        .data("p25_ns", time(|it| it.p25))
-        .column("p50_ns", "p50", time(|it| it.p50))
-        .column("p99_ns", "p99", time(|it| it.p99))
-        .column("max_ns", "Max", time(|it| it.max))
+        .column("mean_ns", "Mean", time(|times| times.mean))
+        .column("min_ns", "Min", time(|times| times.min))
+        .data("p25_ns", time(|times| times.p25))
+        .column("p50_ns", "p50", time(|times| times.p50))
+        .column("p99_ns", "p99", time(|times| times.p99))
+        .column("max_ns", "Max", time(|times| times.max))
         .figure("histogram", histogram)
 }
 

@@ -59,11 +59,14 @@ impl<'a> View<'a> {
         document
     }
 
-    /// The opening and the table of kernels, with the kernels to look inside.
+    /// Returns the opening and the table of kernels, with the kernels to look inside.
     fn overview(&self, overflowed: bool) -> (Document<'a>, Vec<&'a Kernel>) {
         let mut hints = self.stalls.hints.clone();
-        let (named, unmatched): (Vec<_>, Vec<_>) =
-            self.stalls.kernels.iter().partition(|it| it.name.is_some());
+        let (named, unmatched): (Vec<_>, Vec<_>) = self
+            .stalls
+            .kernels
+            .iter()
+            .partition(|kernel| kernel.name.is_some());
         let (samples, sites) = (self.stalls.samples(), self.stalls.sites().count());
         let kernels = match named.len() as u64 {
             0 => String::new(),
@@ -90,7 +93,7 @@ impl<'a> View<'a> {
         for kernel in named
             .iter()
             .take(self.detailed)
-            .filter(|it| !it.has_lines())
+            .filter(|kernel| !kernel.has_lines())
         {
             let remedy = kernel.vendor.how_to_get_lines();
             hints.insert(format!("Some kernels have no source lines; {remedy}."));
@@ -112,7 +115,11 @@ impl<'a> View<'a> {
 
         let mut inside: Vec<&Kernel> = named.into_iter().take(self.detailed).collect();
         let least = inside.last().map_or(0, |kernel| kernel.counts.total());
-        inside.extend(unmatched.iter().filter(|it| it.counts.total() >= least));
+        inside.extend(
+            unmatched
+                .iter()
+                .filter(|kernel| kernel.counts.total() >= least),
+        );
         (document, inside)
     }
 
@@ -133,7 +140,13 @@ impl<'a> View<'a> {
 
     fn code(&self, kernel: &'a Kernel) -> Part<'a> {
         // AMD's samples have no address, so there the line is what tells equal instructions apart.
-        let key = |it: &'a Place| (it.offset.or(it.address), it.line, it.instruction.as_deref());
+        let key = |place: &'a Place| {
+            (
+                place.offset.or(place.address),
+                place.line,
+                place.instruction.as_deref(),
+            )
+        };
         let label = |(offset, line, text): (Option<u64>, Option<u32>, Option<&str>)| {
             let label = match (offset, text) {
                 (Some(offset), Some(text)) => format!("{offset:#06x}  {text}"),
@@ -145,7 +158,7 @@ impl<'a> View<'a> {
         self.table(kernel, "instruction", self.rows, key, label)
     }
 
-    /// A kernel's samples, summed by `key`.
+    /// Returns a kernel's samples, summed by `key`.
     fn table<Key: Ord>(
         &self,
         kernel: &'a Kernel,
@@ -169,7 +182,7 @@ impl<'a> View<'a> {
         layout(heading, kernel.counts.total()).groups([Group { omitted, ..group }])
     }
 
-    /// The commonest first.
+    /// Returns the reasons that have samples. The commonest come first.
     fn sampled_reasons(&self) -> Vec<(Vendor, &'a str)> {
         let mut reasons: BTreeMap<_, u128> = BTreeMap::new();
         for kernel in &self.stalls.kernels {
@@ -202,25 +215,28 @@ impl<'a> Row<'a> {
             .filter(|&(reason, samples)| samples > 0 && self.kernel.vendor.is_stall(reason))
     }
 
-    /// Of the samples that have a reason.
+    /// Returns the share of stalls among the samples that have a reason.
     fn stalled(&self) -> Value {
         let counts = self.kernel.named(&self.counts);
-        let known = counts.filter(|it| **it.0 != *UNKNOWN);
-        let known = known.map(|it| u128::from(it.1)).sum();
-        Value::share(self.stalls().map(|it| u128::from(it.1)).sum(), known)
+        let known = counts.filter(|&(reason, _)| **reason != *UNKNOWN);
+        let known = known.map(|(_, samples)| u128::from(samples)).sum();
+        Value::share(
+            self.stalls().map(|(_, samples)| u128::from(samples)).sum(),
+            known,
+        )
     }
 
     fn by_reason(&self) -> Value {
         let counts = self.kernel.sampled(&self.counts);
         Value::Object(
             counts
-                .map(|it| (Arc::clone(it.0), Value::count(it.1)))
+                .map(|(reason, samples)| (Arc::clone(reason), Value::count(samples)))
                 .collect(),
         )
     }
 
     fn main_stall(&self) -> Option<Value> {
-        let (reason, samples) = self.stalls().min_by_key(|it| Reverse(it.1))?;
+        let (reason, samples) = self.stalls().min_by_key(|stall| Reverse(stall.1))?;
         let percent = 100.0 * samples as f64 / self.counts.total() as f64;
         Some(Value::Text(format!("{reason} {percent:.0}%")))
     }
@@ -245,7 +261,9 @@ fn layout<'a>(heading: &'static str, whole: u128) -> Layout<'a, Row<'a>> {
 fn reasons(kernel: &Kernel) -> Part<'_> {
     let whole = kernel.counts.total();
     let rows = kernel.sampled(&kernel.counts);
-    let mut rows: Vec<(&str, u128)> = rows.map(|it| (&**it.0, it.1.into())).collect();
+    let mut rows: Vec<(&str, u128)> = rows
+        .map(|(reason, samples)| (&**reason, samples.into()))
+        .collect();
     rows.sort_by_key(|row| Reverse(row.1));
     Layout::<(&str, u128)>::new("reasons")
         .display("reason", |row| Value::text(row.0))
@@ -257,11 +275,14 @@ fn reasons(kernel: &Kernel) -> Part<'_> {
 }
 
 fn title(kernel: &Kernel, by: &str) -> String {
-    let name = kernel.name.as_ref().map(|it| it.short(TITLE_NAME_COLUMNS));
+    let name = kernel
+        .name
+        .as_ref()
+        .map(|name| name.short(TITLE_NAME_COLUMNS));
     format!("{}, by {by}", name.as_deref().unwrap_or(NO_KERNEL))
 }
 
-/// From the file as it is now, on this machine.
+/// Reads a line from the file as it is now, on this machine.
 fn source_line(path: &Path, line: u32) -> Option<String> {
     let text = read_source(path)?;
     let text = text.lines().nth(line.checked_sub(1)? as usize)?;

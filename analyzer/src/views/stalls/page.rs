@@ -29,21 +29,30 @@ impl<'a> View<'a> {
 
 fn legend(reasons: Vec<(Vendor, &str)>) -> Part<'_> {
     Layout::<(Vendor, &str)>::new("legend")
-        .figure("reason", |it| Value::text(it.1))
-        .figure("meaning", |it| Value::text(it.0.explain(it.1)))
-        .figure("stall", |it| Value::Bool(it.0.is_stall(it.1)))
+        .figure("reason", |&(_, reason)| Value::text(reason))
+        .figure("meaning", |(vendor, reason)| {
+            Value::text(vendor.explain(reason))
+        })
+        .figure("stall", |(vendor, reason)| {
+            Value::Bool(vendor.is_stall(reason))
+        })
         .rows("", reasons)
 }
 
-/// The lines with most samples and their surroundings, a group for each file.
+/// Returns the lines with most samples and their surroundings, a group for each file.
 fn source(kernel: &Kernel, top: usize, margins: Margins) -> Part<'_> {
     let sums = kernel.sum_by(|place| Some((place.file.as_deref().unwrap_or("?"), place.line?)));
     let mut chosen: Vec<_> = sums.iter().collect();
-    let omitted = keep_top(&mut chosen, |it| it.1.total(), top, Sort::Address);
+    let omitted = keep_top(
+        &mut chosen,
+        |(_, counts)| counts.total(),
+        top,
+        Sort::Address,
+    );
     let files = chosen.chunk_by(|a, b| a.0.0 == b.0.0).map(|lines| {
         let file = lines[0].0.0;
         let text = read_source(Path::new(file));
-        let numbers = lines.iter().map(|it| it.0.1);
+        let numbers = lines.iter().map(|line| line.0.1);
         let rows = excerpt(text.as_deref(), numbers, margins).into_iter();
         let rows = rows.map(|(line, text)| Row {
             kernel,

@@ -9,7 +9,11 @@ fn files(folder: &Path) -> Vec<String> {
     for entry in fs::read_dir(folder).unwrap().map(Result::unwrap) {
         let name = entry.file_name().into_string().unwrap();
         match entry.path().is_dir() {
-            true => found.extend(files(&entry.path()).iter().map(|it| format!("{name}/{it}"))),
+            true => found.extend(
+                files(&entry.path())
+                    .iter()
+                    .map(|file| format!("{name}/{file}")),
+            ),
             false => found.push(name),
         }
     }
@@ -27,7 +31,7 @@ fn duckdb_reads_the_parquet_to_the_reports_sums() {
         [0, 1, 2].map(|rank| format!("rank={rank}/part-0.parquet"))
     );
     let report = folder.json("report ranks");
-    let answers = folder.duckdb(&AS_THE_REPORT.map(|it| it.0));
+    let answers = folder.duckdb(&AS_THE_REPORT.map(|case| case.0));
     for ((sql, table, keys), found) in AS_THE_REPORT.into_iter().zip(answers) {
         assert_eq!(sorted(found), sorted(select(&report[table], keys)), "{sql}");
     }
@@ -64,9 +68,15 @@ fn csv_runs_no_formula_and_keeps_numbers() {
     assert_eq!(files(&folder.path("out")), ["calls.csv", "kernels.csv"]);
     let column = |file: &str, name: &str| -> Vec<String> {
         let mut reader = csv::Reader::from_path(folder.path(file)).unwrap();
-        let at = reader.headers().unwrap().iter().position(|it| it == name);
+        let at = reader
+            .headers()
+            .unwrap()
+            .iter()
+            .position(|heading| heading == name);
         let records = reader.into_records();
-        records.map(|it| it.unwrap()[at.unwrap()].into()).collect()
+        records
+            .map(|record| record.unwrap()[at.unwrap()].into())
+            .collect()
     };
     let quoted = format!("'{HOSTILE}");
     assert_eq!(

@@ -34,7 +34,7 @@ fn ranks(chunks: u64) -> Folder {
         let delay_ns = u64::from(rank) * RANK_DELAY_NS;
         let mut trace = folder.record(&format!("ranks/{rank}.gpt"), Some(rank), delay_ns);
         for chunk in 0..chunks {
-            let times = (chunk * 400..(chunk + 1) * 400).map(|it| it * 1_000_003 + 1);
+            let times = (chunk * 400..(chunk + 1) * 400).map(|launch| launch * 1_000_003 + 1);
             trace.calls(times.clone().map(|time| {
                 let name = ["clEnqueue", "clFinish"][random.usize(..2)];
                 let mut spec = call(name, time, random.u64(100..9000));
@@ -116,7 +116,7 @@ impl Folder {
 
     /// Runs a script of the checkout in the environment that `tests/setup` makes.
     fn python(&self, script: &str) -> Command {
-        let cache = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty());
+        let cache = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty());
         let home = || std::env::home_dir().unwrap().join(".cache");
         let python = cache
             .map_or_else(home, PathBuf::from)
@@ -196,7 +196,9 @@ const AS_THE_REPORT: [(&str, &str, &str); 3] = [
 
 /// Each table's name and columns, as the manual lists them.
 fn documented_tables() -> Vec<(&'static str, Vec<&'static str>)> {
-    let lines = MANUAL.lines().skip_while(|it| !it.starts_with("| `calls`"));
+    let lines = MANUAL
+        .lines()
+        .skip_while(|line| !line.starts_with("| `calls`"));
     let tables = lines.take_while(|line| !line.is_empty()).map(|line| {
         let cells: Vec<&str> = line.split('|').map(str::trim).collect();
         (cells[1].trim_matches('`'), cells[3].split(", ").collect())

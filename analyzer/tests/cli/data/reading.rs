@@ -16,7 +16,7 @@ fn damaged() -> Folder {
         let delay_ns = u64::from(rank) * 10_000_000_000;
         let mut trace = folder.record(&format!("{rank}.gpt"), Some(rank), delay_ns);
         for second in 0..3 {
-            let times = (0..10).map(|it| second * 1_000_000_000 + it * 1000);
+            let times = (0..10).map(|launch| second * 1_000_000_000 + launch * 1000);
             trace.calls(times.clone().map(|time| call("clEnqueue", time, 5)));
             trace.commands(times.map(|time| kernel("gemm", time, time + 10, 100)));
         }
@@ -25,7 +25,10 @@ fn damaged() -> Folder {
     }
     let mut bytes = fs::read(folder.path("1.gpt")).unwrap();
     let trace = Trace::from_bytes(bytes.clone()).unwrap();
-    let mut commands = trace.frames().iter().filter(|it| it.kind == Kind::COMMANDS);
+    let mut commands = trace
+        .frames()
+        .iter()
+        .filter(|frame| frame.kind == Kind::COMMANDS);
     bytes[commands.nth(1).unwrap().offset as usize + 50] ^= 1;
     fs::write(folder.path("1.gpt"), bytes).unwrap();
     folder
@@ -90,11 +93,11 @@ fn what_has_no_row_is_warned_of() {
     assert_says(&String::from_utf8_lossy(&warnings), &phrases);
 }
 
-/// A table of 100 pieces of 10 rows, which notes what is asked of it.
+/// A table of 100 pieces of 10 rows, which records what is asked of it.
 #[derive(Default)]
-struct Witness(Mutex<(Vec<usize>, usize)>);
+struct SpySource(Mutex<(Vec<usize>, usize)>);
 
-impl Source for Witness {
+impl Source for SpySource {
     fn scan(&self, request: &Request, sink: &mut Sink) -> anyhow::Result<()> {
         for pieces in 1..=100 {
             let mut columns = request.columns.clone();
@@ -129,13 +132,9 @@ fn only_the_needed_columns_and_pieces_are_asked_for() {
             name,
             of: Type::Int,
         });
-        let (witness, fields) = (Witness::default(), fields.into());
+        let (spy, fields) = (SpySource::default(), fields.into());
         let query = Query::new(sql, vec![Schema { name: "t", fields }]).unwrap();
-        query.run(&witness).unwrap();
-        assert_eq!(
-            *witness.0.lock().unwrap(),
-            (columns.into(), pieces),
-            "{sql}"
-        );
+        query.run(&spy).unwrap();
+        assert_eq!(*spy.0.lock().unwrap(), (columns.into(), pieces), "{sql}");
     }
 }

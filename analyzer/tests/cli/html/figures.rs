@@ -62,16 +62,16 @@ fn tables_histograms_and_the_timeline_agree_with_json() {
                 if let Some(bins) = shown["histogram"].as_array() {
                     assert_eq!(
                         row["calls"],
-                        bins.iter().map(|it| numbers(it)[2]).sum::<u64>()
+                        bins.iter().map(|bin| numbers(bin)[2]).sum::<u64>()
                     );
                 }
             }
         }
-        let lanes = items(section(&page, "timeline"))
+        let tracks = items(section(&page, "timeline"))
             .iter()
-            .filter(|it| it["host"] == false);
-        let busy: Value = lanes
-            .map(|it| json!([numbers(&it["busy"]).iter().sum::<u64>()]))
+            .filter(|track| track["host"] == false);
+        let busy: Value = tracks
+            .map(|track| json!([numbers(&track["busy"]).iter().sum::<u64>()]))
             .collect();
         assert_eq!(busy, select(&report["devices"], "busy_ns"));
     }
@@ -110,15 +110,15 @@ fn stalls_and_counters_from_a_gpu_agree_with_their_commands() {
     let kernels = rows(section(&page, "stalls"), "kernel");
     let reasons = kernels
         .iter()
-        .flat_map(|it| it["reasons"].as_object().unwrap().values());
-    let samples: u64 = reasons.map(|it| it.as_u64().unwrap()).sum();
+        .flat_map(|kernel| kernel["reasons"].as_object().unwrap().values());
+    let samples: u64 = reasons.map(|count| count.as_u64().unwrap()).sum();
     assert_eq!(folder.json("stalls stalls.gpt")["samples"], samples);
 
     let page = data(&folder.text("report counters.gpt --format html"));
     let counters = rows(section(&page, "counters"), "counters");
     let means: Value = counters
         .iter()
-        .map(|it| json!([it["counter"], it["mean"][1]]))
+        .map(|row| json!([row["counter"], row["mean"][1]]))
         .collect();
     assert_eq!(
         means,

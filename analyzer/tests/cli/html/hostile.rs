@@ -211,7 +211,7 @@ fn a_huge_trace_gives_a_small_page_that_says_what_it_lacks() {
     let panels = items(section(&page, "blocks")).last().unwrap();
     let source = rows(&items(panels)[0], "source");
     assert!(
-        source.iter().any(|it| it["Line"][1] == 4000),
+        source.iter().any(|row| row["Line"][1] == 4000),
         "the hottest line is gone"
     );
 }

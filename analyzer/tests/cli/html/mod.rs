@@ -19,18 +19,23 @@ fn items(node: &Value) -> &[Value] {
 #[track_caller]
 fn section<'a>(data: &'a Value, key: &str) -> &'a Value {
     let mut sections = data["sections"].as_array().unwrap().iter();
-    sections.find(|it| it["is"]["key"] == key).expect(key)
+    sections
+        .find(|section| section["is"]["key"] == key)
+        .expect(key)
 }
 
 /// The rows of all the groups of a node's table, as objects by key, or else by heading or kind.
 fn rows(node: &Value, key: &str) -> Vec<Value> {
-    let tables = items(node).iter().filter(|it| it["is"]["key"] == key);
+    let tables = items(node).iter().filter(|part| part["is"]["key"] == key);
     let rows = tables.flat_map(items).flat_map(|group| {
         let columns = group["is"]["columns"].as_array().unwrap();
         items(group).iter().map(move |row| {
-            let name = |it: &Value| {
+            let name = |column: &Value| {
                 let mut names = ["key", "heading", "kind"].into_iter();
-                names.find_map(|name| it[name].as_str()).unwrap().to_owned()
+                names
+                    .find_map(|name| column[name].as_str())
+                    .unwrap()
+                    .to_owned()
             };
             Value::from_iter(
                 columns

@@ -52,7 +52,7 @@ impl Viewer {
         stream.read_to_end(&mut response).unwrap();
         let head = response
             .windows(4)
-            .position(|it| it == b"\r\n\r\n")
+            .position(|bytes| bytes == b"\r\n\r\n")
             .unwrap();
         let status = str::from_utf8(&response[9..12]).unwrap().parse().unwrap();
         (status, response.split_off(head + 4))

@@ -94,8 +94,8 @@ fn each_trace_gives_its_figures() {
         );
         let moved = |fills: bool| {
             let total = |key| {
-                sum(&report["transfers"], key, |it| {
-                    (it["kind"] == "fill") == fills
+                sum(&report["transfers"], key, |row| {
+                    (row["kind"] == "fill") == fills
                 })
             };
             ["calls", "total_ns", "bytes"].map(total)
@@ -126,7 +126,7 @@ fn two_ranks_make_one_trace() {
         columns(&report["devices"], "id kernel_ns"),
         json!([[0, 606_519_000], [1, 651_026_000]])
     );
-    let step = |name: &str, key| sum(&report["ranges"], key, |it| it["name"] == name);
+    let step = |name: &str, key| sum(&report["ranges"], key, |row| row["name"] == name);
     assert_eq!(
         step("ProfilerStep#551", "total_ns"),
         607_312_000 + 607_904_000
@@ -137,8 +137,8 @@ fn two_ranks_make_one_trace() {
     );
     let commands = &folder.json("log --commands t.gpt")["commands"];
     let of_rank = |rank: u32| {
-        sum(commands, "duration_ns", |it| {
-            it["rank"] == rank && it["kind"] == "kernel"
+        sum(commands, "duration_ns", |row| {
+            row["rank"] == rank && row["kind"] == "kernel"
         })
     };
     assert_eq!([0, 1].map(of_rank), [606_519_000, 651_026_000]);

@@ -159,7 +159,7 @@ fn assert_is_the_run(folder: &Folder) {
     let stalls = folder.json("stalls t.gpt");
     let samples = |kernel: Value, line, reason: &str| {
         let mut sites = stalls["sites"].as_array().unwrap().iter();
-        let site = sites.find(|it| it["kernel"] == kernel && it["line"] == line);
+        let site = sites.find(|site| site["kernel"] == kernel && site["line"] == line);
         site.unwrap()["reasons"][reason].clone()
     };
     assert_eq!(stalls["samples"], 4);
@@ -168,7 +168,10 @@ fn assert_is_the_run(folder: &Folder) {
     assert_eq!(samples(Value::Null, 5, "alu_dependency"), 1);
 
     let trace = Trace::open(&folder.path("t.gpt")).unwrap();
-    let frame = trace.frames().iter().find(|it| it.kind == Kind::RANGES);
+    let frame = trace
+        .frames()
+        .iter()
+        .find(|frame| frame.kind == Kind::RANGES);
     let ranges: Ranges = trace.read(frame.unwrap()).unwrap();
     assert_eq!(
         (&*ranges.names[0], ranges.rows[0].duration_ns),
@@ -197,9 +200,12 @@ fn a_run_in_every_format_counts_once() {
     assert_is_the_run(&imported(&files));
     let names: Vec<_> = files
         .iter()
-        .map(|it| it.0.replace("70", "results"))
+        .map(|(name, _)| name.replace("70", "results"))
         .collect();
-    let renamed = names.iter().zip(&files).map(|(name, it)| (&**name, &it.1));
+    let renamed = names
+        .iter()
+        .zip(&files)
+        .map(|(name, file)| (&**name, &file.1));
     assert_is_the_run(&imported(&renamed.collect::<Vec<_>>()));
 }
 
@@ -222,7 +228,25 @@ fn a_marker_can_hold_line_breaks() {
         \"MARKER_CORE_API\",\"a,b\n\nc\",1,1,5,9\n\"MARKER_CORE_API\",\"5\"\",1,2,10,12\n";
     let folder = imported(&[("marker_api_trace.csv", text)]);
     let trace = Trace::open(&folder.path("t.gpt")).unwrap();
-    let frame = trace.frames().iter().find(|it| it.kind == Kind::RANGES);
+    let frame = trace
+        .frames()
+        .iter()
+        .find(|frame| frame.kind == Kind::RANGES);
     let ranges: Ranges = trace.read(frame.unwrap()).unwrap();
     assert_eq!(ranges.names, ["a,b\n\nc", "5\""]);
+}
+
+#[test]
+fn a_marker_reads_the_same_once_a_spreadsheet_has_escaped_it() {
+    let text = "Domain,Function,Thread_Id,Start_Timestamp,End_Timestamp,Remark\r\n\
+        MARKER_CORE_API,\"say \"\"a\"\", \"\"b\"\"\",1,5,9,\r\n\
+        MARKER_CORE_API,\"two\r\nlines\",1,10,12,\r\nMARKER_CORE_API,plain,1,13,14,\"slow, why?\"\r\n";
+    let folder = imported(&[("marker_api_trace.csv", text)]);
+    let trace = Trace::open(&folder.path("t.gpt")).unwrap();
+    let frame = trace
+        .frames()
+        .iter()
+        .find(|frame| frame.kind == Kind::RANGES);
+    let ranges: Ranges = trace.read(frame.unwrap()).unwrap();
+    assert_eq!(ranges.names, ["say \"a\", \"b\"", "two\nlines", "plain"]);
 }

@@ -36,7 +36,7 @@ fn a_training_run() {
             .as_array()
             .unwrap()
             .iter()
-            .map(move |it: &Value| it[key].as_u64())
+            .map(move |kernel: &Value| kernel[key].as_u64())
     };
     let extremes = (
         each("min_ns").min().flatten(),
@@ -93,10 +93,16 @@ fn traces() {
 fn markers() {
     let (folder, _) = import(&["marker_api_trace.csv"]);
     let trace = Trace::open(&folder.path("t.gpt")).unwrap();
-    let frame = trace.frames().iter().find(|it| it.kind == Kind::RANGES);
+    let frame = trace
+        .frames()
+        .iter()
+        .find(|frame| frame.kind == Kind::RANGES);
     let rows = trace.read::<Ranges>(frame.unwrap()).unwrap().rows;
-    let marks = rows.iter().filter(|it| it.scope == Scope::Instant).count();
-    let time: u64 = rows.iter().map(|it| it.duration_ns).sum();
+    let marks = rows
+        .iter()
+        .filter(|range| range.scope == Scope::Instant)
+        .count();
+    let time: u64 = rows.iter().map(|range| range.duration_ns).sum();
     assert_eq!((rows.len(), marks, time), (5, 2, 4_962_639));
 }
 
@@ -114,7 +120,8 @@ fn counters() {
         (merged, "TCC_MISS_sum", [3, 393_520]),
     ] {
         let rows = &analysed(name, "counters")["counters"];
-        let found = ["launches", "total"].map(|key| sum(rows, key, |it| it["counter"] == counter));
+        let found =
+            ["launches", "total"].map(|key| sum(rows, key, |row| row["counter"] == counter));
         assert_eq!(found, expected, "{counter} in {name}");
     }
     let rows = &analysed(merged, "counters")["counters"];

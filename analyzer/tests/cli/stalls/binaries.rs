@@ -12,14 +12,14 @@ use crate::fixture::*;
 
 /// `PATH`, with the folder into which `tests/setup` puts `nvdisasm`.
 pub(crate) fn tools() -> OsString {
-    let cache = std::env::var_os("XDG_CACHE_HOME").filter(|it| !it.is_empty());
+    let cache = std::env::var_os("XDG_CACHE_HOME").filter(|path| !path.is_empty());
     let cache = cache.map_or_else(
         || std::env::home_dir().unwrap().join(".cache"),
         PathBuf::from,
     );
     let pythons = cache.join("gprec-dev/venv/lib").read_dir();
     let pythons = pythons.expect("run `tests/setup test`").flatten();
-    let wheels = pythons.map(|it| it.path().join("site-packages/nvidia/cu13/bin"));
+    let wheels = pythons.map(|python| python.path().join("site-packages/nvidia/cu13/bin"));
     let path = std::env::var_os("PATH").unwrap();
     std::env::join_paths(wheels.chain(std::env::split_paths(&path))).unwrap()
 }
@@ -79,7 +79,7 @@ fn every_intel_container_gives_lines_and_instructions() {
         for site in &sites {
             let (_, rows) = INTEL_LINES
                 .iter()
-                .find(|it| site["kernel"] == it.0)
+                .find(|(kernel, _)| site["kernel"] == *kernel)
                 .unwrap();
             let offset = site["offset"].as_u64().unwrap();
             let expected = match rows.iter().rfind(|row| row.0 <= offset).unwrap().1 {
@@ -95,10 +95,10 @@ fn every_intel_container_gives_lines_and_instructions() {
         // The source says on which line each of these must be.
         let operations = [("load.ugm.d32.a64", 5), ("store.ugm", 6), ("math.sqt", 11)];
         for (operation, line) in &operations[..kernels + 1] {
-            let holds = |it: &&Value| {
-                it["instruction"]
+            let holds = |site: &&Value| {
+                site["instruction"]
                     .as_str()
-                    .is_some_and(|it| it.contains(operation))
+                    .is_some_and(|text| text.contains(operation))
             };
             assert_eq!(sites.iter().find(holds).unwrap()["line"], *line, "{file}");
         }

@@ -53,7 +53,7 @@ impl Encoder {
     fn reports(&self, samples: &[(u64, &str, u8)]) -> Vec<u8> {
         let report = |&(address, reason, count): &(u64, &str, u8)| {
             let mut report = [0; 64];
-            self.pack(&mut report, address, |it| u8::from(it == reason) * count);
+            self.pack(&mut report, address, |own| u8::from(own == reason) * count);
             report
         };
         samples.iter().flat_map(report).collect()

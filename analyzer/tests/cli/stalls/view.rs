@@ -86,7 +86,10 @@ fn every_reason_of_every_vendor_is_explained() {
     let intel: Vec<_> = xe2.fields.iter().map(|field| (64, field.0, 1)).collect();
     let folder = Folder::with(|trace| {
         for (api, reasons) in [(Api::Cuda, nvidia), (Api::Hip, amd), (Api::Cuda, "novel")] {
-            let counts: Vec<_> = (0..).zip(reasons.split(' ')).map(|it| (it.0, 1)).collect();
+            let counts: Vec<_> = (0..)
+                .zip(reasons.split(' '))
+                .map(|(index, _)| (index, 1))
+                .collect();
             trace.write(&summed(
                 api,
                 reasons,
@@ -101,7 +104,7 @@ fn every_reason_of_every_vendor_is_explained() {
     });
     let text = folder.text("stalls t.gpt");
     let reasons = nvidia.split(' ').chain(amd.split(' '));
-    for reason in reasons.chain(intel.iter().map(|it| it.1)) {
+    for reason in reasons.chain(intel.iter().map(|known| known.1)) {
         assert!(text.contains(&format!("\n{reason}: ")), "{reason}");
     }
     assert_eq!(text.matches("does not know").count(), 1);
@@ -152,7 +155,7 @@ fn a_trace_without_samples_says_why_and_how_to_get_them() {
                 rank: None,
                 start_unix_ns: None,
                 calls_kept: CallsKept::All,
-                properties: Vec::from_iter(property.map(|it| (it.0.into(), it.1.into()))),
+                properties: Vec::from_iter(property.map(|(key, value)| (key.into(), value.into()))),
             };
             trace.write(&Catalog {
                 run: Some(run),

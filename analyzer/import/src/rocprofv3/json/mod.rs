@@ -71,7 +71,11 @@ impl<'a> Reader<'a> {
                 agents: agents.collect(),
                 ..Capture::default()
             },
-            symbols: (process.kernel_symbols.iter().map(|it| (it.kernel_id, it))).collect(),
+            symbols: (process
+                .kernel_symbols
+                .iter()
+                .map(|symbol| (symbol.kernel_id, symbol)))
+            .collect(),
         }
     }
 
@@ -84,24 +88,29 @@ impl<'a> Reader<'a> {
         records
             .memory_copy
             .iter()
-            .try_for_each(|it| self.copy(it))?;
+            .try_for_each(|copy| self.copy(copy))?;
         self.calls()?;
         self.counters()?;
         let samples = records.pc_sample_host_trap.iter();
-        (samples.chain(&records.pc_sample_stochastic)).for_each(|it| self.sample(it));
+        (samples.chain(&records.pc_sample_stochastic)).for_each(|sample| self.sample(sample));
         Ok(self.capture)
     }
 
     fn agent(&self, Handle { handle }: Handle) -> Result<AgentId> {
-        let entry = self.process.agents.iter().find(|it| it.id.handle == handle);
+        let entry = self
+            .process
+            .agents
+            .iter()
+            .find(|agent| agent.id.handle == handle);
         let entry = entry.ok_or_else(|| missing("agent", handle, "agents"))?;
         Ok(AgentId::Node(entry.logical_node_id))
     }
 
-    /// The names of a domain and of one of its operations.
+    /// Returns the names of a domain and of one of its operations.
     fn names(&self, kind: usize, operation: usize) -> Result<(&'a str, &'a str)> {
         let domain = self.process.strings.buffer_records.get(kind);
-        let names = domain.and_then(|it| Some((&*it.kind, &**it.operations.get(operation)?)));
+        let names =
+            domain.and_then(|domain| Some((&*domain.kind, &**domain.operations.get(operation)?)));
         let id = || format!("{operation} of kind {kind}");
         names.ok_or_else(|| missing("operation", id(), "strings.buffer_records"))
     }
@@ -160,7 +169,10 @@ impl<'a> Reader<'a> {
 
     fn calls(&mut self) -> Result<()> {
         let (records, strings) = (&self.process.buffer_records, &self.process.strings);
-        let messages = strings.marker_api.iter().map(|it| (it.key, &*it.value));
+        let messages = strings
+            .marker_api
+            .iter()
+            .map(|message| (message.key, &*message.value));
         let messages: FxHashMap<u64, &str> = messages.collect();
         let lists = [
             &records.hip_api,
@@ -185,7 +197,9 @@ impl<'a> Reader<'a> {
 
     fn counters(&mut self) -> Result<()> {
         let entries = self.process.counters.iter();
-        let names: FxHashMap<u64, &str> = entries.map(|it| (it.id.handle, &*it.name)).collect();
+        let names: FxHashMap<u64, &str> = entries
+            .map(|counter| (counter.id.handle, &*counter.name))
+            .collect();
         for collection in &self.process.callback_records.counter_collection {
             let work = self.kernel(&collection.dispatch_data, collection.thread_id)?;
             for &Reading { counter_id, value } in &collection.records {
@@ -213,7 +227,8 @@ impl<'a> Reader<'a> {
             instruction: entry(&strings.pc_sample_instructions),
         };
         let stall = record.wave_issued.as_ref().zip(record.snapshot.as_ref());
-        let stall = stall.map(|(issued, it)| (issued == 1 || issued == true, &*it.stall_reason));
+        let stall = stall
+            .map(|(issued, snapshot)| (issued == 1 || issued == true, &*snapshot.stall_reason));
         (self.capture).add_sample(record.dispatch_id, record.timestamp, site, stall);
     }
 }

@@ -120,7 +120,7 @@ pub(super) struct Dispatch {
     #[serde(default)]
     pub thread_id: u32,
     pub correlation_id: Correlation,
-    /// Older counter collections have none.
+    /// Older counter collections have no timestamps.
     pub start_timestamp: Option<u64>,
     pub end_timestamp: Option<u64>,
     pub dispatch_info: DispatchInfo,
@@ -151,7 +151,7 @@ pub(super) struct Collection {
     #[serde(default)]
     pub thread_id: u32,
     pub dispatch_data: Dispatch,
-    /// One for each instance of each counter.
+    /// A reading for each instance of each counter.
     pub records: Vec<Reading>,
 }
 
@@ -188,7 +188,7 @@ pub(super) struct ApiCall {
 #[derive(Deserialize)]
 pub(super) struct Sample {
     pub record: Wave,
-    /// Into both lists of strings; -1 for code that could not be decoded.
+    /// An index into both lists of strings, or -1 for code that could not be decoded.
     pub inst_index: i64,
 }
 

@@ -59,7 +59,7 @@ function overview(sections, about) {
 /** The first is open. */
 function findings(section) {
   // The prose after the opening repeats the table.
-  const [opening, ...notes] = section.items[0].items;
+  const [opening, ...caveats] = section.items[0].items;
   const list = tableOf(section, 'findings')?.items.flatMap(recordsOf) ?? [];
   const entry = ({ id, title, evidence, advice, saving, share }, at) => h('li', {}, h('details.finding', { open: at === 0 ? '' : null },
     h('summary', {},
@@ -72,7 +72,7 @@ function findings(section) {
     tools: list.length > 0 && h('span.hint', {}, capital(opening.replace(/^Findings[,:] /, ''))),
     body: h('div.parts', {},
       list.length ? h('ol.findings', {}, list.map(entry)) : h('p', {}, 'No rule found a fault.'),
-      notes.map((note) => h('p.hint', {}, sentence(note.replace(/^- /, '')))),
+      caveats.map((caveat) => h('p.hint', {}, sentence(caveat.replace(/^- /, '')))),
       cutNote(section.cut, 'part')),
   };
 }

@@ -87,8 +87,8 @@ function navigation(elements) {
 
 function footer(sections, about) {
   const isCut = (node) => node?.cut > 0 || node?.items?.some(isCut);
-  const cure = (key) => (key === 'timeline' ? 'ganalyze export --to perfetto' : SECTIONS.get(key)?.[1] ?? 'ganalyze report --format json');
-  const entry = ({ is: { key } }) => h('li', {}, h('a', { href: `#${key}` }, titleOf(key)), ': ', h('code', {}, cure(key)), ' has the rest.');
+  const commandFor = (key) => (key === 'timeline' ? 'ganalyze export --to perfetto' : SECTIONS.get(key)?.[1] ?? 'ganalyze report --format json');
+  const entry = ({ is: { key } }) => h('li', {}, h('a', { href: `#${key}` }, titleOf(key)), ': ', h('code', {}, commandFor(key)), ' has the rest.');
   const cut = sections.filter(isCut);
   return h('footer', {},
     cut.length > 0 && h('div.cuts', {}, h('p', {}, 'This page stays under 2 MB, and leaves out parts of these sections.'), h('ul', {}, cut.map(entry))),

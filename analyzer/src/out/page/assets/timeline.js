@@ -1,16 +1,16 @@
-// The utilisation chart: a lane for each host and device, a cursor, and a part to select.
+// The utilisation chart: a track for each host and device, a cursor, and a part to select.
 
-/** More lanes than this are drawn thin. */
-const TALL_LANES = 4;
+/** More tracks than this are drawn thin. */
+const TALL_TRACKS = 4;
 
-const doing = (lane) => (lane.host ? 'in calls' : 'busy');
+const doing = (track) => (track.host ? 'in calls' : 'busy');
 
 class Timeline {
   constructor({ is: { start, end, step }, items, cut }, about) {
-    Object.assign(this, { start, end, step, about, lanes: items, cursor: 0, lane: 0, anchor: null });
+    Object.assign(this, { start, end, step, about, tracks: items, cursor: 0, track: 0, anchor: null });
     this.steps = Math.ceil((end - start) / step);
-    this.shares = items.map((lane) => h('span.busy', { 'data-doing': doing(lane) }));
-    this.plots = items.map((lane) => this.draw(lane));
+    this.shares = items.map((track) => h('span.busy', { 'data-doing': doing(track) }));
+    this.plots = items.map((track) => this.draw(track));
     this.line = h('div.cursor', { hidden: '' });
     this.band = h('div.band', { hidden: '' });
     this.readout = h('p.readout', { 'aria-live': 'polite' });
@@ -27,19 +27,19 @@ class Timeline {
       onblur: () => this.rest(),
       onkeydown: (event) => this.type(event),
     }, this.plots, h('div.veil', {}, this.band), this.line);
-    const label = (lane, at) => h('div.label', { title: this.nameOf(lane) },
-      h('span.who', {}, lane.owner && h('b', {}, lane.owner, ' '), lane.name), this.shares[at]);
-    this.element = h('div.timeline', { class: items.length > TALL_LANES ? 'thin' : null },
+    const label = (track, at) => h('div.label', { title: this.nameOf(track) },
+      h('span.who', {}, track.owner && h('b', {}, track.owner, ' '), track.name), this.shares[at]);
+    this.element = h('div.timeline', { class: items.length > TALL_TRACKS ? 'thin' : null },
       h('div.chart', {}, h('div.labels', {}, items.map(label)), this.area, this.axis()),
       h('div.under', {}, this.legend(), this.readout),
       this.actions,
-      cutNote(cut, 'lane'));
+      cutNote(cut, 'track'));
     this.select(null);
     this.rest();
   }
 
-  nameOf(lane) {
-    return lane.owner ? `${lane.owner}, ${lane.name}` : lane.name;
+  nameOf(track) {
+    return track.owner ? `${track.owner}, ${track.name}` : track.name;
   }
 
   /** When a step starts. The last one can be short. */
@@ -55,15 +55,15 @@ class Timeline {
     return sum(times.slice(from, to)) / (this.time(to) - this.time(from));
   }
 
-  draw(lane) {
+  draw(track) {
     const area = (times, kind) => {
       // Whatever ran stays visible, however brief.
       const height = (step) => times[step] && Math.max(3, 100 * this.shareOf(times, step, step + 1));
       const outline = times.map((_, step) => `V${100 - height(step)}H${1000 * this.place(step + 1)}`);
       return svg('path', { class: kind, d: `M0 100${outline.join('')}V100z` });
     };
-    const areas = lane.host ? [area(lane.busy, 'calls')] : [area(lane.busy, 'transfers'), area(lane.kernels, 'kernels')];
-    return h('div.lane', {}, plot(1000, 100, areas));
+    const areas = track.host ? [area(track.busy, 'calls')] : [area(track.busy, 'transfers'), area(track.kernels, 'kernels')];
+    return h('div.track', {}, plot(1000, 100, areas));
   }
 
   axis() {
@@ -78,8 +78,8 @@ class Timeline {
   legend() {
     const entry = (name, label) => h('li', {}, swatch(`var(--${name})`), label);
     return h('ul.legend', {},
-      this.lanes.some((lane) => lane.host) && entry('calls', 'In API calls'),
-      this.lanes.some((lane) => !lane.host) && [entry('kernels', 'Kernels'), entry('transfers', 'Transfers alone')]);
+      this.tracks.some((track) => track.host) && entry('calls', 'In API calls'),
+      this.tracks.some((track) => !track.host) && [entry('kernels', 'Kernels'), entry('transfers', 'Transfers alone')]);
   }
 
   rest() {
@@ -89,21 +89,21 @@ class Timeline {
 
   point(step, index) {
     this.cursor = Math.max(0, Math.min(this.steps - 1, step));
-    this.lane = Math.max(0, Math.min(this.lanes.length - 1, index));
-    const [lane, at] = [this.lanes[this.lane], this.cursor];
-    const longest = lane.names[lane.longest[at]];
+    this.track = Math.max(0, Math.min(this.tracks.length - 1, index));
+    const [track, at] = [this.tracks[this.track], this.cursor];
+    const longest = track.names[track.longest[at]];
     this.line.hidden = false;
     restyle(this.line, { left: along((this.place(at) + this.place(at + 1)) / 2) });
     replace(this.readout,
       h('b', {}, instant(this.time(at), this.end, this.step)),
-      ` ${this.nameOf(lane)}: ${percent(this.shareOf(lane.busy, at, at + 1))} ${doing(lane)}`,
+      ` ${this.nameOf(track)}: ${percent(this.shareOf(track.busy, at, at + 1))} ${doing(track)}`,
       longest !== undefined && ['; longest: ', h('span.name', {}, longest)]);
   }
 
   move(event) {
     const box = this.area.getBoundingClientRect();
     const across = ((event.clientX - box.left) / box.width) * (this.end - this.start);
-    this.point(Math.floor(across / this.step), Math.floor(((event.clientY - box.top) / box.height) * this.lanes.length));
+    this.point(Math.floor(across / this.step), Math.floor(((event.clientY - box.top) / box.height) * this.tracks.length));
     if (event.buttons === 1) this.extend();
   }
 
@@ -127,7 +127,7 @@ class Timeline {
     event.preventDefault();
     const [across, down] = moves[event.key];
     this.anchor = event.shiftKey ? this.anchor ?? this.cursor : null;
-    this.point(this.cursor + across, this.lane + down);
+    this.point(this.cursor + across, this.track + down);
     this.extend();
   }
 
@@ -139,7 +139,7 @@ class Timeline {
   /** Takes a first step and the one after the last, or null. */
   select(steps) {
     const [from, to] = steps ?? [0, this.steps];
-    this.lanes.forEach((lane, at) => replace(this.shares[at], percent(this.shareOf(lane.busy, from, to))));
+    this.tracks.forEach((track, at) => replace(this.shares[at], percent(this.shareOf(track.busy, from, to))));
     this.band.hidden = this.actions.hidden = !steps;
     if (!steps) return;
     const [start, end] = [this.time(from), this.time(to)];

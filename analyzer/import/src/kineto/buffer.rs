@@ -6,35 +6,35 @@ use anyhow::{Context, Error, Result, anyhow, ensure};
 
 use super::json::{Cursor, Fault, Scanned};
 
-/// Small enough to stay in a core's cache.
-const WINDOW_BYTES: usize = 256 << 10;
+/// The buffer is small enough to stay in a core's cache.
+const BUFFER_BYTES: usize = 256 << 10;
 
 /// The most that one event, or one member beside the events, may take.
 const MAX_PIECE_BYTES: usize = 64 << 20;
 
 /// Why a file was not read to its end.
 pub(super) enum Stop {
-    /// It ends too soon, at this place.
+    /// The file ends too soon, at this place.
     Cut(String),
     Failed(Error),
 }
 
-pub(super) struct Window<R> {
+pub(super) struct Buffer<R> {
     reader: R,
     bytes: Vec<u8>,
     /// The bytes from `start` to `end` are still to be scanned.
     start: usize,
     end: usize,
     is_last: bool,
-    /// The lines before the window, and the bytes of its first line that lie before it.
+    /// The lines before the buffer, and the bytes of its first line that lie before it.
     passed: (u64, u64),
 }
 
-impl<R: Read> Window<R> {
+impl<R: Read> Buffer<R> {
     pub(super) fn new(reader: R) -> Self {
         Self {
             reader,
-            bytes: vec![0; WINDOW_BYTES],
+            bytes: vec![0; BUFFER_BYTES],
             start: 0,
             end: 0,
             is_last: false,
@@ -92,7 +92,7 @@ impl<R: Read> Window<R> {
         Ok(())
     }
 
-    /// The whole lines before a byte of the window, and the bytes before it in its own line.
+    /// The whole lines before a byte of the buffer, and the bytes before it in its own line.
     fn before(&self, at: usize) -> (u64, u64) {
         let bytes = &self.bytes[..at];
         let lines = self.passed.0 + memchr::memchr_iter(b'\n', bytes).count() as u64;

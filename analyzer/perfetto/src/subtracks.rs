@@ -1,4 +1,4 @@
-//! Perfetto requires the slices of a track to nest, so those that only overlap need lanes.
+//! Perfetto requires the slices of a track to nest, so those that only overlap need subtracks.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -7,16 +7,16 @@ use std::collections::BinaryHeap;
 const MAX_DEPTH: usize = 128;
 
 /// Places slices that arrive in the order of their start.
-pub(crate) struct Lanes {
-    /// On a track that nests, the ends of the open slices of lane 0, outermost first.
+pub(crate) struct Subtracks {
+    /// On a track that nests, the ends of the open slices of subtrack 0, outermost first.
     stack: Option<Vec<u64>>,
-    /// The other lanes hold one slice at a time: these until their end, and those none.
+    /// The other subtracks hold one slice at a time: these until their end, and those none.
     taken: BinaryHeap<Reverse<(u64, usize)>>,
     free: BinaryHeap<Reverse<usize>>,
     count: usize,
 }
 
-impl Lanes {
+impl Subtracks {
     pub(crate) fn new(nests: bool) -> Self {
         Self {
             stack: nests.then(Vec::new),
@@ -26,7 +26,7 @@ impl Lanes {
         }
     }
 
-    /// The lowest lane that has room, which is at most one more than any returned before.
+    /// The lowest subtrack that has room, which is at most one more than any returned before.
     pub(crate) fn place(&mut self, start_ns: u64, end_ns: u64) -> usize {
         if let Some(stack) = &mut self.stack {
             while stack.pop_if(|end| *end <= start_ns).is_some() {}
@@ -35,13 +35,15 @@ impl Lanes {
                 return 0;
             }
         }
-        while let Some(&Reverse((_, lane))) = self.taken.peek().filter(|it| it.0.0 <= start_ns) {
+        while let Some(&Reverse((_, subtrack))) =
+            self.taken.peek().filter(|first| first.0.0 <= start_ns)
+        {
             self.taken.pop();
-            self.free.push(Reverse(lane));
+            self.free.push(Reverse(subtrack));
         }
-        let lane = self.free.pop().map_or(self.count, |lane| lane.0);
-        self.count = self.count.max(lane + 1);
-        self.taken.push(Reverse((end_ns, lane)));
-        lane
+        let subtrack = self.free.pop().map_or(self.count, |subtrack| subtrack.0);
+        self.count = self.count.max(subtrack + 1);
+        self.taken.push(Reverse((end_ns, subtrack)));
+        subtrack
     }
 }
