@@ -5,7 +5,5 @@
 //! name, type and meaning, and a new one is an `Option`, because older traces lack it.
 
 mod row;
-mod stacks;
 
 pub use row::{Cell, ColumnType, Field, Row};
-pub use stacks::{CAPTURE_STACK, CallStack, Stack, StackFrame, StackSample};
