@@ -4,6 +4,8 @@
 //! crate depends on nothing. A table may gain columns in any release. A released column keeps its
 //! name, type and meaning, and a new one is an `Option`, because older traces lack it.
 
+mod collectives;
 mod row;
 
+pub use collectives::{CollectiveCall, CollectiveKind, Communicator};
 pub use row::{Cell, ColumnType, Field, Row};
