@@ -1,5 +1,6 @@
 //! What every layer uses: names, units, histograms, and the selection of a part of a trace.
 
+mod communication;
 mod histogram;
 mod marks;
 mod names;

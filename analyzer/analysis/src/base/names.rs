@@ -12,9 +12,6 @@ use super::lock;
 /// A signature that is no wider than this keeps its parameters.
 const BRIEF_COLUMNS: usize = 40;
 
-/// The kernels of NCCL, RCCL and MSCCL begin with these.
-const COLLECTIVE_PREFIXES: [&str; 3] = ["nccl", "rccl", "msccl"];
-
 /// Two kernels are the same only if their whole `Name`s are equal.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name {
@@ -44,15 +41,6 @@ impl Name {
     /// Returns the name as the trace has it.
     pub fn symbol(&self) -> &str {
         self.mangled().unwrap_or(&self.text)
-    }
-
-    /// Whether this kernel runs until every rank has arrived, and so takes least on the slowest
-    /// rank.
-    pub fn is_collective(&self) -> bool {
-        let text = self.text.strip_prefix("void ").unwrap_or(&self.text);
-        COLLECTIVE_PREFIXES
-            .iter()
-            .any(|prefix| text.starts_with(prefix))
     }
 
     pub fn hex_id(&self) -> Option<String> {
