@@ -11,7 +11,7 @@ pub(crate) fn run() {
     let agent = agent::unpack();
     let [level_zero, stalls] = agent
         .as_ref()
-        .map(|it| level_zero::describe(it))
+        .map(|agent| level_zero::describe(agent))
         .unwrap_or_default();
     let agent = match agent {
         Ok(path) => format!("ready, at {}", path.display()),

@@ -19,6 +19,7 @@ Examples:
   gprec --paused -- ./server              record between two `kill -USR1 PID`
   mpirun -n 4 gprec -o run.gpt -- ./app   write run.0.gpt to run.3.gpt
   gprec --check                           say what can be recorded on this machine
+  gprec --check --self-test               test recording on each OpenCL and Level Zero device
 
 Read a trace with `ganalyze report trace.gpt`.
 
@@ -95,6 +96,11 @@ pub(crate) struct Options {
     /// Run nothing; say what can be recorded on this machine, and how to enable the rest
     #[arg(long)]
     pub(crate) check: bool,
+
+    /// With --check: run a known workload on each OpenCL and Level Zero device, with and without
+    /// recording, and print a summary for a bug report. The status is 1 unless every device passes
+    #[arg(long, requires = "check", conflicts_with_all = ["command", "inside"])]
+    pub(crate) self_test: bool,
 
     /// Print no closing line; warnings still show
     #[arg(short, long)]

@@ -12,6 +12,7 @@ mod level_zero;
 mod output;
 mod program;
 mod recording;
+mod self_test;
 mod signals;
 mod unattached;
 
@@ -39,6 +40,9 @@ fn main() -> ExitCode {
     if level_zero::answer_if_asked() {
         return ExitCode::SUCCESS;
     }
+    if let Some(status) = self_test::run_if_asked() {
+        return status;
+    }
     let options = match Options::try_parse() {
         Ok(options) => options,
         Err(error) => {
@@ -51,6 +55,12 @@ fn main() -> ExitCode {
         clap_complete::generate(shell, &mut Options::command(), "gprec", &mut script);
         let _ = std::io::Write::write_all(&mut std::io::stdout(), &script);
         return ExitCode::SUCCESS;
+    }
+    if options.self_test {
+        return self_test::run(&options).unwrap_or_else(|error| {
+            say!("{error:#}");
+            ExitCode::from(FAILURE)
+        });
     }
     if options.check {
         check::run();

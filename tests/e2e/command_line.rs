@@ -17,6 +17,7 @@ fn help_has_examples() {
         "--paused",
         "--report",
         "--check",
+        "--self-test",
     ];
     let help = printed(gprec(&["--help"]));
     assert_mentions(&help, &options);

@@ -32,6 +32,7 @@ mod queues;
 mod ranks;
 mod reports;
 mod secrets;
+mod self_test;
 mod third_party;
 mod timeline;
 mod transfers;

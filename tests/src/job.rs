@@ -129,6 +129,11 @@ impl Job {
         self.spawn(&[]).finish().outcome
     }
 
+    /// Starts the job without `gprec`.
+    pub fn start_bare(&self) -> Running {
+        self.spawn(&[])
+    }
+
     /// Starts the job under `gprec`.
     pub fn start(&self) -> Running {
         let gprec = paths::binary("gprec").into_os_string();

@@ -10,7 +10,9 @@
 //   TEST_ZE_GPU      arc-a, for a GPU that flushes its L3 cache for the host. By default it is like
 //                    Battlemage and Max, which turn pool events into counter-based ones instead
 //   TEST_ZE_CONVERT  always: it converts even the events that Intel's driver leaves alone
+//   TEST_ZE_OLD      1: it has no extension functions, and so no counter-based events
 //   TEST_ZE_POOL_MS  how long it takes to make an event pool
+//   TEST_ZE_STALL_MS how long it takes to execute a list, under recording only
 //   TEST_ZE_TILES    how many sub-devices it has
 //   TEST_ZE_WRAP_MS  how long after the first command its 32-bit clock wraps
 //   TEST_ZE_CLOCK    how zeDeviceGetGlobalTimestamps misbehaves: fails, lies or submits
@@ -28,6 +30,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <time.h>
+#include <unistd.h>
 
 #include "level_zero/recent.h"
 

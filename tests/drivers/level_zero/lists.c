@@ -223,6 +223,7 @@ API submit_lists(queue_t *queue, uint32_t count, list_t **lists) {
 }
 
 API execute(queue_t *queue, uint32_t count, list_t **lists, fence_t *fence) {
+    if (setting("TEST_ZE_STALL_MS") && getenv("GPREC_SESSION")) usleep(setting("TEST_ZE_STALL_MS") * 1000);
     LOCKED;
     ze_result_t result = submit_lists(USE(queue, queue), count, lists);
     statistics.submissions += !result;

@@ -4,7 +4,8 @@
 #include <CL/cl.h>
 #include <dlfcn.h>
 
-#define CL(name) ((__typeof__(name) *)dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), #name))
+// Each function is looked up once, since a look-up costs more under a profiler than a short kernel does.
+#define CL(name) ({ static __typeof__(name) *found; found ?: (found = dlsym(dlopen("libOpenCL.so.1", RTLD_NOW), #name)); })
 
 static cl_context cpu;
 static cl_command_queue cpu_queue;
@@ -39,7 +40,10 @@ static void run_spirv(const command_t *command) {
     }
     size_t global[3], local[3];
     for (int axis = 0; axis < 3; axis++) global[axis] = command->groups[axis] * (local[axis] = given->group[axis]);
+    // The host's calls go on while a kernel runs.
+    pthread_mutex_unlock(&lock);
     if (CL(clEnqueueNDRangeKernel)(cpu_queue, kernel, 3, NULL, global, local, 0, NULL, NULL) || CL(clFinish)(cpu_queue))
         FAIL("%s did not run", given->name);
     CL(clReleaseKernel)(kernel);
+    pthread_mutex_lock(&lock);
 }

@@ -22,6 +22,7 @@ API find_extension(ze_driver_handle_t driver, const char *name, void **address) 
         {"zeEventCounterBasedCreate", create_counter_event},
         {"zeEventPoolGetFlags", pool_flags},
     };
+    REFUSE(setting("TEST_ZE_OLD"), INVALID_ARGUMENT);
     for (size_t i = 0; i < sizeof known / sizeof *known; i++)
         if (!strcmp(name, known[i].name)) return *address = known[i].address, ZE_RESULT_SUCCESS;
     return ZE_RESULT_ERROR_INVALID_ARGUMENT;
