@@ -2,16 +2,13 @@
 
 use std::sync::Arc;
 
-use gprec_analysis::base::{Name, ellipsize, printable, units};
-use rustc_hash::FxHashMap;
+use gprec_analysis::base::{Name, ShortNames, printable, units};
+use unicode_width::UnicodeWidthStr;
 
 use super::{Column, Group, Value};
 
 /// So many rows decide the columns of a table that may be too long to hold.
 const SAMPLE_ROWS: usize = 1000;
-
-/// This leaves room for ` #` and eight digits of a kernel's id.
-const TAG_COLUMNS: usize = 10;
 
 pub(super) struct Heading {
     pub text: &'static str,
@@ -50,12 +47,8 @@ impl<'a> Grid<'a> {
         if shown.is_empty() {
             return None;
         }
-        let mut labels = Labels::new(cell_columns);
-        for value in sample.iter().flatten() {
-            if let Value::Name(name) = value {
-                labels.meet(name);
-            }
-        }
+        let values = (sample.iter()).flat_map(|row| shown.iter().map(|&at| &row[at]));
+        let mut labels = Labels::new(cell_columns, values);
         let mut cells =
             move |row: Vec<Value>| shown.iter().map(|&at| labels.cell(&row[at])).collect();
         Some(Self {
@@ -78,42 +71,22 @@ pub(crate) fn is_numeric(value: &Value) -> bool {
     )
 }
 
-/// Shortens names, and tags the different kernels that would then look the same.
+/// Makes the text of cells. Different names never get the same, however long they are.
 pub(crate) struct Labels {
     columns: usize,
-    /// Each name's short form, and its place among the names that have that form.
-    short: FxHashMap<Arc<Name>, (String, usize)>,
-    namesakes: FxHashMap<String, usize>,
+    names: ShortNames,
 }
 
 impl Labels {
-    pub(crate) fn new(columns: usize) -> Self {
-        Self {
-            columns,
-            short: FxHashMap::default(),
-            namesakes: FxHashMap::default(),
-        }
-    }
-
-    pub(crate) fn meet(&mut self, name: &Arc<Name>) -> (String, usize) {
-        let entry = self.short.entry(Arc::clone(name)).or_insert_with(|| {
-            let short = name.short(self.columns - TAG_COLUMNS);
-            let namesakes = self.namesakes.entry(short.clone()).or_default();
-            *namesakes += 1;
-            (short, *namesakes)
+    /// The names among `values` are told apart by their differences, and any later ones by a number.
+    pub(crate) fn new<'a>(columns: usize, values: impl IntoIterator<Item = &'a Value>) -> Self {
+        let names = values.into_iter().filter_map(|value| match value {
+            Value::Name(name) => Some(Arc::clone(name)),
+            Value::Text(text) if printable(text).width() > columns => Some(Name::of_text(text)),
+            _ => None,
         });
-        entry.clone()
-    }
-
-    fn label(&mut self, name: &Arc<Name>) -> String {
-        let (short, place) = self.meet(name);
-        if self.namesakes[&short] == 1 {
-            return short;
-        }
-        match name.hex_id() {
-            Some(id) => format!("{short} #{}", &id[8..]),
-            None => format!("{short} #{place}"),
-        }
+        let names = ShortNames::new(columns, &names.collect::<Vec<_>>());
+        Self { columns, names }
     }
 
     pub(crate) fn cell(&mut self, value: &Value) -> String {
@@ -132,8 +105,11 @@ impl Labels {
             Value::Change(change) => format!("{:+.1}%", change * 100.0),
             Value::Mean(mean) => format!("{mean:.1}"),
             Value::Bar(share, columns) => units::bar(*share, *columns),
-            Value::Text(text) => ellipsize(&printable(text), self.columns),
-            Value::Name(name) => self.label(name),
+            Value::Text(text) => match printable(text) {
+                whole if whole.width() <= self.columns => whole,
+                _ => self.names.label(&Name::of_text(text)),
+            },
+            Value::Name(name) => self.names.label(name),
             Value::List(items) => {
                 let items: Vec<_> = items.iter().map(|item| self.cell(item)).collect();
                 items.join(" ")

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 
 use clap::ValueEnum;
+use gprec_analysis::base::ShortNames;
 use gprec_analysis::base::units::counted;
 use gprec_analysis::counters::{Counters, Kernel, Row};
-use rustc_hash::FxHashMap;
 
 use crate::doc::{Document, Group, Layout, Part, Value};
 
@@ -24,8 +24,8 @@ pub(crate) fn document(counters: &Counters, sort: Sort, top: usize) -> Document<
         kernels.sort_by_key(|kernel| Reverse(kernel.launches));
     }
     let (shown, omitted) = kernels.split_at(top.min(kernels.len()));
-    let groups =
-        (shown.iter().zip(titles(shown))).map(|(kernel, title)| Group::new(title, kernel.rows()));
+    let mut titles = ShortNames::new(TITLE_COLUMNS, shown.iter().map(|kernel| &kernel.name));
+    let groups = (shown.iter()).map(|kernel| Group::new(titles.label(&kernel.name), kernel.rows()));
     let table = Layout::<Row>::new("counters")
         .data("kernel", |row| Value::name(&row.kernel.name))
         .identity(|row| &row.kernel.name)
@@ -50,21 +50,6 @@ fn amount(value: f64) -> Value {
         whole if whole as f64 == value => Value::count(whole),
         _ => Value::Number(value),
     }
-}
-
-/// Different kernels that would look the same get a tag, as in the report.
-fn titles(kernels: &[&Kernel]) -> impl Iterator<Item = String> {
-    let short = |kernel: &Kernel| kernel.name.short(TITLE_COLUMNS);
-    let mut namesakes = FxHashMap::<String, usize>::default();
-    for kernel in kernels {
-        *namesakes.entry(short(kernel)).or_default() += 1;
-    }
-    kernels
-        .iter()
-        .map(move |kernel| match (short(kernel), kernel.name.hex_id()) {
-            (title, Some(id)) if namesakes[&title] > 1 => format!("{title} #{}", &id[8..]),
-            (title, _) => title,
-        })
 }
 
 fn remarks(kernels: &[&Kernel], omitted: usize) -> Vec<String> {

@@ -6,6 +6,9 @@ mod marks;
 mod names;
 mod roles;
 mod selection;
+mod short_names;
+mod signature;
+mod text;
 pub mod units;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,9 +16,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use histogram::{Bin, Distribution};
 pub(crate) use histogram::{Histogram, Line};
 pub use marks::{MARKS, mark_names};
-pub use names::{Name, Names, ellipsize, is_unprintable, printable};
+pub use names::{Name, Names};
 pub use roles::Role;
 pub use selection::{Selection, Window};
+pub use short_names::ShortNames;
+pub use text::{ellipsize, is_unprintable, printable};
 
 /// Locks a mutex, even one whose last holder panicked. That panic is reported by its own thread.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -52,7 +52,7 @@ fn node(part: Part) -> Option<Node> {
 
 /// Makes a panel of each document. The reader sees one at a time.
 pub(super) fn panels(documents: Vec<(Value, Document)>) -> Option<Node> {
-    let mut labels = labels(documents.iter().map(|(name, _)| name));
+    let mut labels = Labels::new(LABEL_COLUMNS, documents.iter().map(|(name, _)| name));
     let panel = |(name, parts): (Value, Document)| {
         Node::new(&json!({ "name": cell(&name, &mut labels) }), nodes(parts))
     };
@@ -67,7 +67,7 @@ fn list(own: Json, items: Vec<Node>) -> Option<Node> {
 }
 
 fn fields(key: &str, parts: Document) -> Node {
-    let mut labels = Labels::new(LABEL_COLUMNS);
+    let mut labels = Labels::new(LABEL_COLUMNS, []);
     let fields = parts.into_iter().filter_map(|part| match part {
         Part::Field(key, value) => Some((key.to_owned(), cell(&value, &mut labels))),
         _ => None,
@@ -117,7 +117,7 @@ fn group(columns: &[Column], mut group: Group<Vec<Value>>, most: usize) -> Node 
         ))
     });
     let (shown, described): (Vec<usize>, Vec<Json>) = shown.unzip();
-    let mut labels = labels(rows.iter().flatten());
+    let mut labels = Labels::new(LABEL_COLUMNS, rows.iter().flatten());
     let items = rows.iter().map(|row| {
         let cells = shown
             .iter()
@@ -133,16 +133,6 @@ fn group(columns: &[Column], mut group: Group<Vec<Value>>, most: usize) -> Node 
     });
     let own = json!({ "title": text(&group.title), "columns": described });
     Node::new(&own, items.collect()).lacking(group.omitted + group.rows.count())
-}
-
-fn labels<'a>(values: impl Iterator<Item = &'a Value>) -> Labels {
-    let mut labels = Labels::new(LABEL_COLUMNS);
-    for value in values {
-        if let Value::Name(name) = value {
-            labels.meet(name);
-        }
-    }
-    labels
 }
 
 fn cell(value: &Value, labels: &mut Labels) -> Json {

@@ -6,8 +6,8 @@ pub(crate) mod rows;
 use std::cmp::Reverse;
 
 use clap::ValueEnum;
-use gprec_analysis::base::ellipsize;
 use gprec_analysis::base::units::{count, counted};
+use gprec_analysis::base::{ShortNames, ellipsize};
 use gprec_analysis::binary::Margins;
 use gprec_analysis::blocks::{Block, Branch, Counts, Loop, Profile};
 use gprec_format::blockmap::{Level, Place};
@@ -83,8 +83,11 @@ impl<'a> View<'a> {
             omitted: entries.saturating_sub(self.rows),
             ..Group::new("Kernels", counts.profiles().take(self.rows))
         };
+        let names = counts.kernels.iter().map(|kernel| &kernel.name);
+        let mut labels = ShortNames::new(NAME_COLUMNS, names);
         let details = |profile: Profile<'a>| {
-            let mut parts = vec![Part::Prose(heading(&profile)), self.blocks(&profile)];
+            let heading = heading(&profile, &labels.label(&profile.kernel.name));
+            let mut parts = vec![Part::Prose(heading), self.blocks(&profile)];
             parts.extend(listing::source(&profile, self.full, self.margins));
             parts.extend([
                 self.loops(&profile),
@@ -203,7 +206,7 @@ fn launches_in_words(launches: u128) -> String {
     format!("{} launch{ending}", count(launches))
 }
 
-fn heading(profile: &Profile) -> Vec<String> {
+fn heading(profile: &Profile, name: &str) -> Vec<String> {
     let mut launches = launches_in_words(profile.sum.launches);
     if let Some(number) = profile.sum.launch.and_then(|launch| launch.number)
         && profile.sum.launches == 1
@@ -214,7 +217,6 @@ fn heading(profile: &Profile) -> Vec<String> {
         Level::Gen => "hardware thread",
         level => level.unit(),
     };
-    let name = profile.kernel.name.short(NAME_COLUMNS);
     let mut lines = vec![format!("Kernel {name}: {launches}, counted in {unit}s")];
     if let Some(instructions) = profile.instructions() {
         let lanes = profile.lanes().filter(|_| instructions > 0).map(|lanes| {

@@ -9,8 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use clap::ValueEnum;
-use gprec_analysis::base::ellipsize;
 use gprec_analysis::base::units::counted;
+use gprec_analysis::base::{ShortNames, ellipsize};
 use gprec_analysis::binary::read_source;
 use gprec_analysis::stalls::{Counts, Kernel, Place, Stalls, UNKNOWN, Vendor};
 
@@ -50,8 +50,13 @@ struct Row<'a> {
 impl<'a> View<'a> {
     pub(crate) fn document(&self) -> Document<'a> {
         let (mut document, detailed) = self.overview(self.stalls.overflowed);
-        for kernel in detailed {
-            document.extend([reasons(kernel), self.lines(kernel), self.code(kernel)]);
+        for (kernel, name) in self.labelled(detailed) {
+            let tables = [
+                reasons(kernel, &name),
+                self.lines(kernel, &name),
+                self.code(kernel, &name),
+            ];
+            document.extend(tables);
         }
         let legend = self.sampled_reasons().into_iter();
         let legend = legend.map(|(vendor, reason)| format!("{reason}: {}", vendor.explain(reason)));
@@ -123,7 +128,17 @@ impl<'a> View<'a> {
         (document, inside)
     }
 
-    fn lines(&self, kernel: &'a Kernel) -> Part<'a> {
+    /// Gives each kernel the name for the titles of its tables.
+    fn labelled(&self, kernels: Vec<&'a Kernel>) -> impl Iterator<Item = (&'a Kernel, String)> {
+        let names = self.stalls.kernels.iter().flat_map(|kernel| &kernel.name);
+        let mut labels = ShortNames::new(TITLE_NAME_COLUMNS, names);
+        kernels.into_iter().map(move |kernel| match &kernel.name {
+            Some(name) => (kernel, labels.label(name)),
+            None => (kernel, NO_KERNEL.into()),
+        })
+    }
+
+    fn lines(&self, kernel: &'a Kernel, name: &str) -> Part<'a> {
         let rows = if kernel.has_lines() { self.rows } else { 0 };
         let key = |place: &'a Place| (place.file.as_deref(), place.line);
         let label = |(file, line): (Option<&str>, Option<u32>)| {
@@ -135,10 +150,10 @@ impl<'a> View<'a> {
             let text = source_line(path, line).unwrap_or_default();
             (format!("{name}:{line}  {text}").trim_end().into(), None)
         };
-        self.table(kernel, "source line", rows, key, label)
+        self.table(kernel, name, "source line", rows, key, label)
     }
 
-    fn code(&self, kernel: &'a Kernel) -> Part<'a> {
+    fn code(&self, kernel: &'a Kernel, name: &str) -> Part<'a> {
         // AMD's samples have no address, so there the line is what tells equal instructions apart.
         let key = |place: &'a Place| {
             (
@@ -155,13 +170,14 @@ impl<'a> View<'a> {
             };
             (label, line)
         };
-        self.table(kernel, "instruction", self.rows, key, label)
+        self.table(kernel, name, "instruction", self.rows, key, label)
     }
 
     /// Returns a kernel's samples, summed by `key`.
     fn table<Key: Ord>(
         &self,
         kernel: &'a Kernel,
+        name: &str,
         heading: &'static str,
         top: usize,
         key: impl Fn(&'a Place) -> Key,
@@ -178,7 +194,7 @@ impl<'a> View<'a> {
                 counts,
             }
         });
-        let group = Group::new(title(kernel, heading), rows.collect::<Vec<_>>());
+        let group = Group::new(format!("{name}, by {heading}"), rows.collect::<Vec<_>>());
         layout(heading, kernel.counts.total()).groups([Group { omitted, ..group }])
     }
 
@@ -258,7 +274,7 @@ fn layout<'a>(heading: &'static str, whole: u128) -> Layout<'a, Row<'a>> {
         .display("main stall", Row::main_stall)
 }
 
-fn reasons(kernel: &Kernel) -> Part<'_> {
+fn reasons<'a>(kernel: &'a Kernel, name: &str) -> Part<'a> {
     let whole = kernel.counts.total();
     let rows = kernel.sampled(&kernel.counts);
     let mut rows: Vec<(&str, u128)> = rows
@@ -271,15 +287,7 @@ fn reasons(kernel: &Kernel) -> Part<'_> {
         .display("share", move |row| Value::share(row.1, whole))
         .display("", move |row| Value::bar(row.1, whole, REASON_BAR_COLUMNS))
         .figure("meaning", |row| Value::text(kernel.vendor.explain(row.0)))
-        .rows(&title(kernel, "reason"), rows)
-}
-
-fn title(kernel: &Kernel, by: &str) -> String {
-    let name = kernel
-        .name
-        .as_ref()
-        .map(|name| name.short(TITLE_NAME_COLUMNS));
-    format!("{}, by {by}", name.as_deref().unwrap_or(NO_KERNEL))
+        .rows(&format!("{name}, by reason"), rows)
 }
 
 /// Reads a line from the file as it is now, on this machine.

@@ -14,11 +14,11 @@ impl<'a> View<'a> {
         // The page shows the warnings, which tell of an overflow.
         let (mut overview, detailed) = self.overview(false);
         overview.push(legend(self.sampled_reasons()));
-        let kernels = detailed.into_iter().map(|kernel| {
+        let kernels = self.labelled(detailed).map(|(kernel, name)| {
             let parts = vec![
                 source(kernel, self.rows, margins),
-                reasons(kernel),
-                self.code(kernel),
+                reasons(kernel, &name),
+                self.code(kernel, &name),
             ];
             (Row::of_kernel(kernel).label, parts)
         });

@@ -7,7 +7,7 @@ mod view;
 use serde_json::Value;
 
 /// The data from which the page's script builds it.
-fn data(page: &str) -> Value {
+pub(crate) fn data(page: &str) -> Value {
     let (_, rest) = page.split_once(r#"id="data">"#).unwrap();
     serde_json::from_str(rest.split_once("</script>").unwrap().0).unwrap()
 }
@@ -17,7 +17,7 @@ fn items(node: &Value) -> &[Value] {
 }
 
 #[track_caller]
-fn section<'a>(data: &'a Value, key: &str) -> &'a Value {
+pub(crate) fn section<'a>(data: &'a Value, key: &str) -> &'a Value {
     let mut sections = data["sections"].as_array().unwrap().iter();
     sections
         .find(|section| section["is"]["key"] == key)
@@ -25,7 +25,7 @@ fn section<'a>(data: &'a Value, key: &str) -> &'a Value {
 }
 
 /// The rows of all the groups of a node's table, as objects by key, or else by heading or kind.
-fn rows(node: &Value, key: &str) -> Vec<Value> {
+pub(crate) fn rows(node: &Value, key: &str) -> Vec<Value> {
     let tables = items(node).iter().filter(|part| part["is"]["key"] == key);
     let rows = tables.flat_map(items).flat_map(|group| {
         let columns = group["is"]["columns"].as_array().unwrap();
