@@ -35,7 +35,7 @@ fn health_is_one_line_when_all_is_well() {
     let lines: Vec<_> = text.lines().collect();
     assert_mentions(lines[0], &["health: complete", "77 of 77"]);
     assert_eq!(lines[1], "");
-    assert_mentions(lines[2], &["total time", "recording added"]);
+    assert_mentions(lines[2], &["total time", "own code took"]);
 }
 
 #[test]

@@ -22,6 +22,25 @@ pub(crate) fn imported(files: &[(&str, impl AsRef<[u8]>)]) -> Folder {
     folder
 }
 
+/// An event of PyTorch's profiler: its category, name, thread or stream, start and duration in
+/// microseconds, and correlation.
+pub(crate) type KinetoEvent<'a> = (&'a str, &'a str, u32, u64, u64, u64);
+
+/// Returns a file of PyTorch's profiler, of the process 100.
+pub(crate) fn kineto(events: &[KinetoEvent]) -> String {
+    let events = events
+        .iter()
+        .map(|&(category, name, tid, start, duration, correlation)| {
+            let pid = if category == "kernel" { 0 } else { 100 };
+            serde_json::json!({
+                "ph": "X", "cat": category, "name": name, "pid": pid, "tid": tid,
+                "ts": 5_000_000_000 + start, "dur": duration, "args": {"correlation": correlation},
+            })
+        });
+    let events = Value::from_iter(events);
+    format!(r#"{{"baseTimeNanoseconds": 1700000000000000000, "traceEvents": {events}}}"#)
+}
+
 /// These columns of each row.
 pub(crate) fn columns(rows: &Value, keys: &str) -> Value {
     let cells = |row: &Value| Value::from_iter(keys.split(' ').map(|key| row[key].clone()));

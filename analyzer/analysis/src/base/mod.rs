@@ -1,5 +1,6 @@
 //! What every layer uses: names, units, histograms, and the selection of a part of a trace.
 
+mod autograd;
 mod communication;
 mod histogram;
 mod marks;
@@ -13,6 +14,7 @@ pub mod units;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use autograd::{is_autograd_range, is_autograd_thread};
 pub use histogram::{Bin, Distribution};
 pub(crate) use histogram::{Histogram, Line};
 pub use marks::{MARKS, mark_names};

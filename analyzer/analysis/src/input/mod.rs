@@ -5,6 +5,7 @@ mod jobs;
 mod losses;
 mod merge;
 mod peek;
+mod recorded;
 pub mod records;
 mod tables;
 mod trace;
@@ -24,6 +25,7 @@ use peek::{Peeked, open, peek};
 
 pub use directory::Directory;
 pub use losses::Losses;
+pub use recorded::Recorded;
 pub(crate) use tables::KindNames;
 pub use tables::StoredTables;
 pub use trace::Input;

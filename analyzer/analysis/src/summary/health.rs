@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use gprec_format::{Anomaly, CallsKept, CommandKind, Exit, Outcome, ProcessId, Status};
+use gprec_format::{
+    Anomaly, CallsKept, CommandKind, Exit, MAX_TIME_NS, Outcome, ProcessId, Status,
+};
 
 use super::{DeviceSummary, Summary};
 use crate::base::units::counted;
@@ -87,6 +89,13 @@ impl Health {
                     .map(|window| (shift(window.start_ns), window.end_ns.map(shift)))
                     .collect()
             });
+        let windows = windows.or_else(|| {
+            let captures = input.recorded(input.directory.processes.keys().copied());
+            let captures = captures.windows().iter();
+            let shifted =
+                captures.map(|on| (shift(on.start_ns), Some(shift(on.end_ns.min(MAX_TIME_NS)))));
+            (shifted.len() > 1).then(|| shifted.collect())
+        });
         Self {
             trace: input.name(),
             end_ns: input.wall_ns().map(shift),

@@ -3,6 +3,7 @@
 mod busy;
 mod fold;
 mod health;
+mod idle;
 mod ranges;
 mod ranks;
 mod short_calls;
@@ -47,6 +48,10 @@ pub struct DeviceSummary {
     pub rank: Option<u32>,
     pub busy_ns: u64,
     pub span_ns: u64,
+    /// The recorded part of the span in which nothing ran. It is `None` if work may be missing.
+    pub idle_ns: Option<u64>,
+    /// The time in which work on this device would have been recorded.
+    pub recorded_ns: u64,
     pub commands: Vec<CommandSummary>,
 }
 
@@ -120,6 +125,8 @@ impl DeviceSummary {
             rank: input.directory.run_rank(),
             busy_ns: 0,
             span_ns: 0,
+            idle_ns: None,
+            recorded_ns: 0,
             commands: Vec::new(),
         }
     }
@@ -263,16 +270,20 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>, names: &Names) 
         }
         device.commands.push(CommandSummary { kind, figures });
     }
-    for (id, (start, end)) in totals.spans {
+    for (&id, &(start, end)) in &totals.spans {
         let device = devices.entry(id).or_insert_with_key(new_device);
         (device.busy_ns, device.span_ns) = (totals.busy_ns[&id], end - start);
     }
+    idle::assess(input, window, &totals.spans, &mut devices);
     let mut devices: Vec<_> = devices.into_values().collect();
     devices
         .iter_mut()
         .for_each(|device| device.commands.shrink_to_fit());
     input.verify_events(window);
     let health = Health::assess(input, &devices, window);
+    if !health.has_all_records() {
+        devices.iter_mut().for_each(|device| device.idle_ns = None);
+    }
     Contribution {
         devices,
         functions: totals.functions,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use gprec_format::{Api, CommandKind, Scope};
 use indexmap::IndexSet;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::event::{Arguments, Event, Role, id};
 use super::file::Header;
@@ -224,6 +224,7 @@ impl Capture {
 
     /// Does what needs all the events, since work can come before its call.
     pub(super) fn complete(&mut self) {
+        self.pair_uncorrelated();
         for work in &mut self.work {
             let Some(&call) = self.launched.get(&work.cause.correlation) else {
                 continue;
@@ -254,6 +255,35 @@ impl Capture {
             same[1..]
                 .iter_mut()
                 .for_each(|call| call.cause.correlation = 0);
+        }
+    }
+
+    /// ROCm 6.1 gives RCCL's kernels the correlation 0. If just as many launches lack a kernel, and
+    /// each comes before one of those, then they are each other's, in order.
+    fn pair_uncorrelated(&mut self) {
+        let is_orphan = |work: &Work| {
+            work.cause.correlation == 0
+                && self.shapes[work.shape as usize].kind == CommandKind::Kernel
+        };
+        if !self.work.iter().any(is_orphan) {
+            return;
+        }
+        let mut taken = FxHashSet::from_iter(self.work.iter().map(|work| work.cause.correlation));
+        let mut launches = Vec::from_iter(self.calls.iter().filter(|call| {
+            let name = self.texts.get(call.name);
+            name.contains("Launch")
+                && name.contains("Kernel")
+                && taken.insert(call.cause.correlation)
+        }));
+        let mut kernels = Vec::from_iter(self.work.iter_mut().filter(|work| is_orphan(work)));
+        launches.sort_by_key(|call| call.span);
+        kernels.sort_by_key(|work| work.span);
+        let is_in_order = (launches.iter().zip(&kernels))
+            .all(|(call, work)| work.span.is_some_and(|span| call.span[0] <= span[0]));
+        if launches.len() == kernels.len() && is_in_order {
+            for (call, work) in launches.into_iter().zip(kernels) {
+                work.cause.correlation = call.cause.correlation;
+            }
         }
     }
 

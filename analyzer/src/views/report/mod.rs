@@ -3,6 +3,7 @@
 mod findings;
 mod health;
 pub(crate) mod narrative;
+mod ranges;
 mod ranks;
 mod tables;
 
@@ -72,7 +73,7 @@ impl<'a> View<'a> {
         } else {
             document.extend(self.tables().into_iter().chain(ranks));
         }
-        document.push(self.ranges());
+        document.extend(self.ranges());
         document.extend(self.findings.parts());
         document
     }
@@ -93,7 +94,7 @@ impl<'a> View<'a> {
             ("api", vec![functions]),
             ("transfers", vec![transfers]),
             ("batches", vec![batches]),
-            ("ranges", vec![self.ranges()]),
+            ("ranges", self.ranges()),
             ("findings", self.findings.parts()),
         ]
     }

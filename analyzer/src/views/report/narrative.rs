@@ -70,7 +70,14 @@ fn headline(summary: &Summary) -> String {
         Some(records) => format!("{} dropped", counted(records, "record")),
     };
     let (timed, submitted) = (count(timed), counted(submitted, "command"));
-    format!("Health: {verdict}; {ending}; {timed} of {submitted} timed; {dropped}")
+    // Beside a death, the word "complete" alone would read as if the program had run to its end.
+    let state = match traces {
+        [only] if summary.is_complete() && matches!(only.exit, Some(Exit::Signal(_))) => {
+            format!("the trace is complete, but the program was {ending}")
+        }
+        _ => format!("{verdict}; {ending}"),
+    };
+    format!("Health: {state}; {timed} of {submitted} timed; {dropped}")
 }
 
 fn ending(trace: &Health) -> String {
@@ -151,7 +158,10 @@ pub(super) fn scope(summary: &Summary) -> Vec<String> {
     let wall = summary.wall_ns.map_or("unknown".into(), duration);
     let mut facts = vec![format!("Total time: {wall}")];
     let overhead = summary.sum_known(|trace| trace.overhead_ns);
-    facts.extend(overhead.map(|ns| format!("recording added about {}", duration(ns))));
+    facts.extend(overhead.map(|ns| {
+        let own = duration(ns);
+        format!("gprec's own code took about {own}, which leaves out the driver's profiling")
+    }));
     facts.extend(calls_kept(summary).map(String::from));
     let mut lines = vec![facts.join("; ")];
     if summary.window != Window::ALL {

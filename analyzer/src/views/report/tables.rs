@@ -1,9 +1,9 @@
-//! The report's tables: devices, kernels, API functions, transfers, batches and ranges.
+//! The report's tables: devices, kernels, API functions, transfers and batches.
 
 use std::cmp::Reverse;
 
 use gprec_analysis::base::{Bin, Distribution, MARKS, ellipsize};
-use gprec_analysis::summary::{DeviceSummary, Figures, FunctionSummary, RangeRow, Work};
+use gprec_analysis::summary::{DeviceSummary, Figures, FunctionSummary};
 use gprec_format::{CommandKind, Device, DeviceType};
 
 use super::View;
@@ -35,7 +35,6 @@ impl<'a> View<'a> {
     }
 
     fn devices(&self, devices: Vec<&'a DeviceSummary>) -> Part<'a> {
-        let covered_ns = self.summary.covered_ns().into();
         let entry = |text: fn(&Device) -> &str| {
             move |row: &&DeviceSummary| row.device.as_ref().map(text).map(Value::text)
         };
@@ -55,13 +54,15 @@ impl<'a> View<'a> {
             .column("busy_ns", "Busy", |row| {
                 row.is_timed().then(|| Value::duration(row.busy_ns))
             })
-            .display("Of total", move |row| {
+            .display("Of total", |row| {
                 row.is_timed()
-                    .then(|| Value::share(row.busy_ns.into(), covered_ns))
+                    .then(|| Value::share(row.busy_ns.into(), row.recorded_ns.into()))
             })
             .column("span_ns", "Span", |row| {
                 row.is_timed().then(|| Value::duration(row.span_ns))
             })
+            .column("idle_ns", "Idle", |row| row.idle_ns.map(Value::duration))
+            .data("recorded_ns", |row| Value::duration(row.recorded_ns))
             .groups([Group::top("Devices", devices, self.max_devices)])
     }
 
@@ -142,25 +143,6 @@ impl<'a> View<'a> {
             .column("max_ns", "Max", time(|times| times.max))
             .figure("histogram", histogram)
             .groups(groups)
-    }
-
-    pub(super) fn ranges(&self) -> Part<'a> {
-        let time = |pick: fn(Work) -> u128| {
-            move |range: &RangeRow| range.work.map(pick).map(Value::Duration)
-        };
-        let title = "Ranges, and the device time launched in them";
-        Layout::<RangeRow>::new("ranges")
-            .column("name", "Range", |range| Value::text(range.name))
-            .column("calls", "Calls", |range| Value::Count(range.calls))
-            .column("total_ns", "On the host", |range| {
-                Value::Duration(range.total_ns)
-            })
-            .column("launches", "Launches", |range| {
-                Some(Value::Count(range.work?.launches))
-            })
-            .column("kernel_ns", "Kernels", time(|work| work.kernel_ns))
-            .column("transfer_ns", "Transfers", time(|work| work.transfer_ns))
-            .groups([Group::top(title, self.summary.ranges.rows(), self.top)])
     }
 
     fn on_device(

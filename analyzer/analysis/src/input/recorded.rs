@@ -1,0 +1,81 @@
+//! The time in which a trace could have recorded work. Any other time is unknown, and never idle.
+
+use gprec_format::ProcessId;
+
+use super::Input;
+use crate::base::Window;
+
+/// Windows on one trace's own clock, in order and apart from one another.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Recorded(Vec<Window>);
+
+impl FromIterator<Window> for Recorded {
+    /// Takes the union.
+    fn from_iter<Windows: IntoIterator<Item = Window>>(windows: Windows) -> Self {
+        let mut windows = Vec::from_iter(windows);
+        windows.retain(|window| window.start_ns < window.end_ns);
+        windows.sort_unstable_by_key(|window| window.start_ns);
+        windows.dedup_by(|later, first| {
+            let touches = later.start_ns <= first.end_ns;
+            if touches {
+                first.end_ns = first.end_ns.max(later.end_ns);
+            }
+            touches
+        });
+        Self(windows)
+    }
+}
+
+impl Recorded {
+    pub fn windows(&self) -> &[Window] {
+        &self.0
+    }
+
+    /// Returns the recorded parts of `window`.
+    pub fn parts(&self, window: Window) -> impl Iterator<Item = Window> {
+        let first = (self.0).partition_point(|on| on.end_ns <= window.start_ns);
+        let parts = self.0[first..].iter().map(move |on| {
+            let (start_ns, end_ns) = window.clip(on.start_ns, on.end_ns);
+            Window { start_ns, end_ns }
+        });
+        parts.take_while(|part| part.start_ns < part.end_ns)
+    }
+
+    /// Returns how much of `window` was recorded.
+    pub fn length_ns(&self, window: Window) -> u64 {
+        let parts = self.parts(window);
+        parts.map(|part| part.end_ns - part.start_ns).sum()
+    }
+
+    /// Whether recording was on without a break from `start_ns` to `end_ns`.
+    pub fn covers(&self, start_ns: u64, end_ns: u64) -> bool {
+        let begun = &self.0[..self.0.partition_point(|on| on.start_ns <= start_ns)];
+        begun.last().is_some_and(|on| end_ns <= on.end_ns)
+    }
+}
+
+impl Input<'_> {
+    /// Returns the time in which any of `processes` was being recorded.
+    ///
+    /// `gprec` stores the windows in which it was on. An import has a process for each of the other
+    /// tool's captures, and nothing is known of the time between them.
+    pub fn recorded(&self, processes: impl IntoIterator<Item = ProcessId>) -> Recorded {
+        let window = |start_ns, end_ns: Option<u64>| Window {
+            start_ns,
+            end_ns: end_ns.unwrap_or(u64::MAX),
+        };
+        let status = self.status.as_ref();
+        if let Some(windows) = status.and_then(|status| status.windows.as_ref()) {
+            return (windows.iter().map(|on| window(on.start_ns, on.end_ns))).collect();
+        }
+        let captures = self.property("imported_from").and_then(|_| {
+            let entries = processes.into_iter().map(|process| {
+                let entry = self.directory.processes.get(&process)?;
+                Some(window(entry.start_ns, entry.end_ns))
+            });
+            entries.collect::<Option<Recorded>>()
+        });
+        let captures = captures.filter(|captures| !captures.0.is_empty());
+        captures.unwrap_or_else(|| Recorded(vec![Window::ALL]))
+    }
+}

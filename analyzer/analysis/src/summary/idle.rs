@@ -1,0 +1,35 @@
+//! Sets each device's idle time apart from the time of which nothing is known.
+
+use std::collections::BTreeMap;
+
+use gprec_format::{CommandKind, DeviceId, ProcessId};
+
+use super::DeviceSummary;
+use super::busy::Interval;
+use crate::base::Window;
+use crate::input::Input;
+
+/// Fills in `recorded_ns` and `idle_ns`. `spans` are on the trace's own clock.
+pub(super) fn assess(
+    input: &Input,
+    window: Window,
+    spans: &BTreeMap<DeviceId, Interval>,
+    devices: &mut BTreeMap<DeviceId, DeviceSummary>,
+) {
+    let mut users = BTreeMap::<DeviceId, Vec<ProcessId>>::new();
+    for queue in input.directory.queues.values() {
+        users.entry(queue.device).or_default().push(queue.process);
+    }
+    let run = input.own(window).clip(0, input.wall_ns().unwrap_or(0));
+    for (id, device) in devices {
+        let recorded = input.recorded(users.remove(id).unwrap_or_default());
+        let length = |(start_ns, end_ns)| recorded.length_ns(Window { start_ns, end_ns });
+        // What was launched while recording was on is recorded whenever it runs.
+        device.recorded_ns = length(run).max(device.busy_ns);
+        let mut work =
+            (device.commands.iter()).filter(|command| command.kind != CommandKind::Marker);
+        let is_timed = work.all(|command| command.figures.untimed.is_empty());
+        let span = spans.get(id).filter(|_| is_timed);
+        device.idle_ns = span.map(|&span| length(span).saturating_sub(device.busy_ns));
+    }
+}
