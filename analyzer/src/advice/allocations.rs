@@ -16,6 +16,9 @@ pub(super) const ID: &str = "allocation-in-loop";
 const MIN_ROUNDS: u64 = 10;
 
 const ADVICE: &str = "Allocate before the loop, and use the same memory in every step.";
+const IN_PYTORCH: &str = "PyTorch keeps freed memory for reuse, unless it is told not to or runs \
+    short. Remove any torch.cuda.empty_cache() from the loop, and if sizes vary, set \
+    PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True.";
 const TERMS: Terms = Terms {
     opencl: "Keep the cl_mem objects and refill them with clEnqueueWriteBuffer, or cut them from \
         one large buffer with clCreateSubBuffer. pyopencl has tools.MemoryPool.",
@@ -67,7 +70,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
                 format!("{idle} in {name} ({calls} calls)")
             }),
         ),
-        advice: TERMS.advice(ADVICE, timeline.api),
+        advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(functions.all.total()),
     })
 }

@@ -11,15 +11,16 @@ const MIN_TRANSFERS: u64 = 10;
 
 const ADVICE: &str = "Queue the next work before you wait for a transfer, or transfer less often: \
     keep on the device what only the device needs, and test for convergence every few steps.";
+const IN_PYTORCH: &str = "Look for .item(), .cpu(), .tolist(), a tensor that is printed or \
+    tested in an if, and .to(device) without pinned memory and non_blocking=True. Keep such values \
+    on the device, and read them every few steps.";
 const TERMS: Terms = Terms {
     opencl: "Pass CL_FALSE and an event, use two host buffers in turn, and wait for the event only \
         when the host touches that buffer.",
     level_zero: "Append the copy with a signal event to an asynchronous list, use two buffers from \
         zeMemAllocHost in turn, and wait for the event only when the host touches that buffer.",
-    cuda: "Use cudaMemcpyAsync with memory from cudaMallocHost, as pageable memory makes it block. \
-        In PyTorch, look for .item(), .cpu() and copies without non_blocking=True.",
-    hip: "Use hipMemcpyAsync with memory from hipHostMalloc, as pageable memory makes it block. \
-        In PyTorch, look for .item(), .cpu() and copies without non_blocking=True.",
+    cuda: "Use cudaMemcpyAsync with memory from cudaMallocHost, as pageable memory makes it block.",
+    hip: "Use hipMemcpyAsync with memory from hipHostMalloc, as pageable memory makes it block.",
 };
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
@@ -49,7 +50,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
             }),
             duration(idle.mean()),
         ),
-        advice: TERMS.advice(ADVICE, timeline.api),
+        advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(waits.all.total()),
     })
 }

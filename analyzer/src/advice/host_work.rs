@@ -1,25 +1,26 @@
 //! The device is idle while the host works. It has the time that no other finding explains.
 
 use gprec_analysis::base::units::{counted, duration};
-use gprec_analysis::timeline::{Cause, Gap, Timeline, Work};
+use gprec_analysis::timeline::{Cause, Gap, Segment, Timeline, Work};
 use gprec_format::CommandKind;
 
 use super::sums::{Sum, Sums};
-use super::words::{NAME_COLUMNS, Terms, moment, percent, short};
+use super::words::{NAME_COLUMNS, Terms, idleness, list, moment, short};
 use super::{Finding, allocations, rebuilds};
 
+const NAMED_RANGES: usize = 3;
+
 const ADVICE: &str = "Take that work out of the loop, make it quicker, or do it while the device \
-    runs: queue one step's kernels before you prepare the next. A CPU profiler such as perf shows \
-    what the program's own code does.";
+    runs: queue one step's kernels before you prepare the next.";
 const TERMS: Terms = Terms {
     opencl: "clFlush starts the queued work without waiting for it.",
     level_zero: "An asynchronous immediate list starts each command as it is appended.",
-    cuda: "In PyTorch, give the DataLoader workers and pin_memory=True.",
-    hip: "In PyTorch, give the DataLoader workers and pin_memory=True.",
+    cuda: "",
+    hip: "",
 };
 
-const BUILD_ADVICE: &str = "The largest part is building. Build on other threads while the device works, \
-    or keep the compiled code from one run to the next.";
+const BUILD_ADVICE: &str = "The largest part is building. Build on other threads while the device \
+    works, or keep the compiled code from one run to the next.";
 const BUILD_TERMS: Terms = Terms {
     opencl: "Save CL_PROGRAM_BINARIES, and load it with clCreateProgramWithBinary.",
     level_zero: "Save the result of zeModuleGetNativeBinary, and load it as \
@@ -36,15 +37,7 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
     let mut places = Sums::new();
     let (mut gaps, mut longest) = (Sum::default(), (0, 0, None));
     for segment in &timeline.segments {
-        // What comes before the first kernel is start-up, which no device could share.
-        let is_kernel = |work: &&Work| timeline.shape(work).kind == CommandKind::Kernel;
-        let first = segment.works.iter().find(is_kernel);
-        let from_ns = first
-            .filter(|work| work.is_first)
-            .map_or(0, |work| work.start_ns);
-        let is_own =
-            |gap: &&Gap| gap.start_ns >= from_ns && (gap.cause == Cause::Other || !gap.is_brief());
-        for gap in segment.gaps.iter().filter(is_own) {
+        for gap in hosts_gaps(timeline, segment) {
             let (mut outside_ns, mut own_ns) = (gap.host_ns, gap.host_ns);
             for (function, ns, _) in segment.calls_in(gap, role).filter(|call| !call.2) {
                 outside_ns -= ns;
@@ -65,7 +58,19 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
         }
     }
     let (longest_ns, at_ns, next) = (longest.0, longest.1, longest.2?);
-    let whereabouts = if timeline.has_calls {
+    let mut ranges = timeline.ranges_over(|segment| {
+        hosts_gaps(timeline, segment).map(|gap| {
+            let thread = segment.sides(gap)[1].thread;
+            (thread, gap.launch_ns - gap.host_ns, gap.launch_ns)
+        })
+    });
+    ranges.truncate(NAMED_RANGES);
+    let inside = ranges.iter().map(|&(name, ns)| {
+        let time = duration(ns.min(gaps.total()));
+        format!("{time} in the range {}", short(name))
+    });
+    let inside = (!ranges.is_empty()).then(|| format!(" It spent {}.", list(inside.collect())));
+    let calls = timeline.has_calls.then(|| {
         let places = places.describe(|function, sum| match function {
             Some(function) => {
                 let name = short(timeline.function_name(function));
@@ -73,18 +78,19 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
             }
             None => format!("{} outside the recorded calls", duration(sum.total())),
         });
-        format!(" The launching thread spent {places}.")
-    } else {
-        String::new()
-    };
+        format!(" By call, that is {places}.")
+    });
     Some(Finding {
         id: "device-idle",
         title: "The device is idle while the host works".into(),
         evidence: format!(
-            "The device ran out of work {}, and stood idle for {} of the time from the first command to the \
-             last.{whereabouts} The longest was {}, at {}, before {}.",
-            counted(gaps.count(), "time"),
-            percent(gaps.total() as f64 / timeline.span_ns().max(1) as f64),
+            "{} For {} of that, in {}, the launching thread was at other work.{}{} The longest \
+             was {}, at {}, before {}.",
+            idleness(timeline),
+            duration(gaps.total()),
+            counted(gaps.count(), "gap"),
+            inside.unwrap_or_default(),
+            calls.unwrap_or_default(),
             duration(longest_ns),
             moment(at_ns + timeline.offset_ns),
             timeline.name_of(next).short(NAME_COLUMNS),
@@ -93,8 +99,48 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
             Some(&(Some(function), _)) if role(function).builds() => {
                 BUILD_TERMS.advice(BUILD_ADVICE, timeline.api)
             }
-            _ => TERMS.advice(ADVICE, timeline.api),
+            largest => advice(timeline, &ranges, matches!(largest, Some((Some(_), _)))),
         },
         saving_ns: Some(gaps.total()),
     })
+}
+
+/// Returns the gaps in which the host did more than issue the next command.
+fn hosts_gaps<'a>(timeline: &Timeline, segment: &'a Segment) -> impl Iterator<Item = &'a Gap> {
+    // What comes before the first kernel is start-up, which no device could share.
+    let is_kernel = |work: &&Work| timeline.shape(work).kind == CommandKind::Kernel;
+    let first = segment.works.iter().find(is_kernel);
+    let from_ns = first
+        .filter(|work| work.is_first)
+        .map_or(0, |work| work.start_ns);
+    segment.gaps.iter().filter(move |gap| {
+        gap.start_ns >= from_ns && (gap.cause == Cause::Other || !gap.is_brief())
+    })
+}
+
+fn advice(timeline: &Timeline, ranges: &[(&str, u64)], is_in_calls: bool) -> String {
+    let loader = ranges
+        .first()
+        .filter(|range| range.0.contains("DataLoader"));
+    if let Some((name, _)) = loader {
+        return if name.contains("SingleProcess") {
+            "The DataLoader prepares each batch on the thread that launches. Give it num_workers, \
+             so that batches are ready ahead of time, and pin_memory=True."
+        } else {
+            "The DataLoader's workers do not keep up. Raise num_workers or prefetch_factor, set \
+             persistent_workers=True, or make loading a sample cheaper."
+        }
+        .into();
+    }
+    let program = timeline.program;
+    let next = match (is_in_calls, program.is_pytorch) {
+        (true, _) => "",
+        (_, true) if program.has_loader_threads && ranges.is_empty() => {
+            " A Python profiler such as py-spy shows what that work is. If it is a wait for the \
+             DataLoader, raise its num_workers."
+        }
+        (_, true) => " A Python profiler such as py-spy shows what that work is.",
+        (_, false) => " A CPU profiler such as perf shows what that work is.",
+    };
+    TERMS.advice(ADVICE, timeline.api) + next
 }

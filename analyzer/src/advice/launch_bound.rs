@@ -5,7 +5,7 @@ use gprec_analysis::timeline::{Cause, Timeline};
 
 use super::Finding;
 use super::sums::{Sum, Sums};
-use super::words::{NAME_COLUMNS, Terms};
+use super::words::{NAME_COLUMNS, Terms, idleness};
 
 const MIN_LAUNCHES: u64 = 100;
 
@@ -23,9 +23,9 @@ const TERMS: Terms = Terms {
     level_zero: "Or record the sequence once in a regular command list, and replay it with \
         zeCommandQueueExecuteCommandLists.",
     cuda: "Or capture the sequence once with cudaStreamBeginCapture and replay it with \
-        cudaGraphLaunch; in PyTorch, torch.compile with mode=\"reduce-overhead\" does both.",
+        cudaGraphLaunch.",
     hip: "Or capture the sequence once with hipStreamBeginCapture and replay it with \
-        hipGraphLaunch; in PyTorch, torch.compile with mode=\"reduce-overhead\" does both.",
+        hipGraphLaunch.",
 };
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
@@ -44,8 +44,9 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         id: "launch-bound",
         title: "Kernels are too short for the cost of a launch".into(),
         evidence: format!(
-            "{} launches ran for {} on average, and after each the device stood idle for {} until \
+            "{} {} launches ran for {} on average, and after each the device stood idle for {} until \
              the next began. Most of that followed {}.",
+            idleness(timeline),
             count(idle.count()),
             duration(running.mean()),
             duration(idle.mean()),
@@ -57,7 +58,25 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
                 )
             }),
         ),
-        advice: TERMS.advice(ADVICE, timeline.api),
+        advice: advice(timeline),
         saving_ns: Some(savings.all.total()),
     })
+}
+
+fn advice(timeline: &Timeline) -> String {
+    let program = timeline.program;
+    if program.replays {
+        return "These launches lie outside the graphs or command buffers that the program \
+            already replays. Record them too, or fuse them."
+            .into();
+    }
+    let in_pytorch = if program.is_compiled {
+        "The program already uses torch.compile: give it mode=\"reduce-overhead\", which replays \
+         its kernels as a graph. A larger batch also gives each launch more to do."
+    } else {
+        "Launch fewer and larger kernels. torch.compile fuses operators, and with \
+         mode=\"reduce-overhead\" also replays them as a graph, as torch.cuda.graph does for a \
+         step of fixed shapes. A larger batch gives each launch more to do."
+    };
+    TERMS.fitting(ADVICE, in_pytorch, timeline)
 }

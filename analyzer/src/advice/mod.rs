@@ -1,4 +1,4 @@
-//! What to fix: rules that each look for one fault, and bound the time that its fix could save.
+//! What to fix: rules that each look for one fault, and estimate the time that its fix would save.
 //!
 //! A rule reads the report's summary, or a `Timeline`, which joins calls with the time in which
 //! the devices were idle. Timelines come from a bounded sample of a few traces, so the cost of
@@ -7,9 +7,11 @@
 mod allocations;
 mod blocking_transfers;
 mod divergent_branch;
+mod dominant_kernel;
 mod dominant_stall;
 mod failing_calls;
 mod host_work;
+pub(crate) mod inside;
 mod kernel_time;
 mod launch_bound;
 mod outliers;
@@ -18,7 +20,6 @@ mod rebuilds;
 mod small_launches;
 mod small_transfers;
 mod sums;
-
 mod waits;
 mod warm_up;
 mod words;
@@ -45,8 +46,15 @@ pub(crate) struct Finding {
     pub title: String,
     pub evidence: String,
     pub advice: String,
-    /// An upper bound on the saving, or `None` if the trace has no times to give one.
+    /// What the fix would save, or `None` if the trace has no times to tell.
     pub saving_ns: Option<u64>,
+}
+
+impl Finding {
+    /// Whether no fix can save more than `saving_ns`. Every other saving is an estimate.
+    pub(crate) fn has_bound(&self) -> bool {
+        self.id == dominant_kernel::ID
+    }
 }
 
 pub(crate) struct Findings {
@@ -184,7 +192,14 @@ impl Survey {
                 Vec::from_iter(found.filter(matters))
             };
             let mut found = apply(&KERNEL_RULES);
+            // Those rules say why a kernel takes its time, which is the better advice.
+            let dominant = dominant_kernel::find(&timeline).filter(|dominant| {
+                let explains =
+                    |other: &Finding| other.saving_ns >= dominant.saving_ns.map(|ns| ns / 4);
+                matters(dominant) && !found.iter().any(explains)
+            });
             if is_whole {
+                found.extend(dominant);
                 found.extend(apply(&IDLE_RULES));
                 let rest = host_work::find(&timeline, &found);
                 found.extend(rest.filter(matters));

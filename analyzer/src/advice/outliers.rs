@@ -27,7 +27,9 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     for segment in &timeline.segments {
         for work in segment.commands().filter(|work| !work.is_first) {
             let (median_ns, launches) = medians[work.shape as usize];
+            // Without a size, a long launch may well be a large one.
             if judged[work.shape as usize]
+                && timeline.shape(work).global_size.is_some()
                 && launches >= MIN_LAUNCHES
                 && work.duration_ns() > median_ns.saturating_mul(FACTOR)
             {

@@ -1,26 +1,30 @@
-//! Programs are built that bring no new kernel.
+//! The same program is built again and again.
 //!
-//! A call does not say what it builds, but a kernel's id holds its source and options. So each
-//! kernel that runs for the first time accounts for the latest build before it, and the builds that
-//! are left over made what was there already, or what never ran.
+//! A call does not say what it builds, but a kernel's id holds its source and options. Builds with
+//! no launch between them are a *round*. A round is a repeat if it leads straight to the same kernel
+//! as an earlier round did, and no new kernel runs before the next. Libraries that are loaded once
+//! and used in part, or much later, do not fit that.
 
 use std::collections::BTreeMap;
 
 use gprec_analysis::base::Role;
-use gprec_analysis::base::units::{count, counted, duration};
+use gprec_analysis::base::units::{count, duration};
 use gprec_analysis::timeline::{Label, Segment, Timeline};
 use gprec_format::{CommandKind, ProcessId};
 use rustc_hash::FxHashSet;
 
 use super::Finding;
 use super::sums::{Sum, Sums};
-use super::words::{Terms, short};
+use super::words::{NAME_COLUMNS, Terms, short};
 
 pub(super) const ID: &str = "repeated-builds";
 
-const MIN_BUILDS: u64 = 3;
+const MIN_REPEATS: f64 = 3.0;
 
 const ADVICE: &str = "Build each program once, when it is first needed, and keep it.";
+const IN_PYTORCH: &str = "Something compiles or loads the same code in every step. Call \
+    torch.compile, or load an extension, once before the loop; TORCH_LOGS=recompiles says why a \
+    function is compiled again.";
 const TERMS: Terms = Terms {
     opencl: "Keep the cl_program and its kernels, in a cache keyed by source and options if there \
         are several.",
@@ -39,52 +43,72 @@ struct Build {
 }
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
-    let (mut spare, mut all) = (Sums::new(), Sum::default());
-    let mut kernels = FxHashSet::<Label>::default();
+    let (mut kernels, mut functions, mut all) = (Sums::new(), Sums::new(), Sum::default());
     for segment in &timeline.segments {
         for (process, builds) in builds(timeline, segment) {
-            let launches = segment.works.iter().filter_map(|work| {
-                let shape = timeline.shape(work);
-                let is_own = shape.kind == CommandKind::Kernel && shape.process == process;
-                is_own.then_some((work.launch_ns, shape.label))
-            });
-            let mut launches: Vec<_> = launches.collect();
-            launches.sort_unstable();
             builds.iter().for_each(|_| all.add(segment.weight, 0));
-
-            let (mut builds, mut open) = (builds.into_iter().peekable(), Vec::<Build>::new());
-            let mut seen = FxHashSet::default();
-            for &(launch_ns, kernel) in &launches {
-                let before = || builds.next_if(|build| build.start_ns <= launch_ns);
-                open.extend(std::iter::from_fn(before));
-                if seen.insert(kernel) {
-                    open.pop();
+            for (kernel, rounds) in repeats(timeline, segment, process, &builds) {
+                if rounds.len() as f64 * segment.weight >= MIN_REPEATS {
+                    for build in rounds.into_iter().flatten() {
+                        kernels.add(kernel, segment.weight, build.idle_ns);
+                        functions.add(build.function, segment.weight, build.idle_ns);
+                    }
                 }
             }
-            // Otherwise their kernels may run later, out of sight.
-            if timeline.is_whole_run && !launches.is_empty() {
-                open.extend(builds);
-            }
-            (open.iter())
-                .for_each(|build| spare.add(build.function, segment.weight, build.idle_ns));
-            kernels.extend(seen);
         }
     }
-    (spare.all.count() >= MIN_BUILDS).then(|| Finding {
+    (kernels.all.count() > 0).then(|| Finding {
         id: ID,
         title: "The same program is built again and again".into(),
         evidence: format!(
-            "Of {} builds by {}, {} brought no kernel that had not run before: {} ran in all. \
-             They were repeats, or were never used, and each kept the device idle for {}.",
+            "Of {} builds by {}, {} made again the program of {}, which had run before. Each kept \
+             the device idle for {}.",
             count(all.count()),
-            spare.describe(|function, _| short(timeline.function_name(function))),
-            count(spare.all.count()),
-            counted(kernels.len() as u64, "kernel"),
-            duration(spare.all.mean()),
+            functions.describe(|function, _| short(timeline.function_name(function))),
+            count(kernels.all.count()),
+            kernels.describe(|kernel, _| timeline.name_of(kernel).short(NAME_COLUMNS)),
+            duration(kernels.all.mean()),
         ),
-        advice: TERMS.advice(ADVICE, timeline.api),
-        saving_ns: Some(spare.all.total()),
+        advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
+        saving_ns: Some(kernels.all.total()),
     })
+}
+
+/// Returns the rounds that are repeats, by the kernel that each led to.
+fn repeats<'a>(
+    timeline: &Timeline,
+    segment: &Segment,
+    process: ProcessId,
+    builds: &'a [Build],
+) -> BTreeMap<Label, Vec<&'a [Build]>> {
+    let launches = segment.works.iter().filter_map(|work| {
+        let shape = timeline.shape(work);
+        let is_own = shape.kind == CommandKind::Kernel && shape.process == process;
+        is_own.then_some((work.launch_ns, shape.label))
+    });
+    let mut launches: Vec<_> = launches.collect();
+    launches.sort_unstable();
+    let next_launch = |build: &Build| launches.partition_point(|launch| launch.0 < build.start_ns);
+    let mut seen = FxHashSet::default();
+    let is_new = Vec::from_iter(launches.iter().map(|launch| seen.insert(launch.1)));
+
+    let (mut repeats, mut built) = (BTreeMap::<_, Vec<_>>::new(), FxHashSet::default());
+    let mut rounds = builds
+        .chunk_by(|a, b| next_launch(a) == next_launch(b))
+        .peekable();
+    while let Some(round) = rounds.next() {
+        let until = rounds
+            .peek()
+            .map_or(launches.len(), |next| next_launch(&next[0]));
+        let first = next_launch(&round[0]);
+        if let Some(&(_, kernel)) = launches.get(first)
+            && !built.insert(kernel)
+            && !is_new[first..until].contains(&true)
+        {
+            repeats.entry(kernel).or_default().push(round);
+        }
+    }
+    repeats
 }
 
 /// Returns each process's builds, in order.

@@ -18,6 +18,8 @@ const FIXED_NS: u64 = 10_000;
 
 const ADVICE: &str = "Spread the work wider: give each work-item less to do, and launch several \
     groups for each compute unit. Independent small kernels can also run side by side.";
+const IN_PYTORCH: &str = "Give each operator more to do: use a larger batch, or join \
+    independent small operations into a batched one, such as torch.bmm.";
 const TERMS: Terms = Terms {
     opencl: "Raise the global size or lower the local size of clEnqueueNDRangeKernel, or use \
         several queues.",
@@ -110,7 +112,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         id: "too-few-work-items",
         title: "Kernels have too few work-items for the device".into(),
         evidence: sentences.collect::<Vec<_>>().join(" "),
-        advice: TERMS.advice(ADVICE, timeline.api),
+        advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(savings.all.total()),
     })
 }

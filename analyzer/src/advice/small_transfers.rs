@@ -11,6 +11,8 @@ const MIN_TRANSFERS: u64 = 100;
 
 const ADVICE: &str = "Pack the pieces into one buffer and move them in one transfer, and pass \
     scalars as kernel arguments.";
+const IN_PYTORCH: &str = "Join the small tensors with torch.stack or torch.cat and move them \
+    at once, and create constants once, on the device.";
 const TERMS: Terms = Terms {
     opencl: "clEnqueueWriteBufferRect and clEnqueueReadBufferRect move many rows at once.",
     level_zero: "zeCommandListAppendMemoryCopyRegion moves many rows at once.",
@@ -47,7 +49,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
             duration(kinds.all.total()),
             duration(idle.total()),
         ),
-        advice: TERMS.advice(ADVICE, timeline.api),
+        advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(kinds.all.total().saturating_add(idle.total())),
     })
 }

@@ -10,6 +10,8 @@ use super::words::{NAME_COLUMNS, Terms, short};
 const MIN_WAITS: u64 = 10;
 
 const ADVICE: &str = "Launch many kernels and wait once, when the host needs a result.";
+const IN_PYTORCH: &str = "Look for torch.cuda.synchronize() in the loop, and for \
+    CUDA_LAUNCH_BLOCKING=1 in the environment. A stream keeps the kernels in order without them.";
 const TERMS: Terms = Terms {
     opencl: "An in-order queue keeps their order with no clFinish or clWaitForEvents between \
         them; clFlush starts them without waiting.",
@@ -43,7 +45,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
             kernels.describe(|kernel, _| timeline.name_of(kernel).short(NAME_COLUMNS)),
             duration(idle.mean()),
         ),
-        advice: TERMS.advice(ADVICE, timeline.api),
+        advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(functions.all.total()),
     })
 }

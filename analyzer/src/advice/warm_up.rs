@@ -1,7 +1,9 @@
 //! A kernel's first launch is slow: the driver compiles or loads it, or its memory is cold.
 
+use gprec_analysis::base::Role;
 use gprec_analysis::base::units::{count, duration};
-use gprec_analysis::timeline::Timeline;
+use gprec_analysis::timeline::{Segment, Timeline, Work};
+use gprec_format::Api;
 
 use super::Finding;
 use super::sums::{Sum, Sums};
@@ -16,6 +18,8 @@ const MIN_LAUNCHES: usize = 3;
 
 const ADVICE: &str = "This is paid once in a run. Leave it out of measurements with --start, and \
     if it matters to users, keep the compiled code from one run to the next.";
+const IN_PYTORCH: &str = "This is paid once in a run, as each kernel is loaded. Run a few \
+    steps before you measure.";
 const TERMS: Terms = Terms {
     opencl: "Keep the driver's kernel cache on and writable (for PoCL, POCL_KERNEL_CACHE and \
         POCL_CACHE_DIR), and launch with few different local sizes.",
@@ -33,7 +37,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let (mut costs, mut late, mut slow) = (Sums::new(), Sum::default(), Sum::default());
     for work in segment.commands().filter(|work| work.is_first) {
         let (median_ns, launches) = medians[work.shape as usize];
-        let late_ns = segment.idle_before_ns(work);
+        let late_ns = delay_ns(timeline, segment, work);
         let is_slow = launches >= MIN_LAUNCHES && work.duration_ns() / FACTOR > median_ns;
         let slow_ns = if is_slow {
             work.duration_ns() - median_ns
@@ -70,7 +74,38 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
                 )
             }),
         ),
-        advice: TERMS.advice(ADVICE, timeline.api),
+        advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(costs.all.total()),
     })
+}
+
+/// Returns how long the device stood idle because a launch was its kernel's first. A kernel also
+/// starts late if it depends on other work, or has not been submitted, and that is no warm-up.
+fn delay_ns(timeline: &Timeline, segment: &Segment, work: &Work) -> u64 {
+    let calls = segment.calls(work.thread, work.launch_ns, work.start_ns);
+    if matches!(timeline.api, Api::Cuda | Api::Hip) {
+        // These load and compile a kernel inside the call that launches it.
+        let end_ns = calls
+            .first()
+            .filter(|call| call.start_ns <= work.launch_ns)
+            .map(|call| call.end_ns.min(work.start_ns));
+        return end_ns.map_or(0, |end_ns| segment.idle_between_ns(work.launch_ns, end_ns));
+    }
+    let is_one_of = |function: u32, words: &[&str]| {
+        (words.iter()).any(|word| timeline.function_name(function).contains(word))
+    };
+    let submitted = calls.iter().find(|call| {
+        timeline.role(call.function) == Role::Wait
+            || is_one_of(call.function, &["clFlush", "ExecuteCommandLists"])
+    });
+    let own_threads = segment
+        .threads
+        .keys()
+        .filter(|thread| thread.0 == work.thread.0);
+    let released = own_threads
+        .flat_map(|&thread| segment.calls(thread, work.launch_ns, work.start_ns))
+        .filter(|call| is_one_of(call.function, &["SetUserEventStatus", "EventHostSignal"]));
+    let ready = submitted.into_iter().chain(released);
+    let ready_ns = ready.fold(work.launch_ns, |latest, call| latest.max(call.start_ns));
+    segment.idle_between_ns(ready_ns, work.start_ns)
 }

@@ -1,6 +1,8 @@
 //! What the rules' sentences share.
 
+use gprec_analysis::base::units::duration;
 use gprec_analysis::base::{ellipsize, printable};
+use gprec_analysis::timeline::Timeline;
 use gprec_format::Api;
 
 /// How wide a name from the trace may be in a sentence.
@@ -24,8 +26,37 @@ impl Terms {
             Api::Hip => self.hip,
             Api::Other => return general.into(),
         };
-        format!("{general} {particular}")
+        format!("{general} {particular}").trim_end().into()
     }
+
+    /// A program that uses PyTorch makes no calls of its own, so it gets other advice altogether.
+    pub(super) fn fitting(&self, general: &str, in_pytorch: &str, timeline: &Timeline) -> String {
+        if timeline.program.is_pytorch {
+            in_pytorch.into()
+        } else {
+            self.advice(general, timeline.api)
+        }
+    }
+}
+
+/// Names the time that a timeline's shares are of.
+pub(super) fn judged_time(_timeline: &Timeline) -> &'static str {
+    "the time from the first command to the last"
+}
+
+/// Returns the sentence that gives all of the idle time, of which a finding explains a part.
+pub(super) fn idleness(timeline: &Timeline) -> String {
+    let subject = match timeline.devices() {
+        1 => "The device was".into(),
+        devices => format!("All {devices} devices were"),
+    };
+    let idle_ns = timeline.idle_ns();
+    format!(
+        "{subject} idle for {}, {} of {}.",
+        duration(idle_ns),
+        percent(idle_ns as f64 / timeline.span_ns().max(1) as f64),
+        judged_time(timeline),
+    )
 }
 
 pub(super) fn short(name: &str) -> String {
@@ -41,7 +72,7 @@ pub(super) fn list(mut items: Vec<String>) -> String {
 }
 
 pub(super) fn percent(share: f64) -> String {
-    let decimals = usize::from(share < 0.0995);
+    let decimals = usize::from(share < 0.0995 || (0.99..0.9995).contains(&share));
     format!("{:.decimals$}%", 100.0 * share)
 }
 

@@ -8,8 +8,11 @@ use crate::fixture::{Folder, Recording, assert_says, call, kernel, select, untim
 const US: u64 = 1000;
 const MS: u64 = 1000 * US;
 
+/// Most of these traces have a single kernel, which is not what they are about.
 fn savings(folder: &Folder, arguments: &str) -> Value {
-    let report = folder.json(&format!("report {arguments}"));
+    let mut report = folder.json(&format!("report {arguments}"));
+    let findings = report["findings"].as_array_mut().unwrap();
+    findings.retain(|finding| finding["id"] != "dominant-kernel");
     select(&report["findings"], "id saving_ns")
 }
 
@@ -47,7 +50,7 @@ fn idle_time_is_divided_among_the_calls_and_cut_at_the_window() {
     let folder = Folder::with(pause);
     let text = folder.text("report t.gpt");
     let places = "200 ms in clGetEventInfo and 100 ms outside the recorded calls";
-    assert_says(&text, &["up to 300 ms, 60% of the time", places]);
+    assert_says(&text, &["about 300 ms, 60% of the time", places]);
     let inside = json!([["device-idle", 50 * MS]]);
     assert_eq!(savings(&folder, "t.gpt --start 200ms --end 250ms"), inside);
 }

@@ -142,7 +142,7 @@ fn only_an_anomaly_with_loss_makes_a_trace_incomplete() {
             &folder.text("report t.gpt"),
             &[
                 "NOTHING WAS RECORDED: no GPU API",
-                "added about 1.50 ms",
+                "own code took about 1.50 ms",
                 "from 2.00 us to the end",
             ],
         );

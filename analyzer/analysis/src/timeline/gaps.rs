@@ -121,20 +121,13 @@ struct Round {
 
 /// Fills in the segment's busy time, gaps and span. While recording is off, nothing is known.
 pub(super) fn find(segment: &mut Segment, tables: &Tables, recording: &Recording) {
-    let recorded = &recording.windows;
     let (mut gaps, mut busy) = (Vec::new(), Vec::<(u64, u64)>::new());
     let (mut round, mut last) = (Round::default(), 0);
     for (index, work) in segment.works.iter().enumerate() {
         let before = &segment.works[last];
         if work.start_ns > before.end_ns {
-            let on =
-                &recorded[..recorded.partition_point(|window| window.start_ns <= before.end_ns)];
             let (start_ns, end_ns) = segment.window.clip(before.end_ns, work.start_ns);
-            if start_ns < end_ns
-                && on
-                    .last()
-                    .is_some_and(|window| window.contains(work.start_ns))
-            {
+            if start_ns < end_ns && recording.on.covers(before.end_ns, work.start_ns) {
                 let gap = Gap {
                     cause: Cause::Other,
                     before: last as u32,

@@ -1,26 +1,27 @@
 //! The calls and commands of processes that share devices, in order, for all of a run or a sample.
 
 mod gaps;
+mod program;
+mod ranges;
 mod read;
 mod recording;
-
 mod sample;
 mod segment;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gprec_format::{Api, CommandKind, Device, DeviceId, Kind, ProcessId};
 use indexmap::set::Slice;
 use rayon::prelude::*;
 
-use crate::base::{Name, Role, Selection, Window};
+use crate::base::{Name, Role, Selection};
 use crate::input::{Directory, Input};
 use read::Tables;
 use recording::{Recording, settled};
 
 pub use gaps::{Cause, Gap, SMALL_BYTES};
-
+pub use program::Program;
 pub use segment::{Call, Segment, Thread, Work};
 
 /// A timeline's times are on its trace's own clock. A device counts as idle only while all are.
@@ -29,13 +30,12 @@ pub struct Timeline<'a> {
     pub process: ProcessId,
     /// The API of the device with the most work.
     pub api: Api,
+    pub program: Program,
     /// The time that was recorded, and that the report covers.
     pub length_ns: u64,
     /// How much later this timeline's trace starts than the earliest one.
     pub offset_ns: u64,
     pub has_calls: bool,
-    /// Whether its one segment has every record since the program began.
-    pub is_whole_run: bool,
     pub segments: Vec<Segment>,
     /// For each shape, the median duration and the number of commands that were seen.
     pub medians: Vec<(u64, usize)>,
@@ -55,6 +55,8 @@ pub struct Shape {
     pub label: Label,
     pub global_size: Option<[u64; 3]>,
     pub local_size: Option<[u64; 3]>,
+    /// Whether the commands are part of a graph, or are command buffers.
+    pub is_replayed: bool,
 }
 
 /// Stands for a kernel's name and id, or for the name of a transfer's call.
@@ -71,27 +73,30 @@ impl<'a> Timeline<'a> {
             .frames(Kind::CALLS)
             .chain(input.frames(Kind::COMMANDS));
         let cells = sample::choose(&Vec::from_iter(frames), window, traces);
-        let recording = Recording::of(input);
-        let length = |window| recording.length_ns(window);
-        let seen_ns: u64 = cells.iter().map(|cell| length(cell.window)).sum();
-        let is_sampled = seen_ns < length(window);
-        let has_start = window.start_ns == 0 && recording.has_start();
 
         let leaders = leaders(&input.directory);
+        let mut members = BTreeMap::<ProcessId, Vec<ProcessId>>::new();
+        for (&process, &leader) in &leaders {
+            members.entry(leader).or_default().push(process);
+        }
         let leader_of = |process| leaders.get(&process).copied().unwrap_or(process);
         let timelines = read::read(input, &cells, leader_of).into_iter();
         let timelines = timelines.filter_map(|(leader, (tables, mut segments))| {
+            let recording = Recording::of(input, members.remove(&leader).unwrap_or(vec![leader]));
+            let length = |window| recording.on.length_ns(window);
+            let seen_ns: u64 = cells.iter().map(|cell| length(cell.window)).sum();
+            let is_sampled = seen_ns < length(window);
             segments.par_iter_mut().for_each(|segment| {
-                let has_start = has_start && segment.window.start_ns == 0;
+                let has_start = recording.has_start && segment.window.start_ns == 0;
                 segment.prepare(&tables, has_start, &recording);
             });
             let mut timeline = Self {
                 process: leader,
                 api: Api::Other,
+                program: Program::default(),
                 length_ns: length(window),
                 offset_ns: input.source.offset_ns,
                 has_calls: !tables.functions.is_empty(),
-                is_whole_run: has_start && cells.len() == 1 && selection.window == Window::ALL,
                 segments,
                 medians: Vec::new(),
                 tables,
@@ -100,6 +105,7 @@ impl<'a> Timeline<'a> {
                 sampled: is_sampled.then(|| seen_ns as f64 / length(window) as f64),
             };
             timeline.api = timeline.main_api()?;
+            timeline.program = Program::of(&timeline, input);
             timeline.medians = timeline.find_medians();
             Some(timeline)
         });
@@ -174,6 +180,18 @@ impl<'a> Timeline<'a> {
     pub fn gaps(&self) -> impl Iterator<Item = (&Segment, &Gap)> {
         let segments = self.segments.iter();
         segments.flat_map(|segment| segment.gaps.iter().map(move |gap| (segment, gap)))
+    }
+
+    /// Returns the part of the span in which no device had work.
+    pub fn idle_ns(&self) -> u64 {
+        let gaps = self.gaps();
+        gaps.map(|(segment, gap)| segment.weight * gap.length_ns() as f64)
+            .sum::<f64>() as u64
+    }
+
+    /// Returns how many devices the commands ran on.
+    pub fn devices(&self) -> usize {
+        BTreeSet::from_iter(self.shapes().iter().map(|shape| shape.device)).len()
     }
 
     /// Returns the time from the first command to the last, without the pauses of the recording.

@@ -2,16 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use gprec_format::{Command, CommandKind, Commands, Frame, Kind, Operation, Outcome, ProcessId};
+use gprec_format::{
+    Command, CommandKind, Commands, Frame, Kind, Operation, Outcome, ProcessId, Ranges, Scope,
+};
 use indexmap::{IndexMap, IndexSet};
 use rayon::prelude::*;
 use rustc_hash::FxBuildHasher;
 
+use super::ranges::Range;
 use super::sample::Cell;
 use super::segment::{Call, Segment, Thread, Work};
 use super::{Label, Shape};
 use crate::base::{Role, Window};
 use crate::input::Input;
+
+/// A shorter range cannot be why a device stood idle, and a framework has millions of them.
+const MIN_RANGE_NS: u64 = 50_000;
 
 /// What the numbers in a timeline's records stand for.
 #[derive(Default)]
@@ -21,6 +27,7 @@ pub(super) struct Tables {
     pub shapes: IndexSet<Shape, FxBuildHasher>,
     /// Each label is a symbol and a kernel's id.
     pub labels: IndexSet<(String, Option<u64>), FxBuildHasher>,
+    pub range_names: IndexSet<String, FxBuildHasher>,
 }
 
 impl Tables {
@@ -42,6 +49,8 @@ impl Tables {
             label: Label(label as u32),
             global_size: operation.global_size,
             local_size: operation.local_size,
+            is_replayed: operation.kind == CommandKind::Batch
+                || (operation.properties.iter()).any(|(name, _)| name == "in_graph"),
         };
         self.shapes.insert_full(shape).0 as u32
     }
@@ -51,6 +60,7 @@ impl Tables {
 enum Piece {
     Calls(Vec<String>, Vec<(u32, Call)>),
     Commands(Vec<Operation>, Vec<Work>),
+    Ranges(Vec<String>, Vec<Range>),
 }
 
 /// The segments of each group of processes that share devices.
@@ -64,6 +74,7 @@ pub(super) fn read(
         let frames = frames_of(input, cell.window).into_par_iter();
         let pieces = frames.filter_map(|frame| match frame.kind {
             Kind::CALLS => calls(input, frame, cell.window),
+            Kind::RANGES => input.read(frame).map(|chunk| ranges(chunk, cell.window)),
             _ => input.read(frame).map(|chunk| commands(chunk, cell.window)),
         });
         pieces.collect::<Vec<_>>()
@@ -87,7 +98,7 @@ pub(super) fn read(
 /// Returns the frames that touch the cell, and the nearest commands if a gap crosses its edge.
 fn frames_of<'a>(input: &'a Input, cell: Window) -> Vec<&'a Frame> {
     let commands = || input.frames(Kind::COMMANDS);
-    let all = input.frames(Kind::CALLS).chain(commands());
+    let all = (input.frames(Kind::CALLS).chain(commands())).chain(input.frames(Kind::RANGES));
     let mut frames: Vec<_> = all.filter(|frame| cell.touches(frame)).collect();
     let is_covered = |ns| commands().any(|frame| (frame.start_ns..=frame.end_ns).contains(&ns));
     if !is_covered(cell.start_ns) {
@@ -118,6 +129,15 @@ fn add(piece: Piece, process: ProcessId, tables: &mut Tables, segment: &mut Segm
                     }));
             }
         }
+        Piece::Ranges(names, ranges) => {
+            let mut numbers = vec![None; names.len()];
+            segment.ranges.extend(ranges.into_iter().map(|range| {
+                let own = range.name as usize;
+                let intern = || tables.range_names.insert_full(names[own].clone()).0 as u32;
+                let name = *numbers[own].get_or_insert_with(intern);
+                Range { name, ..range }
+            }));
+        }
         Piece::Commands(operations, commands) => {
             let numbers = operations
                 .into_iter()
@@ -146,6 +166,31 @@ fn calls(input: &Input, frame: &Frame, cell: Window) -> Option<(ProcessId, Piece
     let chunk = input.account(frame, chunk)?;
     let names = chunk.entries.into_iter().map(|function| function.name);
     Some((chunk.process, Piece::Calls(names.collect(), calls)))
+}
+
+fn ranges(chunk: Ranges, cell: Window) -> (ProcessId, Piece) {
+    let rows = chunk.rows.iter().filter(|row| {
+        // A range that never ended, or that is a whole step, says nothing of a part of a step.
+        row.duration_ns >= MIN_RANGE_NS
+            && row.finished
+            && cell.overlaps(row.start_ns, row.end_ns())
+            && !chunk.names[row.name as usize].starts_with("ProfilerStep#")
+    });
+    let rows = rows.map(|row| Range {
+        name: row.name,
+        thread: Thread(
+            chunk.process,
+            if row.scope == Scope::Thread {
+                row.tid
+            } else {
+                0
+            },
+        ),
+        start_ns: row.start_ns,
+        end_ns: row.end_ns(),
+    });
+    let rows = rows.collect();
+    (chunk.process, Piece::Ranges(chunk.names, rows))
 }
 
 /// Takes a cell's commands, and the nearest one on either side, since a gap may lie between.

@@ -1,51 +1,33 @@
 //! What the way in which a trace was recorded means for its timeline.
 
-use gprec_format::Kind;
+use gprec_format::{Kind, ProcessId};
 
+use super::program::is_from_pytorchs_profiler;
 use crate::base::Window;
-use crate::input::Input;
+use crate::input::{Input, Recorded};
 
 pub(super) struct Recording {
-    /// When recording was on, in order.
-    pub windows: Vec<Window>,
+    /// When recording was on.
+    pub on: Recorded,
+    /// Whether it was on from the program's start, so that a kernel's first launch is the first.
+    pub has_start: bool,
     /// What recording took from the program's threads, for each command.
     pub command_ns: u64,
 }
 
 impl Recording {
-    pub(super) fn of(input: &Input) -> Self {
+    pub(super) fn of(input: &Input, processes: impl IntoIterator<Item = ProcessId>) -> Self {
         let status = input.status.as_ref();
-        let windows = status
-            .and_then(|status| status.windows.as_ref())
-            .map(|windows| {
-                let windows = windows.iter().map(|window| Window {
-                    start_ns: window.start_ns,
-                    end_ns: window.end_ns.unwrap_or(u64::MAX),
-                });
-                let mut windows: Vec<_> = windows.collect();
-                windows.sort_by_key(|window| window.start_ns);
-                windows.dedup_by(|later, first| later.start_ns < first.end_ns);
-                windows
-            });
+        let windows = status.and_then(|status| status.windows.as_ref());
         let command_ns =
             status.and_then(|status| status.overhead_ns?.checked_div(status.commands_written));
         Self {
-            windows: windows.unwrap_or(vec![Window::ALL]),
+            on: input.recorded(processes),
+            // A program turns PyTorch's profiler on when it likes, and mostly after warming up.
+            has_start: !is_from_pytorchs_profiler(input)
+                && windows.is_none_or(|windows| windows.iter().any(|on| on.start_ns == 0)),
             command_ns: command_ns.unwrap_or(0),
         }
-    }
-
-    /// Returns how much of `window` was recorded.
-    pub(super) fn length_ns(&self, window: Window) -> u64 {
-        let parts = self.windows.iter();
-        let parts = parts.map(|recorded| window.clip(recorded.start_ns, recorded.end_ns));
-        parts.map(|(start, end)| end.saturating_sub(start)).sum()
-    }
-
-    pub(super) fn has_start(&self) -> bool {
-        self.windows
-            .first()
-            .is_some_and(|first| first.start_ns == 0)
     }
 }
 

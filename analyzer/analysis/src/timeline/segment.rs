@@ -6,6 +6,7 @@ use gprec_format::{CommandKind, ProcessId};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gaps::{self, Gap};
+use super::ranges::Range;
 use super::read::Tables;
 use super::recording::Recording;
 use crate::base::Window;
@@ -62,6 +63,8 @@ pub struct Segment {
     pub span_ns: u64,
     /// When a device was busy, in order.
     pub(super) busy: Vec<(u64, u64)>,
+    /// The program's ranges, without the short ones.
+    pub(super) ranges: Vec<Range>,
 }
 
 impl Segment {
@@ -74,6 +77,7 @@ impl Segment {
             gaps: Vec::new(),
             span_ns: 0,
             busy: Vec::new(),
+            ranges: Vec::new(),
         }
     }
 
@@ -160,18 +164,13 @@ impl Segment {
             .count()]
     }
 
-    /// Returns how long every device was idle between a command's launch and its start.
-    pub fn idle_before_ns(&self, work: &Work) -> u64 {
-        let earlier = &self.busy[..self
-            .busy
-            .partition_point(|interval| interval.0 < work.start_ns)];
-        let free_ns = earlier.last().map_or(0, |interval| interval.1);
-        work.start_ns.saturating_sub(work.launch_ns.max(free_ns))
+    /// Returns how much of a call, within this segment, passed with every device idle.
+    pub fn idle_ns(&self, call: &Call) -> u64 {
+        self.idle_between_ns(call.start_ns, call.end_ns)
     }
 
-    /// How much of a call, within this segment, passed with every device idle.
-    pub fn idle_ns(&self, call: &Call) -> u64 {
-        let (start_ns, end_ns) = self.window.clip(call.start_ns, call.end_ns);
+    pub fn idle_between_ns(&self, start_ns: u64, end_ns: u64) -> u64 {
+        let (start_ns, end_ns) = self.window.clip(start_ns, end_ns);
         let later = &self.busy[self.busy.partition_point(|interval| interval.1 <= start_ns)..];
         let overlapping = later.iter().take_while(|interval| interval.0 < end_ns);
         let busy = overlapping.map(|interval| {

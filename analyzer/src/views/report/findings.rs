@@ -9,8 +9,8 @@ impl Findings {
     pub(super) fn parts(&self) -> Vec<Part<'_>> {
         let opening = match self.list.len() {
             0 => "Findings: none",
-            1 => "Findings: one, with an upper bound on what its cure could save",
-            _ => "Findings, by what their cures could save: upper bounds, which may overlap",
+            1 => "Findings: one, with what its fix would save",
+            _ => "Findings, by what their fixes would save: estimates, which may overlap",
         };
         let caveats = self.caveats.iter().map(|caveat| format!("- {caveat}"));
         let opening = [opening.into()].into_iter().chain(caveats);
@@ -31,6 +31,9 @@ impl Findings {
             .data("saving_ns", |finding| {
                 finding.saving_ns.map(Value::duration)
             })
+            .data("saving_is_bound", |finding| {
+                Value::Bool(finding.has_bound())
+            })
             .figure("id", |finding| Value::text(finding.id))
             .figure("title", |finding| Value::text(&finding.title))
             .figure("evidence", |finding| Value::text(&finding.evidence))
@@ -46,14 +49,19 @@ impl Findings {
         parts
     }
 
-    /// Words a saving, as in `up to 1.20 s, 62% of the time`.
+    /// Words a saving, as in `about 1.20 s, 62% of the time`.
     fn saving(&self, finding: &Finding) -> String {
         let Some(ns) = finding.saving_ns else {
             return "saving unknown".into();
         };
+        let sign = if finding.has_bound() {
+            "at most"
+        } else {
+            "about"
+        };
         match 100.0 * ns as f64 / self.covered_ns.max(1) as f64 {
-            ..1.0 => format!("up to {}", duration(ns)),
-            percent => format!("up to {}, {percent:.0}% of the time", duration(ns)),
+            ..1.0 => format!("{sign} {}", duration(ns)),
+            percent => format!("{sign} {}, {percent:.0}% of the time", duration(ns)),
         }
     }
 }
