@@ -15,6 +15,7 @@ pub mod contents;
 pub mod counters;
 pub mod diff;
 pub mod stalls;
+pub mod steps;
 pub mod summary;
 pub mod timeline;
 pub mod utilisation;

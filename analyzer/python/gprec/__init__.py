@@ -81,6 +81,11 @@ class Trace:
         return self.table("ranges")
 
     @property
+    def steps(self) -> pl.DataFrame:
+        """A row for each step of each process, with where its time went."""
+        return self.table("steps")
+
+    @property
     def blocks(self) -> pl.DataFrame:
         """A row for each basic block of each kernel."""
         return self.table("blocks")

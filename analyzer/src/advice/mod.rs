@@ -11,7 +11,7 @@ mod dominant_kernel;
 mod dominant_stall;
 mod failing_calls;
 mod host_work;
-pub(crate) mod inside;
+mod inside;
 mod kernel_time;
 mod launch_bound;
 mod outliers;
@@ -20,6 +20,7 @@ mod rebuilds;
 mod small_launches;
 mod small_transfers;
 mod sums;
+mod verdict;
 mod waits;
 mod warm_up;
 mod words;
@@ -35,6 +36,8 @@ use gprec_analysis::summary::{Health, Summary};
 use gprec_analysis::timeline::Timeline;
 use gprec_format::{Kind, ProcessId};
 use rayon::prelude::*;
+
+pub(crate) use verdict::Verdict;
 
 /// If there are more traces than this, evenly spaced ones give the timelines.
 const MAX_TRACES: usize = 4;
@@ -58,6 +61,7 @@ impl Finding {
 }
 
 pub(crate) struct Findings {
+    pub verdict: Verdict,
     /// At most one finding for each rule. The largest saving comes first.
     pub list: Vec<Finding>,
     /// Which rules could not run, and why.
@@ -124,6 +128,7 @@ impl Findings {
         }
         list.sort_by_key(|finding| (Reverse(finding.saving_ns), finding.id));
         Ok(Self {
+            verdict: Verdict::of(summary, &list, survey.caveats.contains(DISTORTED)),
             list,
             caveats: survey.caveats.into_iter().collect(),
             covered_ns,

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use gprec_analysis::base::Selection;
 use gprec_analysis::diff::{Comparison, Run, is_saved_report};
 use gprec_analysis::input::Inputs;
 use gprec_analysis::summary::Summary;
@@ -71,10 +70,16 @@ impl<'a> Side<'a> {
         }
     }
 
-    fn read(&self, selection: &Selection) -> Result<Run> {
-        let Some(traces) = &self.traces else {
-            return Run::read_saved(self.path, selection);
+    fn read(&mut self, options: &SelectionOptions) -> Result<Run> {
+        let Some(traces) = &mut self.traces else {
+            ensure!(
+                !options.needs_traces(),
+                "{} is a saved report, and --steps, --rank and --step-range need traces",
+                self.path.display()
+            );
+            return Run::read_saved(self.path, &options.selection()?);
         };
+        let selection = &options.apply(traces)?;
         let summary = Summary::gather(traces, selection, None)?;
         Ok(Run::of(
             self.path.display().to_string(),
@@ -87,9 +92,9 @@ impl<'a> Side<'a> {
 impl Diff {
     /// Returns whether the new run passes.
     pub(super) fn run(&self) -> Result<bool> {
-        let (selection, format) = (self.selection.selection()?, self.output.format);
-        let (base, new) = (Side::find(&self.base)?, Side::find(&self.new)?);
-        let (base_run, new_run) = (base.read(&selection)?, new.read(&selection)?);
+        let (selection, format) = (&self.selection, self.output.format);
+        let (mut base, mut new) = (Side::find(&self.base)?, Side::find(&self.new)?);
+        let (base_run, new_run) = (base.read(selection)?, new.read(selection)?);
         let comparison = Comparison::new(&base_run, &new_run, self.fail_above);
 
         // On a terminal the text has the warnings already.

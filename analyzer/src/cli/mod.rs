@@ -13,6 +13,7 @@ mod options;
 mod query;
 mod report;
 mod stalls;
+mod steps;
 mod view;
 
 use std::process::ExitCode;
@@ -42,8 +43,10 @@ Examples:
 Exit status: 0; 1 when `check` or `diff --fail-above` finds a fault; 2 for bad usage or input."
 )]
 pub(crate) enum Command {
-    /// Health, time per device, hot kernels, hot API functions, transfers, and what to fix
+    /// The verdict, health, time per device, hot kernels, hot API functions, transfers, and what to fix
     Report(report::Report),
+    /// Each step of each rank, and where its time went
+    Steps(steps::Steps),
     /// Show the report, and the timeline, in a browser
     View(view::View),
     /// Every call, or every command, in time order
@@ -77,6 +80,7 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
     let mut passes = true;
     match command {
         Command::Report(report) => report.run()?,
+        Command::Steps(steps) => steps.run()?,
         Command::View(view) => view.run()?,
         Command::Log(log) => log.run()?,
         Command::Blocks(blocks) => blocks.run()?,

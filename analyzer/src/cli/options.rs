@@ -1,12 +1,14 @@
 //! The options that several commands share, and the one place where a command's traces are found.
 
 use std::num::NonZeroUsize;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use gprec_analysis::base::{Selection, Window};
 use gprec_analysis::input::Inputs;
+use gprec_analysis::steps::Job;
 use regex_lite::Regex;
 
 use crate::console::{show_progress, warn};
@@ -49,6 +51,41 @@ pub(super) struct SelectionOptions {
     /// Stop at this time from the trace's start
     #[arg(long, value_name = "T", value_parser = parse_time)]
     end: Option<u64>,
+    /// Take the steps from A up to but without B, counting from 0; either may be left out
+    #[arg(long, value_name = "A:B", value_parser = parse_steps, conflicts_with_all = ["start", "end"])]
+    steps: Option<Range<u64>>,
+    /// Take only these ranks, such as 0,4-7
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = parse_ranks)]
+    rank: Vec<RangeInclusive<u32>>,
+    /// Take the ranges whose names match as the steps
+    #[arg(long, value_name = "REGEX")]
+    step_range: Option<Regex>,
+}
+
+fn parse_steps(text: &str) -> Result<Range<u64>> {
+    let bound = |number: &str, open: u64| {
+        if number.is_empty() {
+            Some(open)
+        } else {
+            number.parse().ok()
+        }
+    };
+    let steps = text
+        .split_once(':')
+        .and_then(|(first, end)| Some(bound(first, 0)?..bound(end, u64::MAX)?));
+    let steps = steps.filter(|steps| !steps.is_empty());
+    steps.context("give A:B with B above A; 5:6 is step 5 alone")
+}
+
+fn parse_ranks(text: &str) -> Result<RangeInclusive<u32>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let ranks = first
+        .parse()
+        .ok()
+        .zip(last.parse().ok())
+        .map(|(first, last)| first..=last);
+    let ranks = ranks.filter(|ranks| !ranks.is_empty());
+    ranks.context("give ranks and spans of ranks, as in 0,4-7")
 }
 
 fn parse_time(text: &str) -> Result<u64> {
@@ -66,14 +103,44 @@ impl SelectionOptions {
             window.start_ns < window.end_ns,
             "--end must be later than --start; both count from the trace's start"
         );
-        let kernels = self.kernels.clone();
-        Ok(Selection { window, kernels })
+        Ok(Selection {
+            window,
+            kernels: self.kernels.clone(),
+            steps: None,
+            step_range: self.step_range.clone(),
+        })
+    }
+
+    /// Whether an option chooses by what only a trace holds.
+    pub(super) fn needs_traces(&self) -> bool {
+        self.steps.is_some() || !self.rank.is_empty() || self.step_range.is_some()
+    }
+
+    /// Leaves only the chosen ranks in `inputs`, and returns the part of them to look at.
+    pub(super) fn apply(&self, inputs: &mut Inputs) -> Result<Selection> {
+        let mut selection = self.selection()?;
+        if !self.rank.is_empty() {
+            inputs.keep_ranks(&self.rank)?;
+        }
+        if let Some(steps) = &self.steps {
+            let job = Job::whole(inputs, &selection)?;
+            selection.window = job.window_of(steps).with_context(|| {
+                match job.runs.iter().map(|run| run.steps.len()).max() {
+                    Some(count @ 1..) => format!("--steps leaves nothing: the steps are from 0 to {}", count - 1),
+                    _ => "--steps leaves nothing, since no steps were found; use --start and --end, or \
+                        name their range with --step-range".into(),
+                }
+            })?;
+            selection.steps = Some(steps.clone());
+        }
+        Ok(selection)
     }
 
     /// Finds the traces, and the part of them that these options choose.
     pub(super) fn open(&self, paths: &Paths) -> Result<(Inputs, Selection)> {
-        let selection = self.selection()?;
-        Ok((paths.find()?, selection))
+        let mut inputs = paths.find()?;
+        let selection = self.apply(&mut inputs)?;
+        Ok((inputs, selection))
     }
 }
 

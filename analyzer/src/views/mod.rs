@@ -11,3 +11,4 @@ pub(crate) mod info;
 pub(crate) mod log;
 pub(crate) mod report;
 pub(crate) mod stalls;
+pub(crate) mod steps;

@@ -24,3 +24,4 @@ mod report;
 mod rocprofv3;
 mod secrets;
 mod stalls;
+mod steps;

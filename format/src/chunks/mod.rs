@@ -40,9 +40,10 @@ enum Purpose {
     Profile,
 }
 
-/// Declares each kind: its constant, its number, its name, its purpose and the type that it holds.
+/// Declares each kind: its constant, its number, its name, its purpose, the type that it holds,
+/// and the field that names its process, if it has one.
 macro_rules! kinds {
-    ($($constant:ident = $number:literal, $name:literal, $purpose:ident, $chunk:ty;)*) => {
+    ($($constant:ident = $number:literal, $name:literal, $purpose:ident, $chunk:ty $(, $owner:ident)?;)*) => {
         impl Kind {
             $(pub const $constant: Self = Self($number);)*
 
@@ -65,6 +66,14 @@ macro_rules! kinds {
         })*
 
         impl Trace {
+            /// Decodes a chunk, and returns the process that it is about, if it is whole and is about one.
+            pub fn owner(&self, frame: &Frame) -> Option<ProcessId> {
+                match frame.kind.family() {
+                    $($(Kind::$constant => self.read::<$chunk>(frame).ok()?.$owner.into(),)?)*
+                    _ => None,
+                }
+            }
+
             /// Decodes a chunk in full and discards it. Of an unknown kind, checks the bytes.
             pub fn verify(&self, frame: &Frame) -> Result<(), Damage> {
                 match frame.kind.family() {
@@ -80,17 +89,17 @@ kinds! {
     INDEX = 0, "index", Description, crate::index::Index;
     CATALOG = 1, "catalog", Description, catalog::Catalog;
     STATUS = 2, "status", Events, status::Status;
-    CALLS = 3, "calls", Events, calls::Calls;
-    COMMANDS = 4, "commands", Events, commands::Commands;
+    CALLS = 3, "calls", Events, calls::Calls, process;
+    COMMANDS = 4, "commands", Events, commands::Commands, process;
     MODULE = 5, "module", Description, module::Module;
     BLOCK_MAP = 6, "block map", Description, blocks::BlockMap;
-    BLOCK_COUNTS = 7, "block counts", Profile, blocks::BlockCounts;
-    CODE_RANGES = 8, "code ranges", Description, stalls::CodeRanges;
-    STALL_REPORTS = 9, "stall reports", Profile, stalls::StallReports;
-    PC_SAMPLES = 10, "pc samples", Profile, stalls::PcSamples;
-    COUNTERS = 11, "counters", Profile, counters::CounterSamples;
-    RANGES = 12, "ranges", Events, ranges::Ranges;
-    TABLE = 0x4000_0000, "table", Events, table::Table;
+    BLOCK_COUNTS = 7, "block counts", Profile, blocks::BlockCounts, process;
+    CODE_RANGES = 8, "code ranges", Description, stalls::CodeRanges, process;
+    STALL_REPORTS = 9, "stall reports", Profile, stalls::StallReports, process;
+    PC_SAMPLES = 10, "pc samples", Profile, stalls::PcSamples, process;
+    COUNTERS = 11, "counters", Profile, counters::CounterSamples, process;
+    RANGES = 12, "ranges", Events, ranges::Ranges, process;
+    TABLE = 0x4000_0000, "table", Events, table::Table, process;
 }
 
 /// What one chunk holds, decoded.

@@ -1,5 +1,7 @@
 //! The part of the traces that an analysis looks at: a window of time, and kernels by name.
 
+use std::ops::Range;
+
 use gprec_format::{CommandKind, Frame};
 use regex_lite::Regex;
 
@@ -11,12 +13,18 @@ pub struct Selection {
     pub window: Window,
     /// A kernel is left out unless its name or its symbol matches this.
     pub kernels: Option<Regex>,
+    /// The numbers of the steps that the window was made to hold, if it was.
+    pub steps: Option<Range<u64>>,
+    /// The ranges whose names match this are the steps.
+    pub step_range: Option<Regex>,
 }
 
 impl Selection {
     pub const ALL: Self = Self {
         window: Window::ALL,
         kernels: None,
+        steps: None,
+        step_range: None,
     };
 
     pub fn names_kernels(&self) -> bool {

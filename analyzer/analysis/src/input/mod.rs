@@ -5,6 +5,7 @@ mod jobs;
 mod losses;
 mod merge;
 mod peek;
+mod ranks;
 mod recorded;
 pub mod records;
 mod tables;
@@ -50,6 +51,8 @@ pub struct Source {
     held: Option<Arc<Trace>>,
     /// The first source bears any doubt about whether all are of one job.
     doubt: Option<Anomaly>,
+    /// The ranks to read, unless all are.
+    ranks: Option<ranks::RankList>,
 }
 
 impl Source {
@@ -112,6 +115,7 @@ impl Inputs {
             metadata: trace.peeked.metadata,
             held: None,
             doubt: doubt.take(),
+            ranks: None,
         });
         let sources: Vec<Source> = sources.collect();
 

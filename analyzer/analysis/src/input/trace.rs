@@ -21,6 +21,8 @@ pub struct Input<'a> {
     on_progress: fn(u64),
     /// The calls and the commands that the status counts, and that no frame does.
     unframed: [u128; 2],
+    /// The offsets of the chunks of ranks that were not asked for.
+    hidden: FxHashSet<u64>,
     ledger: Mutex<Ledger>,
 }
 
@@ -53,6 +55,7 @@ impl<'a> Input<'a> {
             status: None,
             on_progress,
             unframed: [0; 2],
+            hidden: FxHashSet::default(),
             ledger: Mutex::default(),
         };
         let mut directory = Directory::default();
@@ -68,6 +71,9 @@ impl<'a> Input<'a> {
             });
         if let Some(status) = &mut input.status {
             status.anomalies.extend(source.doubt.clone());
+        }
+        if let Some(ranks) = &source.ranks {
+            input.hidden = input.drop_other_ranks(ranks);
         }
         input
     }
@@ -133,7 +139,7 @@ impl<'a> Input<'a> {
         self.trace
             .frames()
             .iter()
-            .filter(move |frame| frame.kind == kind)
+            .filter(move |frame| frame.kind == kind && !self.hidden.contains(&frame.offset))
     }
 
     /// Returns the frames that can hold a record of `window`, which is on the common time base, by

@@ -18,6 +18,7 @@ use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
 
 use crate::base::{Bin, Distribution, MARKS, Name, Names, Selection, Window};
 use crate::input::{Input, Inputs};
+use crate::steps::Job;
 use fold::fold;
 use tally::{FunctionKey, Tallies, Tally};
 
@@ -34,6 +35,8 @@ pub struct Summary {
     pub functions: Vec<FunctionSummary>,
     pub ranges: RangeSummary,
     pub imbalance: Imbalance,
+    /// The steps of a few processes.
+    pub job: Job,
     /// The health of each trace.
     pub health: Vec<Health>,
 }
@@ -209,6 +212,7 @@ impl Summary {
             functions: functions.collect(),
             ranges,
             imbalance: Imbalance::of(ranks),
+            job: Job::survey(inputs, selection)?,
             health,
         })
     }

@@ -15,9 +15,14 @@ pub(super) fn answer(inputs: &Inputs, selection: &Selection, query: &str) -> Res
     let Some(window) = window(selection.window, query) else {
         return refusal(400, "That is no part of the timeline.");
     };
-    let kernels = selection.kernels.clone();
-    export(inputs, &Selection { window, kernels })
-        .unwrap_or_else(|error| refusal(500, &format!("{error:#}")))
+    export(
+        inputs,
+        &Selection {
+            window,
+            ..selection.clone()
+        },
+    )
+    .unwrap_or_else(|error| refusal(500, &format!("{error:#}")))
 }
 
 fn window(whole: Window, query: &str) -> Option<Window> {

@@ -17,13 +17,13 @@ const TIMELINE: &[u8] = b"\x0a\x07\x68\x01\xb8\x05\x01\x50\x01";
 const BEGINNINGS: [&str; 12] = [
     r"<!doctype html>(?s:.*)<title>gprec report</title>",
     r#"\{\n  "schema": 1,\n  "(wall_ns|whole|samples|failed)": (null|true|false|\d+),\n"#,
-    r#"\{\n  "schema": 1,\n  "(calls|commands|traces|kernels|counters|rows)": \[(\]|\n    \{")"#,
+    r#"\{\n  "schema": 1,\n  "(calls|commands|traces|kernels|counters|rows|steps)": \[(\]|\n    \{")"#,
     // These two are for CSV.
-    r"table,(id,name,api,type|trace,bytes,format_version|trace,whole,live|name,kernel_id,symbol),",
+    r"table,(id,name,api,type|trace,bytes,format_version|trace,whole,live|rank,step,start_ns|name,kernel_id,symbol),",
     r"(launch_ns,)?start_ns,duration_ns,(outcome,)?rank,pid,tid,|kernel,kernel_id,symbol,",
-    // These are for the text and Markdown of report, diff, log, info, check, blocks, stalls and
+    // These are for the text and Markdown of report, steps, diff, log, info, check, blocks, stalls and
     // counters.
-    r"Health: ((complete|INCOMPLETE|LIVE);|the trace is complete,) ",
+    r"(?s:Verdict: .+\n)?Health: (complete|INCOMPLETE|LIVE|the trace is complete)[;,]|Steps( of \w+ \d+)?: (none|[\d,]+), ",
     r"(?s:PASSED: .+|FAILED: .+)?From (?s:.+)\n(By the median time of a call|There is nothing to)",
     r"[ |]*(Start \(s\)[ |]+Duration|Launch \(s\)[ |]+Start \(s\)) ",
     r".+:\s+[\d.]+\s+\w?B,\s+format\s+version\s+\d+,\s+(closed|live|unfinished)\n",

@@ -7,6 +7,7 @@ use gprec_analysis::base::{Name, lock};
 use gprec_analysis::blocks::{self, Block, Profile};
 use gprec_analysis::counters::{Counters, Kernel, Row};
 use gprec_analysis::stalls::{Site, Stalls};
+use gprec_analysis::steps::{Job, Run, Step};
 use gprec_frames::Type::{Address, Bool, Float, Int, Text};
 use gprec_frames::{Cell, Request, Schema, Sink, Type};
 
@@ -128,6 +129,46 @@ pub(super) const COUNTERS: Analysis<fn(&Row) -> Cell> = Analysis {
         let rows = counters.kernels.iter().flat_map(Kernel::rows);
         _ = send_rows(rows, |row, at| table.columns[at].2(row), request, sink)?;
         Ok(counters.warnings)
+    },
+};
+
+pub(super) const STEPS: Analysis<fn(&Run, &Step) -> Cell> = Analysis {
+    name: "steps",
+    columns: &[
+        ("rank", Int, |run, _| cell(run.rank)),
+        ("pid", Int, |run, _| cell(run.pid)),
+        ("step", Int, |_, step| cell(step.number)),
+        ("start_ns", Int, |_, step| cell(step.start_ns)),
+        ("duration_ns", Int, |_, step| cell(step.duration_ns)),
+        ("launches", Int, |_, step| cell(step.launches)),
+        ("kernels", Int, |_, step| cell(step.kernels)),
+        ("compute_ns", Int, |_, step| {
+            cell(step.account.map(|account| account.compute_ns))
+        }),
+        ("communication_ns", Int, |_, step| {
+            cell(step.account.map(|account| account.communication_ns))
+        }),
+        ("transfer_ns", Int, |_, step| {
+            cell(step.account.map(|account| account.transfer_ns))
+        }),
+        ("idle_ns", Int, |_, step| {
+            cell(step.account.map(|account| account.idle_ns))
+        }),
+        ("remark", Text, |run, step| cell(run.remark(step))),
+    ],
+    scan: |table, data, request, sink| {
+        let job = Job::whole(data.inputs, data.selection)?;
+        let rows = job
+            .runs
+            .iter()
+            .flat_map(|run| run.steps.iter().map(move |step| (run, step)));
+        _ = send_rows(
+            rows,
+            |&(run, step), at| table.columns[at].2(run, step),
+            request,
+            sink,
+        )?;
+        Ok(job.warnings)
     },
 };
 

@@ -30,7 +30,7 @@ const MAX_WARNINGS: usize = 10;
 
 const BATCH_ROWS: usize = 1 << 14;
 
-const BUILT_IN: [&dyn Table; 10] = [
+const BUILT_IN: [&dyn Table; 11] = [
     &events::CALLS,
     &events::COMMANDS,
     &events::KERNELS,
@@ -41,6 +41,7 @@ const BUILT_IN: [&dyn Table; 10] = [
     &catalog::DEVICES,
     &catalog::PROCESSES,
     &catalog::ANOMALIES,
+    &analyses::STEPS,
 ];
 
 trait Table {

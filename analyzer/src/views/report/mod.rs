@@ -6,6 +6,7 @@ pub(crate) mod narrative;
 mod ranges;
 mod ranks;
 mod tables;
+mod verdict;
 
 use std::cmp::Ordering;
 
@@ -15,6 +16,7 @@ use gprec_analysis::summary::{Figures, Summary};
 
 use crate::advice::Findings;
 use crate::doc::{Document, Part, Value};
+use crate::views::steps;
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(crate) enum Sort {
@@ -59,7 +61,8 @@ pub(crate) struct View<'a> {
 
 impl<'a> View<'a> {
     pub(crate) fn document(&self, for_people: bool) -> Document<'a> {
-        let mut document = self.overview();
+        let mut document = vec![verdict::prose(&self.findings.verdict)];
+        document.extend(self.overview());
         let ranks = [
             self.verdict(),
             self.straggler(),
@@ -69,22 +72,27 @@ impl<'a> View<'a> {
         // People need the ranks before the tables of many devices, and CSV keeps those columns
         // first.
         if for_people {
-            document.extend(ranks.into_iter().chain(self.tables()));
+            let steps = steps::overview(&self.summary.job);
+            document.extend(steps.into_iter().chain(ranks).chain(self.tables()));
         } else {
             document.extend(self.tables().into_iter().chain(ranks));
         }
         document.extend(self.ranges());
         document.extend(self.findings.parts());
+        if !for_people {
+            document.extend(steps::overview(&self.summary.job));
+        }
         document
     }
 
     /// Returns the parts of the document in sections, under the keys by which the page knows them.
-    pub(crate) fn sections(&self) -> [(&'static str, Document<'a>); 9] {
+    pub(crate) fn sections(&self) -> [(&'static str, Document<'a>); 10] {
         let [devices, kernels, functions, transfers, batches] = self.tables();
         let mut overview = self.overview();
         overview.push(self.straggler());
         [
             ("overview", overview),
+            ("steps", steps::overview(&self.summary.job)),
             (
                 "ranks",
                 vec![self.verdict(), self.ranks(), self.kernel_spreads()],
@@ -105,6 +113,7 @@ impl<'a> View<'a> {
             Part::Prose(narrative::health(summary)),
             Part::Prose(narrative::scope(summary)),
             Part::Field("wall_ns", summary.wall_ns.map(Value::duration).into()),
+            verdict::object(&self.findings.verdict),
             health::object(summary),
         ]
     }

@@ -1,4 +1,4 @@
-// The top of the page: health and the main figures, and the findings.
+// The top of the page: the verdict, health and the main figures, and the findings.
 
 const tableOf = (section, key) => section?.items.find((part) => isTable(part, key));
 
@@ -44,7 +44,9 @@ function overview(sections, about) {
   const [faults, ...scope] = own.items.filter((part) => part.is.type === 'prose');
   const [devices, kernels, functions] = ['devices', 'kernels', 'api'].map((key) => tableOf(sections.get(key), key));
   const [device, kernel, call] = [highest(devices, 'Of total'), highest(kernels, 'total_ns'), highest(functions, 'total_ns')];
+  const { text: verdict } = fieldsOf(own, 'verdict');
   return h('div.parts', {},
+    verdict && h('p.verdict', {}, h('strong', {}, 'Verdict: '), sentence(verdict)),
     faults?.items.length > 0 && [healthBanner(health, faults.items), cutNote(faults.cut, 'line')],
     h('dl.tiles', {},
       wall?.[1] > 0 && tile('Total time', wall[0], health.commands_submitted && counted(health.commands_submitted[1], 'command')),

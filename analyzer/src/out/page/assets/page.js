@@ -6,6 +6,7 @@ const SECTIONS = new Map([
   ['overview', ['Overview']],
   ['timeline', ['Timeline']],
   ['findings', ['Findings']],
+  ['steps', ['Steps', 'ganalyze steps']],
   ['ranks', ['Ranks']],
   ['kernels', ['Kernels']],
   ['blocks', ['Block counts', 'ganalyze blocks --full']],

@@ -1,0 +1,346 @@
+//! Cuts the commands of one process into steps, a page at a time, so that memory stays bounded.
+
+use std::ops::Range;
+
+use gprec_format::{Api, Outcome, ProcessId};
+use rustc_hash::FxHashMap;
+
+use super::account::Ledger;
+use super::marked::Marks;
+use super::work::{Class, Labels, Wait, Work};
+use super::{Account, Hottest, Run, Steady, Step, sequence};
+use crate::base::{Selection, Window};
+use crate::input::{Input, Recorded};
+
+/// Steps are looked for in so many commands at once, so a step has at most a third as many.
+const PAGE: usize = 300_000;
+
+/// A step's commands, as indices, and its span if a range gives it.
+type Turn = (Range<usize>, Option<Window>);
+
+/// Its times are on the trace's own clock.
+#[derive(Default)]
+pub(super) struct Cutter {
+    /// What has been read and not yet cut.
+    pub works: Vec<Work>,
+    pub waits: Vec<Wait>,
+    pub api: Option<Api>,
+    /// The selected window, and when recording was on.
+    window: Option<Window>,
+    recorded: Recorded,
+    /// The steps to keep, unless the window chooses them.
+    numbers: Option<Range<u64>>,
+    marks: Option<Marks>,
+    /// Whether the user named the range of the steps, so that no others will do.
+    is_named: bool,
+    /// How many commands the last page left over.
+    carried: usize,
+    /// The commands of earlier pages that end last.
+    overhang: Vec<Work>,
+    length: Option<usize>,
+    steps: Vec<Step>,
+    count: u64,
+    /// Where the step that is left over from the last page begins.
+    resume_ns: Option<u64>,
+    active: Account,
+    active_until_ns: Option<u64>,
+    has_untimed: bool,
+    /// The time of each compute kernel, in all and in the steps after the first.
+    kernel_ns: FxHashMap<u32, [u64; 2]>,
+}
+
+impl Cutter {
+    /// `part` is what will be read.
+    pub(super) fn new(
+        input: &Input,
+        process: ProcessId,
+        selection: &Selection,
+        part: Window,
+        mut marks: Option<Marks>,
+    ) -> Self {
+        if let Some(Marks { spans, .. }) = &mut marks {
+            spans.retain(|span| part.contains(span.start_ns) && part.contains(span.end_ns));
+        }
+        Self {
+            window: Some(input.own(selection.window)),
+            recorded: input.recorded([process]),
+            numbers: selection
+                .steps
+                .clone()
+                .filter(|_| part == input.own(Window::ALL)),
+            marks,
+            is_named: selection.step_range.is_some(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn is_full(&self) -> bool {
+        self.works.len() >= self.carried + PAGE
+    }
+
+    /// Cuts what was launched before `until_ns`. Unless that is the end, the last step is left
+    /// over, since it may go on.
+    pub(super) fn cut_until(&mut self, until_ns: u64) {
+        let mut works = std::mem::take(&mut self.works);
+        works.sort_by_key(|work| (work.launch_ns, work.call));
+        self.waits.sort_by_key(|wait| wait.start_ns);
+        let is_end = until_ns == u64::MAX;
+        let page = &works[..works.partition_point(|work| work.launch_ns < until_ns)];
+        if !is_end && page.len() < PAGE / 2 {
+            (self.carried, self.works) = (works.len() - PAGE / 2, works);
+            return;
+        }
+        let turns = self.turns(page, until_ns);
+        let mut spans = self.spans(page, &turns);
+        // A step that has not ended is a part of the end of the run.
+        let has_ended = |(commands, _): &Turn| {
+            let mut outcomes = page[commands.clone()].iter().map(|work| work.outcome);
+            outcomes.all(|outcome| outcome != Outcome::Unfinished)
+        };
+        let (steps, done) = match turns.last() {
+            _ if is_end => (
+                turns.iter().rposition(has_ended).map_or(0, |at| at + 1),
+                page.len(),
+            ),
+            Some((last, _)) if last.start >= page.len() / 4 => (turns.len() - 1, last.start),
+            _ => (turns.len(), page.len()),
+        };
+        self.resume_ns = spans.get(steps).map(|span| span.start_ns);
+        spans.truncate(steps);
+        if let Some(marks) = &mut self.marks {
+            marks.spans.drain(..steps);
+        }
+
+        let ledger = Ledger::new(self.overhang.iter().chain(&works));
+        for ((commands, _), span) in turns.into_iter().zip(spans) {
+            self.add_step(&page[commands], span, &ledger);
+        }
+        self.add_active(&page[..done], &ledger);
+        self.overhang.extend(works.drain(..done));
+        let next_ns = works
+            .iter()
+            .map(|work| work.start_ns)
+            .chain(self.resume_ns)
+            .min();
+        let last_ns = self.active_until_ns.min(next_ns);
+        self.overhang
+            .retain(|work| Some(work.end_ns) >= last_ns.or(self.active_until_ns));
+        let first_ns = works.first().map_or(until_ns, |work| work.launch_ns);
+        self.waits.retain(|wait| wait.start_ns >= first_ns);
+        (self.carried, self.works) = (works.len(), works);
+    }
+
+    fn turns(&mut self, page: &[Work], until_ns: u64) -> Vec<Turn> {
+        let index = |time_ns: u64| page.partition_point(|work| work.launch_ns < time_ns);
+        if let Some(marks) = &self.marks {
+            let spans =
+                &marks.spans[..marks.spans.partition_point(|span| span.start_ns < until_ns)];
+            let inside = |span: &Window| index(span.end_ns) - index(span.start_ns);
+            let (first, last) = (spans.first(), spans.last());
+            let between = first
+                .zip(last)
+                .map(|(first, last)| index(last.end_ns) - index(first.start_ns));
+            let is_most = spans.len() > 1
+                && 2 * spans.iter().map(inside).sum::<usize>() > between.unwrap_or(0);
+            if !marks.is_guess || self.count > 0 || is_most {
+                let turns = spans.iter().enumerate().map(|(at, span)| {
+                    // What lies between two ranges, such as loading a batch, is part of a step.
+                    let next = marks.spans.get(at + 1).map(|next| next.start_ns);
+                    let next = next.filter(|&next| self.is_unbroken(span.start_ns, next));
+                    let end_ns = next.unwrap_or(span.end_ns);
+                    (
+                        index(span.start_ns)..index(end_ns),
+                        Some(Window { end_ns, ..*span }),
+                    )
+                });
+                return turns.collect();
+            }
+            self.marks = None;
+        }
+        let found = (!self.is_named).then(|| sequence::find(page, &self.waits, self.length));
+        let Some(found) = found.flatten() else {
+            return Vec::new();
+        };
+        self.length = Some(found.length);
+        // A turn that a pause of the recording cut holds the halves of two steps.
+        let is_whole = |commands: &Range<usize>| {
+            self.is_unbroken(
+                page[commands.start].launch_ns,
+                page[commands.end - 1].launch_ns,
+            )
+        };
+        let steps = found.steps.into_iter().filter(is_whole);
+        steps.map(|commands| (commands, None)).collect()
+    }
+
+    /// Whether no recording began between two times.
+    fn is_unbroken(&self, start_ns: u64, end_ns: u64) -> bool {
+        let begun = |ns: u64| {
+            self.recorded
+                .windows()
+                .partition_point(|window| window.start_ns <= ns)
+        };
+        begun(start_ns).max(1) >= begun(end_ns)
+    }
+
+    /// A step runs from the end of the device's work for the one before it, to the end of its own.
+    /// Ranges give the times instead, unless the host ran so far ahead that they say nothing.
+    fn spans(&self, page: &[Work], turns: &[Turn]) -> Vec<Window> {
+        let commands = |turn: &Turn| page[turn.0.clone()].iter();
+        let end = |turn: &Turn| commands(turn).map(|work| work.end_ns).max();
+        let is_ahead = |turn: &&Turn| {
+            let late = |span: Window| span.end_ns + (span.end_ns - span.start_ns) / 2;
+            turn.1.is_some_and(|span| end(turn) > Some(late(span)))
+        };
+        let marked: Option<Vec<Window>> = turns.iter().map(|turn| turn.1).collect();
+        if let Some(spans) =
+            marked.filter(|_| 2 * turns.iter().filter(is_ahead).count() <= turns.len())
+        {
+            return spans;
+        }
+        let (mut spans, mut end_ns) = (Vec::new(), None);
+        for (at, turn) in turns.iter().enumerate() {
+            let launched = commands(turn).next().map(|work| work.launch_ns);
+            let launch_ns = (turn.1.map(|span| span.start_ns).or(launched)).unwrap_or(0);
+            let start_ns = match end_ns.or(self.resume_ns.filter(|_| turn.0.start == 0)) {
+                Some(end_ns) if self.is_unbroken(end_ns, launch_ns) => end_ns,
+                _ => launch_ns.max(spans.last().map_or(0, |last: &Window| last.end_ns)),
+            };
+            // A long kernel on a queue of its own does not hold up the next step.
+            let next = turns.get(at + 1).into_iter().flat_map(commands);
+            let next =
+                next.filter(|work| work.class == Class::Compute && work.outcome == Outcome::Timed);
+            let next_ns = next.map(|work| work.start_ns).min().unwrap_or(u64::MAX);
+            let own_end_ns = end(turn).unwrap_or(launch_ns).min(next_ns).max(start_ns);
+            // Nothing says when a command with no times ended, so the next step starts at its launch.
+            let is_timed = commands(turn).all(|work| work.outcome == Outcome::Timed);
+            end_ns = is_timed.then_some(own_end_ns);
+            spans.push(Window {
+                start_ns,
+                end_ns: own_end_ns,
+            });
+        }
+        spans
+    }
+
+    fn add_step(&mut self, commands: &[Work], span: Window, ledger: &Ledger) {
+        let number = self.count;
+        self.count += 1;
+        let middle_ns = span.start_ns.midpoint(span.end_ns);
+        let is_inside = self.window.is_none_or(|window| window.contains(middle_ns));
+        if !self
+            .numbers
+            .as_ref()
+            .map_or(is_inside, |numbers| numbers.contains(&number))
+        {
+            return;
+        }
+        let is_timed = commands.iter().all(|work| work.outcome == Outcome::Timed);
+        if number > 0 {
+            self.add_kernels(commands.iter(), 1);
+        }
+        self.steps.push(Step {
+            number,
+            start_ns: span.start_ns,
+            duration_ns: span.end_ns - span.start_ns,
+            launches: commands.len() as u32,
+            kernels: commands
+                .iter()
+                .filter(|work| work.class.is_kernel())
+                .count() as u32,
+            account: is_timed.then(|| ledger.between(span.start_ns, span.end_ns)),
+        });
+    }
+
+    fn add_kernels<'a>(&mut self, commands: impl Iterator<Item = &'a Work>, column: usize) {
+        for work in commands.filter(|work| work.class == Class::Compute) {
+            let time_ns = &mut self.kernel_ns.entry(work.label).or_default()[column];
+            *time_ns = time_ns.saturating_add(work.duration_ns());
+        }
+    }
+
+    fn add_active(&mut self, commands: &[Work], ledger: &Ledger) {
+        let window = self.window.unwrap_or(Window::ALL);
+        let selected = || {
+            commands
+                .iter()
+                .filter(|work| window.overlaps(work.start_ns, work.end_ns))
+        };
+        self.add_kernels(selected(), 0);
+        self.has_untimed |= selected().any(|work| work.outcome != Outcome::Timed);
+        let timed = || {
+            commands
+                .iter()
+                .filter(|work| work.outcome == Outcome::Timed)
+        };
+        let first_ns = self
+            .active_until_ns
+            .or(timed().map(|work| work.start_ns).min());
+        let last_ns = timed()
+            .map(|work| work.end_ns)
+            .max()
+            .max(self.active_until_ns);
+        let Some((first_ns, last_ns)) = first_ns.zip(last_ns) else {
+            return;
+        };
+        self.active_until_ns = Some(last_ns);
+        let (start_ns, end_ns) = window.clip(first_ns, last_ns);
+        // What was launched while recording was on can run after it went off.
+        let mut from_ns = start_ns;
+        for next in self.recorded.windows().iter().skip(1) {
+            if (from_ns..end_ns).contains(&next.start_ns) {
+                let earlier = timed().filter(|work| work.launch_ns < next.start_ns);
+                let until_ns = earlier.map(|work| work.end_ns).max().unwrap_or(from_ns);
+                self.active += ledger.between(from_ns, until_ns.min(next.start_ns));
+                from_ns = next.start_ns;
+            }
+        }
+        self.active += ledger.between(from_ns, end_ns);
+    }
+
+    fn hottest(&self, column: usize, labels: &Labels) -> Option<Hottest> {
+        let times = || {
+            self.kernel_ns
+                .iter()
+                .map(|(&label, times)| (times[column], label))
+        };
+        let (time_ns, label) = times().max().filter(|hottest| hottest.0 > 0)?;
+        Some(Hottest {
+            name: labels.kernel(label)?.clone(),
+            share: time_ns as f64 / times().map(|kernel| kernel.0 as f64).sum::<f64>(),
+        })
+    }
+
+    /// Returns `None` if the process launched nothing.
+    pub(super) fn finish(
+        mut self,
+        input: &Input,
+        process: ProcessId,
+        labels: &Labels,
+    ) -> Option<Run> {
+        let api = self.api?;
+        self.cut_until(u64::MAX);
+        (self.steps.iter_mut()).for_each(|step| step.start_ns = input.common(step.start_ns));
+        let recorded_ns = self
+            .recorded
+            .windows()
+            .first()
+            .map_or(0, |window| window.start_ns);
+        Some(Run {
+            trace: 0,
+            process,
+            rank: input.directory.rank(process),
+            pid: input.directory.pid(process),
+            api,
+            recorded_from_ns: input.common(recorded_ns),
+            estimated_steps: None,
+            steady: Steady::of(&self.steps),
+            active: self.active,
+            has_untimed: self.has_untimed,
+            hottest: self.hottest(0, labels),
+            hottest_in_steps: self.hottest(1, labels),
+            marker: self.marks.map(|marks| marks.name),
+            steps: self.steps,
+        })
+    }
+}

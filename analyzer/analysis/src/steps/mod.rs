@@ -1,0 +1,177 @@
+//! The model of a job's time: each process's run, cut into start-up, steps and the end.
+//!
+//! `read` streams the commands of each process to a `Cutter`, a page at a time. The cutter takes
+//! the steps from the program's ranges (`marked`), or else from the sequence of its launches
+//! (`sequence`, `period`), and `account` says what the devices did in each. `steady` then sets the
+//! warm-up apart. `docs/steps.md` has the definitions.
+
+mod account;
+mod cutter;
+mod marked;
+mod period;
+mod read;
+mod sample;
+mod sequence;
+mod steady;
+mod work;
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use gprec_format::{Api, ProcessId};
+use rayon::prelude::*;
+
+use crate::base::{Name, Selection, Window};
+use crate::input::Inputs;
+
+pub use account::{Account, Bound};
+pub use steady::Steady;
+
+/// The report examines no more traces than this, and no more processes of each.
+const EXAMINED: usize = 8;
+
+/// The processes of a job that ran commands, in the order of their ranks.
+#[derive(Default)]
+pub struct Job {
+    pub runs: Vec<Run>,
+    pub warnings: Vec<String>,
+}
+
+/// The time of one process. Its times are on the common time base.
+pub struct Run {
+    /// The index of its trace among the inputs' sources.
+    pub trace: usize,
+    pub process: ProcessId,
+    pub rank: Option<u32>,
+    pub pid: Option<u32>,
+    /// The API of the device that ran its first command.
+    pub api: Api,
+    /// When the recording of it began.
+    pub recorded_from_ns: u64,
+    /// The range that marks the steps, unless they were found from the launches.
+    pub marker: Option<String>,
+    /// The steps whose middle lies in the selected window.
+    pub steps: Vec<Step>,
+    /// If only a sample was read, `steps` are those of the sample, and this estimates their number.
+    pub estimated_steps: Option<u64>,
+    /// This is `None` if no step has an account.
+    pub steady: Option<Steady>,
+    /// The recorded time from the first command to the last, within the window.
+    pub active: Account,
+    pub has_untimed: bool,
+    /// The compute kernel that ran longest: in the steps after the first, and in all of `active`.
+    pub hottest_in_steps: Option<Hottest>,
+    pub hottest: Option<Hottest>,
+}
+
+#[derive(Clone)]
+pub struct Hottest {
+    pub name: Arc<Name>,
+    /// Its share of the time of all compute kernels.
+    pub share: f64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Step {
+    /// Steps count from 0 in each process.
+    pub number: u64,
+    pub start_ns: u64,
+    pub duration_ns: u64,
+    /// The commands that it launched, and how many of those are kernels.
+    pub launches: u32,
+    pub kernels: u32,
+    /// This is `None` if some of its commands have no times, since unknown time is not idle time.
+    pub account: Option<Account>,
+}
+
+impl Step {
+    pub fn end_ns(&self) -> u64 {
+        self.start_ns + self.duration_ns
+    }
+}
+
+impl Run {
+    /// Names the process by its rank, or else by its pid.
+    pub fn name(&self) -> Option<String> {
+        let rank = self.rank.map(|rank| format!("rank {rank}"));
+        rank.or(self.pid.map(|pid| format!("pid {pid}")))
+    }
+
+    /// Says what sets one of its steps apart, if anything does.
+    pub fn remark(&self, step: &Step) -> Option<&'static str> {
+        match &self.steady {
+            _ if step.account.is_none() => Some("untimed"),
+            Some(steady) if steady.is_warm_up(step) => Some("warm-up"),
+            Some(steady) if steady.is_slow(step) => Some("slow"),
+            _ => None,
+        }
+    }
+
+    pub fn step_count(&self) -> u64 {
+        self.estimated_steps.unwrap_or(self.steps.len() as u64)
+    }
+
+    /// Returns the time before the steady steps: start-up, and the steps of the warm-up.
+    pub fn startup_ns(&self) -> Option<u64> {
+        let steady = self.steady.as_ref()?;
+        let is_known = self.estimated_steps.is_none() && self.steps[0].number == 0;
+        is_known.then(|| steady.window.start_ns.saturating_sub(self.recorded_from_ns))
+    }
+
+    /// Returns the steady state, unless most of the devices' work was done outside the steps.
+    pub fn typical(&self) -> Option<&Steady> {
+        let accounts = self.steps.iter().filter_map(|step| step.account);
+        let busy_ns: u64 = accounts.map(|account| account.busy_ns()).sum();
+        (self.steady.as_ref()).filter(|_| busy_ns >= self.active.busy_ns() / 3)
+    }
+}
+
+impl Job {
+    /// Finds every step of every process.
+    pub fn whole(inputs: &Inputs, selection: &Selection) -> Result<Self> {
+        let found = inputs.map(|input| {
+            let runs = read::runs(input, selection, Window::ALL, None);
+            (runs, input.gaps())
+        })?;
+        let (runs, warnings): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+        Ok(Self::new(runs.into_iter().enumerate(), warnings.concat()))
+    }
+
+    /// Examines a few processes, and only a sample of a very long run, so that the cost does not
+    /// grow with the job.
+    pub fn survey(inputs: &Inputs, selection: &Selection) -> Result<Self> {
+        let traces: Vec<usize> = sample::spaced(inputs.sources().len(), EXAMINED).collect();
+        let found = traces.par_iter().map(|&trace| {
+            let input = inputs.open(&inputs.sources()[trace])?;
+            Ok((trace, sample::runs(&input, selection, traces.len())))
+        });
+        Ok(Self::new(found.collect::<Result<Vec<_>>>()?, Vec::new()))
+    }
+
+    fn new(traces: impl IntoIterator<Item = (usize, Vec<Run>)>, warnings: Vec<String>) -> Self {
+        let numbered = |(trace, runs): (usize, Vec<Run>)| {
+            runs.into_iter().map(move |run| Run { trace, ..run })
+        };
+        let mut runs: Vec<Run> = traces.into_iter().flat_map(numbered).collect();
+        runs.sort_by_key(|run| run.rank);
+        Self { runs, warnings }
+    }
+
+    /// Returns the process that stands for the job: the one that kept its devices busy longest.
+    pub fn main(&self) -> Option<&Run> {
+        let runs = self.runs.iter().rev();
+        runs.max_by_key(|run| run.active.busy_ns())
+    }
+
+    /// Returns the time in which any process was in one of these steps.
+    pub fn window_of(&self, numbers: &std::ops::Range<u64>) -> Option<Window> {
+        let steps = || {
+            let all = self.runs.iter().flat_map(|run| &run.steps);
+            all.filter(|step| numbers.contains(&step.number))
+        };
+        Some(Window {
+            start_ns: steps().map(|step| step.start_ns).min()?,
+            end_ns: steps().map(Step::end_ns).max()?,
+        })
+    }
+}

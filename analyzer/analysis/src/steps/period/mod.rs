@@ -1,0 +1,168 @@
+//! Finds the loop in a sequence of launches, and where each of its turns begins.
+//!
+//! An *anchor* is something that recurs: a kernel, one kernel after another, or a wait. If it comes
+//! once in each turn of a loop, then cutting the sequence at it gives pieces that are alike. So:
+//!
+//! 1. `anchors` lists those that recur at regular distances, grouped by that distance.
+//! 2. `turns` compares the pieces with a typical one. It counts their pairs of neighbouring
+//!    launches, which respects order but forgives a kernel that changes with the batch. Each
+//!    group's best anchor gives one `Loop`, if most pieces are alike.
+//! 3. `edges` moves the cuts from the anchor to where the program's turn begins, and decides on the
+//!    first and last turns, which often differ.
+//! 4. Loops nest: layers in a step, and steps in an epoch. `choose` says which is the step.
+
+mod anchors;
+mod edges;
+mod turns;
+
+use std::ops::Range;
+
+use rustc_hash::FxHashSet;
+
+use turns::{Pattern, Sequence};
+
+const MIN_TURNS: usize = 3;
+
+/// One launch says little, so a loop of one must turn more often.
+const MIN_SINGLE_TURNS: usize = 5;
+
+/// A turn with fewer kernels than this is too little for a step, if the host waits only after
+/// several.
+const FEW_KERNELS: u64 = 16;
+
+/// A model has at most so many layers, of at most so many kernels.
+const MAX_LAYERS: usize = 128;
+const MAX_LAYER_KERNELS: u64 = 200;
+
+/// One call that gave a device work.
+pub(super) struct Launch {
+    pub time_ns: u64,
+    /// Launches of the same work have the same token. Tokens count up from 0.
+    pub token: u32,
+    pub kernels: u32,
+    pub kernel_ns: u64,
+    pub is_upload: bool,
+    pub is_download: bool,
+    /// Whether the host waited for a device between this launch and the next.
+    pub is_waited: bool,
+}
+
+struct Loop {
+    /// Where each turn begins, and then where the last ends.
+    cuts: Vec<usize>,
+    /// The launches of a typical turn, and their tokens.
+    turn: Range<usize>,
+    tokens: FxHashSet<u32>,
+    /// The kernels and the waits of that turn, and whether it copies to or from the host.
+    kernels: u64,
+    waits: u64,
+    copies: bool,
+    /// The share of the sequence's kernels, and of their time, that lies in the loop.
+    kernel_share: f64,
+    time_share: f64,
+}
+
+/// Returns the cuts between the steps, and a step's usual number of launches. If `length` gives
+/// that of earlier steps, a loop like theirs is preferred.
+pub(super) fn find(launches: &[Launch], length: Option<usize>) -> Option<(Vec<usize>, usize)> {
+    let sequence = Sequence::new(launches);
+    let groups = anchors::groups(&sequence);
+    let loops = groups.iter().filter_map(|group| {
+        let patterns = group
+            .iter()
+            .filter_map(|places| Pattern::of(&sequence, places));
+        let pattern = patterns.rev().max_by_key(|pattern| pattern.score)?;
+        Loop::new(launches, edges::cuts(&sequence, &pattern)?, pattern.turn)
+    });
+    let loops: Vec<Loop> = loops.collect();
+    let distance = |found: &Loop| length.map(|length| found.turn.len().abs_diff(length));
+    let nearest = loops.iter().min_by_key(|found| distance(found));
+    let continued = nearest.filter(|found| distance(found) < length.map(|length| length / 2 + 1));
+    let step = continued.or_else(|| choose(launches, &loops))?;
+    Some((step.cuts.clone(), step.turn.len()))
+}
+
+/// Takes the loops from the shortest turn to the longest.
+fn choose<'a>(launches: &[Launch], loops: &'a [Loop]) -> Option<&'a Loop> {
+    // Of loops that follow one another, as tuning and training do, the one with more work counts.
+    let most = loops
+        .iter()
+        .map(|found| found.time_share)
+        .fold(0.0, f64::max);
+    let mut main = loops.iter().filter(|found| found.time_share >= 0.6 * most);
+    let mut step = main.next()?;
+    for outer in main {
+        if step.is_part_of(outer, launches) {
+            step = outer;
+        }
+    }
+    (!step.is_one_pass(launches)).then_some(step)
+}
+
+impl Loop {
+    /// Returns `None` for a loop that turns too seldom, or holds too little of the work.
+    fn new(launches: &[Launch], cuts: Vec<usize>, turn: Range<usize>) -> Option<Self> {
+        let (inside, typical) = (&launches[cuts[0]..*cuts.last()?], &launches[turn.clone()]);
+        let share = |of: fn(&Launch) -> f64| {
+            inside.iter().map(of).sum::<f64>() / launches.iter().map(of).sum::<f64>().max(1.0)
+        };
+        let found = Self {
+            tokens: typical.iter().map(|launch| launch.token).collect(),
+            kernels: typical.iter().map(|launch| u64::from(launch.kernels)).sum(),
+            waits: typical.iter().filter(|launch| launch.is_waited).count() as u64,
+            copies: typical
+                .iter()
+                .any(|launch| launch.is_upload || launch.is_download),
+            kernel_share: share(|launch| launch.kernels.into()),
+            time_share: share(|launch| launch.kernel_ns as f64),
+            cuts,
+            turn,
+        };
+        let least = match (found.turn.len(), found.kernels) {
+            (1, 1) => MIN_SINGLE_TURNS,
+            _ => MIN_TURNS,
+        };
+        let is_main = found.kernel_share.max(found.time_share) > 0.5;
+        (found.kernels > 0 && found.cuts.len() > least && is_main).then_some(found)
+    }
+
+    /// Whether a turn has its own dealings with the host. A wait after every kernel says nothing.
+    fn stands_alone(&self) -> bool {
+        self.copies || (1..self.kernels).contains(&self.waits)
+    }
+
+    fn is_foreign(&self, launch: &Launch) -> bool {
+        !self.tokens.contains(&launch.token)
+    }
+
+    /// Whether this loop is inside the steps, and `outer` turns once for each.
+    ///
+    /// Layers in a step look like steps between evaluations. But a step prepares what its layers
+    /// work on, whereas an evaluation or a checkpoint comes only after some steps.
+    fn is_part_of(&self, outer: &Self, launches: &[Launch]) -> bool {
+        let is_outers = |launch: &&Launch| self.is_foreign(launch) && !outer.is_foreign(launch);
+        let inner = self.cuts.iter().find(|&&cut| cut >= outer.cuts[1]);
+        let before = inner.map_or(&[][..], |&cut| &launches[outer.cuts[1]..cut]);
+        let is_prepared = before.iter().any(|launch| is_outers(&launch));
+        let mut added = launches[outer.turn.clone()].iter().filter(is_outers);
+        let adds_kernels = added.any(|launch| launch.kernels > 0);
+        let is_slight = self.kernels == 1 || (self.kernels < FEW_KERNELS && !adds_kernels);
+        !self.stands_alone() && (is_prepared || (self.waits == 0 && is_slight))
+    }
+
+    /// Whether the turns are the layers of a model that ran only once or twice: other kernels lead
+    /// straight into them, others follow, and the host takes no part in between.
+    fn is_one_pass(&self, launches: &[Launch]) -> bool {
+        let is_other = |launch: &&Launch| launch.kernels > 0 && self.is_foreign(launch);
+        let before = launches[..self.cuts[0]].iter().rev();
+        let before = before
+            .take_while(|launch| !launch.is_waited)
+            .filter(is_other);
+        let before: FxHashSet<u32> = before.map(|launch| launch.token).collect();
+        let mut after = launches[self.cuts[self.cuts.len() - 1]..].iter();
+        (self.waits == 0 && !self.copies)
+            && (self.cuts.len() <= MAX_LAYERS && self.kernels <= MAX_LAYER_KERNELS)
+            && before.len() >= 2
+            && after.any(|launch| is_other(&launch))
+    }
+}

@@ -1,0 +1,95 @@
+//! Sets the warm-up apart from the steady steps, and describes those.
+
+use super::{Account, Step};
+use crate::base::Window;
+
+/// The first steps are warm-up for as long as each takes this many times the median.
+const WARM_UP_FACTOR: f64 = 1.25;
+
+/// A slow step takes this many times the median, and lies this many interquartile ranges over the
+/// upper quartile, so that a job whose steps always vary has none.
+const SLOW_FACTOR: f64 = 1.5;
+const SLOW_SPREADS: u64 = 3;
+
+/// The steps after the warm-up that have an account.
+pub struct Steady {
+    pub steps: u64,
+    pub warm_up_steps: u64,
+    /// From the start of the first to the end of the last.
+    pub window: Window,
+    /// The medians of their length, of their busy time and of their launches.
+    pub step_ns: u64,
+    pub busy_ns: u64,
+    pub launches: u64,
+    pub min_ns: u64,
+    pub p10_ns: u64,
+    pub p90_ns: u64,
+    pub max_ns: u64,
+    /// The sum of their accounts.
+    pub total: Account,
+    /// A step that is longer than this is slow.
+    pub slow_above_ns: u64,
+    /// The number of slow steps, and what they took beyond the median.
+    pub slow_steps: u64,
+    pub slow_excess_ns: u64,
+}
+
+fn sorted(values: impl Iterator<Item = u64>) -> Vec<u64> {
+    let mut values: Vec<u64> = values.collect();
+    values.sort_unstable();
+    values
+}
+
+/// Returns a nearest-rank quantile of sorted values, of which there is at least one.
+fn quantile(values: &[u64], percent: usize) -> u64 {
+    values[(values.len() * percent).div_ceil(100).max(1) - 1]
+}
+
+impl Steady {
+    pub(super) fn of(steps: &[Step]) -> Option<Self> {
+        let known: Vec<&Step> = steps.iter().filter(|step| step.account.is_some()).collect();
+        let first = known.first()?;
+        let median_ns = quantile(&sorted(known.iter().map(|step| step.duration_ns)), 50);
+        let is_warming = |step: &&&Step| {
+            first.number == 0 && step.duration_ns as f64 > WARM_UP_FACTOR * median_ns as f64
+        };
+        let warm_up = known.iter().take_while(is_warming).count();
+        let steady = &known[warm_up..];
+        let accounts = || steady.iter().filter_map(|step| step.account);
+        let lengths = sorted(steady.iter().map(|step| step.duration_ns));
+        let [min_ns, p10_ns, p25_ns, step_ns, p75_ns, p90_ns, max_ns] =
+            [0, 10, 25, 50, 75, 90, 100].map(|percent| quantile(&lengths, percent));
+        let fence_ns = p75_ns.saturating_add(SLOW_SPREADS.saturating_mul(p75_ns - p25_ns));
+        let slow_above_ns = fence_ns.max((SLOW_FACTOR * step_ns as f64) as u64);
+        let slow = &lengths[lengths.partition_point(|&length| length <= slow_above_ns)..];
+        let mut total = Account::default();
+        accounts().for_each(|account| total += account);
+        Some(Self {
+            steps: steady.len() as u64,
+            warm_up_steps: warm_up as u64,
+            window: Window {
+                start_ns: steady[0].start_ns,
+                end_ns: steady[steady.len() - 1].end_ns(),
+            },
+            step_ns,
+            busy_ns: quantile(&sorted(accounts().map(|account| account.busy_ns())), 50),
+            launches: quantile(&sorted(steady.iter().map(|step| step.launches.into())), 50),
+            min_ns,
+            p10_ns,
+            p90_ns,
+            max_ns,
+            total,
+            slow_above_ns,
+            slow_steps: slow.len() as u64,
+            slow_excess_ns: slow.iter().map(|length| length - step_ns).sum(),
+        })
+    }
+
+    pub fn is_warm_up(&self, step: &Step) -> bool {
+        step.start_ns < self.window.start_ns
+    }
+
+    pub fn is_slow(&self, step: &Step) -> bool {
+        !self.is_warm_up(step) && step.account.is_some() && step.duration_ns > self.slow_above_ns
+    }
+}

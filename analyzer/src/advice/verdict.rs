@@ -1,0 +1,266 @@
+//! The report's opening: how many steps, how long, what bounds them, and the next thing to do.
+
+use gprec_analysis::base::units::{counted, duration};
+use gprec_analysis::steps::{Account, Bound, Hottest, Run, Steady};
+use gprec_analysis::summary::{Health, Summary};
+use gprec_format::Api;
+
+use super::words::{NAME_COLUMNS, percent};
+use super::{Finding, inside};
+
+/// A kernel with this share of the time bounds the job by itself.
+const ONE_KERNEL_SHARE: f64 = 0.5;
+
+/// Slow steps are mentioned if they add this share to the steady time.
+const SLOW_SHARE: f64 = 0.1;
+
+pub(crate) struct Verdict {
+    /// What bounds the job, by the name that JSON gives it.
+    pub bound: Option<&'static str>,
+    /// The steps of one process, and the medians of its steady ones.
+    pub steps: u64,
+    pub step_ns: Option<u64>,
+    pub busy_ns: Option<u64>,
+    pub startup_ns: Option<u64>,
+    pub is_estimate: bool,
+    pub text: String,
+}
+
+/// The time that is judged: the steady steps, or else all from the first command to the last.
+struct Subject<'a> {
+    summary: &'a Summary,
+    run: &'a Run,
+    steady: Option<&'a Steady>,
+    account: Account,
+    hottest: Option<&'a Hottest>,
+}
+
+impl Verdict {
+    /// `is_distorted` says that measuring inside kernels changed the run's timing.
+    pub(super) fn of(summary: &Summary, findings: &[Finding], is_distorted: bool) -> Self {
+        let run = summary.job.main();
+        let steady = run.and_then(Run::typical);
+        let mut verdict = Self {
+            bound: None,
+            steps: run.map_or(0, Run::step_count),
+            step_ns: run.and_then(|run| Some(run.steady.as_ref()?.step_ns)),
+            busy_ns: run.and_then(|run| Some(run.steady.as_ref()?.busy_ns)),
+            startup_ns: run.and_then(Run::startup_ns),
+            is_estimate: run.is_some_and(|run| run.estimated_steps.is_some()),
+            text: "No command has device times, so there is nothing to judge.".into(),
+        };
+        let Some(run) = run.filter(|run| run.active.busy_ns() > 0) else {
+            return verdict;
+        };
+        let subject = Subject {
+            summary,
+            run,
+            steady,
+            account: steady.map_or(run.active, |steady| steady.total),
+            hottest: steady
+                .map_or(&run.hottest, |_| &run.hottest_in_steps)
+                .as_ref(),
+        };
+        let bound = subject.account.bound();
+        let is_gapless = summary.health.iter().all(Health::has_all_records)
+            && (steady.is_some() || !run.has_untimed);
+        let facts = subject.facts();
+        verdict.text = match bound {
+            _ if is_distorted => format!(
+                "{facts}, but measuring inside kernels changed the timing. To see what bounds the \
+                 job, record it without --blocks, --stalls and --counters."
+            ),
+            None | Some(Bound::Host | Bound::Launches) if !is_gapless => format!(
+                "{facts}, but records or times are missing, so the rest may not be idle time. \
+                 Health, below, says what is missing."
+            ),
+            None => format!(
+                "{facts}. Kernels that had been launched did not start, so they waited for an \
+                 event, for the driver to compile them, or for another process on the device."
+            ),
+            Some(bound) => {
+                verdict.bound = Some(name(bound));
+                let (cause, next) = subject.diagnosis(bound, findings);
+                format!("{facts}: bound by {cause}{}. {next}", subject.slow_steps())
+            }
+        };
+        verdict
+    }
+}
+
+fn name(bound: Bound) -> &'static str {
+    match bound {
+        Bound::Kernels => "kernels",
+        Bound::Launches => "launches",
+        Bound::Host => "host",
+        Bound::Transfers => "transfers",
+        Bound::Communication => "communication",
+    }
+}
+
+impl Subject<'_> {
+    fn share(&self, time_ns: u64) -> f64 {
+        time_ns as f64 / self.account.total_ns().max(1) as f64
+    }
+
+    fn facts(&self) -> String {
+        let (run, account) = (self.run, self.account);
+        let name = run.name().filter(|_| self.summary.job.runs.len() > 1);
+        let place = name.map_or(String::new(), |name| format!(" on {name}"));
+        let Some(steady) = self.steady else {
+            let lack = match run.steps.is_empty() {
+                true => "No steps were found",
+                false => "Most work lies outside the steps",
+            };
+            let span = match run.estimated_steps {
+                Some(_) => "a sample of the run".into(),
+                None => format!(
+                    "the {} from its first command to its last",
+                    duration(account.total_ns())
+                ),
+            };
+            let busy = percent(self.share(account.busy_ns()));
+            return format!("{lack}{place}, and the device was busy for {busy} of {span}");
+        };
+        format!(
+            "{}{} of {}{place}, with the device busy for {} ({})",
+            if run.estimated_steps.is_some() {
+                "About "
+            } else {
+                ""
+            },
+            counted(run.step_count(), "step"),
+            duration(steady.step_ns),
+            duration(steady.busy_ns),
+            percent(steady.busy_ns as f64 / steady.step_ns.max(1) as f64),
+        )
+    }
+
+    fn slow_steps(&self) -> String {
+        let slow = self
+            .steady
+            .filter(|steady| self.share(steady.slow_excess_ns) >= SLOW_SHARE);
+        slow.map_or(String::new(), |steady| {
+            let (steps, share) = (
+                counted(steady.slow_steps, "slow step"),
+                self.share(steady.slow_excess_ns),
+            );
+            format!(
+                ", counting the {} of the time that {steps} lost",
+                percent(share)
+            )
+        })
+    }
+
+    /// Returns what bounds the job, and the sentence that says what to do next.
+    fn diagnosis(&self, bound: Bound, findings: &[Finding]) -> (String, String) {
+        let account = self.account;
+        let or_finding = |ids: &[&str], otherwise: &str| {
+            let mut numbered = findings.iter().zip(1..);
+            let found = numbered.find(|(finding, _)| ids.contains(&finding.id));
+            found.map_or(otherwise.into(), |(finding, number)| {
+                format!(
+                    "Start with finding {number}: {}.",
+                    lower_first(&finding.title)
+                )
+            })
+        };
+        match bound {
+            Bound::Kernels => self.kernels(),
+            Bound::Launches => (
+                "launches, which the host makes more slowly than the device runs them".into(),
+                match findings
+                    .first()
+                    .is_some_and(|first| first.id == "wait-after-launch")
+                {
+                    true => "Launch more work before each wait.".into(),
+                    false => self.fewer_launches().into(),
+                },
+            ),
+            Bound::Host => (
+                "the host's work between launches".into(),
+                or_finding(
+                    &[
+                        "repeated-builds",
+                        "allocation-in-loop",
+                        "warm-up",
+                        "device-idle",
+                    ],
+                    "Shorten that work, or overlap it with the device's; `ganalyze log` shows the calls around it.",
+                ),
+            ),
+            Bound::Transfers => (
+                format!(
+                    "transfers, which with the host's part in them take {} of the time",
+                    percent(self.share(account.transfer_ns + account.staging_ns))
+                ),
+                or_finding(
+                    &["small-transfers", "blocking-transfers"],
+                    "Move less data, or overlap the transfers with kernels on a queue of their own.",
+                ),
+            ),
+            Bound::Communication => (
+                format!(
+                    "communication, of which compute leaves {} of the time exposed",
+                    percent(self.share(account.communication_ns))
+                ),
+                "Overlap the collectives with compute, or send less.".into(),
+            ),
+        }
+    }
+
+    fn fewer_launches(&self) -> &'static str {
+        let steps = self.run.steps.iter();
+        let launches_graphs = self
+            .summary
+            .functions
+            .iter()
+            .any(|function| function.figures.name.text().contains("GraphLaunch"));
+        match self.run.api {
+            _ if launches_graphs || steps.map(|step| step.launches).max() == Some(1) => {
+                "Do more work in each launch."
+            }
+            Api::Cuda => {
+                "Fuse kernels, use a larger batch, or replay the launches as a CUDA graph."
+            }
+            Api::Hip => "Fuse kernels, use a larger batch, or replay the launches as a HIP graph.",
+            Api::LevelZero => {
+                "Fuse kernels, give each more work, or replay them from a command list."
+            }
+            Api::OpenCl | Api::Other => "Fuse kernels, or give each more work.",
+        }
+    }
+
+    fn kernels(&self) -> (String, String) {
+        let Some(hottest) = self.hottest else {
+            return (
+                "its kernels".into(),
+                "The tables below have the longest.".into(),
+            );
+        };
+        let share = hottest.share * self.share(self.account.compute_ns);
+        let (kernel, part) = (hottest.name.short(NAME_COLUMNS), percent(share));
+        if share < ONE_KERNEL_SHARE {
+            let next = format!(
+                "Only faster kernels or less work will help much; the longest is {kernel}, with {part} of the time."
+            );
+            return ("its kernels".into(), next);
+        }
+        let ran_it = self.summary.devices.iter().filter(|device| {
+            let mut commands = device.commands.iter();
+            commands.any(|command| command.figures.name.symbol() == hottest.name.symbol())
+        });
+        let device = ran_it.filter_map(|device| device.device.as_ref()).next();
+        let next = device.map(|device| inside::command(&hottest.name, device));
+        (
+            format!("one kernel, {kernel}, which takes {part} of the time"),
+            next.unwrap_or("Look inside it with gprec --blocks or --stalls.".into()),
+        )
+    }
+}
+
+fn lower_first(title: &str) -> String {
+    let mut letters = title.chars();
+    let first = letters.next().into_iter().flat_map(char::to_lowercase);
+    first.chain(letters).collect()
+}

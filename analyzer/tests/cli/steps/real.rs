@@ -1,0 +1,80 @@
+//! Recordings of PyTorch on an H100, whose truth follows from how each program is written.
+
+use serde_json::Value;
+
+use super::{column, steps};
+use crate::fixture::Folder;
+
+const H100: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/h100");
+
+#[track_caller]
+fn assert_near(value: &Value, milliseconds: f64) {
+    let ratio = value.as_f64().unwrap() / 1e6 / milliseconds;
+    assert!(
+        (0.97..1.03).contains(&ratio),
+        "{value} is not {milliseconds} ms"
+    );
+}
+
+#[test]
+fn a_small_model_is_bound_by_launches_and_a_large_one_by_kernels() {
+    let folder = Folder::new();
+    for (name, count, bound, step_ms, busy_ms) in [
+        ("train", 30, "launches", 31.5, 4.1),
+        ("big", 12, "kernels", 117.0, 110.0),
+    ] {
+        let verdict = folder.json(&format!("report {H100}/llama-{name}.gpt"))["verdict"].take();
+        assert_eq!(
+            (&verdict["steps"], &verdict["bound"]),
+            (&count.into(), &bound.into())
+        );
+        assert_near(&verdict["step_ns"], step_ms);
+        assert_near(&verdict["busy_ns"], busy_ms);
+    }
+    let launches = column(
+        &steps(&folder, &format!("{H100}/llama-train.gpt")),
+        "launches",
+    );
+    assert_eq!(launches[1..], [841; 29]);
+}
+
+#[test]
+fn each_rank_has_the_steps_that_it_finished() {
+    for (name, count) in [("ok", 20), ("slow", 20), ("hang", 10)] {
+        let ranks = column(
+            &steps(&Folder::new(), &format!("{H100}/ddp-{name}.gpt")),
+            "rank",
+        );
+        assert_eq!(ranks, [vec![0; count], vec![1; count]].concat(), "{name}");
+    }
+}
+
+#[test]
+fn an_import_has_steps_too() {
+    let folder = Folder::new();
+    folder.text(&format!("import {H100}/llama-kineto.json.gz -o t.gpt"));
+    assert_eq!(column(&steps(&folder, "t.gpt"), "kernels"), [2397 / 3; 3]);
+}
+
+#[test]
+#[ignore = "needs GPREC_SAMPLES"]
+fn public_samples_have_their_profilers_steps_and_no_others() {
+    let samples = format!("{}/kineto", std::env::var("GPREC_SAMPLES").unwrap());
+    let folder = Folder::new();
+    folder.text(&format!("import {samples}/two_ranks -o t.gpt"));
+    let durations = column(&steps(&folder, "t.gpt"), "duration_ns");
+    // A step lasts until the next range begins, which is some microseconds after its own ends.
+    let expected = [607_312, 622_928, 607_904, 630_639];
+    assert_eq!(durations.len(), expected.len());
+    for (found_ns, expected_us) in durations.into_iter().zip(expected) {
+        assert!((found_ns / 1000).abs_diff(expected_us) < 200, "{found_ns}");
+    }
+    for name in [
+        "h100_vit_inference",
+        "mi300_vit_inference",
+        "amd_vllm_decode_graph",
+    ] {
+        folder.text(&format!("import {samples}/{name}.json.gz -o {name}.gpt"));
+        assert!(steps(&folder, &format!("{name}.gpt")).len() <= 1, "{name}");
+    }
+}

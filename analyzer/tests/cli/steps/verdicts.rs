@@ -1,0 +1,129 @@
+//! What the report says bounds a job.
+
+use gprec_format::CommandKind::HostToDevice;
+use serde_json::{Value, json};
+
+use super::{MS, Program, US};
+use crate::fixture::{Folder, assert_says};
+
+/// Each program starts with a build of 5 s.
+fn job(mut step: impl FnMut(&mut Program, u64)) -> Program {
+    Program::of(|program| {
+        program
+            .call("clBuildProgram", 5000 * MS)
+            .launch("fill", US)
+            .wait();
+        program.repeat(20, |program, number| {
+            step(program, number);
+            program.wait();
+        });
+    })
+}
+
+#[track_caller]
+fn verdict(folder: &Folder, bound: Option<&str>, phrases: &[&str]) -> Value {
+    let verdict = folder.json("report t.gpt")["verdict"].take();
+    assert_eq!(verdict["bound"], json!(bound), "{verdict}");
+    assert_says(verdict["text"].as_str().unwrap(), phrases);
+    verdict
+}
+
+#[test]
+fn one_kernel_is_named_with_the_command_that_looks_inside() {
+    let folder =
+        job(|program, _| _ = program.launch("solve", 9 * MS).launch("update", MS)).folder();
+    let phrases = [
+        "20 steps of 10.0 ms",
+        "one kernel, solve, which takes 90%",
+        "gprec --blocks --kernels solve",
+    ];
+    let verdict = verdict(&folder, Some("kernels"), &phrases);
+    // The wait returns 1 us late, and the first launch takes 5 us to arrive.
+    assert_eq!(
+        [&verdict["steps"], &verdict["step_ns"], &verdict["busy_ns"]],
+        [20, 10_006_000, 10_000_000]
+    );
+    let text = folder.text("report t.gpt");
+    assert!(text.starts_with("Verdict: 20 steps"), "{text}");
+    assert_says(&text, &["Start-up took 5.00 s"]);
+}
+
+#[test]
+fn each_bound_is_told() {
+    let cases: [(&str, fn(&mut Program, u64)); 5] = [
+        ("kernels", |program, _| _ = program.launch("a b c d", MS)),
+        ("launches", |program, _| {
+            _ = program.repeat(100, |program, _| {
+                _ = program.launch("a b", US).work(20 * US)
+            })
+        }),
+        ("host", |program, _| {
+            _ = program.work(8 * MS).launch("a b", MS)
+        }),
+        ("transfers", |program, _| {
+            _ = program.copy(HostToDevice, 8 * MS).launch("a b", MS)
+        }),
+        ("communication", |program, _| {
+            _ = program
+                .launch("a b", MS)
+                .launch("ncclDevKernel_AllReduce", 8 * MS)
+        }),
+    ];
+    for (bound, step) in cases {
+        verdict(&job(step).folder(), Some(bound), &["20 steps of"]);
+    }
+}
+
+#[test]
+fn warm_up_does_not_count_and_slow_steps_do() {
+    let pausing = |slow: u64| {
+        job(move |program, step| {
+            _ = program
+                .launch("a", MS)
+                .work(if step == slow { 900 * MS } else { 0 })
+                .launch("b c", MS)
+        })
+    };
+    verdict(
+        &pausing(0).folder(),
+        Some("kernels"),
+        &["20 steps of 3.01 ms"],
+    );
+    verdict(
+        &pausing(9).folder(),
+        Some("host"),
+        &[
+            "20 steps of 3.01 ms",
+            "94% of the time that 1 slow step lost",
+        ],
+    );
+}
+
+#[test]
+fn a_run_with_no_steps_is_judged_from_its_first_command() {
+    let program = Program::of(|program| {
+        _ = program
+            .work(5000 * MS)
+            .launch("sort", 88 * MS)
+            .launch("scan", 12 * MS)
+            .wait()
+    });
+    let verdict = verdict(
+        &program.folder(),
+        Some("kernels"),
+        &["No steps", "one kernel, sort, which takes 88%"],
+    );
+    assert_eq!(
+        [&verdict["steps"], &verdict["step_ns"]],
+        [&json!(0), &json!(null)]
+    );
+}
+
+#[test]
+fn gaps_are_not_blamed_on_the_host_when_records_were_dropped() {
+    let folder = Folder::with(|trace| {
+        job(|program, _| _ = program.work(8 * MS).launch("a b", MS)).write(trace);
+        trace.status.records_dropped = 100;
+    });
+    verdict(&folder, None, &["may not be idle time"]);
+}
