@@ -51,7 +51,8 @@ static void fault(void) {
     test_has_faulted = 1;
     if (!writes_core_dumps) return;
     fclose(fopen(getenv("CUDA_COREDUMP_FILE"), "w"));
-    abort();
+    const char *flags = getenv("CUDA_COREDUMP_GENERATION_FLAGS");
+    if (!flags || !strstr(flags, "skip_abort")) abort();
 }
 
 int test_advance(void) {
