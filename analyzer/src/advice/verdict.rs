@@ -14,6 +14,9 @@ const ONE_KERNEL_SHARE: f64 = 0.5;
 /// Slow steps are mentioned if they add this share to the steady time.
 const SLOW_SHARE: f64 = 0.1;
 
+/// Steps are uneven if the busy share of the median step is this far from that of all.
+const UNEVEN_SHARE: f64 = 0.1;
+
 pub(crate) struct Verdict {
     /// What bounds the job, by the name that JSON gives it.
     pub bound: Option<&'static str>,
@@ -56,7 +59,7 @@ impl Verdict {
             summary,
             run,
             steady,
-            account: steady.map_or(run.active, |steady| steady.total),
+            account: steady.map_or(run.active, |steady| steady.usual),
             hottest: steady
                 .map_or(&run.hottest, |_| &run.hottest_in_steps)
                 .as_ref(),
@@ -81,7 +84,7 @@ impl Verdict {
             Some(bound) => {
                 verdict.bound = Some(name(bound));
                 let (cause, next) = subject.diagnosis(bound, findings);
-                format!("{facts}: bound by {cause}{}. {next}", subject.slow_steps())
+                format!("{facts}: bound by {cause}. {next}{}", subject.slow_steps())
             }
         };
         verdict
@@ -122,8 +125,15 @@ impl Subject<'_> {
             let busy = percent(self.share(account.busy_ns()));
             return format!("{lack}{place}, and the device was busy for {busy} of {span}");
         };
+        // If steps differ much, the medians do not show what bounds them.
+        let share = self.share(account.busy_ns());
+        let median_share = steady.busy_ns as f64 / steady.step_ns.max(1) as f64;
+        let busy = match (share - median_share).abs() < UNEVEN_SHARE {
+            true => format!("{} ({})", duration(steady.busy_ns), percent(median_share)),
+            false => format!("{} of the time", percent(share)),
+        };
         format!(
-            "{}{} of {}{place}, with the device busy for {} ({})",
+            "{}{} of {}{place}, with the device busy for {busy}",
             if run.estimated_steps.is_some() {
                 "About "
             } else {
@@ -131,25 +141,18 @@ impl Subject<'_> {
             },
             counted(run.step_count(), "step"),
             duration(steady.step_ns),
-            duration(steady.busy_ns),
-            percent(steady.busy_ns as f64 / steady.step_ns.max(1) as f64),
         )
     }
 
     fn slow_steps(&self) -> String {
-        let slow = self
-            .steady
-            .filter(|steady| self.share(steady.slow_excess_ns) >= SLOW_SHARE);
-        slow.map_or(String::new(), |steady| {
-            let (steps, share) = (
-                counted(steady.slow_steps, "slow step"),
-                self.share(steady.slow_excess_ns),
-            );
-            format!(
-                ", counting the {} of the time that {steps} lost",
-                percent(share)
-            )
-        })
+        let sentence = self.steady.and_then(|steady| {
+            let share = steady.slow_excess_ns as f64 / steady.total.total_ns().max(1) as f64;
+            let (steps, lost) = (counted(steady.slow_steps, "slow step"), percent(share));
+            (share >= SLOW_SHARE).then(|| {
+                format!(" {lost} of the time is lost in {steps}, which `ganalyze steps` shows.")
+            })
+        });
+        sentence.unwrap_or_default()
     }
 
     /// Returns what bounds the job, and the sentence that says what to do next.
@@ -180,12 +183,7 @@ impl Subject<'_> {
             Bound::Host => (
                 "the host's work between launches".into(),
                 or_finding(
-                    &[
-                        "repeated-builds",
-                        "allocation-in-loop",
-                        "warm-up",
-                        "device-idle",
-                    ],
+                    &["repeated-builds", "allocation-in-loop", "device-idle"],
                     "Shorten that work, or overlap it with the device's; `ganalyze log` shows the calls around it.",
                 ),
             ),

@@ -194,7 +194,8 @@ fn description(job: &Job, run: &Run) -> Vec<String> {
         ));
         return lines;
     }
-    if let Some(startup_ns) = run.startup_ns() {
+    // A capture of a few steps has no start-up.
+    if let Some(startup_ns) = run.startup_ns().filter(|&ns| ns > steady.step_ns) {
         let warm_up_ns = steady.window.start_ns - run.steps[0].start_ns;
         let warm_up = match steady.warm_up_steps {
             0 => String::new(),

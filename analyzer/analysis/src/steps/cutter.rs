@@ -153,7 +153,10 @@ impl Cutter {
                         Some(Window { end_ns, ..*span }),
                     )
                 });
-                return turns.collect();
+                // PyTorch's profiler opens one more range as it stops.
+                let mut turns: Vec<Turn> = turns.collect();
+                while until_ns == u64::MAX && turns.pop_if(|turn| turn.0.is_empty()).is_some() {}
+                return turns;
             }
             self.marks = None;
         }

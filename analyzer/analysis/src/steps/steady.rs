@@ -6,6 +6,12 @@ use crate::base::Window;
 /// The first steps are warm-up for as long as each takes this many times the median.
 const WARM_UP_FACTOR: f64 = 1.25;
 
+/// Warm-up is at most this many steps, or a tenth of all. What lasts longer is a phase of the job.
+const MAX_WARM_UP: usize = 3;
+
+/// Slow steps are a part of the job's pattern if one step in so many is slow.
+const REGULAR: usize = 10;
+
 /// A slow step takes this many times the median, and lies this many interquartile ranges over the
 /// upper quartile, so that a job whose steps always vary has none.
 const SLOW_FACTOR: f64 = 1.5;
@@ -27,6 +33,8 @@ pub struct Steady {
     pub max_ns: u64,
     /// The sum of their accounts.
     pub total: Account,
+    /// The same without the slow steps, if those are exceptions. This says what bounds a step.
+    pub usual: Account,
     /// A step that is longer than this is slow.
     pub slow_above_ns: u64,
     /// The number of slow steps, and what they took beyond the median.
@@ -54,6 +62,7 @@ impl Steady {
             first.number == 0 && step.duration_ns as f64 > WARM_UP_FACTOR * median_ns as f64
         };
         let warm_up = known.iter().take_while(is_warming).count();
+        let warm_up = warm_up.min(MAX_WARM_UP.max(known.len() / 10));
         let steady = &known[warm_up..];
         let accounts = || steady.iter().filter_map(|step| step.account);
         let lengths = sorted(steady.iter().map(|step| step.duration_ns));
@@ -64,7 +73,16 @@ impl Steady {
         let slow = &lengths[lengths.partition_point(|&length| length <= slow_above_ns)..];
         let mut total = Account::default();
         accounts().for_each(|account| total += account);
+        let is_usual = |account: &Account| {
+            account.total_ns() <= slow_above_ns
+                || (slow.len() > 1 && REGULAR * slow.len() >= steady.len())
+        };
+        let mut usual = Account::default();
+        accounts()
+            .filter(is_usual)
+            .for_each(|account| usual += account);
         Some(Self {
+            usual,
             steps: steady.len() as u64,
             warm_up_steps: warm_up as u64,
             window: Window {

@@ -101,6 +101,19 @@ fn evaluations_and_checkpoints_lengthen_some_steps() {
     );
 }
 
+#[test]
+fn a_solver_that_checks_now_and_then_keeps_every_step() {
+    let program = Program::of(|program| {
+        program.copy(HostToDevice, US).repeat(300, |program, step| {
+            program.launch("diffuse heat", US);
+            if step % 20 == 19 {
+                program.launch("sum", US).copy(DeviceToHost, US).wait();
+            }
+        });
+    });
+    assert_eq!(program.steps().len(), 300);
+}
+
 /// A model of random shape is trained, with batches that change some kernels and their numbers.
 #[test]
 fn any_model_has_as_many_steps_as_its_loop_has_turns() {

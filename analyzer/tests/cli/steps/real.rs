@@ -73,6 +73,7 @@ fn public_samples_have_their_profilers_steps_and_no_others() {
         "h100_vit_inference",
         "mi300_vit_inference",
         "amd_vllm_decode_graph",
+        "mi250_minitoy_train",
     ] {
         folder.text(&format!("import {samples}/{name}.json.gz -o {name}.gpt"));
         assert!(steps(&folder, &format!("{name}.gpt")).len() <= 1, "{name}");

@@ -75,27 +75,28 @@ fn each_bound_is_told() {
 }
 
 #[test]
-fn warm_up_does_not_count_and_slow_steps_do() {
-    let pausing = |slow: u64| {
+fn only_regular_pauses_bound_a_job() {
+    let pausing = |slow: &'static [u64]| {
+        let pause_ns = move |step| if slow.contains(&step) { 900 * MS } else { 0 };
         job(move |program, step| {
             _ = program
                 .launch("a", MS)
-                .work(if step == slow { 900 * MS } else { 0 })
+                .work(pause_ns(step))
                 .launch("b c", MS)
         })
+        .folder()
     };
+    let warm = verdict(&pausing(&[0]), Some("kernels"), &["20 steps of 3.01 ms"]);
+    assert!(!warm["text"].to_string().contains("slow"), "{warm}");
     verdict(
-        &pausing(0).folder(),
+        &pausing(&[9]),
         Some("kernels"),
-        &["20 steps of 3.01 ms"],
+        &["94% of the time is lost in 1 slow step"],
     );
     verdict(
-        &pausing(9).folder(),
+        &pausing(&[4, 8, 12, 16]),
         Some("host"),
-        &[
-            "20 steps of 3.01 ms",
-            "94% of the time that 1 slow step lost",
-        ],
+        &["busy for 1.6% of the time", "4 slow steps"],
     );
 }
 

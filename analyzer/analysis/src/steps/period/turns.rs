@@ -121,6 +121,9 @@ impl<'a> Pattern<'a> {
             && covered >= span / 3
             && is_ordered;
 
+        // A turn that something else follows lacks the pair that would close it.
+        let closed = |at: usize| common[at] + usize::from(pieces[at].len() > pattern.size);
+        let common: Vec<usize> = (0..pieces.len()).map(closed).collect();
         let mut sorted = common[first..=last].to_vec();
         let usual = *sorted.select_nth_unstable((last - first) / 2).1;
         let is_whole = |common: &&usize| 4 * **common >= 3 * usual;
