@@ -66,7 +66,7 @@ fn describe(divergence: &Divergence) -> (&'static str, String) {
             "A branch may diverge",
             format!(
                 "In {kernel}, the branch at {place} was taken {} of {} times, and most of the \
-                 kernel's work lies behind divergence. If neighbouring work-items differ, which counts \
+                 kernel's work lies behind it. If neighbouring work-items differ, which counts \
                  cannot show, {waste} of the kernel's time is lost.",
                 percent(taken as f64 / all as f64),
                 count(all),
