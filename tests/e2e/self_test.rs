@@ -44,7 +44,9 @@ fn sabotaged(fault: &str) -> Job {
 
 fn left_behind(job: &Job) -> Vec<PathBuf> {
     let files = fs::read_dir(job.path("files")).unwrap();
-    files.map(|file| file.unwrap().path()).collect()
+    let files = files.map(|file| file.unwrap().path());
+    // NVIDIA's driver may make this folder for any program.
+    files.filter(|file| !file.ends_with(".nv")).collect()
 }
 
 /// Returns the names of the checks that have one of these verdicts.
@@ -73,7 +75,9 @@ fn assert_passes(job: &Job, timing_checks: &[&str]) -> Outcome {
     let outcome = job.run();
     // On a real GPU, `--nocapture` shows the figures.
     println!("{}{}", outcome.stdout, outcome.stderr);
-    let devices = outcome.stdout.matches(" device 0.").count().max(1);
+    let headings = ["\nOpenCL device ", "\nLevel Zero device "];
+    let devices = headings.map(|heading| outcome.stdout.matches(heading).count());
+    let devices = devices.iter().sum::<usize>().max(1);
     assert_eq!(exact_checks(&outcome, "pass"), EXACT_CHECKS.repeat(devices));
     let mut judged = checks(&outcome, &["pass", "FAIL"]);
     judged.retain(is_of_timing);
