@@ -24,6 +24,9 @@ pub(crate) struct Verdict {
     pub steps: u64,
     pub step_ns: Option<u64>,
     pub busy_ns: Option<u64>,
+    /// The lower decile and quartile of their lengths, if the median step can stand for the run.
+    pub step_p10_ns: Option<u64>,
+    pub step_p25_ns: Option<u64>,
     pub startup_ns: Option<u64>,
     pub is_estimate: bool,
     pub text: String,
@@ -48,6 +51,8 @@ impl Verdict {
             steps: run.map_or(0, Run::step_count),
             step_ns: run.and_then(|run| Some(run.steady.as_ref()?.step_ns)),
             busy_ns: run.and_then(|run| Some(run.steady.as_ref()?.busy_ns)),
+            step_p10_ns: run.and_then(|run| Some(run.comparable()?.p10_ns)),
+            step_p25_ns: run.and_then(|run| Some(run.comparable()?.p25_ns)),
             startup_ns: run.and_then(Run::startup_ns),
             is_estimate: run.is_some_and(|run| run.estimated_steps.is_some()),
             text: "No command has device times, so there is nothing to judge.".into(),

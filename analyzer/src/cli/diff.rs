@@ -20,13 +20,14 @@ use crate::views::diff::View;
 Examples:
   ganalyze diff before.gpt after.gpt
   ganalyze report main.gpt --format json -o base.json
-  ganalyze diff base.json branch.gpt --fail-above 10 --format md")]
+  ganalyze diff base.json branch.gpt --fail-above 5 --format md")]
 pub(crate) struct Diff {
     /// The run to compare with: a trace, a folder of traces, or a saved JSON report
     base: PathBuf,
     /// The run to judge, in any of the same forms
     new: PathBuf,
-    /// Exit with status 1 if a kernel or a transfer got slower by more than this
+    /// Exit with status 1 if the step, or else the total, got slower by more than this, or if a
+    /// run crashed or is incomplete
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent, allow_negative_numbers = true)]
     fail_above: Option<f64>,
     #[command(flatten)]
@@ -92,22 +93,28 @@ impl<'a> Side<'a> {
 impl Diff {
     /// Returns whether the new run passes.
     pub(super) fn run(&self) -> Result<bool> {
-        let (selection, format) = (&self.selection, self.output.format);
+        let (options, format) = (&self.selection, self.output.format);
         let (mut base, mut new) = (Side::find(&self.base)?, Side::find(&self.new)?);
-        let (base_run, new_run) = (base.read(selection)?, new.read(selection)?);
-        let comparison = Comparison::new(&base_run, &new_run, self.fail_above);
+        let (base_run, new_run) = (base.read(options)?, new.read(options)?);
+        let selection = options.selection()?;
+        let comparison = Comparison::new(&base_run, &new_run, &selection, self.fail_above);
 
         // On a terminal the text has the warnings already.
         if !format.is_for_people() || self.output.is_file() {
-            comparison.warnings.iter().for_each(warn);
+            (comparison.faults.iter().chain(&comparison.warnings)).for_each(warn);
         }
-        ensure!(
-            self.fail_above.is_none() || comparison.can_fail(),
-            "{} and {} have no timed kernel or transfer in common, so --fail-above has nothing to \
-             judge; without it, diff lists what each has",
-            base_run.name,
-            new_run.name
-        );
+        let work = match selection.names_kernels() {
+            true => "kernel that matches --kernels",
+            false => "kernel or transfer",
+        };
+        for run in [&base_run, &new_run] {
+            ensure!(
+                self.fail_above.is_none() || run.has_timed_work() || comparison.fails(),
+                "{} has no timed {work}, so --fail-above has nothing to judge; without it, diff \
+                 lists what each run has",
+                run.name
+            );
+        }
         let view = View {
             comparison: &comparison,
             top: limit(self.top, format.is_for_people(), DEFAULT_TOP),

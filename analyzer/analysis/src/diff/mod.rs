@@ -1,46 +1,84 @@
-//! What got slower or faster between two runs, beyond their own noise.
+//! Whether a run got slower or faster than another, beyond their own noise, and through what.
+//!
+//! - `run` is one side, from a summary or from a `saved` report, and `pairs` matches their rows.
+//! - `basis` chooses between comparing steps and comparing totals.
+//! - `shift` tells a change of time from noise, and `cost` weighs it. Both make a row's `change`.
+//! - `gate` judges the run as a whole.
 
-mod judge;
+mod basis;
+mod change;
+mod cost;
+mod gate;
 mod pairs;
 mod run;
 mod saved;
+mod shift;
 
-pub use judge::{Change, Shift, Verdict};
-pub use run::{Entry, Row, Run, Subject};
+pub use basis::Basis;
+pub use change::{Change, Verdict};
+pub use gate::{Measure, Quantity};
+pub use run::{Entry, Row, Run, Steps, Subject};
 pub use saved::is_saved_report;
+pub use shift::Shift;
+
+use crate::base::Selection;
 
 pub struct Comparison<'a> {
     pub base: &'a Run,
     pub new: &'a Run,
+    pub basis: Basis,
+    /// The times of the whole run that are judged. There are none unless both runs have timed work.
+    pub measures: Vec<Measure>,
     /// A change for each entry of either run.
     pub changes: Vec<Change<'a>>,
-    /// The reasons not to trust the comparison.
+    /// Says of each run that crashed or is incomplete that it did. Such a run fails the gate.
+    pub faults: Vec<String>,
+    /// Other reasons not to trust the comparison.
     pub warnings: Vec<String>,
-    /// A kernel or a transfer that gets slower by more than this percentage fails the new run.
+    /// A run that gets slower by more than this percentage fails the gate.
     pub fail_above: Option<f64>,
 }
 
 impl<'a> Comparison<'a> {
-    pub fn new(base: &'a Run, new: &'a Run, fail_above: Option<f64>) -> Self {
-        let device_ns = new.device_ns();
-        let pairs = pairs::pair(&base.entries, &new.entries).into_iter();
-        let changes = pairs.map(|pair| Change::judge(pair, fail_above, &device_ns));
+    pub fn new(
+        base: &'a Run,
+        new: &'a Run,
+        selection: &Selection,
+        fail_above: Option<f64>,
+    ) -> Self {
+        let pairs = pairs::pair(&base.entries, &new.entries);
+        let basis = Basis::choose(base.steps, new.steps, &pairs);
+        let mut changes: Vec<_> = pairs
+            .into_iter()
+            .map(|pair| Change::of(pair, basis))
+            .collect();
+        let gate = gate::Gate {
+            base,
+            new,
+            basis,
+            names_kernels: selection.names_kernels(),
+            fail_above,
+        };
+        let measures = match base.has_timed_work() && new.has_timed_work() {
+            true => gate.judge(&mut changes),
+            false => Vec::new(),
+        };
+        let mut faults: Vec<String> = [new, base].into_iter().filter_map(Run::fault).collect();
+        faults.dedup();
         Self {
             base,
             new,
-            changes: changes.collect(),
+            basis,
+            measures,
+            changes,
+            faults,
             warnings: run::doubts(base, new),
             fail_above,
         }
     }
 
     pub fn fails(&self) -> bool {
-        self.changes.iter().any(|change| change.fails)
-    }
-
-    /// Whether the runs have a timed command in common, without which nothing can fail.
-    pub fn can_fail(&self) -> bool {
-        let mut judged = self.changes.iter().filter(|change| change.shift.is_some());
-        judged.any(|change| change.entry().subject != Subject::Function)
+        let is_slower = self.measures.iter().any(|measure| measure.fails);
+        is_slower || self.fail_above.is_some() && !self.faults.is_empty()
     }
 }

@@ -1,10 +1,11 @@
 //! Finds each entry of the base run in the new one.
 
+use std::borrow::Cow;
 use std::collections::VecDeque;
 
 use rustc_hash::FxHashMap;
 
-use super::run::Entry;
+use super::run::{Entry, Subject};
 
 #[derive(Clone, Copy)]
 pub(super) enum Pair<'a> {
@@ -13,9 +14,33 @@ pub(super) enum Pair<'a> {
     New(&'a Entry),
 }
 
+impl<'a> Pair<'a> {
+    /// Returns the new run's entry, or the base's if the new run lacks it.
+    pub(super) fn entry(self) -> &'a Entry {
+        let (Self::Both(_, entry) | Self::Gone(entry) | Self::New(entry)) = self;
+        entry
+    }
+
+    pub(super) fn entries(self) -> [Option<&'a Entry>; 2] {
+        match self {
+            Self::Both(base, new) => [Some(base), Some(new)],
+            Self::Gone(base) => [Some(base), None],
+            Self::New(new) => [None, Some(new)],
+        }
+    }
+}
+
 /// Whether the id must agree, and whether the device must. An edit to a kernel's source changes
 /// its id, and another machine can number its devices differently.
 const PASSES: [(bool, bool); 4] = [(true, true), (false, true), (true, false), (false, false)];
+
+/// A name that another tool has demangled differs in its spaces and its return types.
+fn spelling(entry: &Entry, is_exact: bool) -> Cow<'_, str> {
+    match entry.name.text() {
+        text if is_exact || entry.subject != Subject::Kernel => text.into(),
+        text => text.replace("void ", "").replace(' ', "").into(),
+    }
+}
 
 /// Namesakes that nothing tells apart are paired in the report's order, by their total time.
 pub(super) fn pair<'a>(base: &'a [Entry], new: &'a [Entry]) -> Vec<Pair<'a>> {
@@ -26,7 +51,7 @@ pub(super) fn pair<'a>(base: &'a [Entry], new: &'a [Entry]) -> Vec<Pair<'a>> {
         let key = |entry: &'a Entry| {
             let id = by_id.then(|| entry.name.hex_id());
             let device = by_device.then_some((entry.row.device, &entry.row.device_type));
-            (entry.subject, entry.name.text(), id, device)
+            (entry.subject, spelling(entry, by_id), id, device)
         };
         let mut waiting = FxHashMap::<_, VecDeque<_>>::default();
         for slot in &mut new {

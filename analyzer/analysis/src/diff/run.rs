@@ -1,28 +1,65 @@
 //! One side of a comparison.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use gprec_format::{CommandKind, DeviceType, Exit};
 use serde::Deserialize;
 
 use crate::base::{Name, Selection};
-use crate::summary::{Figures, Summary};
-
-pub(super) type DeviceTimes = BTreeMap<Option<u64>, u128>;
+use crate::steps::Job;
+use crate::summary::{DeviceSummary, Figures, RangeRow, Summary};
 
 pub struct Run {
     pub name: String,
     pub wall_ns: Option<u64>,
+    /// How much of that time was read.
+    pub(super) covered_ns: Option<u64>,
+    /// The longest time from a device's first command to its last.
+    pub(super) span_ns: Option<u64>,
+    pub steps: Option<Steps>,
     /// The rows of the report's tables, in the report's order.
     pub(super) entries: Vec<Entry>,
     /// The names of the devices that did any work.
     pub(super) devices: BTreeSet<String>,
+    /// How many devices did any work.
+    pub(super) device_count: usize,
     pub(super) is_complete: bool,
-    pub(super) has_failed: bool,
+    pub(super) exit: Option<Exit>,
     pub(super) calls_kept: Option<String>,
-    /// Whether it was saved with only some of its kernels.
-    pub(super) lacks_kernels: bool,
+    /// The time of the kernels that were left out when it was saved.
+    pub(super) unlisted_ns: u128,
+    /// Whether it was saved by a release that found no steps.
+    pub(super) predates_steps: bool,
+}
+
+/// The steps of one rank, with the times of the steady ones.
+#[derive(Clone, Copy)]
+pub struct Steps {
+    pub count: u64,
+    pub p10_ns: u64,
+    pub(super) p25_ns: u64,
+    pub p50_ns: u64,
+    /// Whether any of their work ran on a device other than the host's own cores.
+    pub(super) is_on_gpu: bool,
+}
+
+impl Steps {
+    fn of(job: &Job, is_on_gpu: bool) -> Option<Self> {
+        let run = job.main()?;
+        let steady = run.comparable()?;
+        Some(Self {
+            count: run.step_count(),
+            p10_ns: steady.p10_ns,
+            p25_ns: steady.p25_ns,
+            p50_ns: steady.step_ns,
+            is_on_gpu,
+        })
+    }
+
+    pub(super) fn total_ns(self) -> f64 {
+        self.count as f64 * self.p50_ns as f64
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,12 +68,21 @@ pub enum Subject {
     Batch,
     Transfer,
     Function,
+    Range,
+}
+
+impl Subject {
+    pub(super) fn is_command(self) -> bool {
+        matches!(self, Self::Kernel | Self::Batch | Self::Transfer)
+    }
 }
 
 pub struct Entry {
     pub subject: Subject,
     pub name: Arc<Name>,
     pub row: Row,
+    /// Whether it ran on a device other than the host's own cores.
+    pub(super) is_on_gpu: bool,
 }
 
 /// What a comparison needs of a row of any of the report's tables. A saved report has these keys.
@@ -52,6 +98,9 @@ pub struct Row {
     pub p25_ns: Option<u64>,
     pub p50_ns: Option<u64>,
     pub max_ns: Option<u64>,
+    /// Only a range has these two.
+    kernel_ns: Option<u128>,
+    transfer_ns: Option<u128>,
     instrumented: Option<u64>,
     serialised: Option<u64>,
     /// Only a saved report's rows have these three, from which the entry's name is made.
@@ -65,18 +114,23 @@ impl Row {
     pub(super) fn timed(&self) -> u128 {
         self.timed.unwrap_or(self.calls)
     }
+
+    /// Returns the device time of the commands that were launched in a range.
+    pub fn launched_ns(&self) -> Option<u128> {
+        Some(self.kernel_ns?.saturating_add(self.transfer_ns?))
+    }
 }
 
 impl Entry {
     fn new(
         subject: Subject,
         figures: &Figures,
-        device: Option<u64>,
+        device: Option<&DeviceSummary>,
         device_type: Option<&str>,
     ) -> Self {
         let (times, [instrumented, serialised]) = (figures.times, figures.marked.map(Some));
         let row = Row {
-            device,
+            device: device.map(|device| device.id),
             device_type: device_type.map(String::from),
             calls: figures.calls,
             timed: Some(figures.timed().into()),
@@ -90,7 +144,30 @@ impl Entry {
             ..Row::default()
         };
         let name = Arc::clone(&figures.name);
-        Self { subject, name, row }
+        let device = device.and_then(|device| device.device.as_ref());
+        let is_on_gpu = device.is_some_and(|device| device.device_type != DeviceType::Cpu);
+        Self {
+            subject,
+            name,
+            row,
+            is_on_gpu,
+        }
+    }
+
+    fn of_range(range: RangeRow) -> Self {
+        let row = Row {
+            calls: range.calls,
+            total_ns: Some(range.total_ns),
+            kernel_ns: range.work.map(|work| work.kernel_ns),
+            transfer_ns: range.work.map(|work| work.transfer_ns),
+            ..Row::default()
+        };
+        Self {
+            subject: Subject::Range,
+            name: Name::of_text(range.name),
+            row,
+            is_on_gpu: false,
+        }
     }
 
     /// A user who names kernels asks about those alone.
@@ -113,52 +190,70 @@ impl Run {
             entries.extend(rows.filter(|entry| entry.is_in(selection)));
         };
         for device in &summary.devices {
-            let (id, of) = (Some(device.id), |kind| device.figures(kind).collect());
-            add(Subject::Kernel, of(CommandKind::Kernel), id, None);
-            add(Subject::Batch, of(CommandKind::Batch), id, None);
-            add(Subject::Transfer, device.transfers().collect(), id, None);
+            let (own, of) = (Some(device), |kind| device.figures(kind).collect());
+            add(Subject::Kernel, of(CommandKind::Kernel), own, None);
+            add(Subject::Batch, of(CommandKind::Batch), own, None);
+            add(Subject::Transfer, device.transfers().collect(), own, None);
         }
         for functions in summary.function_groups() {
             let device_type = functions[0].device_type.map(DeviceType::name);
             let rows = functions.into_iter().map(|function| &function.figures);
             add(Subject::Function, rows.collect(), None, device_type);
         }
+        let ranges = summary.ranges.rows().into_iter().map(Entry::of_range);
+        entries.extend(ranges.filter(|entry| entry.is_in(selection)));
         entries.sort_by_key(|entry| entry.subject);
         let used =
             (summary.devices.iter()).filter(|device| device.busy_ns > 0 || !device.is_timed());
         Self {
             name,
             wall_ns: summary.wall_ns,
+            covered_ns: summary.wall_ns.map(|_| summary.covered_ns()),
+            span_ns: used.clone().map(|used| used.span_ns).max(),
+            steps: Steps::of(&summary.job, entries.iter().any(|entry| entry.is_on_gpu)),
             entries,
+            device_count: used.clone().count(),
             devices: used
                 .filter_map(|used| Some(used.device.as_ref()?.name.clone()))
                 .collect(),
             is_complete: summary.is_complete(),
-            has_failed: summary.exit().is_some_and(|exit| exit != Exit::Code(0)),
+            exit: summary.exit(),
             calls_kept: summary.calls_kept().map(String::from),
-            lacks_kernels: false,
+            unlisted_ns: 0,
+            predates_steps: false,
         }
     }
 
-    pub(super) fn device_ns(&self) -> DeviceTimes {
-        let mut times = DeviceTimes::new();
-        for Entry { row, .. } in &self.entries {
-            let time = times.entry(row.device).or_default();
-            *time = time.saturating_add(row.total_ns.unwrap_or(0));
-        }
-        times
+    pub fn has_timed_work(&self) -> bool {
+        let is_timed = |entry: &Entry| entry.subject.is_command() && entry.row.total_ns > Some(0);
+        self.entries.iter().any(is_timed)
+    }
+
+    /// Returns how many devices share the work of a step.
+    pub(super) fn ranks(&self) -> f64 {
+        self.device_count.max(1) as f64
+    }
+
+    /// Says why this run is no measure of its program, if it is none.
+    pub(super) fn fault(&self) -> Option<String> {
+        let fault = match self.exit {
+            Some(Exit::Signal(signal)) => {
+                format!("is of a program that was killed by signal {signal}")
+            }
+            Some(Exit::Code(code)) if code != 0 => {
+                format!("is of a program that failed with status {code}")
+            }
+            _ if !self.is_complete => "is incomplete; its report says why".into(),
+            _ => return None,
+        };
+        Some(format!("{} {fault}", self.name))
     }
 
     fn doubts(&self) -> impl Iterator<Item = String> {
         let is_marked = |entry: &Entry| entry.row.instrumented.max(entry.row.serialised) > Some(0);
         let doubts = [
             (
-                !self.is_complete,
-                "is incomplete, so what it lacks can look new or gone; its report says why",
-            ),
-            (self.has_failed, "is of a program that failed"),
-            (
-                self.lacks_kernels,
+                self.unlisted_ns > 0,
                 "lists only some of its kernels; save it without --top and --kernels",
             ),
             (
@@ -175,6 +270,14 @@ impl Run {
 pub(super) fn doubts(base: &Run, new: &Run) -> Vec<String> {
     let mut doubts: Vec<String> = base.doubts().chain(new.doubts()).collect();
     doubts.dedup();
+    for (old, other) in [(base, new), (new, base)] {
+        if old.predates_steps && other.steps.is_some() {
+            doubts.push(format!(
+                "{} is from a release that found no steps; save it again",
+                old.name
+            ));
+        }
+    }
     if base.devices != new.devices && !base.devices.is_empty() && !new.devices.is_empty() {
         let list = |run: &Run| Vec::from_iter(run.devices.iter().cloned()).join(" and ");
         let (base, new) = (list(base), list(new));

@@ -1,13 +1,15 @@
 //! Reads a run from a report that was saved as JSON, by this release or an earlier one.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use gprec_format::{DeviceType, Exit};
 use serde::Deserialize;
 
-use super::{Entry, Row, Run, Subject};
+use super::{Entry, Row, Run, Steps, Subject};
 use crate::base::{Name, Selection};
 
 const MAX_REPORT_BYTES: u64 = 256 << 20;
@@ -24,6 +26,18 @@ struct Report {
     batches: Vec<Row>,
     transfers: Vec<Row>,
     api: Vec<Row>,
+    #[serde(default)]
+    ranges: Vec<Row>,
+    verdict: Option<Verdict>,
+}
+
+#[derive(Deserialize)]
+struct Verdict {
+    steps: Option<u64>,
+    step_ns: Option<u64>,
+    /// These two are null if the median step cannot stand for the run.
+    step_p10_ns: Option<u64>,
+    step_p25_ns: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -36,6 +50,10 @@ struct Health {
 
 #[derive(Deserialize)]
 struct Device {
+    id: Option<u64>,
+    #[serde(rename = "type")]
+    device_type: Option<String>,
+    span_ns: Option<u64>,
     name: Option<String>,
     kernel_ns: Option<u128>,
     busy_ns: Option<u64>,
@@ -83,32 +101,64 @@ impl Run {
             "{name} is a report of schema {}, and this release reads schema 1; upgrade ganalyze",
             report.schema
         );
-        let lacks_kernels = sum(report.kernels.iter().map(|kernel| kernel.total_ns))
-            < sum(report.devices.iter().map(|device| device.kernel_ns));
+        let listed_ns = sum(report.kernels.iter().map(|kernel| kernel.total_ns));
+        let kernel_ns = sum(report.devices.iter().map(|device| device.kernel_ns));
+        let is_gpu = |device: &&Device| {
+            (device.device_type.as_ref()).is_some_and(|name| name != DeviceType::Cpu.name())
+        };
+        let gpus = BTreeSet::from_iter(report.devices.iter().filter(is_gpu).flat_map(|gpu| gpu.id));
+        let entry = |subject, row: Row| {
+            let id = (row.kernel_id.as_ref()).and_then(|id| u64::from_str_radix(id, 16).ok());
+            let name = match subject {
+                Subject::Range => Name::of_text(&row.name),
+                _ => Name::new(row.symbol.as_ref().unwrap_or(&row.name).clone(), id),
+            };
+            let is_on_gpu = row.device.is_some_and(|device| gpus.contains(&device));
+            Entry {
+                subject,
+                name,
+                row,
+                is_on_gpu,
+            }
+        };
         let tables = [
             (Subject::Kernel, report.kernels),
             (Subject::Batch, report.batches),
             (Subject::Transfer, report.transfers),
             (Subject::Function, report.api),
+            (Subject::Range, report.ranges),
         ];
-        let entries = tables.into_iter().flat_map(|(subject, rows)| {
-            rows.into_iter().map(move |row| {
-                let id = (row.kernel_id.as_ref()).and_then(|id| u64::from_str_radix(id, 16).ok());
-                let name = Name::new(row.symbol.as_ref().unwrap_or(&row.name).clone(), id);
-                Entry { subject, name, row }
+        let entries = (tables.into_iter())
+            .flat_map(|(subject, rows)| rows.into_iter().map(move |row| entry(subject, row)));
+        let used = (report.devices.iter()).filter(|device| device.busy_ns != Some(0));
+        let entries: Vec<Entry> = entries.filter(|entry| entry.is_in(selection)).collect();
+        let steps = |verdict: &Verdict| {
+            Some(Steps {
+                count: verdict.steps.filter(|&count| count > 0)?,
+                p10_ns: verdict.step_p10_ns?,
+                p25_ns: verdict.step_p25_ns?,
+                p50_ns: verdict.step_ns.filter(|&step_ns| step_ns > 0)?,
+                is_on_gpu: entries.iter().any(|entry| entry.is_on_gpu),
             })
-        });
-        let used = (report.devices.into_iter()).filter(|device| device.busy_ns != Some(0));
+        };
         let health = report.health;
         Ok(Self {
             name,
             wall_ns: report.wall_ns,
-            entries: entries.filter(|entry| entry.is_in(selection)).collect(),
-            devices: used.filter_map(|device| device.name).collect(),
+            covered_ns: report.wall_ns,
+            span_ns: used.clone().filter_map(|device| device.span_ns).max(),
+            steps: report.verdict.as_ref().and_then(steps),
+            entries,
+            device_count: used.clone().count(),
+            devices: used.filter_map(|device| device.name.clone()).collect(),
             is_complete: health.complete,
-            has_failed: health.signal.is_some() || health.exit_code.is_some_and(|code| code != 0),
+            exit: (health.signal.map(Exit::Signal)).or(health.exit_code.map(Exit::Code)),
             calls_kept: health.calls_kept,
-            lacks_kernels: lacks_kernels && !selection.names_kernels(),
+            unlisted_ns: match selection.names_kernels() {
+                true => 0,
+                false => kernel_ns.saturating_sub(listed_ns),
+            },
+            predates_steps: report.verdict.is_none(),
         })
     }
 }

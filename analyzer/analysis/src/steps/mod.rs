@@ -124,6 +124,15 @@ impl Run {
         let busy_ns: u64 = accounts.map(|account| account.busy_ns()).sum();
         (self.steady.as_ref()).filter(|_| busy_ns >= self.active.busy_ns() / 3)
     }
+
+    /// Returns the steady state, if its median step can stand for the run in a comparison. It cannot
+    /// if a few long steps hold most of the devices' work.
+    pub fn comparable(&self) -> Option<&Steady> {
+        self.typical().filter(|steady| {
+            let mean_busy_ns = steady.total.busy_ns() / steady.steps.max(1);
+            steady.step_ns > mean_busy_ns / 3
+        })
+    }
 }
 
 impl Job {

@@ -29,6 +29,7 @@ pub struct Steady {
     pub launches: u64,
     pub min_ns: u64,
     pub p10_ns: u64,
+    pub p25_ns: u64,
     pub p90_ns: u64,
     pub max_ns: u64,
     /// The sum of their accounts.
@@ -94,6 +95,7 @@ impl Steady {
             launches: quantile(&sorted(steady.iter().map(|step| step.launches.into())), 50),
             min_ns,
             p10_ns,
+            p25_ns,
             p90_ns,
             max_ns,
             total,

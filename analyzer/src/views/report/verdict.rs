@@ -14,6 +14,8 @@ pub(super) fn object(verdict: &Verdict) -> Part<'static> {
         Part::Field("steps", Value::count(verdict.steps)),
         Part::Field("step_ns", time(verdict.step_ns)),
         Part::Field("busy_ns", time(verdict.busy_ns)),
+        Part::Field("step_p10_ns", time(verdict.step_p10_ns)),
+        Part::Field("step_p25_ns", time(verdict.step_p25_ns)),
         Part::Field("startup_ns", time(verdict.startup_ns)),
         Part::Field("estimated", Value::Bool(verdict.is_estimate)),
         Part::Field("text", Value::text(&verdict.text)),
