@@ -11,6 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         "amd",
         "cupti",
         "instrument",
+        "launcher",
         "ring",
         "../format/blockmap",
         "../format/names",

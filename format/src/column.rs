@@ -1,9 +1,9 @@
 //! A column of integers, laid out for zstd.
 //!
 //! Each value is stored as its distance from a base, the high bytes that all values share. The
-//! distances are split into byte planes: every row's lowest byte, then every row's second byte, and so on, as far as
-//! any row needs. A constant column takes no bytes, the noisy low bytes of times do not spoil the
-//! quiet high ones, and both directions are loops that vectorise.
+//! distances are split into byte planes: every row's lowest byte, then every row's second byte, and
+//! so on, as far as any row needs. A constant column takes no bytes, the noisy low bytes of times
+//! do not spoil the quiet high ones, and both directions are loops that vectorise.
 
 use multiversion::multiversion;
 use rkyv::{Archive, Serialize};
@@ -51,12 +51,12 @@ impl Column {
         column
     }
 
-    /// For differences, which wrap and are small on either side of zero.
+    /// Encodes differences, which wrap and are small on either side of zero.
     pub(crate) fn encode_signed(values: impl Iterator<Item = u64>) -> Self {
         Self::encode(values.map(zigzag))
     }
 
-    /// For values that are each close to the one before.
+    /// Encodes values that are each close to the one before.
     pub(crate) fn encode_deltas(values: impl Iterator<Item = u64>, first: u64) -> Self {
         let mut previous = first;
         Self::encode_signed(
@@ -164,7 +164,7 @@ impl ArchivedColumn {
         let mut planes = self.planes.rchunks(rows.max(1));
         let highest = planes
             .next()
-            .map_or(0, |it| it.iter().fold(0, |a, &b| b.max(a)));
+            .map_or(0, |bytes| bytes.iter().fold(0, |a, &b| b.max(a)));
         let reach = (u128::from(highest) + 1) << (planes.len() * 8);
         if u128::from(self.base.to_native()) + reach <= u128::from(limit) {
             return Ok(true);
@@ -177,7 +177,7 @@ impl ArchivedColumn {
         Ok(true)
     }
 
-    /// For a column whose values the caller narrows to 32 bits.
+    /// Checks a column whose values the caller narrows to 32 bits.
     pub(crate) fn check_narrow(&self, rows: usize) -> Result<(), String> {
         self.check_below(
             rows,

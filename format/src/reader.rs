@@ -26,7 +26,7 @@ const MAX_SPARE_BYTES: usize = 2 << 20;
 /// Memory does not grow with the bytes read.
 pub struct Trace {
     bytes: Bytes,
-    /// The start of the one stretch of `EVICTION_BYTES` that reading has left mapped.
+    /// The start of the one segment of `EVICTION_BYTES` that reading has left mapped.
     kept_mapped: AtomicUsize,
     frames: Vec<Frame>,
     damage: Vec<Damage>,
@@ -212,14 +212,14 @@ impl Trace {
         Ok(archive?)
     }
 
-    /// Evicts a stretch only once reading has moved on, or each small chunk would fault it back.
+    /// Evicts a segment only once reading has moved on, or each small chunk would fault it back.
     fn release(&self, span: Range<usize>) {
-        let stretch = span.start - span.start % EVICTION_BYTES;
-        if span.end > stretch + EVICTION_BYTES {
+        let segment = span.start - span.start % EVICTION_BYTES;
+        if span.end > segment + EVICTION_BYTES {
             return self.bytes.evict(span);
         }
-        let before = self.kept_mapped.swap(stretch, Ordering::Relaxed);
-        if before != stretch {
+        let before = self.kept_mapped.swap(segment, Ordering::Relaxed);
+        if before != segment {
             self.bytes.evict(before..before + EVICTION_BYTES);
         }
     }

@@ -3,62 +3,15 @@
 use gprec_format::Job;
 use xxhash_rust::xxh3::xxh3_64;
 
-struct Launcher {
-    rank: &'static str,
-    world_size: Option<&'static str>,
-    /// The variables that are the same on every rank of one launch, and differ between launches.
-    launch: &'static [&'static str],
+pub(crate) fn from_environment() -> Job {
+    describe(|name| std::env::var(name).ok())
 }
 
-/// In the order in which `rank_from_environment` asks them. Only the launcher that gave the rank
-/// can name the launch: one torchrun job, for example, may be started by an `srun` for each node.
-const LAUNCHERS: [Launcher; 6] = [
-    Launcher {
-        rank: "RANK",
-        world_size: Some("WORLD_SIZE"),
-        launch: &[],
-    },
-    Launcher {
-        rank: "OMPI_COMM_WORLD_RANK",
-        world_size: Some("OMPI_COMM_WORLD_SIZE"),
-        launch: &["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"],
-    },
-    Launcher {
-        rank: "PMI_RANK",
-        world_size: Some("PMI_SIZE"),
-        launch: &["PMI_KVSNAME", "PMI_JOBID", "PALS_APID"],
-    },
-    Launcher {
-        rank: "PMIX_RANK",
-        world_size: None,
-        launch: &["PMIX_NAMESPACE"],
-    },
-    Launcher {
-        rank: "PALS_RANKID",
-        world_size: None,
-        launch: &["PALS_APID"],
-    },
-    Launcher {
-        rank: "SLURM_PROCID",
-        world_size: Some("SLURM_NTASKS"),
-        launch: &["SLURM_STEP_ID"],
-    },
-];
-
-pub(crate) fn from_environment(rank: Option<u32>) -> Job {
-    describe(rank, |name| std::env::var(name).ok())
-}
-
-fn describe(rank: Option<u32>, variable: impl Fn(&str) -> Option<String>) -> Job {
+fn describe(variable: impl Fn(&str) -> Option<String>) -> Job {
     let number = |name: &str| variable(name)?.parse::<u32>().ok();
-    let launcher = LAUNCHERS.iter().find(|launcher| {
-        let is_of_several = launcher
-            .world_size
-            .and_then(number)
-            .is_some_and(|size| size > 1);
-        let needs_a_size = launcher.rank == "RANK";
-        rank.is_some() && number(launcher.rank) == rank && (is_of_several || !needs_a_size)
-    });
+    // Only the launcher that gave the rank can name the launch: one torchrun job, for example, may
+    // be started by an `srun` for each node.
+    let launcher = gprec_launcher::find(&variable).map(|(launcher, _)| launcher);
     // The parts of a heterogeneous Slurm job have a job id each. A requeued job keeps its id.
     let allocation = variable("SLURM_JOB_ID").filter(|_| variable("SLURM_HET_SIZE").is_none());
     let restarts = number("SLURM_RESTART_COUNT").unwrap_or(0);
@@ -91,8 +44,8 @@ fn describe(rank: Option<u32>, variable: impl Fn(&str) -> Option<String>) -> Job
 mod tests {
     use super::*;
 
-    fn job(rank: u32, environment: &str) -> Job {
-        describe(Some(rank), |name| {
+    fn job(environment: &str) -> Job {
+        describe(|name| {
             let mut pairs = environment
                 .split(' ')
                 .filter_map(|pair| pair.split_once('='));
@@ -150,8 +103,7 @@ mod tests {
             ),
         ];
         for (differ, first, second) in cases {
-            let jobs =
-                [(0, first), (1, second)].map(|(rank, own)| job(rank, &format!("{own} {slurm}")));
+            let jobs = [first, second].map(|own| job(&format!("{own} {slurm}")));
             assert_eq!(
                 jobs[0].contradicts(&jobs[1]),
                 differ,

@@ -41,7 +41,7 @@ pub(crate) fn expand(pattern: &Path, pid: u32, host: &str, rank: Option<u32>) ->
 
 /// A new trace.
 pub(crate) struct Output {
-    /// As the user gave it, which may be a link.
+    /// The path as the user gave it, which may be a link.
     pub(crate) path: PathBuf,
     published: Published,
 }

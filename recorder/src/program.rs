@@ -23,7 +23,7 @@ pub(crate) struct CannotStart {
 }
 
 impl CannotStart {
-    /// As a shell would give.
+    /// Returns the exit status that a shell would give.
     pub(crate) fn status(&self) -> u8 {
         if self.is_missing { 127 } else { 126 }
     }
@@ -56,7 +56,7 @@ impl<'a> Program<'a> {
             let in_folder = |folder: PathBuf| Path::new(".").join(folder).join(name);
             std::env::split_paths(&folders)
                 .map(in_folder)
-                .filter(|it| it.is_file())
+                .filter(|path| path.is_file())
                 .collect()
         };
         let can_run =

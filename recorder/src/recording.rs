@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use gprec_collector::{Collector, Timebase, Windows, unix_ns};
 use gprec_format::{Exit, MAX_TIME_NS, Run};
-use gprec_ring::{Clock, Listener, Session, Settings, rank_from_environment};
+use gprec_ring::{Clock, Listener, Session, Settings};
 
 use crate::cli::Options;
 use crate::output::{self, Output};
@@ -22,8 +22,8 @@ const LIVENESS_PERIOD: Duration = Duration::from_millis(50);
 
 /// The rings are drained about when the fullest is this full, within these bounds.
 const AIMED_FULLNESS: f64 = 0.2;
-const SHORTEST_NAP: Duration = Duration::from_micros(100);
-const LONGEST_NAP: Duration = Duration::from_millis(4);
+const SHORTEST_SLEEP: Duration = Duration::from_micros(100);
+const LONGEST_SLEEP: Duration = Duration::from_millis(4);
 
 /// How long after the program's end a descendant has to make its first GPU call: any descendant,
 /// and one that has a GPU library loaded.
@@ -72,7 +72,7 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
         ended: None,
         was_recording: !options.paused && options.delay.is_none(),
     };
-    recording.signals.renew_witness();
+    recording.signals.renew_sentinel();
     host::keep_freed_memory();
     let run = Run {
         start_unix_ns,
@@ -143,7 +143,6 @@ fn describe_run(options: &Options, clock: Clock) -> Run {
     } else {
         "monotonic"
     };
-    let rank = rank_from_environment();
     let mut run = Run {
         producer: concat!("gprec ", env!("CARGO_PKG_VERSION")).into(),
         host: host::name(),
@@ -152,13 +151,13 @@ fn describe_run(options: &Options, clock: Clock) -> Run {
             .iter()
             .map(|word| word.to_string_lossy().into())
             .collect(),
-        rank,
+        rank: gprec_launcher::rank(),
         start_unix_ns: None,
         calls_kept: options.calls_kept(),
         properties: modes
             .chain([("clock", clock)])
             .map(|(key, value)| (key.into(), value.into()))
-            .chain(job::from_environment(rank).into_properties())
+            .chain(job::from_environment().into_properties())
             .collect(),
     };
     run.set_masking(options.full_command_line);
@@ -195,14 +194,14 @@ impl Recording<'_> {
     fn collect(&mut self, collector: &mut Collector) -> Exit {
         let mut flush = Every(FLUSH_PERIOD, Instant::now());
         let mut liveness = Every(LIVENESS_PERIOD, Instant::now());
-        let (mut nap, mut said_waiting, mut said_failure) = (LONGEST_NAP, false, false);
+        let (mut interval, mut said_waiting, mut said_failure) = (LONGEST_SLEEP, false, false);
         loop {
             let is_idle = collector.pids().next().is_none();
-            let has_news = self.sleep(if is_idle { LIVENESS_PERIOD } else { nap });
+            let has_news = self.sleep(if is_idle { LIVENESS_PERIOD } else { interval });
             let fullness = collector.drain();
-            nap = nap
+            interval = interval
                 .mul_f64((AIMED_FULLNESS / fullness).min(1.5))
-                .clamp(SHORTEST_NAP, LONGEST_NAP);
+                .clamp(SHORTEST_SLEEP, LONGEST_SLEEP);
             self.announce_window(collector);
             if flush.is_due() {
                 collector.flush();
@@ -264,7 +263,7 @@ impl Recording<'_> {
             revents: 0,
         };
         let mut watched =
-            [self.signals.as_fd(), self.listener.as_fd()].map(|it| watch(it.as_raw_fd()));
+            [self.signals.as_fd(), self.listener.as_fd()].map(|source| watch(source.as_raw_fd()));
         let time = libc::timespec {
             tv_sec: time.as_secs() as i64,
             tv_nsec: time.subsec_nanos().into(),
@@ -334,7 +333,7 @@ impl Recording<'_> {
             collector.report("process-not-recorded", message, true);
         }
         let recorded: Vec<u32> = collector.pids().collect();
-        for pid in descendants::living(self.signals.witness_pid()) {
+        for pid in descendants::living(self.signals.sentinel_pid()) {
             if !recorded.contains(&pid) && descendants::has_a_gpu_library(pid) {
                 let message = format!(
                     "the program left {} running with a GPU library loaded, and what it does from \
@@ -352,7 +351,7 @@ impl Recording<'_> {
         let waited = program_ended.elapsed();
         let may_attach = |pid| waited < GRACE || descendants::has_a_gpu_library(pid);
         waited < GRACE_WITH_A_LIBRARY
-            && descendants::living(self.signals.witness_pid())
+            && descendants::living(self.signals.sentinel_pid())
                 .into_iter()
                 .any(may_attach)
     }

@@ -3,7 +3,7 @@
 //!
 //! We block every signal and read them from a descriptor. One that was sent to us alone is passed
 //! on; one that was sent to the process group has reached the program already. Nothing in a signal
-//! says which it was, so an idle child in our group serves as a witness: if the signal is pending
+//! says which it was, so an idle child in our group serves as a sentinel: if the signal is pending
 //! there too, it went to the group.
 
 use std::fs::{self, File};
@@ -130,7 +130,7 @@ impl Received {
 
 pub(crate) struct Signals {
     pending: File,
-    witness: Option<Child>,
+    sentinel: Option<Child>,
 }
 
 impl Signals {
@@ -148,19 +148,19 @@ impl Signals {
         };
         Ok(Self {
             pending,
-            witness: None,
+            sentinel: None,
         })
     }
 
-    /// Starts a fresh witness, and returns the signals that were pending in the last one.
-    pub(crate) fn renew_witness(&mut self) -> Option<u64> {
+    /// Starts a fresh sentinel, and returns the signals that were pending in the last one.
+    pub(crate) fn renew_sentinel(&mut self) -> Option<u64> {
         // It keeps our mask, and ends when we do, because its input does.
         let mut idle = Command::new("/bin/cat");
         idle.env_clear()
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null());
-        let last = mem::replace(&mut self.witness, idle.spawn().ok())?;
+        let last = mem::replace(&mut self.sentinel, idle.spawn().ok())?;
         let status = fs::read_to_string(format!("/proc/{}/status", last.id())).ok()?;
         let pending = status
             .lines()
@@ -168,8 +168,8 @@ impl Signals {
         u64::from_str_radix(pending.trim(), 16).ok()
     }
 
-    pub(crate) fn witness_pid(&self) -> Option<u32> {
-        self.witness.as_ref().map(Child::id)
+    pub(crate) fn sentinel_pid(&self) -> Option<u32> {
+        self.sentinel.as_ref().map(Child::id)
     }
 
     /// The signals since the last call, but for those that our own doings raised.
@@ -187,13 +187,14 @@ impl Signals {
         if infos.is_empty() {
             return Vec::new();
         }
-        // Tools such as `timeout` signal us and then the group, and schedulers each process in turn.
+        // Tools such as `timeout` signal us and then the group, and schedulers each process in
+        // turn.
         std::thread::sleep(Duration::from_millis(2));
         infos.extend(std::iter::from_fn(|| self.next()).filter(is_for_the_program));
-        let witnessed = self.renew_witness();
+        let pending_in_group = self.renew_sentinel();
         let received = |info: libc::signalfd_siginfo| Received {
             signal: info.ssi_signo as c_int,
-            reached_our_group: witnessed.map_or(info.ssi_code == libc::SI_KERNEL, |set| {
+            reached_our_group: pending_in_group.map_or(info.ssi_code == libc::SI_KERNEL, |set| {
                 set >> (info.ssi_signo - 1) & 1 != 0
             }),
         };
@@ -217,6 +218,6 @@ impl AsFd for Signals {
 impl Drop for Signals {
     /// Leaves no orphan behind.
     fn drop(&mut self) {
-        self.witness.as_mut().map(Child::wait);
+        self.sentinel.as_mut().map(Child::wait);
     }
 }

@@ -13,11 +13,12 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use crate::fixture::Folder;
 
 /// The source folders that are checked, from the root of the checkout.
-const CRATES: [&str; 4] = [
+const CRATES: [&str; 5] = [
     "analyzer/src",
     "analyzer/analysis/src",
     "analyzer/import/src",
     "analyzer/perfetto/src",
+    "recorder/agent/src",
 ];
 
 /// The names that lead from the crate's root to a module.
@@ -46,7 +47,8 @@ fn paths(tokens: TokenStream, module: &[String], prefix: Option<&Module>, found:
         None | Some(TokenTree::Group(_)) => false,
         Some(token) => token.to_string() == text,
     };
-    let mut path = Module::new();
+    // A path such as `<&T>::take` begins with no name, and stays in its module.
+    let mut path = module.to_vec();
     for (at, token) in tokens.iter().enumerate() {
         let continues = at >= 2 && is(at - 2, ":") && is(at - 1, ":");
         let goes_on = is(at + 1, ":") && is(at + 2, ":");
@@ -81,12 +83,12 @@ fn paths(tokens: TokenStream, module: &[String], prefix: Option<&Module>, found:
     }
 }
 
-/// Describes each import that leaves a subfolder and lies on a circle.
-fn circles(source: &Path) -> BTreeSet<String> {
+/// Each import joins two members of one folder. A folder's own file is the member of its name.
+/// Returns those pairs, each with a file that imports and the file that it imports.
+fn imports(source: &Path) -> BTreeMap<(Module, Module), (Module, Module)> {
     let mut files = BTreeMap::new();
     read(source, &[], &mut files);
-    // Each import joins two members of one folder. A folder's own file is the member of its name.
-    let mut imports = BTreeMap::<(Module, Module), (&Module, Module)>::new();
+    let mut imports = BTreeMap::new();
     for (file, tokens) in &files {
         let mut found = Vec::new();
         paths(tokens.clone(), file, None, &mut found);
@@ -97,11 +99,19 @@ fn circles(source: &Path) -> BTreeSet<String> {
             let shared = file.iter().zip(&target).take_while(|(a, b)| a == b).count();
             let member = |module: &Module| module.iter().take(shared + 1).cloned().collect();
             if *file != target {
-                imports.insert((member(file), member(&target)), (file, target.clone()));
+                imports.insert(
+                    (member(file), member(&target)),
+                    (file.clone(), target.clone()),
+                );
             }
         }
     }
-    let mut circles = BTreeSet::new();
+    imports
+}
+
+/// Describes each import that leaves a subfolder and lies on a circle.
+fn circles(source: &Path) -> BTreeSet<String> {
+    let (imports, mut circles) = (imports(source), BTreeSet::new());
     for ((from, to), (file, target)) in &imports {
         // Only the imports among the members of this one folder count.
         let depth = from.len().max(to.len());
@@ -128,6 +138,26 @@ fn no_import_circle_crosses_a_folder() {
         let circles = circles(&checkout.join(source));
         assert!(circles.is_empty(), "circles in {source}: {circles:#?}");
     }
+}
+
+#[test]
+fn the_agents_layers_import_downwards_and_no_api_imports_another() {
+    const LAYERS: [&str; 5] = ["sys", "core", "services", "intel", "api"];
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../recorder/agent/src");
+    let height = |layer: &String| LAYERS.iter().position(|name| name == layer);
+    let mut between_layers = 0;
+    for ((from, to), (file, target)) in imports(&source) {
+        let is_allowed = match (&from[..], &to[..]) {
+            ([from], [to]) if height(from).is_some() => {
+                between_layers += 1;
+                height(to).is_some() && height(to) < height(from)
+            }
+            ([folder, _], [_, _]) => folder != "api",
+            _ => true,
+        };
+        assert!(is_allowed, "{file:?} imports {target:?}");
+    }
+    assert!(between_layers >= LAYERS.len() - 1);
 }
 
 #[test]

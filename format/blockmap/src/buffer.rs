@@ -11,7 +11,7 @@ plain_data! {
         pub launch: Option<u64>,
         /// How many launches it sums.
         pub launches: u64,
-        /// Of all those launches, or 0 if the map's counts do not depend on it.
+        /// The work-items of all those launches, or 0 if the map's counts do not depend on it.
         pub work_items: u64,
         pub tiles: u32,
         pub buckets: u32,

@@ -11,9 +11,9 @@ plain_data! {
     pub struct KernelMap {
         /// A hash of the other fields, by which invocations refer to the map.
         pub id: u64,
-        /// As in the kernel's commands, where it is known.
+        /// The id that the kernel's commands have, where it is known.
         pub kernel_id: Option<u64>,
-        /// As the driver gave it.
+        /// The kernel's name as the driver gave it.
         pub name: String,
         pub level: Level,
         /// The id of the module that holds the kernel's SPIR-V or machine code.
@@ -63,7 +63,7 @@ plain_data! {
     pub struct Place {
         /// An index into the map's files.
         pub file: u32,
-        /// From 1.
+        /// Lines count from 1.
         pub line: u32,
     }
 

@@ -39,31 +39,39 @@ impl KernelMap {
         }
         let sites = (self.counts().flat_map(|count| &count.terms))
             .map(|term| term.site)
-            .chain(code.iter().map(|it| it.site))
-            .chain(code.iter().filter_map(|it| it.lanes_site));
+            .chain(code.iter().map(|instruction| instruction.site))
+            .chain(code.iter().filter_map(|instruction| instruction.lanes_site));
         check("site", sites, self.sites as usize)?;
-        let blocks = (self.lines.iter().map(|it| it.block))
-            .chain(self.loops.iter().map(|it| it.block))
-            .chain(self.branches.iter().map(|it| it.block));
+        let blocks = (self.lines.iter().map(|line| line.block))
+            .chain(self.loops.iter().map(|a_loop| a_loop.block))
+            .chain(self.branches.iter().map(|branch| branch.block));
         check("block", blocks, self.blocks.len())?;
-        let functions = self.blocks.iter().map(|it| it.function);
+        let functions = self.blocks.iter().map(|block| block.function);
         check("function", functions, self.functions.len())?;
-        let places = (self.lines.iter().map(|it| it.place))
-            .chain(self.blocks.iter().filter_map(|it| it.place))
-            .chain(self.loops.iter().filter_map(|it| it.place))
-            .chain(self.branches.iter().filter_map(|it| it.place))
-            .chain(code.iter().filter_map(|it| it.place));
-        check("file", places.map(|it| it.file), self.files.len())
+        let places = (self.lines.iter().map(|line| line.place))
+            .chain(self.blocks.iter().filter_map(|block| block.place))
+            .chain(self.loops.iter().filter_map(|a_loop| a_loop.place))
+            .chain(self.branches.iter().filter_map(|branch| branch.place))
+            .chain(code.iter().filter_map(|instruction| instruction.place));
+        check("file", places.map(|place| place.file), self.files.len())
     }
 
     /// Its size in memory, which its size in a trace does not pass.
     pub fn bytes(&self) -> usize {
-        let opcodes = self.blocks.iter().flat_map(|it| &it.instructions);
-        let texts = (self.files.iter().map(|it| &it.name))
+        let opcodes = self.blocks.iter().flat_map(|block| &block.instructions);
+        let texts = (self.files.iter().map(|file| &file.name))
             .chain(&self.functions)
-            .chain(opcodes.map(|it| &it.opcode))
-            .chain(self.instructions.iter().filter_map(|it| it.text.as_ref()))
-            .chain(self.properties.iter().flat_map(|it| [&it.0, &it.1]))
+            .chain(opcodes.map(|instruction| &instruction.opcode))
+            .chain(
+                self.instructions
+                    .iter()
+                    .filter_map(|instruction| instruction.text.as_ref()),
+            )
+            .chain(
+                self.properties
+                    .iter()
+                    .flat_map(|property| [&property.0, &property.1]),
+            )
             .chain([&self.name]);
         let lists = [
             size_of_val(&*self.files),
@@ -76,15 +84,25 @@ impl KernelMap {
             size_of_val(&*self.properties),
         ];
         (lists.into_iter().chain(texts.map(String::len)))
-            .chain(self.counts().map(|it| size_of_val(&*it.terms)))
-            .chain(self.blocks.iter().map(|it| size_of_val(&*it.instructions)))
+            .chain(self.counts().map(|count| size_of_val(&*count.terms)))
+            .chain(
+                self.blocks
+                    .iter()
+                    .map(|block| size_of_val(&*block.instructions)),
+            )
             .sum()
     }
 
     fn counts(&self) -> impl Iterator<Item = &Count> {
-        let loops = self.loops.iter().map(|it| [&it.entries, &it.iterations]);
-        let branches = self.branches.iter().map(|it| [&it.taken, &it.not_taken]);
-        (self.blocks.iter().map(|it| &it.count)).chain(loops.chain(branches).flatten())
+        let loops = self
+            .loops
+            .iter()
+            .map(|a_loop| [&a_loop.entries, &a_loop.iterations]);
+        let branches = self
+            .branches
+            .iter()
+            .map(|branch| [&branch.taken, &branch.not_taken]);
+        (self.blocks.iter().map(|block| &block.count)).chain(loops.chain(branches).flatten())
     }
 }
 

@@ -26,7 +26,7 @@ pub struct BlockCounts {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Invocation {
-    /// That of the launch, and its time, where the recorder saw it.
+    /// The launch's correlation id and its time, where the recorder saw it.
     pub correlation: Option<u64>,
     pub launch_ns: Option<u64>,
     pub buffer: Buffer,

@@ -55,7 +55,7 @@ impl Call {
 struct Stored {
     function: Column,
     tid: Column,
-    /// From the end of the row before to the start of this one.
+    /// The time from the end of the row before to the start of this one.
     gap: Column,
     duration: Column,
     correlation: Column,

@@ -129,7 +129,7 @@ pub struct Command {
     /// The thread that launched it.
     pub tid: u32,
     pub outcome: Outcome,
-    /// That of the call that launched it, whether or not the trace keeps that call.
+    /// The correlation id of the call that launched it, whether or not the trace keeps that call.
     pub correlation: u64,
     /// When that call began.
     pub launch_ns: u64,

@@ -25,7 +25,7 @@ pub struct Counter {
 /// What many launches have in common: a kernel on a device, measured in one way.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Archive, Serialize, Deserialize)]
 pub struct MeasuredKernel {
-    /// As the driver gave it.
+    /// The name as the driver gave it.
     pub name: String,
     pub kernel_id: Option<u64>,
     pub device: DeviceId,
@@ -42,7 +42,7 @@ pub struct MeasuredLaunch {
     /// These two are those of the launch's command, if the trace has one.
     pub correlation: u64,
     pub launch_ns: u64,
-    /// One for each of [`CounterSamples::counters`], and finite; the reader has checked both.
+    /// A finite value for each of [`CounterSamples::counters`]. The reader has checked that.
     pub values: Vec<Option<f64>>,
 }
 

@@ -33,8 +33,8 @@ pub struct Kind(pub u32);
 enum Purpose {
     /// It describes what other chunks refer to.
     Description,
-    /// It says what happened when. The run lasts as long as these chunks do, and the report's health
-    /// answers for each of them.
+    /// It says what happened when. The run lasts as long as these chunks do, and the report's
+    /// health answers for each of them.
     Events,
     /// It holds what was measured inside kernels, which only that measurement's analysis reads.
     Profile,
@@ -47,7 +47,7 @@ macro_rules! kinds {
         impl Kind {
             $(pub const $constant: Self = Self($number);)*
 
-            /// `None` for a kind that a later release added.
+            /// Returns `None` for a kind that a later release added.
             pub fn name(self) -> Option<&'static str> {
                 match self.family() {
                     $(Self::$constant => Some($name),)*

@@ -9,7 +9,7 @@ use crate::Frame;
 pub struct Module {
     /// The XXH3 hash of `bytes`, by which other chunks refer to it.
     pub id: u64,
-    /// As the program or the driver gave them. Their own magic number says what they are.
+    /// The code as the program or the driver gave it. Its own magic number says what it is.
     pub bytes: Vec<u8>,
 }
 

@@ -1,4 +1,4 @@
-//! Stretches of time that the program has named, as with NVTX.
+//! Intervals of time that the program has named, as with NVTX.
 
 use rkyv::{Archive, Serialize};
 

@@ -55,7 +55,7 @@ impl StallLayout {
 pub struct StallReports {
     pub bytes: Vec<u8>,
     pub process: ProcessId,
-    /// That of the [`CodeRange`]s that the reports' addresses refer to.
+    /// The address space of the [`CodeRange`]s that the reports' addresses refer to.
     pub space: u64,
     pub layout: StallLayout,
     /// The tile that the bare reports are from. `None` if `bytes` have multi-tile headers.

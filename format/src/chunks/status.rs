@@ -35,7 +35,7 @@ pub struct Status {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Archive, Serialize, Deserialize)]
 pub struct Window {
     pub start_ns: u64,
-    /// `None` while it is open.
+    /// The window's end, or `None` while it is open.
     pub end_ns: Option<u64>,
 }
 
@@ -67,7 +67,7 @@ pub struct Anomaly {
     /// A stable name in kebab-case.
     pub kind: String,
     pub count: u64,
-    /// The cause and, where there is one, the cure.
+    /// The cause and, where there is one, the remedy.
     pub message: String,
     /// Whether the trace lacks data because of it.
     pub loss: bool,

@@ -215,7 +215,7 @@ impl TableBuilder {
 /// The columns come first, so that the writer can end a zstd block with each plane.
 #[derive(Archive, Serialize)]
 struct Stored {
-    /// For each of `schema`, its values, and then a column that is 1 where they are null.
+    /// Two columns for each entry of `schema`: its values, and one that is 1 where they are null.
     data: Vec<Column>,
     schema: Vec<StoredColumn>,
     name: String,

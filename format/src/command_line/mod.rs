@@ -1,9 +1,10 @@
-//! Masks a command line, so that a trace can be shared without the secrets that its program was given.
+//! Masks a command line, so that a trace can be shared without the secrets that its program was
+//! given.
 //!
 //! No list of token shapes can be complete, and a password may be any word or number. So everything
 //! becomes `***` unless it is known to be harmless: the program, its script or module, the names of
-//! options and variables, and the values that `values` allows. The words are read from left to right,
-//! because what a word may be depends on the option before it.
+//! options and variables, and the values that `values` allows. The words are read from left to
+//! right, because what a word may be depends on the option before it.
 
 mod values;
 mod vocabulary;
@@ -20,7 +21,7 @@ const MASKED: &str = "masked";
 const FULL: &str = "full";
 
 impl Run {
-    /// Masks its command line unless `keeps_all`, and notes which was done for the whole trace.
+    /// Masks its command line unless `keeps_all`, and records which was done for the whole trace.
     pub fn set_masking(&mut self, keeps_all: bool) {
         if !keeps_all {
             self.command_line = mask_command_line(&self.command_line);

@@ -30,7 +30,12 @@ fn ranges_are_read_back_under_a_frame_that_covers_them() {
     for chunk in [0, 1, 257, MAX_ROWS].map(ranges) {
         let trace = write(&chunk).unwrap();
         let frame = trace.frames()[0];
-        let start_ns = chunk.rows.iter().map(|it| it.start_ns).min().unwrap_or(0);
+        let start_ns = chunk
+            .rows
+            .iter()
+            .map(|range| range.start_ns)
+            .min()
+            .unwrap_or(0);
         let end_ns = chunk.rows.iter().map(Range::end_ns).max().unwrap_or(0);
         assert_eq!(
             (frame.kind, frame.start_ns, frame.end_ns),

@@ -15,7 +15,7 @@ pub(crate) enum AnyChunk {
 }
 
 impl AnyChunk {
-    /// `None` for an intact chunk that holds no records: an index, or an unknown kind.
+    /// Returns `None` for an intact chunk that holds no records: an index, or an unknown kind.
     pub(crate) fn read(trace: &Trace, frame: &Frame) -> Result<Option<Self>, Damage> {
         Ok(Some(match frame.kind {
             Kind::CATALOG => Self::Catalog(trace.read(frame)?),
@@ -40,7 +40,7 @@ impl AnyChunk {
                     catalog
                         .processes
                         .iter()
-                        .all(|it| it.start_ns <= MAX_TIME_NS)
+                        .all(|row| row.start_ns <= MAX_TIME_NS)
                 );
             }
             Self::Status(status) => assert!(status.time_ns <= MAX_TIME_NS),

@@ -3,43 +3,41 @@
 //! What the real `dlsym` returns depends on who calls it. So every look-up that is not for a GPU
 //! function jumps there with the caller's return address in place.
 
-use std::arch::naked_asm;
 use std::ffi::{CStr, c_char, c_void};
 
-use crate::guard::guard;
-use crate::x86_64::{Chooser, choose_and_jump};
-use crate::{cuda, level_zero, libraries, opencl};
+use crate::core::backend::{self, Backend};
+use crate::core::guard::guard;
+use crate::sys::arch::choose_and_jump;
+use crate::sys::libraries;
 
 /// # Safety
 /// As for the C library's.
 #[unsafe(naked)]
 #[unsafe(no_mangle)]
 unsafe extern "C" fn dlsym(_handle: *mut c_void, _name: *const c_char) -> *mut c_void {
-    naked_asm!("lea r11, [rip + {}]", "jmp {}", sym choose, sym choose_and_jump)
+    choose_and_jump!(choose, 0)
 }
 
-const _: Chooser = choose;
+/// Returns the back end that a name may belong to. It avoids `strlen`, since a sanitizer may be
+/// looking that very function up.
+///
+/// # Safety
+/// `name` must be a C string.
+unsafe fn owner(name: *const c_char) -> Option<&'static dyn Backend> {
+    // SAFETY: each byte is read only if the one before it is not the terminator.
+    let byte = |index| Some(unsafe { *name.add(index) } as u8).filter(|&byte| byte != 0);
+    let start = [byte(0)?, byte(1)?, byte(2)?];
+    (backend::all().iter().copied()).find(|backend| backend.may_own(start))
+}
 
 extern "C" fn choose(handle: usize, name: usize, _: u32, caller: usize) -> usize {
-    // SAFETY: `name` is a C string, and each byte is read only if the one before it is not 0.
-    let byte = |index| unsafe { *(name as *const u8).add(index) };
-    // No `strlen` here: a sanitizer may be looking that very function up.
-    let is_opencl = name != 0 && byte(0) == b'c' && byte(1) == b'l' && byte(2).is_ascii_uppercase();
-    let is_level_zero =
-        name != 0 && byte(0) == b'z' && byte(1) == b'e' && byte(2).is_ascii_uppercase();
-    let is_cupti = name != 0 && byte(0) == b'c' && byte(1) == b'u' && byte(2) == b'p';
-    // SAFETY: as above.
-    let name = || unsafe { CStr::from_ptr(name as *const c_char) };
-    let exported = is_opencl && opencl::exports(name())
-        || is_level_zero && level_zero::exports(name())
-        || is_cupti && cuda::watches(handle, name());
-    // The default search takes in the caller's own dependencies, which ours from here would miss.
-    // If the function is among them, the real search is right: it finds our export first.
-    let is_the_callers_own = || {
-        let find = || libraries::Library::containing(caller)?.symbol(name());
-        handle == libc::RTLD_DEFAULT as usize && !is_cupti && guard(find).flatten().is_some()
+    let name = name as *const c_char;
+    // SAFETY: `dlsym` takes a C string.
+    let is_taken = || unsafe {
+        owner(name)
+            .is_some_and(|backend| backend.takes_lookup(handle, CStr::from_ptr(name), caller))
     };
-    if exported && handle != libc::RTLD_NEXT as usize && !is_the_callers_own() {
+    if !name.is_null() && handle != libc::RTLD_NEXT as usize && is_taken() {
         find_gpu_function as *const () as usize
     } else {
         libraries::real_dlsym()
@@ -48,17 +46,11 @@ extern "C" fn choose(handle: usize, name: usize, _: u32, caller: usize) -> usize
 
 unsafe extern "C" fn find_gpu_function(handle: *mut c_void, name: *const c_char) -> usize {
     // SAFETY: `choose` has read the same string.
-    let name = unsafe { CStr::from_ptr(name) };
+    let (owner, name) = unsafe { (owner(name), CStr::from_ptr(name)) };
     let Some(found) = libraries::symbol(handle, name) else {
         return 0;
     };
-    // Each gives `None` for a name that is not its own.
-    let substitute = || {
-        opencl::substitute(name, found)
-            .or_else(|| level_zero::substitute(name, found))
-            .or_else(|| cuda::substitute(name, found))
-    };
-    match guard(substitute).unwrap_or(Some(found)) {
+    match guard(|| owner?.substitute(name, found)).unwrap_or(Some(found)) {
         Some(address) => {
             libraries::clear_error();
             address

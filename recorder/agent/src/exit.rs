@@ -7,7 +7,8 @@
 use std::ffi::c_int;
 use std::sync::OnceLock;
 
-use crate::{harvester, libraries};
+use crate::services::harvester;
+use crate::sys::libraries;
 
 type Exit = unsafe extern "C" fn(c_int) -> !;
 

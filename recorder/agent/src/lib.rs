@@ -1,58 +1,42 @@
-//! The library that `gprec` injects into a program: a folder per API, over one small core.
+//! The library that `gprec` injects into a program: a back end for each API, over one small core.
 //!
 //! It is a guest. It keeps no descriptor, installs no signal handler and writes to none of the
 //! program's streams. Until the program makes its first GPU call, it does no more than read its
 //! environment.
+//!
+//! Each folder imports only those after it: `api`, `intel`, `services`, `core`, `sys`.
 
-mod allocations;
 mod api;
-mod blocks;
-mod cold;
-mod cuda;
+mod core;
 mod dlsym;
-mod environment;
 mod exit;
-mod guard;
-mod handles;
-mod harvester;
-mod identity;
-mod level_zero;
-mod libraries;
-mod loader;
-mod modules;
-mod nvtx;
-mod opencl;
-mod overhead;
-mod per_process;
-mod process;
-mod selection;
-mod thread;
-mod unrecorded;
-mod words;
-mod x86_64;
+mod intel;
+mod services;
+mod sys;
 
-use gprec_ring::ApiTable;
+use crate::core::backend::Backends;
+use crate::core::environment;
+use crate::core::guard::guard;
+use crate::services::harvester;
 
-/// The functions of every API, in the order of their numbers.
-fn api_tables() -> Vec<ApiTable> {
-    vec![opencl::api_table(), level_zero::api_table()]
-}
-
-/// Makes each API forget the commands that a forked child's parent is waiting for.
-fn forget_commands() {
-    opencl::forget_commands();
-    level_zero::forget_commands();
-    cuda::forget_parent();
-}
+/// The back ends, in the order in which they are harvested. `core::backend::all` reads this.
+#[unsafe(no_mangle)]
+static GPREC_BACKENDS: Backends = &[
+    &api::opencl::OpenCl,
+    &api::level_zero::LevelZero,
+    &api::cuda::Cuda,
+    &api::hip::Hip,
+];
 
 /// Runs before the program's `main`, among the constructors of libraries.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static AT_LOAD: extern "C" fn() = {
     extern "C" fn at_load() {
-        guard::guard(|| {
+        guard(|| {
             environment::remember();
             exit::find_real_exit();
+            GPREC_BACKENDS.iter().for_each(|backend| backend.at_load());
         });
     }
     at_load
@@ -64,7 +48,9 @@ static AT_LOAD: extern "C" fn() = {
 static AT_UNLOAD: extern "C" fn() = {
     extern "C" fn at_unload() {
         harvester::drivers_are_going();
-        guard::guard(unrecorded::report);
+        for backend in GPREC_BACKENDS {
+            guard(|| backend.at_unload());
+        }
     }
     at_unload
 };

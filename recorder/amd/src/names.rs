@@ -52,7 +52,7 @@ pub(crate) struct Named {
     about: &'static str,
     pub(crate) is_default: bool,
     signal: Signal,
-    /// For a ratio, what the signal is divided by.
+    /// What the signal is divided by, if the counter is a ratio.
     divisor: &'static [Signal],
 }
 

@@ -25,7 +25,7 @@ pub struct BlockSummary {
 }
 
 impl BlockSummary {
-    /// Takes note of a chunk. Its rows are read only if it has an instrumented launch.
+    /// Accounts for a chunk. Its rows are read only if it has an instrumented launch.
     pub(crate) fn add_commands(&mut self, chunk: &Commands) {
         let operations = &chunk.operations;
         if self.first_launched.is_none() {
@@ -67,8 +67,8 @@ impl BlockLog {
         self.process = commands.process();
         self.counts += buffer.counts.len();
         self.rows.push(Invocation {
-            correlation: cause.as_ref().map(|it| it.correlation),
-            launch_ns: cause.map(|it| it.launch_ns),
+            correlation: cause.as_ref().map(|cause| cause.correlation),
+            launch_ns: cause.map(|cause| cause.launch_ns),
             buffer,
         });
         if self.counts >= CHUNK_COUNTS || self.rows.len() == CHUNK_ROWS {

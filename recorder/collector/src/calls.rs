@@ -9,7 +9,7 @@ use crate::vocabulary::Vocabulary;
 
 pub(crate) struct CallLog {
     chunk: Calls,
-    /// By the first word of a call's record: its entry in the chunk, or `None` if it is not kept.
+    /// Each call's entry in the chunk, keyed by its record's first word. `None` means not kept.
     entries: FxHashMap<u64, Option<u32>>,
     name_bytes: usize,
     last_correlation: u64,

@@ -1,6 +1,6 @@
 //! Joins one process's launches with their completions, and gathers them into chunks.
 //!
-//! A launch, its completion and the notes that name its queue and kernel can each come through a
+//! A launch, its completion and the messages that name its queue and kernel can each come through a
 //! different ring. Whatever was written before a completion is drained by the end of the next
 //! pass over the rings, so a completion that arrives too early waits until then.
 
@@ -10,7 +10,7 @@ use gprec_format::{
     ClockMap, Command, Commands, CommandsInFlight, DeviceId, Operation, Outcome, ProcessId,
     QueueId, Ticks,
 };
-use gprec_ring::{ClockReading, Completion, DeviceNote, Ending, Flags, Launch, Resources, Work};
+use gprec_ring::{ClockReading, Completion, DeviceInfo, Ending, Flags, Launch, Resources, Work};
 use rustc_hash::FxHashMap;
 
 use crate::clock::{DeviceClock, Placement, QueueOrder, Reading, Sample};
@@ -18,7 +18,7 @@ use crate::outstanding::Outstanding;
 use crate::sink::{CHUNK_NAME_BYTES, CHUNK_ROWS, Sink};
 use crate::vocabulary::{Vocabulary, bounded, command_kind};
 
-/// Stands for a queue, and its device, whose note was dropped. No catalog entry has these ids.
+/// Stands for a queue, and its device, whose message was dropped. No catalog entry has these ids.
 const UNKNOWN_QUEUE: (QueueId, DeviceId) = (QueueId(u32::MAX), DeviceId(u32::MAX));
 
 /// A status lists no more kinds of unfinished command than this, the oldest first.
@@ -89,18 +89,18 @@ impl CommandLog {
         &mut self,
         queue: u32,
         in_order: bool,
-        note: &DeviceNote,
+        message: &DeviceInfo,
         sink: &mut Sink,
     ) {
-        let device = sink.device(note);
+        let device = sink.device(message);
         self.clocks
             .entry(device)
-            .or_insert_with(|| DeviceClock::new(note.tick_ns, note.valid_bits));
+            .or_insert_with(|| DeviceClock::new(message.tick_ns, message.valid_bits));
         let new = || (sink.new_queue(self.chunk.process, device, in_order), device);
         self.queues.entry(queue).or_insert_with(new);
     }
 
-    /// A reading that overtakes its queue's note is dropped; another soon follows.
+    /// A reading that overtakes its queue's message is dropped; another soon follows.
     pub(crate) fn add_clock_reading(&mut self, reading: ClockReading, sink: &Sink) {
         let device = self.queues.get(&reading.queue).map(|(_, device)| device);
         if let Some(clock) = device.and_then(|device| self.clocks.get_mut(device)) {

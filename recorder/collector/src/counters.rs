@@ -1,7 +1,7 @@
 //! Gathers one process's hardware counter values into chunks.
 
 use gprec_format::{Anomaly, Counter, CounterSamples, MeasuredKernel, MeasuredLaunch};
-use gprec_ring::{CounterNote, CounterValue};
+use gprec_ring::{CounterMessage, CounterValue};
 use rustc_hash::FxHashMap;
 
 use crate::commands::CommandLog;
@@ -21,18 +21,18 @@ pub(crate) struct CounterLog {
 }
 
 impl CounterLog {
-    pub(crate) fn add(&mut self, note: CounterNote, commands: &CommandLog, sink: &mut Sink) {
+    pub(crate) fn add(&mut self, message: CounterMessage, commands: &CommandLog, sink: &mut Sink) {
         // The launch was outside the recording's windows, or is counted among the dropped records.
-        let Some(cause) = commands.correlation_of(note.command) else {
+        let Some(cause) = commands.correlation_of(message.command) else {
             return;
         };
         let label_bytes =
-            |it: &CounterValue| it.name.len() + it.unit.as_ref().map_or(0, String::len);
-        if note.values.len() > MAX_COUNTERS
-            || note
+            |value: &CounterValue| value.name.len() + value.unit.as_ref().map_or(0, String::len);
+        if message.values.len() > MAX_COUNTERS
+            || message
                 .values
                 .iter()
-                .any(|it| label_bytes(it) > MAX_LABEL_BYTES)
+                .any(|value| label_bytes(value) > MAX_LABEL_BYTES)
         {
             return sink.report("counters-lost", true, || {
                 format!(
@@ -41,7 +41,7 @@ impl CounterLog {
                 )
             });
         }
-        let (counters, values): (Vec<_>, _) = note.values.into_iter().map(split).unzip();
+        let (counters, values): (Vec<_>, _) = message.values.into_iter().map(split).unzip();
         let rows = self.chunk.rows.len();
         if counters != self.chunk.counters
             || rows >= CHUNK_ROWS
@@ -58,7 +58,7 @@ impl CounterLog {
             kernel_id: Some(cause.kernel),
             device: cause.device,
             serialised: true,
-            passes: note.passes,
+            passes: message.passes,
         });
         self.chunk.rows.push(MeasuredLaunch {
             kernel,
@@ -86,7 +86,9 @@ impl CounterLog {
 
 /// At the end: says that no counters came, unless something has already said why.
 pub(crate) fn explain_absence(sink: &mut Sink) {
-    let says_why = |it: &Anomaly| it.kind.starts_with("counters") || it.kind == "nothing-recorded";
+    let says_why = |anomaly: &Anomaly| {
+        anomaly.kind.starts_with("counters") || anomaly.kind == "nothing-recorded"
+    };
     if sink.awaits_counters && !sink.totals.anomalies.iter().any(says_why) {
         sink.report("counters-none", false, || {
             "no counters were read: that takes a kernel that --kernels and --launches choose, \

@@ -1,10 +1,10 @@
-//! Turns notes about the inside of kernels into chunks.
+//! Turns messages about the inside of kernels into chunks.
 //!
-//! Such a note can overtake the launch that it is about, in another ring, so it is taken up only
+//! Such a message can overtake the launch that it is about, in another ring, so it is taken up only
 //! at the end of the next pass.
 
 use gprec_format::Module;
-use gprec_ring::Note;
+use gprec_ring::Message;
 
 use crate::blocks::{self, BlockLog};
 use crate::commands::CommandLog;
@@ -13,35 +13,40 @@ use crate::sink::Sink;
 
 #[derive(Default)]
 pub(crate) struct Measurements {
-    /// The notes of the pass before, and of this one.
-    waiting: [Vec<Note>; 2],
+    /// The messages of the pass before, and of this one.
+    waiting: [Vec<Message>; 2],
     blocks: BlockLog,
     counters: CounterLog,
 }
 
 impl Measurements {
-    pub(crate) fn add(&mut self, note: Note) {
-        self.waiting[1].push(note);
+    pub(crate) fn add(&mut self, message: Message) {
+        self.waiting[1].push(message);
     }
 
     pub(crate) fn end_pass(&mut self, commands: &CommandLog, sink: &mut Sink) {
         self.waiting.swap(0, 1);
-        for note in std::mem::take(&mut self.waiting[1]) {
-            self.take_up(note, commands, sink);
+        for message in std::mem::take(&mut self.waiting[1]) {
+            self.take_up(message, commands, sink);
         }
     }
 
-    fn take_up(&mut self, note: Note, commands: &CommandLog, sink: &mut Sink) {
-        match note {
-            Note::Counters(note) => self.counters.add(note, commands, sink),
-            Note::Module { id, bytes } => sink.write_module(&Module { id, bytes }),
-            Note::BlockMap(map) => blocks::write_map(map, sink),
-            Note::Uncounted(kernel) => blocks::write_uncounted(kernel, sink),
-            Note::BlockCounts { command, buffer } => {
+    fn take_up(&mut self, message: Message, commands: &CommandLog, sink: &mut Sink) {
+        match message {
+            Message::Counters(message) => self.counters.add(message, commands, sink),
+            Message::Module { id, bytes } => sink.write_module(&Module { id, bytes }),
+            Message::BlockMap(map) => blocks::write_map(map, sink),
+            Message::Uncounted(kernel) => blocks::write_uncounted(kernel, sink),
+            Message::BlockCounts { command, buffer } => {
                 self.blocks.add(command, buffer, commands, sink);
             }
-            Note::Activity(_) | Note::Clock(_) | Note::Stalls(_) => {}
-            Note::Thread { .. } | Note::Queue { .. } | Note::Kernel { .. } | Note::Anomaly(_) => {}
+            Message::Activity(_) | Message::Clock(_) | Message::Stalls(_) => {}
+            Message::Thread { .. }
+            | Message::Queue { .. }
+            | Message::Kernel { .. }
+            | Message::Functions(_)
+            | Message::Range { .. }
+            | Message::Anomaly(_) => {}
         }
     }
 

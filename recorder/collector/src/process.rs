@@ -1,7 +1,7 @@
 //! One recorded process: reads its rings, and hands each record to the log that it belongs in.
 
 use gprec_format::{self as format, CallInFlight, CallsKept, Exit, Status, Thread};
-use gprec_ring::{ActivityNote, Hello, Level, Note, Parser, Record, Region};
+use gprec_ring::{ActivityMessage, Hello, Level, Message, Parser, Record, Region};
 
 use crate::calls::CallLog;
 use crate::commands::CommandLog;
@@ -16,7 +16,7 @@ const MAX_CALLS_IN_FLIGHT: usize = 4096;
 
 /// In the estimate of what recording costs, a launch counts as this many plain calls.
 const LAUNCH_COST: u64 = 3;
-/// And what a vendor's tracer takes to time a command, about a microsecond, as this many.
+/// A vendor's tracer takes about a microsecond to time a command, which counts as this many.
 const ACTIVITY_COST: u64 = 25;
 
 pub(crate) struct Process {
@@ -38,7 +38,7 @@ struct Owner {
     tid: u32,
     /// Kept from the catalog until the thread makes a call: the agent's own thread never does.
     unlisted_name: Option<String>,
-    /// Of its last call, if that was recorded.
+    /// The correlation id of its last call, if that was recorded.
     correlation: Option<u64>,
 }
 
@@ -50,7 +50,7 @@ struct Logs {
     commands: CommandLog,
     measurements: Measurements,
     ranges: RangeLog,
-    /// In plain calls.
+    /// What recording has cost the process, in plain calls.
     cost: u64,
 }
 
@@ -267,52 +267,54 @@ impl Logs {
             Record::Completion(completion) => {
                 self.commands.completed(completion, &self.vocabulary, sink);
             }
-            Record::Note(note) => match *note {
-                Note::Thread { tid, name } => {
+            Record::Message(message) => match *message {
+                Message::Thread { tid, name } => {
                     *owner = Owner {
                         tid,
                         unlisted_name: Some(name),
                         correlation: None,
                     }
                 }
-                Note::Queue {
+                Message::Queue {
                     queue,
                     in_order,
                     device,
                 } => {
                     self.commands.define_queue(queue, in_order, &device, sink);
                 }
-                Note::Clock(reading) => self.commands.add_clock_reading(reading, sink),
-                Note::Kernel { kernel, name } => self.commands.define_kernel(kernel, name),
-                Note::Activity(note) => self.add_activity_note(note, owner, sink),
-                Note::Anomaly(it) => sink.report(&it.kind, it.loss, || it.message),
-                Note::Stalls(note) => self.stalls.add(note, sink),
-                note => self.measurements.add(note),
+                Message::Clock(reading) => self.commands.add_clock_reading(reading, sink),
+                Message::Kernel { kernel, name } => self.commands.define_kernel(kernel, name),
+                Message::Activity(message) => self.add_activity_message(message, sink),
+                Message::Functions(table) => self.vocabulary.extend(table),
+                Message::Range { tick, edge } => {
+                    self.list_thread(owner, sink);
+                    (self.ranges).add(edge, owner.tid, sink.timebase.time_ns(tick), sink);
+                }
+                Message::Anomaly(anomaly) => {
+                    sink.report(&anomaly.kind, anomaly.loss, || anomaly.message)
+                }
+                Message::Stalls(message) => self.stalls.add(message, sink),
+                message => self.measurements.add(message),
             },
         }
     }
 
-    fn add_activity_note(&mut self, note: ActivityNote, owner: &mut Owner, sink: &mut Sink) {
-        match note {
-            ActivityNote::Functions { first, table } => self.vocabulary.extend(first, table),
-            ActivityNote::Clocks { tick, tracer_ns } => {
+    fn add_activity_message(&mut self, message: ActivityMessage, sink: &mut Sink) {
+        match message {
+            ActivityMessage::Clocks { tick, tracer_ns } => {
                 (self.commands).read_clocks(tracer_ns, sink.timebase.time_ns(tick));
             }
-            ActivityNote::Buffered { tick, holds_any } => {
+            ActivityMessage::Buffered { tick, holds_any } => {
                 self.commands.follow_buffers(tick, holds_any);
             }
-            ActivityNote::Peer { number, device } => {
+            ActivityMessage::Peer { number, device } => {
                 self.commands.define_peer(number, &device, sink);
             }
-            ActivityNote::Recording(is_on) => {
+            ActivityMessage::Recording(is_on) => {
                 let now_ns = sink.timebase.now_ns();
                 if sink.windows.contain(now_ns) != is_on {
                     sink.windows.toggle(now_ns);
                 }
-            }
-            ActivityNote::Range { tick, edge } => {
-                self.list_thread(owner, sink);
-                (self.ranges).add(edge, owner.tid, sink.timebase.time_ns(tick), sink);
             }
         }
     }

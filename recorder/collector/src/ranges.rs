@@ -27,7 +27,7 @@ impl Open {
 
 #[derive(Default)]
 pub(crate) struct RangeLog {
-    /// By thread and domain.
+    /// The pushed ranges that are open, keyed by thread and domain.
     stacks: FxHashMap<(u32, u64), Vec<Open>>,
     started: FxHashMap<u64, Open>,
     /// Ends that overtook their starts, in another ring.

@@ -6,7 +6,7 @@ use gprec_format::{
     Anomaly, CallsKept, Catalog, Chunk, Device, DeviceId, DeviceType, Module, ProcessId, Queue,
     QueueId, Run, Status, Writer,
 };
-use gprec_ring::DeviceNote;
+use gprec_ring::DeviceInfo;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::vocabulary::{api, bounded, device_type};
@@ -161,18 +161,18 @@ impl Sink {
         id
     }
 
-    pub(crate) fn device(&mut self, note: &DeviceNote) -> DeviceId {
-        if let Some(&id) = self.devices.get(&note.identity) {
+    pub(crate) fn device(&mut self, info: &DeviceInfo) -> DeviceId {
+        if let Some(&id) = self.devices.get(&info.identity) {
             return id;
         }
         let id = DeviceId(self.devices.len() as u32);
-        self.devices.insert(note.identity, id);
+        self.devices.insert(info.identity, id);
         let device = Device {
             id,
-            api: api(note.api),
-            device_type: device_type(note.backend).unwrap_or(DeviceType::Accelerator),
-            name: bounded(note.name.clone()),
-            properties: note.properties.clone(),
+            api: api(info.api),
+            device_type: device_type(info.device_type).unwrap_or(DeviceType::Accelerator),
+            name: bounded(info.name.clone()),
+            properties: info.properties.clone(),
         };
         self.essentials.devices.push(device.clone());
         self.catalog().devices.push(device);

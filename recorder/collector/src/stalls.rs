@@ -1,11 +1,11 @@
-//! Turns the notes of `--stalls` into chunks. Samples are written as they come, and code ranges,
+//! Turns the messages of `--stalls` into chunks. Samples are written as they come, and code ranges,
 //! which come by the thousand, are gathered.
 
 use gprec_format::{
     CodeRange, CodeRanges, CodeUnload, PcSamples, ProcessId, SampledKernel, SampledSite,
     StallLayout, StallReports,
 };
-use gprec_ring::{self as ring, CodeNote, PcCount, StallNote};
+use gprec_ring::{self as ring, CodeInfo, PcCount, StallMessage};
 
 use crate::sink::{CHUNK_NAME_BYTES, CHUNK_ROWS, Sink};
 use crate::vocabulary::{self, bounded};
@@ -30,14 +30,14 @@ impl StallLog {
         }
     }
 
-    pub(crate) fn add(&mut self, note: StallNote, sink: &mut Sink) {
+    pub(crate) fn add(&mut self, message: StallMessage, sink: &mut Sink) {
         let (process, timebase) = (self.ranges.process, sink.timebase);
         let span = |[start, end]: [u64; 2]| {
             let end_ns = timebase.time_ns(end);
             (timebase.time_ns(start).min(end_ns), end_ns)
         };
-        match note {
-            StallNote::Loaded {
+        match message {
+            StallMessage::Loaded {
                 space,
                 address,
                 bytes,
@@ -55,7 +55,7 @@ impl StallLog {
                     module: code.module,
                 });
             }
-            StallNote::Unloaded {
+            StallMessage::Unloaded {
                 space,
                 address,
                 tick,
@@ -64,7 +64,7 @@ impl StallLog {
                 address,
                 time_ns: timebase.time_ns(tick),
             }),
-            StallNote::Reports {
+            StallMessage::Reports {
                 space,
                 layout,
                 tile,
@@ -92,7 +92,7 @@ impl StallLog {
                     overflowed,
                 });
             }
-            StallNote::Samples {
+            StallMessage::Samples {
                 api,
                 ticks,
                 overflowed,
@@ -129,7 +129,7 @@ impl StallLog {
 /// Writes as many chunks as it takes to keep each well within the format's limits.
 fn write_samples(
     mut chunk: PcSamples,
-    functions: Vec<(Option<CodeNote>, Vec<PcCount>)>,
+    functions: Vec<(Option<CodeInfo>, Vec<PcCount>)>,
     sink: &mut Sink,
 ) {
     let reasons = &chunk.reasons;
@@ -156,7 +156,10 @@ fn write_samples(
             let sites = counts.chunk_by(|a, b| a.offset == b.offset);
             let site = |counts: &[PcCount]| SampledSite {
                 offset: code.is_some().then_some(counts[0].offset),
-                counts: counts.iter().map(|it| (it.reason, it.count)).collect(),
+                counts: counts
+                    .iter()
+                    .map(|site| (site.reason, site.count))
+                    .collect(),
                 ..SampledSite::default()
             };
             chunk.kernels.push(SampledKernel {

@@ -4,8 +4,8 @@ use std::os::fd::AsFd;
 
 use gprec_format::{Calls, Commands, Kind, Outcome, Trace};
 use gprec_ring::{
-    Api, ApiTable, Backend, Call, Clock, Completion, DeviceNote, Ending, FunctionNote, Geometry,
-    Launch, Listener, Note, Producer, Session, Work, WorkKind, monotonic_ns, note_pieces,
+    Api, ApiTable, Call, Clock, Completion, DeviceInfo, DeviceType, Ending, FunctionInfo, Geometry,
+    Launch, Listener, Message, Producer, Session, Work, WorkKind, message_pieces, monotonic_ns,
 };
 
 use super::*;
@@ -39,12 +39,13 @@ fn record(agent: impl FnOnce(&Region, &mut dyn FnMut())) -> (Trace, Status) {
     let mut listener = Listener::bind(&session).unwrap();
     let geometry = Geometry::within(8 << 20).unwrap();
     let (region, memory) = Region::create(geometry).unwrap();
-    let functions = vec![FunctionNote {
+    let functions = vec![FunctionInfo {
         name: "launch".into(),
         is_work: true,
     }];
     let apis = vec![ApiTable {
         api: Api::OpenCl,
+        first: 0,
         functions,
         results: Vec::new(),
     }];
@@ -69,29 +70,29 @@ fn chunks<C: gprec_format::Chunk>(trace: &Trace, kind: Kind) -> Vec<C> {
 }
 
 fn definitions() -> Vec<u64> {
-    let device = DeviceNote {
+    let device = DeviceInfo {
         identity: 1,
         api: Api::OpenCl,
-        backend: Backend::Gpu,
+        device_type: DeviceType::Gpu,
         name: "device".into(),
         properties: Vec::new(),
         tick_ns: 1.0,
         valid_bits: None,
     };
-    let notes = [
-        Note::Queue {
+    let messages = [
+        Message::Queue {
             queue: 0,
             in_order: true,
             device,
         },
-        Note::Kernel {
+        Message::Kernel {
             kernel: 9,
             name: "k".into(),
         },
     ];
-    notes
+    messages
         .iter()
-        .flat_map(|note| note_pieces(note, 64).flatten())
+        .flat_map(|message| message_pieces(message, 64).flatten())
         .collect()
 }
 
@@ -100,7 +101,7 @@ fn command(command: u64) -> ([u64; 13], [u64; 7]) {
     let start = monotonic_ns();
     let call = Call {
         function: 0,
-        backend: Backend::Gpu,
+        device_type: DeviceType::Gpu,
         result: 0,
         start,
         end: start + 100,
@@ -185,7 +186,7 @@ fn overwritten_rings_leave_a_well_formed_trace_that_says_so() {
         status
             .anomalies
             .iter()
-            .any(|it| it.kind == "ring-overwritten" && it.loss)
+            .any(|anomaly| anomaly.kind == "ring-overwritten" && anomaly.loss)
     );
 }
 

@@ -1,47 +1,39 @@
 //! From the agent's numbers and words to the trace's.
 
 use gprec_format::{Api, CommandKind, DeviceType, Function, MAX_NAME_BYTES};
-use gprec_ring::{self as ring, ApiTable, Backend, FunctionNote, NO_RESULT, WorkKind};
+use gprec_ring::{self as ring, ApiTable, FunctionInfo, NO_RESULT, WorkKind};
 
 const MAX_TABLES: usize = 16;
 
 /// A process's functions and results, as its hello listed them.
 pub(crate) struct Vocabulary {
-    /// Each with the number of its first function.
-    tables: Vec<(usize, ApiTable)>,
+    tables: Vec<ApiTable>,
 }
 
 impl Vocabulary {
     pub(crate) fn new(tables: Vec<ApiTable>) -> Self {
-        let mut next = 0;
-        let numbered = |table: ApiTable| {
-            next += table.functions.len();
-            (next - table.functions.len(), table)
-        };
-        Self {
-            tables: tables.into_iter().map(numbered).collect(),
-        }
+        Self { tables }
     }
 
     /// Adds a table that the hello lacked.
-    pub(crate) fn extend(&mut self, first: u16, table: ApiTable) {
-        self.tables.retain(|it| it.0 != usize::from(first));
+    pub(crate) fn extend(&mut self, table: ApiTable) {
+        self.tables.retain(|known| known.first != table.first);
         if self.tables.len() < MAX_TABLES {
-            self.tables.push((first.into(), table));
+            self.tables.push(table);
         }
     }
 
-    fn find(&self, function: u16) -> Option<(&ApiTable, &FunctionNote)> {
-        self.tables.iter().find_map(|(first, table)| {
-            let index = usize::from(function).checked_sub(*first)?;
-            Some((table, table.functions.get(index)?))
+    fn find(&self, function: u16) -> Option<(&ApiTable, &FunctionInfo)> {
+        self.tables.iter().find_map(|table| {
+            let index = function.checked_sub(table.first)?;
+            Some((table, table.functions.get(usize::from(index))?))
         })
     }
 
     pub(crate) fn name(&self, function: u16) -> String {
         self.find(function)
-            .map_or("unknown function".into(), |(_, it)| {
-                bounded(it.name.clone())
+            .map_or("unknown function".into(), |(_, function)| {
+                bounded(function.name.clone())
             })
     }
 
@@ -52,12 +44,17 @@ impl Vocabulary {
 
     pub(crate) fn describe(&self, call: &ring::Call) -> Function {
         let table = self.find(call.function).map(|(table, _)| table);
-        let named = table.and_then(|table| table.results.iter().find(|it| it.code == call.result));
+        let named = table.and_then(|table| {
+            table
+                .results
+                .iter()
+                .find(|result| result.code == call.result)
+        });
         let result = Some(call.result).filter(|&code| code != NO_RESULT);
         Function {
             name: self.name(call.function),
             api: table.map_or(Api::Other, |table| api(table.api)),
-            backend: device_type(call.backend),
+            backend: device_type(call.device_type),
             // Codes next to `NO_RESULT` are the agent's own, for results that are not numbers.
             result: result.filter(|&code| code > NO_RESULT + 1),
             result_name: named.map(|result| bounded(result.name.clone())),
@@ -87,12 +84,12 @@ pub(crate) fn api(api: ring::Api) -> Api {
     }
 }
 
-pub(crate) fn device_type(backend: Backend) -> Option<DeviceType> {
-    match backend {
-        Backend::None => None,
-        Backend::Cpu => Some(DeviceType::Cpu),
-        Backend::Gpu => Some(DeviceType::Gpu),
-        Backend::Accelerator => Some(DeviceType::Accelerator),
+pub(crate) fn device_type(device_type: ring::DeviceType) -> Option<DeviceType> {
+    match device_type {
+        ring::DeviceType::None => None,
+        ring::DeviceType::Cpu => Some(DeviceType::Cpu),
+        ring::DeviceType::Gpu => Some(DeviceType::Gpu),
+        ring::DeviceType::Accelerator => Some(DeviceType::Accelerator),
     }
 }
 

@@ -69,7 +69,7 @@ parameters! {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Metric {
-    /// With its suffix, as in `dram__bytes.sum`.
+    /// The metric's name with its suffix, as in `dram__bytes.sum`.
     pub name: String,
     pub description: String,
     pub unit: Option<String>,
@@ -135,7 +135,7 @@ impl<'a> Catalogue<'a> {
             // Those with a prefix repeat others, for periodic sampling.
             let names: Vec<_> = (0..list.count)
                 .map(name)
-                .filter(|it| !it.contains('.'))
+                .filter(|name| !name.contains('.'))
                 .collect();
             metrics.extend(names.iter().filter_map(|name| self.find(name)));
         }
@@ -195,7 +195,7 @@ impl<'a> Catalogue<'a> {
     /// Schedules those of the `wanted` that can be measured, each once.
     pub fn plan(&self, wanted: &[String]) -> Result<Plan<'a>> {
         let expanded = wanted.iter().flat_map(|name| match name.as_str() {
-            "default" => DEFAULT_METRICS.map(|it| it.0).into(),
+            "default" => DEFAULT_METRICS.map(|metric| metric.0).into(),
             name => vec![name],
         });
         let (mut metrics, mut unknown) = (Vec::new(), Vec::new());
@@ -211,7 +211,7 @@ impl<'a> Catalogue<'a> {
             for metric in std::mem::take(&mut metrics) {
                 metrics.push(metric);
                 if self.holding(&metrics).is_err() {
-                    refused.extend(metrics.pop().map(|it| it.name));
+                    refused.extend(metrics.pop().map(|metric| metric.name));
                 }
             }
             self.holding(&metrics)
@@ -268,7 +268,7 @@ impl Plan<'_> {
         pointers(&self.names)
     }
 
-    /// From the raw counts of one kernel.
+    /// Computes the metrics from the raw counts of one kernel.
     pub(crate) fn evaluate(&self, image: &[u8]) -> Result<Reading> {
         let (names, mut values) = (self.names(), vec![f64::NAN; self.names.len()]);
         let Catalogue { profiler, host, .. } = &self.catalogue;
@@ -295,8 +295,11 @@ impl Plan<'_> {
 }
 
 fn names_with_duration(metrics: &[Metric]) -> Vec<CString> {
-    let names = metrics.iter().map(|it| it.name.as_str());
-    let duration = names.clone().all(|it| it != DURATION).then_some(DURATION);
+    let names = metrics.iter().map(|metric| metric.name.as_str());
+    let duration = names
+        .clone()
+        .all(|name| name != DURATION)
+        .then_some(DURATION);
     names.chain(duration).flat_map(CString::new).collect()
 }
 

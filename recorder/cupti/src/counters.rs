@@ -39,7 +39,7 @@ parameters! {
 /// The counters over one kernel.
 #[derive(Debug)]
 pub struct Reading {
-    /// One for each of the plan's metrics. Not finite where there is none.
+    /// A value for each of the plan's metrics. One that is not known is not finite.
     pub values: Vec<f64>,
     pub duration_ns: Option<u64>,
 }
@@ -137,7 +137,7 @@ impl<'a> CounterReader<'a> {
         }
     }
 
-    /// `None` unless exactly one kernel ran, in all of its passes.
+    /// Returns `None` unless exactly one kernel ran, in all of its passes.
     pub fn stop(&mut self) -> Result<Option<Reading>> {
         let (profiler, handle) = (self.profiler, self.target.handle);
         let stop = Stop {

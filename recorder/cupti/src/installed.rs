@@ -31,7 +31,7 @@ pub(crate) fn profiler() -> Profiler {
         let library = libc::dlopen(name.as_ptr(), libc::RTLD_LAZY) as usize;
         assert_ne!(library, 0, "cannot load {}", path.display());
         let symbols = move |name: &CStr| {
-            Some(libc::dlsym(library as _, name.as_ptr()) as usize).filter(|&it| it != 0)
+            Some(libc::dlsym(library as _, name.as_ptr()) as usize).filter(|&address| address != 0)
         };
         Profiler::new(&path, Box::new(symbols))
     }
@@ -41,7 +41,7 @@ pub(crate) fn profiler() -> Profiler {
 /// It compiles only if each call of a `fail_` function is dead code.
 pub(crate) fn check_layouts(header_bytes: usize, layouts: &[Layout]) {
     let mut source = HEADERS
-        .map(|it| format!("#include <cupti_{it}.h>\n"))
+        .map(|header| format!("#include <cupti_{header}.h>\n"))
         .concat();
     for &(name, size, fields) in layouts {
         let header = (0..header_bytes).step_by(8).map(|offset| (offset, 8));
@@ -49,7 +49,7 @@ pub(crate) fn check_layouts(header_bytes: usize, layouts: &[Layout]) {
             .iter()
             .map(|&(offset, size)| (header_bytes + offset, size));
         let fields: Vec<_> = header.chain(body).collect();
-        let names: Vec<_> = (0..fields.len()).map(|it| format!("f{it}")).collect();
+        let names: Vec<_> = (0..fields.len()).map(|index| format!("f{index}")).collect();
         let (names, size) = (names.join(", "), (header_bytes + size).next_multiple_of(8));
         source += &format!(
             "[[gnu::error(\"{name} has another layout\")]] void fail_{name}();\n\

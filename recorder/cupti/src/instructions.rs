@@ -6,7 +6,7 @@ use std::ffi::{CStr, c_char};
 use crate::layout::{parameters, records};
 use crate::{Context, Function, Profiler, Result, owned};
 
-/// By warps, and by their threads that were active.
+/// The metrics that count executions by warps, and by their active threads.
 const METRICS: [&CStr; 2] = [
     c"smsp__sass_inst_executed",
     c"smsp__sass_thread_inst_executed",
@@ -238,10 +238,16 @@ fn fold<'a>(
 #[test]
 fn an_h200s_records_fold_into_the_trips_that_the_program_made() {
     let capture = include_str!("../../../testdata/cuda-kernels/sass-records.txt");
-    let lines = |kind| capture.lines().filter_map(move |it| it.strip_prefix(kind));
+    let lines = |kind| {
+        capture
+            .lines()
+            .filter_map(move |line| line.strip_prefix(kind))
+    };
     let id = |name: &CStr| {
-        let mut ids = lines("metric ").filter_map(|it| it.split_once(' '));
-        let (_, id) = ids.find(|it| it.0.as_bytes() == name.to_bytes()).unwrap();
+        let mut ids = lines("metric ").filter_map(|line| line.split_once(' '));
+        let (_, id) = ids
+            .find(|metric| metric.0.as_bytes() == name.to_bytes())
+            .unwrap();
         id.parse().unwrap()
     };
     let record = |line: &str| {
@@ -250,16 +256,18 @@ fn an_h200s_records_fold_into_the_trips_that_the_program_made() {
             name: words[0].into(),
             cubin: u32::from_str_radix(words[1], 16).unwrap(),
         };
-        let [offset, metric, value] = [2, 3, 4].map(|it| words[it].parse::<u64>().unwrap());
+        let [offset, metric, value] = [2, 3, 4].map(|index| words[index].parse::<u64>().unwrap());
         (function, offset as u32, [Value { metric, value }])
     };
     let records: Vec<_> = lines("record ").map(record).collect();
-    let rows = records.iter().map(|it| (it.0.clone(), it.1, &it.2[..]));
+    let rows = records
+        .iter()
+        .map(|record| (record.0.clone(), record.1, &record.2[..]));
     let (function, walk) = fold(rows, METRICS.map(id)).pop_first().unwrap();
     assert_eq!(function.name, "walk");
 
     let trips: Vec<u64> = (0..64 * 256).map(|thread| thread * 7 % 41).collect();
-    let by_warps: u64 = trips.chunks(32).filter_map(|it| it.iter().max()).sum();
+    let by_warps: u64 = trips.chunks(32).filter_map(|warp| warp.iter().max()).sum();
     assert_eq!(walk[&0], [trips.len() as u64 / 32, trips.len() as u64]);
     assert_eq!(walk[&0x100], [by_warps, trips.iter().sum::<u64>()]);
 }

@@ -51,7 +51,7 @@ pub struct Context(usize);
 pub struct Function {
     /// What [`Profiler::checksum`] gives for its cubin.
     pub cubin: u32,
-    /// Mangled.
+    /// The function's mangled name.
     pub name: String,
 }
 

@@ -37,7 +37,7 @@ unsafe impl Sync for Library {}
 
 impl Library {
     /// Tries the copies of CUPTI in turn, until `attach` succeeds with one. `attach` fails with a
-    /// `CUptiResult`. The error names the first failure, with its cure.
+    /// `CUptiResult`. The error names the first failure, with its remedy.
     ///
     /// `loaded` has the paths of all libraries that the program has loaded.
     ///
@@ -58,7 +58,7 @@ impl Library {
                 // A copy that fails here is not closed, since the driver may now point into it.
                 Ok(library) => match attach(library.clone()) {
                     Ok(attached) => return Ok(attached),
-                    Err(code) if cure_for_any_copy(code).is_some() => {
+                    Err(code) if remedy_for_any_copy(code).is_some() => {
                         return Err(library.explain(code));
                     }
                     Err(code) => Some(library.explain(code)),
@@ -89,8 +89,8 @@ impl Library {
         let Some(handle) = NonNull::new(handle) else {
             // SAFETY: `dlerror` gives null or a C string.
             let cause = unsafe { owned(libc::dlerror()) };
-            let cure = how_to_install(driver_version);
-            return Err(path.is_absolute().then(|| format!("{cause}; {cure}")));
+            let remedy = how_to_install(driver_version);
+            return Err(path.is_absolute().then(|| format!("{cause}; {remedy}")));
         };
         let mut library = Self {
             handle,
@@ -153,21 +153,21 @@ impl Library {
         }
     }
 
-    /// The cause and the cure of a failure with this `CUptiResult`.
+    /// The cause and the remedy of a failure with this `CUptiResult`.
     pub fn explain(&self, code: u32) -> String {
-        let cure = cure_for_any_copy(code)
+        let remedy = remedy_for_any_copy(code)
             .map(String::from)
             .unwrap_or_else(|| {
-                let cure = how_to_install(self.driver_version);
-                format!("it may not fit the driver or the GPU; {cure}")
+                let remedy = how_to_install(self.driver_version);
+                format!("it may not fit the driver or the GPU; {remedy}")
             });
         let (path, text) = (self.path.display(), self.result_text(code));
-        format!("{path} says {text}: {cure}")
+        format!("{path} says {text}: {remedy}")
     }
 }
 
-/// The cure of a failure that another copy of CUPTI would have too.
-fn cure_for_any_copy(code: u32) -> Option<&'static str> {
+/// The remedy of a failure that another copy of CUPTI would have too.
+fn remedy_for_any_copy(code: u32) -> Option<&'static str> {
     match code {
         ANOTHER_SUBSCRIBER => {
             Some("another profiler or a debugger has the GPU's tracing; run one tool at a time")

@@ -54,7 +54,7 @@ records! {
 /// Sums of samples.
 #[derive(Debug, Default)]
 pub struct Samples {
-    /// By the offset in the function, and the reason's place in [`Sampler::reasons`].
+    /// Each function's samples, keyed by offset and by the reason's place in [`Sampler::reasons`].
     pub functions: BTreeMap<Function, BTreeMap<(u64, u32), u64>>,
     /// Whether some were lost.
     pub overflowed: bool,

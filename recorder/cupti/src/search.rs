@@ -1,10 +1,10 @@
 //! Decides which copies of CUPTI to try, and in which order, without loading any.
 //!
 //! The choice matters to the program. The dynamic linker satisfies a dependency on `libcupti.so.12`
-//! with whichever library of that soname is loaded already. So if CUDA starts before `import torch`,
-//! PyTorch gets the copy that we loaded, and fails to import if that copy lacks a symbol. We
-//! therefore take the copy that the program would load itself. Where we cannot tell which that is,
-//! we take the newest, because it has the symbols of the older ones.
+//! with whichever library of that soname is loaded already. So if CUDA starts before `import
+//! torch`, PyTorch gets the copy that we loaded, and fails to import if that copy lacks a symbol.
+//! We therefore take the copy that the program would load itself. Where we cannot tell which that
+//! is, we take the newest, because it has the symbols of the older ones.
 
 use std::cmp::Reverse;
 use std::env;
@@ -38,7 +38,7 @@ enum Source {
 
 struct Candidate {
     source: Source,
-    /// `None` for a loaded copy whose file name does not say.
+    /// The major release, or `None` for a loaded copy whose file name does not say.
     major: Option<u32>,
     /// This stands for its release: each exports more functions than the one before. Asking it
     /// for its version would mean loading it, and some releases can never be unloaded.
@@ -90,7 +90,8 @@ pub(crate) fn candidates(newest_major: u32, loaded: &[&Path]) -> Vec<PathBuf> {
             chosen.push(copy);
         }
     }
-    // A bare name leaves the search to the dynamic linker, which also follows an executable's rpath.
+    // A bare name leaves the search to the dynamic linker, which also follows an executable's
+    // rpath.
     let not_found = majors.filter(|&major| chosen.iter().all(|copy| copy.major != Some(major)));
     let bare_names = Vec::from_iter(not_found.map(soname));
     let paths = chosen.into_iter().map(|copy| copy.path);

@@ -6,7 +6,8 @@ use crate::Error;
 pub(crate) const MAX_INPUT_BYTES: usize = 256 << 20;
 /// Tokens read from files and made by macros, in one unit. A long token counts as several.
 pub(crate) const MAX_TOKENS: usize = 16 << 20;
-/// Of statements, of `#include`s, of macro calls in arguments, and of constant expressions.
+/// The deepest nesting of statements, `#include`s, macro calls in arguments and constant
+/// expressions.
 pub(crate) const MAX_NESTING: usize = 256;
 pub(crate) const MAX_BLOCKS_PER_FUNCTION: usize = 50_000;
 pub(crate) const MAX_MAP_ENTRIES: usize = 16 << 20;

@@ -11,7 +11,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ApiTable, Call, DeviceNote, Malformed, WorkKind};
+use crate::{Call, DeviceInfo, Malformed, WorkKind};
 
 pub(crate) const ORIGIN: u8 = 0x20;
 pub(crate) const ACTIVITY: u8 = 0x21;
@@ -74,7 +74,7 @@ pub struct Resources {
     pub local_bytes: u32,
     pub static_shared_bytes: u32,
     pub dynamic_shared_bytes: u32,
-    /// The source and the destination of a copy between devices. See [`ActivityNote::Peer`].
+    /// The source and the destination of a copy between devices. See [`ActivityMessage::Peer`].
     pub peers: Option<[u16; 2]>,
 }
 
@@ -133,47 +133,21 @@ impl Activity {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum ActivityNote {
-    /// Functions that were not known when the process attached, numbered from `first`.
-    Functions { first: u16, table: ApiTable },
+pub enum ActivityMessage {
     /// The session's clock and the tracer's, read at the same moment.
     Clocks { tick: u64, tracer_ns: u64 },
     /// From this moment the tracer holds some records that it has not passed on, or none.
     Buffered { tick: u64, holds_any: bool },
     /// The device that has this number in the `peers` of later copies.
-    Peer { number: u16, device: DeviceNote },
+    Peer { number: u16, device: DeviceInfo },
     /// The program asks for recording to be on, or off.
     Recording(bool),
-    /// The start or the end of a range, on the thread that writes it.
-    Range { tick: u64, edge: Edge },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Edge {
-    /// A thread has a stack of ranges in each domain.
-    Push {
-        domain: u64,
-        name: String,
-    },
-    Pop {
-        domain: u64,
-    },
-    Start {
-        id: u64,
-        name: String,
-    },
-    End {
-        id: u64,
-    },
-    Mark {
-        name: String,
-    },
 }
 
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
-    use crate::{Backend, Parser, Record};
+    use crate::{DeviceType, Parser, Record};
 
     #[test]
     fn both_records_come_through_the_parser() {
@@ -210,7 +184,7 @@ mod tests {
         };
         let call = Call {
             function: 15,
-            backend: Backend::Gpu,
+            device_type: DeviceType::Gpu,
             result: -1,
             start: 16,
             end: 17,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The hardware counters over one launch, which must have [`crate::Flags::SERIALISED`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CounterNote {
+pub struct CounterMessage {
     pub command: u64,
     /// How often the kernel ran to give these values. More than 1 if it was replayed.
     pub passes: u32,

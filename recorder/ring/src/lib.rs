@@ -10,7 +10,7 @@
 mod activity;
 mod clock;
 mod counters;
-mod note;
+mod message;
 mod record;
 mod region;
 mod ring;
@@ -18,20 +18,20 @@ mod session;
 mod socket;
 mod stalls;
 
-pub use activity::{ACTIVITY_COMMAND, Activity, ActivityNote, Edge, Origin, Resources};
+pub use activity::{ACTIVITY_COMMAND, Activity, ActivityMessage, Origin, Resources};
 pub use clock::{Clock, monotonic_ns};
-pub use counters::{CounterNote, CounterValue};
+pub use counters::{CounterMessage, CounterValue};
 pub use gprec_blockmap as blockmap;
-pub use note::{
-    Anomaly, Api, ApiTable, Backend, ClockReading, DeviceNote, FunctionNote, Hello,
-    MAX_MODULE_BYTES, MAX_NAME_BYTES, Note, ResultNote, rank_from_environment,
+pub use message::{
+    Anomaly, Api, ApiTable, ClockReading, DeviceInfo, DeviceType, Edge, FunctionInfo, Hello,
+    MAX_MODULE_BYTES, MAX_NAME_BYTES, Message, ResultInfo,
 };
 pub use record::{
     Call, Completion, Ending, Flags, Launch, Malformed, NO_RESULT, Parser, Record, Work, WorkKind,
-    note_pieces,
+    message_pieces,
 };
 pub use region::{Geometry, Level, Region};
 pub use ring::{Consumer, Producer};
 pub use session::{CallsTraced, Session, Settings};
 pub use socket::{Attachment, Listener};
-pub use stalls::{CodeNote, PcCount, StallLayout, StallNote};
+pub use stalls::{CodeInfo, PcCount, StallLayout, StallMessage};

@@ -1,15 +1,15 @@
 //! The records in a ring, and their parser. The low byte of a record's first word is its tag.
 //!
 //! ```text
-//! call        tag:8 backend:8 function:16 result:32 | start | end
+//! call        tag:8 device_type:8 function:16 result:32 | start | end
 //! launch      a call | command | kind:8 flags:8 _:16 queue:32 | kernel | bytes | global[3] | local[3]
 //! command     as a launch
 //! completion  tag:8 ending:8 _:16 status:32 | command | seen | queued | submitted | start | end
-//! piece       tag:8 first:1 last:1 _:22 bytes:32 | part of a note, padded to a word
+//! piece       tag:8 first:1 last:1 _:22 bytes:32 | part of a message, padded to a word
 //! ```
 
 use crate::activity::{ACTIVITY, ORIGIN};
-use crate::{Activity, Backend, Note, Origin};
+use crate::{Activity, DeviceType, Message, Origin};
 
 const CALL: u8 = 1;
 const LAUNCH: u8 = 2;
@@ -20,8 +20,8 @@ const COMMAND: u8 = 5;
 const FIRST_PIECE: u64 = 1 << 8;
 const LAST_PIECE: u64 = 1 << 9;
 
-/// The most that the parser keeps of an unfinished note.
-const MAX_NOTE_BYTES: usize = 32 << 20;
+/// The most that the parser keeps of an unfinished message.
+const MAX_MESSAGE_BYTES: usize = 32 << 20;
 
 /// The result of a function that has none.
 pub const NO_RESULT: i32 = i32::MIN;
@@ -41,14 +41,14 @@ pub enum Record<'a> {
     Completion(Completion),
     Origin(Origin),
     Activity(&'a Activity),
-    Note(Box<Note>),
+    Message(Box<Message>),
 }
 
 /// A call that has returned. Its times are ticks of the session's clock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Call {
     pub function: u16,
-    pub backend: Backend,
+    pub device_type: DeviceType,
     pub result: i32,
     pub start: u64,
     pub end: u64,
@@ -58,7 +58,7 @@ impl Call {
     #[inline(always)]
     pub fn words(&self) -> [u64; 3] {
         let header = u64::from(CALL)
-            | (self.backend as u64) << 8
+            | (self.device_type as u64) << 8
             | u64::from(self.function) << 16
             | (self.result as u64) << 32;
         [header, self.start, self.end]
@@ -68,7 +68,7 @@ impl Call {
     pub fn from_words([header, start, end]: [u64; 3]) -> Self {
         Self {
             function: (header >> 16) as u16,
-            backend: Backend::from_bits((header >> 8) as u8),
+            device_type: DeviceType::from_bits((header >> 8) as u8),
             result: (header >> 32) as i32,
             start,
             end,
@@ -245,7 +245,7 @@ pub struct Completion {
 pub enum Ending {
     /// When it was queued, was submitted, started and ended, on the device's clock.
     Timed([u64; 4]),
-    /// With the API's result.
+    /// The command failed with this result of the API's.
     Failed(i32),
     NoTimestamps,
 }
@@ -285,10 +285,13 @@ impl Completion {
     }
 }
 
-/// Cuts a note into records of at most `max_words` each, so that it can be larger than its ring.
+/// Cuts a message into records of at most `max_words` each, so that it can be larger than its ring.
 /// If one of them is dropped, the rest must be too.
-pub fn note_pieces(note: &Note, max_words: usize) -> impl Iterator<Item = Vec<u64>> + use<> {
-    let bytes = postcard::to_allocvec(note).unwrap_or_default();
+pub fn message_pieces(
+    message: &Message,
+    max_words: usize,
+) -> impl Iterator<Item = Vec<u64>> + use<> {
+    let bytes = postcard::to_allocvec(message).unwrap_or_default();
     let piece_bytes = (max_words - 1) * 8;
     let count = bytes.len().div_ceil(piece_bytes);
     (0..count).map(move |index| {
@@ -308,7 +311,7 @@ pub fn note_pieces(note: &Note, max_words: usize) -> impl Iterator<Item = Vec<u6
 /// Parses one ring's words. It takes any words.
 #[derive(Default)]
 pub struct Parser {
-    note: Vec<u8>,
+    message: Vec<u8>,
 }
 
 impl Parser {
@@ -338,8 +341,8 @@ impl Parser {
                 ORIGIN => sink(Record::Origin(Origin::from_words(take(&mut words)?))),
                 ACTIVITY => sink(Record::Activity(&Activity::from_words(take(&mut words)?)?)),
                 PIECE => {
-                    if let Some(note) = self.add_piece(&mut words)? {
-                        sink(Record::Note(note));
+                    if let Some(message) = self.add_piece(&mut words)? {
+                        sink(Record::Message(message));
                     }
                 }
                 _ => return Err(Malformed),
@@ -348,22 +351,22 @@ impl Parser {
         Ok(())
     }
 
-    fn add_piece(&mut self, words: &mut &[u64]) -> Result<Option<Box<Note>>, Malformed> {
+    fn add_piece(&mut self, words: &mut &[u64]) -> Result<Option<Box<Message>>, Malformed> {
         let [header] = take(words)?;
         let bytes = (header >> 32) as usize;
         let piece = words.split_off(..bytes.div_ceil(8)).ok_or(Malformed)?;
         if header & FIRST_PIECE != 0 {
-            self.note.clear();
+            self.message.clear();
         }
-        if self.note.len() + bytes > MAX_NOTE_BYTES {
+        if self.message.len() + bytes > MAX_MESSAGE_BYTES {
             return Err(Malformed);
         }
-        self.note
+        self.message
             .extend(piece.iter().flat_map(|word| word.to_le_bytes()).take(bytes));
         if header & LAST_PIECE == 0 {
             return Ok(None);
         }
-        postcard::from_bytes(&std::mem::take(&mut self.note))
+        postcard::from_bytes(&std::mem::take(&mut self.message))
             .map(Some)
             .map_err(|_| Malformed)
     }

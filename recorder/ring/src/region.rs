@@ -26,7 +26,7 @@ const LARGE_RING_FACTOR: usize = 8;
 /// program the work; it also filters by itself, so a late change does no harm.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
-    /// For good. Only the agent sets this.
+    /// Recording has stopped for good. Only the agent sets this.
     Stopped,
     Paused,
     /// Commands, and the calls that enqueue, wait, allocate or build.

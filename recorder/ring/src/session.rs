@@ -27,7 +27,7 @@ pub struct Settings {
     pub counters: Vec<String>,
     /// A valid pattern for the kernels that the three above apply to.
     pub kernels: Option<String>,
-    /// Of each kernel's launches, how many to skip and then how many to take.
+    /// How many of each kernel's launches to skip, and then how many to take.
     pub launches: Option<(u64, u64)>,
 }
 

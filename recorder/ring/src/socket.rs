@@ -168,7 +168,7 @@ fn peer(socket: &OwnedFd) -> io::Result<libc::ucred> {
     }
 }
 
-/// `None` if the peer closed the connection without a word, as [`Session::is_over`] does.
+/// Returns `None` if the peer closed the connection without a word, as [`Session::is_over`] does.
 fn receive(connection: &OwnedFd) -> io::Result<Option<(Hello, Option<Region>)>> {
     let mut bytes = vec![0; MAX_HELLO_BYTES];
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];

@@ -1,11 +1,11 @@
-//! The notes of `--stalls`. Times are ticks of the session's clock.
+//! The messages of `--stalls`. Times are ticks of the session's clock.
 
 use serde::{Deserialize, Serialize};
 
 use crate::Api;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum StallNote {
+pub enum StallMessage {
     /// A kernel's code is on a device, from before its first launch.
     Loaded {
         /// Any number that tells this process's sampled devices apart, such as a PCI address.
@@ -13,7 +13,7 @@ pub enum StallNote {
         address: u64,
         bytes: u64,
         tick: u64,
-        code: CodeNote,
+        code: CodeInfo,
     },
     /// Take `tick`, and then read the sampler before the address is used again: an address that
     /// two kernels held within the ticks of one read matches neither.
@@ -22,7 +22,7 @@ pub enum StallNote {
     Reports {
         space: u64,
         layout: StallLayout,
-        /// `None` if the bytes have multi-tile headers.
+        /// The tile that was read, or `None` if the bytes have multi-tile headers.
         tile: Option<u32>,
         /// Before the last read, whether or not that was empty, and after this one.
         ticks: [u64; 2],
@@ -39,7 +39,7 @@ pub enum StallNote {
         /// In lower_snake_case, and such that their counts can be added.
         reasons: Vec<String>,
         /// `None` holds the samples that are in no known function.
-        functions: Vec<(Option<CodeNote>, Vec<PcCount>)>,
+        functions: Vec<(Option<CodeInfo>, Vec<PcCount>)>,
     },
 }
 
@@ -53,10 +53,10 @@ pub enum StallLayout {
 
 /// A kernel or device function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CodeNote {
+pub struct CodeInfo {
     /// Its symbol in the module.
     pub name: String,
-    /// As in its launches.
+    /// The id that the kernel's launches have.
     pub kernel: Option<u64>,
     /// The hash of its stored binary.
     pub module: Option<u64>,
@@ -66,7 +66,7 @@ pub struct CodeNote {
 pub struct PcCount {
     /// In bytes from the function's symbol.
     pub offset: u64,
-    /// An index into the note's reasons.
+    /// An index into the message's reasons.
     pub reason: u32,
     pub count: u64,
 }

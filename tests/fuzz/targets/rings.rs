@@ -8,8 +8,8 @@ use std::os::fd::AsFd;
 use gprec_collector::{Collector, Timebase, Windows};
 use gprec_format::{CallsKept, Run, Trace, Writer};
 use gprec_ring::{
-    Api, ApiTable, Backend, Clock, DeviceNote, FunctionNote, Geometry, Hello, Listener, Note,
-    Region, Session, Settings, monotonic_ns, note_pieces,
+    Api, ApiTable, DeviceType, Clock, DeviceInfo, FunctionInfo, Geometry, Hello, Listener, Message,
+    Region, Session, Settings, monotonic_ns, message_pieces,
 };
 
 /// Each word of the input is small, near the present, or arbitrary, so that times can be
@@ -28,17 +28,17 @@ fn words(mut input: &[u8], now: u64) -> Vec<Option<u64>> {
     words
 }
 
-fn queue() -> Note {
-    let device = DeviceNote {
+fn queue() -> Message {
+    let device = DeviceInfo {
         identity: 1,
         api: Api::OpenCl,
-        backend: Backend::Gpu,
+        device_type: DeviceType::Gpu,
         name: "device".into(),
         properties: Vec::new(),
         tick_ns: 1.0,
         valid_bits: None,
     };
-    Note::Queue {
+    Message::Queue {
         queue: 0,
         in_order: true,
         device,
@@ -69,12 +69,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut listener = Listener::bind(&session).unwrap();
     let geometry = Geometry::within(1 << 20).unwrap();
     let (region, memory) = Region::create(geometry).unwrap();
-    let functions = vec![FunctionNote {
+    let functions = vec![FunctionInfo {
         name: "launch".into(),
         is_work: true,
     }];
     let apis = vec![ApiTable {
         api: Api::OpenCl,
+        first: 0,
         functions,
         results: Vec::new(),
     }];
@@ -89,7 +90,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
     // A gap in the words ends a pass, and the next words go to the other ring.
     let mut rings = [0, 1].map(|ring| region.producer(ring));
-    assert!(rings[0].try_push(&note_pieces(&queue(), 64).flatten().collect::<Vec<u64>>()));
+    assert!(rings[0].try_push(&message_pieces(&queue(), 64).flatten().collect::<Vec<u64>>()));
     for (pass, words) in words(input, monotonic_ns())
         .split(Option::is_none)
         .enumerate()

@@ -17,7 +17,7 @@ pub struct ClockMap {
 }
 
 impl ClockMap {
-    /// For timestamps that are on the host's clock already.
+    /// The map for timestamps that are on the host's clock already.
     pub const IDENTITY: Self = Self {
         tick: 0,
         host_ns: 0,
@@ -115,9 +115,9 @@ mod tests {
             let (from, to, shift) = (random.u64(..), random.u64(..), random.u32(..64));
             let differences = [(); 9].map(|()| (random.i64(..) >> shift) as u64);
             let mut results = [0; 9];
-            let values = differences.map(|it| from.wrapping_add(it));
+            let values = differences.map(|difference| from.wrapping_add(difference));
             convert(&values, from, factor, to, &mut results);
-            let expected = differences.map(|it| to.wrapping_add(scale(it, factor)));
+            let expected = differences.map(|difference| to.wrapping_add(scale(difference, factor)));
             assert_eq!(results, expected, "{factor} times {differences:?}");
         }
     }

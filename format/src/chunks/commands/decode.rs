@@ -171,7 +171,7 @@ fn restore(times: &mut Times, block: &[Block; COLUMNS], count: usize, clocks: &[
     let map_of = |row: usize| &clocks[clock[row] as usize];
     let others = clock[..count]
         .iter()
-        .fold(0, |bits, it| bits | (it ^ clock[0]));
+        .fold(0, |bits, other| bits | (other ^ clock[0]));
     let only_map = (others == 0).then(|| map_of(0));
     if let Some(map) = only_map {
         map.all_to_device(&times.launch_ns[..count], &mut times.queued);

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use fastrand::Rng;
 use gprec_format::{CallsKept, Command, Commands, Kind, ProcessId, Run, Trace, Writer};
 use gprec_ring::{
-    Activity, Api, Backend, Call, Clock, ClockReading, Completion, DeviceNote, Ending, Launch,
+    Activity, Api, Call, Clock, ClockReading, Completion, DeviceInfo, DeviceType, Ending, Launch,
     Origin, Resources, Work, WorkKind, monotonic_ns,
 };
 
@@ -138,16 +138,16 @@ impl Recorder {
         let mut sink = Sink::new(writer, run, timebase, Windows::default());
         let mut log = CommandLog::new(ProcessId(0));
         let is_opencl = matches!(device.driver, Driver::OpenCl | Driver::OpenClQueuedLate);
-        let note = DeviceNote {
+        let info = DeviceInfo {
             identity: 1,
             api: Api::LevelZero,
-            backend: Backend::Gpu,
+            device_type: DeviceType::Gpu,
             name: "device".into(),
             properties: Vec::new(),
             tick_ns: device.tick_ns,
             valid_bits: (!is_opencl).then_some(device.bits),
         };
-        (0..3).for_each(|queue| log.define_queue(queue, true, &note, &mut sink));
+        (0..3).for_each(|queue| log.define_queue(queue, true, &info, &mut sink));
         let now = monotonic_ns();
         Self {
             log,
@@ -178,7 +178,7 @@ impl Recorder {
     fn add(&mut self, command: u64, truth: &Truth) {
         let call = Call {
             function: 0,
-            backend: Backend::Gpu,
+            device_type: DeviceType::Gpu,
             result: 0,
             start: self.origin + truth.launch_ns,
             end: self.origin + truth.launch_ns + CALL_NS,

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 
 use gprec_format::{CallsKept, ClockMap, Command, DeviceId, Outcome, Ticks};
 use gprec_ring::{
-    ACTIVITY_COMMAND, Activity, DeviceNote, Flags, Origin, Resources, Work, WorkKind,
+    ACTIVITY_COMMAND, Activity, DeviceInfo, Flags, Origin, Resources, Work, WorkKind,
 };
 use rustc_hash::FxHashMap;
 
@@ -176,11 +176,11 @@ impl CommandLog {
         readings.push_back((tracer_ns, host_ns));
     }
 
-    pub(crate) fn define_peer(&mut self, number: u16, device: &DeviceNote, sink: &mut Sink) {
+    pub(crate) fn define_peer(&mut self, number: u16, device: &DeviceInfo, sink: &mut Sink) {
         self.activities.peers.insert(number, sink.device(device));
     }
 
-    /// Notes from different threads come in any order, so the latest tick decides.
+    /// Messages from different threads come in any order, so the latest tick decides.
     pub(crate) fn follow_buffers(&mut self, tick: u64, holds_any: bool) {
         let last_tick = match holds_any {
             true => &mut self.activities.filled_tick,
@@ -211,7 +211,7 @@ impl CommandLog {
         self.activities.remember(origin.command, caller);
     }
 
-    /// Takes note of a launch from outside the recording's windows.
+    /// Remembers a launch from outside the recording's windows.
     pub(crate) fn ignore(&mut self, command: u64) {
         if command & ACTIVITY_COMMAND != 0 {
             self.activities.remember(command, None);

@@ -1,15 +1,15 @@
-//! The notes of `--stalls` become chunks.
+//! The messages of `--stalls` become chunks.
 
 use gprec_format::{CodeRanges, PcSamples, StallLayout, StallReports};
-use gprec_ring::{CodeNote, PcCount, StallNote};
+use gprec_ring::{CodeInfo, PcCount, StallMessage};
 
 use super::*;
 
-fn recorded(notes: Vec<StallNote>) -> (Trace, Status) {
+fn recorded(messages: Vec<StallMessage>) -> (Trace, Status) {
     record(|region, drain| {
         let producer = region.producer(0);
-        for note in notes {
-            for piece in note_pieces(&Note::Stalls(note), producer.capacity() / 4) {
+        for message in messages {
+            for piece in message_pieces(&Message::Stalls(message), producer.capacity() / 4) {
                 push(&producer, &piece);
                 drain();
             }
@@ -17,16 +17,16 @@ fn recorded(notes: Vec<StallNote>) -> (Trace, Status) {
     })
 }
 
-fn code() -> CodeNote {
-    CodeNote {
+fn code() -> CodeInfo {
+    CodeInfo {
         name: "k".into(),
         kernel: Some(9),
         module: Some(5),
     }
 }
 
-fn samples(counts: Vec<PcCount>) -> StallNote {
-    StallNote::Samples {
+fn samples(counts: Vec<PcCount>) -> StallMessage {
+    StallMessage::Samples {
         api: Api::Cuda,
         ticks: [0; 2],
         overflowed: false,
@@ -39,14 +39,14 @@ fn samples(counts: Vec<PcCount>) -> StallNote {
 fn reports_are_untouched_and_follow_the_code_that_they_need() {
     let (space, address, bytes) = (3, 0x1000, Vec::from_iter(0..=255).repeat(4096));
     let (trace, _) = recorded(vec![
-        StallNote::Loaded {
+        StallMessage::Loaded {
             space,
             address,
             bytes: 64,
             tick: 0,
             code: code(),
         },
-        StallNote::Reports {
+        StallMessage::Reports {
             space,
             layout: gprec_ring::StallLayout::Xe3p,
             tile: Some(1),
@@ -55,14 +55,14 @@ fn reports_are_untouched_and_follow_the_code_that_they_need() {
             overflowed: true,
             bytes: bytes.clone(),
         },
-        StallNote::Unloaded {
+        StallMessage::Unloaded {
             space,
             address,
             tick: 0,
         },
     ]);
     let kinds = trace.frames().iter().map(|frame| frame.kind.0);
-    assert_eq!(Vec::from_iter(kinds.filter(|&it| it >= 8)), [8, 9, 8]);
+    assert_eq!(Vec::from_iter(kinds.filter(|&kind| kind >= 8)), [8, 9, 8]);
     let expected = StallReports {
         bytes,
         space,
@@ -96,8 +96,8 @@ fn many_samples_are_split_and_an_unlisted_reason_does_not_end_the_trace() {
     assert!(written.len() > 1);
     let sites = written
         .iter()
-        .flat_map(|it| &it.kernels)
-        .flat_map(|it| &it.sites);
+        .flat_map(|chunk| &chunk.kernels)
+        .flat_map(|kernel| &kernel.sites);
     let found = sites.flat_map(|site| {
         site.counts.iter().map(|&(reason, count)| PcCount {
             offset: site.offset.unwrap(),

@@ -39,7 +39,7 @@ fn unknown_names_are_set_aside_and_bare_ones_completed() {
         assert_eq!(plan.unknown, ["nope", "dram__bytes.nope", "SQ:0:4", "a\0b"]);
         let found = plan.metrics.iter();
         let found: Vec<_> = found
-            .map(|it| (&*it.name, it.unit.as_deref(), it.is_sum))
+            .map(|metric| (&*metric.name, metric.unit.as_deref(), metric.is_sum))
             .collect();
         let expected = [
             ("dram__bytes.sum", Some("byte"), true),
@@ -52,8 +52,8 @@ fn unknown_names_are_set_aside_and_bare_ones_completed() {
 
 #[test]
 fn one_counter_needs_no_replay() {
-    with_catalogue(c"GH100", |it| {
-        assert_eq!(plan(it, "smsp__inst_executed").passes, 1)
+    with_catalogue(c"GH100", |catalogue| {
+        assert_eq!(plan(catalogue, "smsp__inst_executed").passes, 1)
     });
 }
 
@@ -61,13 +61,13 @@ fn one_counter_needs_no_replay() {
 fn what_is_listed_can_be_asked_for() {
     with_catalogue(c"GH100", |catalogue| {
         let listed = catalogue.metrics().unwrap();
-        assert!(listed.len() > 1000 && listed.iter().all(|it| !it.description.is_empty()));
+        assert!(listed.len() > 1000 && listed.iter().all(|metric| !metric.description.is_empty()));
         let some: Vec<_> = listed
             .into_iter()
-            .filter(|it| it.name.starts_with("sm"))
+            .filter(|metric| metric.name.starts_with("sm"))
             .step_by(97)
             .collect();
-        let names: Vec<_> = some.iter().map(|it| it.name.clone()).collect();
+        let names: Vec<_> = some.iter().map(|metric| metric.name.clone()).collect();
         let plan = catalogue.plan(&names).unwrap();
         assert_eq!(plan.unknown, [""; 0]);
         assert_eq!(plan.metrics, some);

@@ -7,15 +7,17 @@ use super::*;
 const CAPTURE: &str = include_str!("../../../../testdata/cuda-kernels/pc-samples.txt");
 
 fn lines(kind: &'static str) -> impl Iterator<Item = Vec<&'static str>> {
-    let lines = CAPTURE.lines().filter_map(move |it| it.strip_prefix(kind));
+    let lines = CAPTURE
+        .lines()
+        .filter_map(move |line| line.strip_prefix(kind));
     lines.map(|line| line.split_whitespace().collect())
 }
 
 fn captured_reasons() -> Vec<(u32, String)> {
-    reasons::of(lines("counter ").map(|it| (it[0].parse().unwrap(), it[1])))
+    reasons::of(lines("counter ").map(|words| (words[0].parse().unwrap(), words[1])))
 }
 
-/// A buffer as CUPTI left it, with the `_not_issued` twins among its counts.
+/// A buffer as CUPTI left it, with the `_not_issued` variants among its counts.
 fn captured_buffer(reasons: usize) -> Buffer {
     let mut buffer = Buffer::new(64, reasons);
     let places = buffer
@@ -41,7 +43,11 @@ fn the_reasons_add_up_to_the_samplers_own_total() {
     let (reasons, mut samples) = (captured_reasons(), Samples::default());
     assert!(!captured_buffer(reasons.len()).empty_into(&mut samples, &reasons));
     let number = |kind| lines(kind).next().unwrap()[0].parse::<u64>().unwrap();
-    let sum: u64 = samples.functions.values().flat_map(|it| it.values()).sum();
+    let sum: u64 = samples
+        .functions
+        .values()
+        .flat_map(|sums| sums.values())
+        .sum();
     assert_eq!(sum, number("total ") - number("in-tools "));
     assert!(!samples.overflowed);
 }
@@ -53,9 +59,9 @@ fn the_chase_waits_for_memory_at_the_instruction_that_uses_the_load() {
     let (_, chase) = samples
         .functions
         .iter()
-        .find(|it| it.0.name == "chase")
+        .find(|function| function.0.name == "chase")
         .unwrap();
-    let (&(offset, reason), _) = chase.iter().max_by_key(|it| it.1).unwrap();
+    let (&(offset, reason), _) = chase.iter().max_by_key(|site| site.1).unwrap();
     assert_eq!(
         (offset, &*reasons[reason as usize].1),
         (0xe0, "long_scoreboard")

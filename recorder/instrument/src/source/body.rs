@@ -26,7 +26,7 @@ pub(super) enum Insertion {
 
 #[derive(Default)]
 pub(super) struct Edits {
-    /// By token index. Those at one index apply in order.
+    /// The insertions, each with its token's index. Those at one index apply in order.
     pub insertions: Vec<(usize, Insertion)>,
     /// Each name of one of the program's functions, by token index.
     pub mentions: Vec<Mention>,
@@ -159,7 +159,7 @@ impl Walk<'_> {
         Ok(*self.block.insert(blocks as u32))
     }
 
-    /// Notes that a statement starts at `at`, and gives its block.
+    /// Records that a statement starts at `at`, and gives its block.
     pub(super) fn mark(&mut self, at: usize) -> Result<u32, Error> {
         let block = self.current_block(at)?;
         let place = self.unit.tokens[at].place;
@@ -184,8 +184,8 @@ impl Walk<'_> {
         Ok(close + 1)
     }
 
-    /// Walks the statement at `at`, and gives the index after it. Counters may land inside it at its
-    /// own level, so the caller sees to it that it stands within braces.
+    /// Walks the statement at `at`, and gives the index after it. Counters may land inside it at
+    /// its own level, so the caller sees to it that it stands within braces.
     pub(super) fn statement(&mut self, at: usize) -> Result<usize, Error> {
         if self.depth >= MAX_NESTING {
             return Err(self.too_deep(at));

@@ -9,7 +9,7 @@ use crate::{Error, limits::MAX_NESTING};
 use std::{cell::Cell, rc::Rc};
 
 pub(super) struct Macro {
-    /// `None` for a macro without parentheses.
+    /// The parameters' names, or `None` for a macro without parentheses.
     parameters: Option<Vec<Rc<str>>>,
     variadic: bool,
     pub body: Vec<Token>,
@@ -237,7 +237,8 @@ impl Preprocessor<'_> {
         }))
     }
 
-    /// Also says whether white space follows the last token, as when an empty argument ends the body.
+    /// Also says whether white space follows the last token, as when an empty argument ends the
+    /// body.
     fn substitute(
         &mut self,
         name: &Token,
@@ -271,7 +272,8 @@ impl Preprocessor<'_> {
                 vec![self.stringify(&own, &written[index])?]
             } else if let Some(index) = found.parameter(token) {
                 let is_rest = found.variadic && index + 1 == written.len();
-                // GNU's `, ## __VA_ARGS__` pastes nothing, and drops the comma if the call has none.
+                // GNU's `, ## __VA_ARGS__` pastes nothing, and drops the comma if the call has
+                // none.
                 if pasting && is_rest && result.last().is_some_and(|left| left.is(",")) {
                     result.pop_if(|_| arguments.omits_rest);
                     has_left = false;

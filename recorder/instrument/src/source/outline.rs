@@ -215,12 +215,12 @@ impl Outline {
                 });
             }
             _ if is_type => {}
-            _ => self.note_lasting(start, at),
+            _ => self.mark_lasting(start, at),
         }
         Ok(range.end)
     }
 
-    fn note_lasting(&mut self, start: usize, semicolon: usize) {
+    fn mark_lasting(&mut self, start: usize, semicolon: usize) {
         let names_one = (start..semicolon).any(|at| self.lasting.contains(self.text(at)));
         if names_one || self.declares_global(start, semicolon) {
             let names: Vec<_> = self

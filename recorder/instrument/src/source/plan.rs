@@ -8,10 +8,10 @@ use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
 pub(super) struct Plan {
-    /// By function.
+    /// The kernels that are counted, keyed by their function's index.
     pub kernels: BTreeMap<usize, Counted>,
     pub slots: Slots,
-    /// By function: whether counted callers call a copy of it.
+    /// Whether counted callers call a copy of each function.
     pub copied: Vec<bool>,
 }
 
@@ -62,7 +62,9 @@ pub(super) fn plan(program: &Program, flush: Flush, map: &mut BlockMap) -> Resul
     let describe = |reached: Vec<usize>| {
         let index = reached[0];
         let slots = slots.of_kernel(functions, &reached);
-        let synchronises = reached.iter().any(|&it| functions[it].synchronises);
+        let synchronises = reached
+            .iter()
+            .any(|&function| functions[function].synchronises);
         let may_skip_barrier = program.edits[index].returns_early && synchronises;
         let scratch = flush.scratch(slots.len() as u32, may_skip_barrier);
         // Compiling an original that nothing can use would only cost time.

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 #[derive(Default)]
 pub(super) struct Describer {
     pub files: Vec<SourceFile>,
-    /// From the id of an `OpString` or a `DebugSource`.
+    /// Each file's index, keyed by the id of its `OpString` or `DebugSource`.
     file_index: FxHashMap<u32, u32>,
     constants: FxHashMap<u32, u32>,
     opcode_names: FxHashMap<(u16, Option<u32>), String>,

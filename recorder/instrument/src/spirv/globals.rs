@@ -14,7 +14,7 @@ const VERSION_1_4: u32 = 0x0001_0400;
 struct Writer<'a> {
     module: &'a Module<'a>,
     wrappers: &'a FxHashMap<u32, Wrapper>,
-    /// From wrapped functions and their parameters to what stands for them.
+    /// Maps wrapped functions and their parameters to what stands for them.
     heirs: FxHashMap<u32, u32>,
     counted: FxHashSet<&'a str>,
     kernel_names: FxHashSet<&'a str>,

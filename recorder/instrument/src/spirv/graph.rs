@@ -19,7 +19,7 @@ pub(super) struct Edge {
 pub(super) struct Graph {
     pub edges: Vec<Edge>,
     pub outgoing: Vec<Vec<usize>>,
-    /// Only from nodes that can be reached.
+    /// Each node's incoming edges, from reachable nodes only.
     pub incoming: Vec<Vec<usize>>,
     /// When a depth-first search entered and left each node; `None` if it cannot be reached.
     visits: Vec<Option<(usize, usize)>>,
@@ -35,7 +35,7 @@ pub(super) struct Cycle {
 pub(super) struct Solution {
     /// The edge that each site counts.
     pub counted: Vec<usize>,
-    /// By edge.
+    /// The count of each edge.
     pub counts: Vec<Count>,
     pub cycles: Vec<Cycle>,
 }
@@ -103,7 +103,8 @@ impl Graph {
                     waiting.extend(&self.incoming[node]);
                 }
             }
-            // Where the end of the body tests, as in a rotated loop, the header is part of the body.
+            // Where the end of the body tests, as in a rotated loop, the header is part of the
+            // body.
             let tests_at_end = back_edges.iter().any(|&edge| {
                 let leaves = |&out: &usize| last_loop[self.edges[out].to] != Some(header);
                 self.outgoing[self.edges[edge].from].iter().any(leaves)

@@ -48,7 +48,7 @@ pub(super) struct Module<'a> {
     pub pointer_bits: u32,
     pub names: FxHashMap<u32, String>,
     pub linkage_names: FxHashMap<u32, String>,
-    /// Of `OpString` and `OpExtInstImport`.
+    /// The text of each `OpString` and `OpExtInstImport`, keyed by its id.
     pub strings: FxHashMap<u32, String>,
     /// The type and width of each integer value.
     pub integers: FxHashMap<u32, (u32, u32)>,

@@ -83,7 +83,7 @@ pub(super) const SCOPE_WORKGROUP: u64 = 2;
 pub(super) const SEMANTICS_RELAXED: u64 = 0;
 /// Sequentially consistent, on workgroup memory.
 pub(super) const SEMANTICS_LOCAL_FENCE: u64 = 0x110;
-/// Of `NonSemantic.Shader.DebugInfo`.
+/// These instructions belong to `NonSemantic.Shader.DebugInfo`.
 pub(super) const DEBUG_SOURCE: u32 = 35;
 pub(super) const DEBUG_LINE: u32 = 103;
 

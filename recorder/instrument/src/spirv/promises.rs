@@ -15,7 +15,8 @@ const FUNCTION_CONST: u32 = 0x8;
 const LOOP_DEPENDENCY_INFINITE: u32 = 0x4;
 /// Its parameter is the first after the mask.
 const LOOP_DEPENDENCY_LENGTH: u32 = 0x8;
-/// Of `SPV_INTEL_memory_access_aliasing`. On a call, it covers all that the callee accesses.
+/// A decoration of `SPV_INTEL_memory_access_aliasing`. On a call, it covers all the callee's
+/// accesses.
 const DECORATION_NO_ALIAS_INTEL: u32 = 5915;
 /// In this instruction, LLVM's translator can keep attributes such as `readnone`.
 const AUX_DATA: &str = "NonSemantic.AuxData";

@@ -16,7 +16,7 @@ fn parse(parser: &mut Parser, words: &[u64]) -> (Vec<String>, Result<(), Malform
 fn random_call(random: &mut fastrand::Rng) -> Call {
     Call {
         function: random.u16(..),
-        backend: Backend::from_bits(random.u8(..)),
+        device_type: DeviceType::from_bits(random.u8(..)),
         result: random.i32(..),
         start: random.u64(..),
         end: random.u64(..),
@@ -64,12 +64,14 @@ fn random_record(random: &mut fastrand::Rng) -> (String, Vec<u64>) {
             )
         }
         _ => {
-            let note = Note::Kernel {
+            let message = Message::Kernel {
                 kernel,
                 name: "é".repeat(random.usize(..100)),
             };
-            let words = note_pieces(&note, random.usize(2..20)).flatten().collect();
-            (text(Record::Note(note.into())), words)
+            let words = message_pieces(&message, random.usize(2..20))
+                .flatten()
+                .collect();
+            (text(Record::Message(message.into())), words)
         }
     }
 }
@@ -99,29 +101,29 @@ fn records_before_damage_are_kept() {
 }
 
 #[test]
-fn a_note_whose_end_was_dropped_does_not_spoil_the_next() {
-    let note = Note::Kernel {
+fn a_message_whose_end_was_dropped_does_not_spoil_the_next() {
+    let message = Message::Kernel {
         kernel: 1,
         name: "k".repeat(100),
     };
     let mut parser = Parser::default();
     assert_eq!(
-        parse(&mut parser, &note_pieces(&note, 4).next().unwrap()),
+        parse(&mut parser, &message_pieces(&message, 4).next().unwrap()),
         (vec![], Ok(()))
     );
-    let whole: Vec<u64> = note_pieces(&note, 4).flatten().collect();
+    let whole: Vec<u64> = message_pieces(&message, 4).flatten().collect();
     assert_eq!(
         parse(&mut parser, &whole).0,
-        [format!("{:?}", Record::Note(note.into()))]
+        [format!("{:?}", Record::Message(message.into()))]
     );
 }
 
 #[test]
-fn a_note_past_the_limit_is_refused() {
-    let note = Note::Kernel {
+fn a_message_past_the_limit_is_refused() {
+    let message = Message::Kernel {
         kernel: 1,
-        name: "k".repeat(MAX_NOTE_BYTES),
+        name: "k".repeat(MAX_MESSAGE_BYTES),
     };
     let mut parser = Parser::default();
-    assert!(note_pieces(&note, 1 << 16).any(|piece| parser.parse(&piece, |_| ()).is_err()));
+    assert!(message_pieces(&message, 1 << 16).any(|piece| parser.parse(&piece, |_| ()).is_err()));
 }

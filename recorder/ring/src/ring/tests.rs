@@ -24,8 +24,8 @@ mod plain {
         for _ in 0..10_000 {
             let record: Vec<u64> = (0..random.usize(1..8)).map(|_| random.u64(..)).collect();
             let fits = waiting.len() + record.len() <= 16;
-            let quickly =
-                <[u64; 3]>::try_from(&record[..]).is_ok_and(|it| producer.try_push_quickly(it));
+            let quickly = <[u64; 3]>::try_from(&record[..])
+                .is_ok_and(|words| producer.try_push_quickly(words));
             quick_pushes += usize::from(quickly);
             assert_eq!(quickly || producer.try_push(&record), fits);
             if fits {

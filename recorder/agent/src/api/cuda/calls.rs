@@ -1,0 +1,179 @@
+//! Records calls from CUPTI's callbacks at their entry and exit.
+//!
+//! The runtime works through the driver. Only the outermost call is the program's, and is
+//! recorded; the driver's launch inside it says which kernel is launched, and where.
+
+use std::cell::Cell;
+use std::ffi::{c_char, c_void};
+
+use gprec_ring::{ACTIVITY_COMMAND, Call, DeviceType, Level, NO_RESULT, Origin};
+
+use super::functions::{self, Function, Role};
+use super::launch::{self, Started};
+use super::records;
+use super::tracer::Tracer;
+use crate::core::thread::Thread;
+
+const ENTRY: u32 = 0;
+
+/// `CUpti_CallbackData`.
+#[repr(C)]
+pub(super) struct CallData {
+    site: u32,
+    _function_name: *const c_char,
+    pub(super) parameters: *const c_void,
+    returned: *const i32,
+    pub(super) kernel_name: *const c_char,
+    /// The thread's current context, or null.
+    pub(super) context: usize,
+    _context_id: u32,
+    _slot: *mut u64,
+    correlation: u32,
+}
+
+impl CallData {
+    pub(super) fn command(&self) -> u64 {
+        ACTIVITY_COMMAND | u64::from(self.correlation)
+    }
+}
+
+struct State {
+    is_in_our_own_work: Cell<bool>,
+    depth: Cell<u32>,
+    /// If the outermost call is being recorded: its start, and the call that was in flight.
+    open: Cell<Option<(u64, [u64; 2])>>,
+    launch: Cell<Option<Started>>,
+}
+
+thread_local! {
+    static STATE: State = const {
+        State {
+            is_in_our_own_work: Cell::new(false),
+            depth: Cell::new(0),
+            open: Cell::new(None),
+            launch: Cell::new(None),
+        }
+    };
+}
+
+/// Keeps the CUDA calls that `work` makes out of the trace.
+pub(super) fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
+    let before = STATE.with(|state| state.is_in_our_own_work.replace(true));
+    let outcome = work();
+    STATE.with(|state| state.is_in_our_own_work.set(before));
+    outcome
+}
+
+/// # Safety
+/// `data` must be what CUPTI gives the callback of this function.
+#[inline]
+pub(super) unsafe fn callback(
+    tracer: &Tracer,
+    thread: &Thread,
+    domain: u32,
+    id: u32,
+    data: &CallData,
+) {
+    let Some(function) = tracer.functions.get(domain, id) else {
+        return;
+    };
+    let number = functions::number(domain, id);
+    STATE.with(|state| {
+        if state.is_in_our_own_work.get() {
+            return;
+        }
+        if data.site == ENTRY {
+            if let Some(effect) = function.effect {
+                effect.before_call(tracer, thread);
+            }
+            if function.is_traced {
+                // SAFETY: the caller vouches for the data.
+                unsafe { state.enter(tracer, thread, function, number, data) };
+            }
+            return;
+        }
+        let status = match function.has_status {
+            // SAFETY: at the exit it points to what the function returns.
+            true => unsafe { data.returned.as_ref() },
+            false => None,
+        };
+        let result = status.copied().unwrap_or(NO_RESULT);
+        records::follow_faults(result);
+        if function.is_traced {
+            state.exit(tracer, thread, function, number, data.command(), result);
+        }
+        if let Some(effect) = function.effect {
+            // SAFETY: the caller vouches for the data.
+            unsafe { effect.after_call(thread, data, result) };
+        }
+    });
+}
+
+impl State {
+    /// # Safety
+    /// `data` must be what CUPTI gives at the entry to this function.
+    #[inline]
+    unsafe fn enter(
+        &self,
+        tracer: &Tracer,
+        thread: &Thread,
+        function: Function,
+        number: u16,
+        data: &CallData,
+    ) {
+        if self.depth.replace(self.depth.get() + 1) == 0 {
+            tracer.follow_level(thread);
+            if let Role::Profiler(is_on) = function.role {
+                tracer.set_recording(is_on, thread);
+            }
+            let level = [Level::All, Level::Work][usize::from(function.is_work)];
+            if thread.records(level) {
+                let start = thread.now();
+                let outer = thread.producer().enter(number, start);
+                self.open.set(Some((start, outer)));
+            }
+        }
+        if matches!(function.role, Role::Launch { .. })
+            && self.open.get().is_some()
+            && self.launch.get().is_none()
+        {
+            // SAFETY: the data is that of a function with this role.
+            let started = unsafe { launch::start(tracer, thread, function.role, data) };
+            self.launch.set(started);
+        }
+    }
+
+    #[inline]
+    fn exit(
+        &self,
+        tracer: &Tracer,
+        thread: &Thread,
+        function: Function,
+        number: u16,
+        command: u64,
+        result: i32,
+    ) {
+        // The call during which the driver started has an exit and no entry.
+        if self.depth.replace(self.depth.get().saturating_sub(1)) != 1 {
+            return;
+        }
+        let Some((start, outer)) = self.open.take() else {
+            return;
+        };
+        let call = Call {
+            function: number,
+            device_type: DeviceType::Gpu,
+            result,
+            start,
+            end: thread.now(),
+        };
+        match (self.launch.take(), function.role) {
+            (Some(started), _) => started.finish(tracer, thread, call),
+            (_, Role::Origin | Role::Launch { .. }) => {
+                thread.push(Origin { call, command }.words());
+            }
+            _ => _ = thread.push(call.words()),
+        }
+        thread.producer().leave(outer);
+    }
+}

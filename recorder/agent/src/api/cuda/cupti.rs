@@ -1,0 +1,179 @@
+//! Subscribes to CUPTI, and finds the few of its functions and the driver's that the timeline
+//! needs.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::path::Path;
+
+use gprec_cupti::{Context, Error};
+
+use crate::sys::libraries::{self, Library};
+
+/// The handle that stands for the calling thread's own default stream.
+pub(super) const PER_THREAD_STREAM: usize = 2;
+
+const LONGEST_PERIOD_MS: u32 = 2_000_000_000;
+
+type Callback = unsafe extern "C" fn(usize, u32, u32, *const c_void);
+type BufferRequested = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
+type BufferCompleted = extern "C" fn(usize, u32, *mut u8, usize, usize);
+
+/// Declares a struct of functions that return a status, and how to fill it from a library.
+macro_rules! functions {
+    ($table:ident { $($field:ident = $name:literal ($($argument:ty),*);)* }) => {
+        pub(super) struct $table {
+            $(pub(super) $field: unsafe extern "C" fn($($argument),*) -> u32,)*
+        }
+
+        impl $table {
+            /// # Safety
+            /// `symbol` must give the addresses of NVIDIA's functions of these names.
+            unsafe fn of(symbol: impl Fn(&CStr) -> Option<usize>) -> Option<Self> {
+                type Address = usize;
+                // SAFETY: each type is that of the function named.
+                Some(unsafe {
+                    Self {$($field: std::mem::transmute::<
+                        Address,
+                        unsafe extern "C" fn($($argument),*) -> u32,
+                    >(symbol($name)?),)*}
+                })
+            }
+        }
+    };
+}
+
+functions!(Functions {
+    timestamp = c"cuptiGetTimestamp"(*mut u64);
+    device_id = c"cuptiGetDeviceId"(Context, *mut u32);
+    stream_id = c"cuptiGetStreamIdEx"(usize, usize, u8, *mut u32);
+    subscribe = c"cuptiSubscribe"(*mut usize, Callback, usize);
+    unsubscribe = c"cuptiUnsubscribe"(usize);
+    enable_callback = c"cuptiEnableCallback"(u32, usize, u32, u32);
+    callback_name = c"cuptiGetCallbackName"(u32, u32, *mut *const c_char);
+    register_buffers = c"cuptiActivityRegisterCallbacks"(BufferRequested, BufferCompleted);
+    set_attribute = c"cuptiActivitySetAttribute"(u32, *mut usize, *mut u8);
+    enable = c"cuptiActivityEnable"(u32);
+    disable = c"cuptiActivityDisable"(u32);
+    flush = c"cuptiActivityFlushAll"(u32);
+    next_record = c"cuptiActivityGetNextRecord"(*mut u8, usize, *mut *mut u8);
+    dropped = c"cuptiActivityGetNumDroppedRecords"(usize, u32, *mut usize);
+});
+
+functions!(Driver {
+    version = c"cuDriverGetVersion"(*mut u32);
+    error_name = c"cuGetErrorName"(i32, *mut *const c_char);
+    device_name = c"cuDeviceGetName"(*mut u8, i32, u32);
+    device_uuid = c"cuDeviceGetUuid_v2"(*mut [u8; 16], u32);
+    device_memory = c"cuDeviceTotalMem_v2"(*mut usize, u32);
+    device_attribute = c"cuDeviceGetAttribute"(*mut i32, u32, u32);
+    is_capturing = c"cuStreamIsCapturing"(usize, *mut u32);
+});
+
+/// The attributes of CUPTI's activity API that we set. Each takes one byte.
+#[derive(Clone, Copy)]
+pub(super) enum Flag {
+    /// We promise buffers of zeros, which spares the launching thread the work of clearing them.
+    ZeroedBuffers = 5,
+    BufferForEachThread = 9,
+}
+
+pub(super) struct Cupti {
+    pub(super) call: Functions,
+    pub(super) driver: Driver,
+    pub(super) library: gprec_cupti::Library,
+    pub(super) driver_version: u32,
+    /// The handle of our subscription.
+    pub(super) subscriber: usize,
+    driver_library: Library,
+}
+
+/// Asks a function for one value. `None` if it fails.
+pub(super) fn ask<T: Default>(function: impl FnOnce(*mut T) -> u32) -> Option<T> {
+    let mut value = T::default();
+    (function(&raw mut value) == 0).then_some(value)
+}
+
+/// Asks a function for a string that its library keeps.
+///
+/// # Safety
+/// If the function succeeds, it must give null or a C string.
+pub(super) unsafe fn ask_text(function: impl FnOnce(*mut *const c_char) -> u32) -> Option<String> {
+    let text = ask(function).filter(|text| !text.is_null())?;
+    // SAFETY: the caller vouches for it.
+    Some(unsafe { CStr::from_ptr(text) }.to_string_lossy().into())
+}
+
+impl Cupti {
+    /// Subscribes to the first copy of CUPTI that allows it.
+    pub(super) fn subscribe(callback: Callback) -> Result<Self, String> {
+        let loaded = Library::all();
+        let (driver, driver_library) = (loaded.iter())
+            .filter(|library| library.file_name_starts_with("libcuda.so"))
+            .find_map(|library| {
+                // SAFETY: a library of this name is NVIDIA's driver.
+                let driver = unsafe { Driver::of(|name| library.symbol(name)) }?;
+                Some((driver, library))
+            })
+            .ok_or("the driver is too old; gprec needs one for CUDA 12 or later")?;
+        libraries::pin(driver.version as usize);
+        // SAFETY: it takes a place for the answer, and works before the driver has started.
+        let driver_version = ask(|version| unsafe { (driver.version)(version) }).unwrap_or(0);
+        let subscribe = |library: gprec_cupti::Library| {
+            // SAFETY: the library is CUPTI.
+            let call = unsafe { Functions::of(|name| library.symbol(name)) };
+            let (call, mut subscriber) = (call.ok_or(Error::NOT_IMPLEMENTED)?, 0);
+            // SAFETY: the callback is a function of the agent, which is never unloaded.
+            match unsafe { (call.subscribe)(&mut subscriber, callback, 0) } {
+                0 => Ok((call, library, subscriber)),
+                code => Err(code),
+            }
+        };
+        let paths: Vec<&Path> = loaded.iter().map(Library::path).collect();
+        // SAFETY: the driver is loaded, and our look-up is the C library's `dlsym`.
+        let (call, library, subscriber) = unsafe {
+            gprec_cupti::Library::load(driver_version, &paths, libraries::symbol, subscribe)
+        }?;
+        Ok(Self {
+            call,
+            driver,
+            library,
+            driver_version,
+            subscriber,
+            driver_library: driver_library.clone(),
+        })
+    }
+
+    pub(super) fn driver_symbol(&self, name: &CStr) -> Option<usize> {
+        self.driver_library.symbol(name)
+    }
+
+    /// Leaves every flush to us. CUPTI's own thread would flush when it sees fit, and whenever a
+    /// thread that has a buffer to itself ends. Call before any buffer is asked for.
+    pub(super) fn stop_own_flushes(&self) {
+        self.set_flag(Flag::BufferForEachThread, false);
+        self.set_flush_period(LONGEST_PERIOD_MS);
+    }
+
+    /// 0 has CUPTI flush when it sees fit.
+    pub(super) fn set_flush_period(&self, period_ms: u32) {
+        type SetPeriod = unsafe extern "C" fn(u32) -> u32;
+        if let Some(address) = self.library.symbol(c"cuptiActivityFlushPeriod") {
+            // SAFETY: that is the function's type, and it takes any period.
+            unsafe { std::mem::transmute::<usize, SetPeriod>(address)(period_ms) };
+        }
+    }
+
+    /// Sets one of the attributes of activities, if this CUPTI has it.
+    pub(super) fn set_flag(&self, flag: Flag, value: bool) {
+        let (mut size, mut value) = (1, value.into());
+        // SAFETY: the value has the size that we give.
+        unsafe { (self.call.set_attribute)(flag as u32, &mut size, &mut value) };
+    }
+
+    /// Turns a failure into its cause and its remedy.
+    pub(super) fn check(&self, result: u32) -> Result<(), String> {
+        match result {
+            0 => Ok(()),
+            _ => Err(self.library.explain(result)),
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! CUDA graphs: the captures that are under way, and the graphs of which CUPTI misses a part.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+
+use gprec_ring::Level;
+
+use super::cupti::PER_THREAD_STREAM;
+use crate::core::cold::Cold;
+use crate::core::thread::Thread;
+
+/// The results with which a call to end a capture leaves it open: the capture began on another
+/// stream, or on another thread.
+const CAPTURE_GOES_ON: [i32; 2] = [903, 908];
+
+/// `CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH`.
+const LAUNCHABLE_FROM_THE_DEVICE: u64 = 4;
+
+/// The streams on which a capture has begun. The second number is the thread for a per-thread
+/// default stream, which has the same handle in all threads, and 0 for other streams.
+static CAPTURES: Cold<BTreeSet<(usize, libc::pid_t)>> = Cold::new(BTreeSet::new());
+/// Their number. While it is 0, a launch need not ask the driver whether it is being captured.
+static CAPTURE_COUNT: AtomicUsize = AtomicUsize::new(0);
+
+/// A feature of graphs that makes the device run commands of which CUPTI may write no record.
+struct Untraced {
+    is_used: AtomicBool,
+    is_reported: AtomicBool,
+    anomaly: &'static str,
+    message: &'static str,
+}
+
+static CONDITIONAL_NODES: Untraced = Untraced::new(
+    "cuda-conditional-graph",
+    "a CUDA graph has conditional nodes, and CUPTI may record only one iteration of a loop in it, \
+     so commands can be missing; run the loop on the host to record all of them",
+);
+
+static DEVICE_LAUNCHES: Untraced = Untraced::new(
+    "cuda-device-graph",
+    "a CUDA graph can be launched from the device, and CUPTI records nothing of such launches, so \
+     commands can be missing; launch it from the host to record all of them",
+);
+
+impl Untraced {
+    const fn new(anomaly: &'static str, message: &'static str) -> Self {
+        Self {
+            is_used: AtomicBool::new(false),
+            is_reported: AtomicBool::new(false),
+            anomaly,
+            message,
+        }
+    }
+}
+
+#[inline]
+pub(super) fn a_capture_is_open() -> bool {
+    CAPTURE_COUNT.load(Relaxed) != 0
+}
+
+pub(super) fn capture_began(stream: usize) {
+    change_captures(stream, BTreeSet::insert);
+}
+
+/// A capture also ends with most errors, such as the one that says that it was invalidated.
+pub(super) fn capture_ended(stream: usize, result: i32) {
+    if !CAPTURE_GOES_ON.contains(&result) {
+        change_captures(stream, |captures, capture| captures.remove(&capture));
+    }
+}
+
+fn change_captures(
+    stream: usize,
+    change: impl FnOnce(&mut BTreeSet<(usize, libc::pid_t)>, (usize, libc::pid_t)) -> bool,
+) {
+    let capture = match stream {
+        // The legacy stream cannot be captured, so a null handle stands for the per-thread one.
+        // SAFETY: the call has no precondition.
+        0 | PER_THREAD_STREAM => (PER_THREAD_STREAM, unsafe { libc::gettid() }),
+        _ => (stream, 0),
+    };
+    CAPTURES.with(|captures| {
+        change(captures, capture);
+        CAPTURE_COUNT.store(captures.len(), Relaxed);
+    });
+}
+
+pub(super) fn conditional_handle_created() {
+    CONDITIONAL_NODES.is_used.store(true, Relaxed);
+}
+
+pub(super) fn instantiated(flags: u64) {
+    if flags & LAUNCHABLE_FROM_THE_DEVICE != 0 {
+        DEVICE_LAUNCHES.is_used.store(true, Relaxed);
+    }
+}
+
+/// Both features take effect only under a graph that the host launches. We cannot tell which of
+/// its graphs lead to them, since a kernel decides that, so any launch in a window counts.
+pub(super) fn launched(thread: &Thread) {
+    for feature in [&CONDITIONAL_NODES, &DEVICE_LAUNCHES] {
+        if feature.is_used.load(Relaxed)
+            && thread.records(Level::Work)
+            && !feature.is_reported.swap(true, Relaxed)
+        {
+            thread.report(feature.anomaly, feature.message.into(), true);
+        }
+    }
+}

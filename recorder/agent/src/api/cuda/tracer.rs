@@ -1,0 +1,355 @@
+//! Our time as CUPTI's client: from the driver's start to the exit, or to another client's start.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use gprec_cupti::Context;
+use gprec_ring::{ActivityMessage, CallsTraced, Level, Message, Settings};
+
+use super::cupti::{Cupti, Flag};
+use super::functions::{DRIVER_DOMAIN, Functions, RUNTIME_DOMAIN};
+use super::inside::{self, Inside};
+use super::{activity, buffers, calls, handover, records, streams};
+use crate::core::backend::Pass;
+use crate::core::guard::guard;
+use crate::core::process::Process;
+use crate::core::thread::Thread;
+use crate::services::harvester;
+
+const RESOURCE_DOMAIN: u32 = 3;
+const CONTEXT_CREATED: u32 = 1;
+const CONTEXT_ENDING: u32 = 2;
+const STREAM_CREATED: u32 = 3;
+const MODULE_LOADED: u32 = 6;
+
+const STATE_DOMAIN: u32 = 6;
+const FATAL_ERROR: u32 = 1;
+
+/// The flags of `cuptiActivityFlushAll`.
+const ORDINARY_FLUSH: u32 = 0;
+const FORCED_FLUSH: u32 = 1;
+
+static TRACER: OnceLock<Tracer> = OnceLock::new();
+
+pub(super) struct Tracer {
+    pub(super) cupti: &'static Cupti,
+    pub(super) functions: Functions,
+    pub(super) settings: &'static Settings,
+    /// If not, commands have no calls, and launches cost what CUPTI makes them cost and no more.
+    pub(super) traces_calls: bool,
+    inside: Option<&'static Inside>,
+    inside_is_over: AtomicBool,
+    /// False once CUPTI is another client's, and in a forked child, which lacks CUPTI's thread.
+    owns_cupti: AtomicBool,
+    is_timing: AtomicBool,
+    switching: Mutex<()>,
+    is_flushing: AtomicBool,
+    is_forcing_a_flush: AtomicBool,
+}
+
+#[repr(C)]
+struct ResourceData {
+    context: usize,
+    stream: usize,
+    module: *const ModuleData,
+}
+
+#[repr(C)]
+struct ModuleData {
+    _id: u32,
+    bytes: usize,
+    cubin: *const u8,
+}
+
+#[repr(C)]
+struct StateData {
+    result: u32,
+    message: *const c_char,
+}
+
+#[inline]
+pub(super) fn current() -> Option<&'static Tracer> {
+    TRACER.get()
+}
+
+pub(super) fn start() -> Result<(), String> {
+    if current().is_some() {
+        return Ok(());
+    }
+    if handover::has_happened() {
+        return Err(handover::CAUSE.into());
+    }
+    gprec_cupti::check_core_dumps_are_off()?;
+    let cupti: &Cupti = Box::leak(Box::new(Cupti::subscribe(callback)?));
+    let (Some(process), Some(thread)) = (Process::current(), Thread::current()) else {
+        // SAFETY: the handle is the one from above.
+        unsafe { (cupti.call.unsubscribe)(cupti.subscriber) };
+        return Ok(());
+    };
+    let settings = &process.session.settings;
+    let inside = calls::unrecorded(|| inside::start(cupti, settings, thread));
+    let calls = match settings.calls {
+        // Looking inside kernels needs the launches.
+        CallsTraced::None if inside.is_some() => CallsTraced::Work,
+        calls => calls,
+    };
+    let tracer = TRACER.get_or_init(|| Tracer {
+        cupti,
+        functions: Functions::of(cupti, calls),
+        settings,
+        traces_calls: calls != CallsTraced::None,
+        inside,
+        inside_is_over: AtomicBool::new(false),
+        owns_cupti: AtomicBool::new(true),
+        is_timing: AtomicBool::new(false),
+        switching: Mutex::new(()),
+        is_flushing: AtomicBool::new(false),
+        is_forcing_a_flush: AtomicBool::new(false),
+    });
+    records::read_clocks(cupti, thread);
+    // The collector must know the functions before any other thread writes a call of one.
+    for table in tracer.functions.tables(cupti) {
+        thread.send(&Message::Functions(table));
+    }
+    thread.wait_for_collector();
+    cupti.set_flag(Flag::ZeroedBuffers, true);
+    // SAFETY: both are functions of the agent, which is never unloaded.
+    let status = unsafe { (cupti.call.register_buffers)(buffers::requested, buffers::completed) };
+    cupti.check(status)?;
+    tracer.enable_callbacks();
+    tracer.follow_level(thread);
+    Ok(())
+}
+
+impl Tracer {
+    /// Each callback costs the program time, so we ask only for those that we use.
+    fn enable_callbacks(&self) {
+        // SAFETY: the handle is ours. An id that this CUPTI lacks is only an error.
+        let enable = |domain, id| unsafe {
+            (self.cupti.call.enable_callback)(1, self.cupti.subscriber, domain, id);
+        };
+        for (domain, id) in self.functions.wanted() {
+            enable(domain, id);
+        }
+        for id in [CONTEXT_CREATED, CONTEXT_ENDING, STREAM_CREATED] {
+            enable(RESOURCE_DOMAIN, id);
+        }
+        if self.looks_inside() {
+            enable(RESOURCE_DOMAIN, MODULE_LOADED);
+        }
+        enable(STATE_DOMAIN, FATAL_ERROR);
+    }
+
+    /// CUPTI times commands only while recording is on: that is most of what a launch costs. But
+    /// once it counts instructions, timing that is turned on later gives no kernel any times,
+    /// and once it samples, it refuses to turn timing on.
+    #[inline]
+    fn wants_timing(&self, thread: &Thread) -> bool {
+        thread.records(Level::Work) || self.settings.blocks || self.settings.stalls
+    }
+
+    #[inline]
+    pub(super) fn follow_level(&self, thread: &Thread) {
+        if self.wants_timing(thread) != self.is_timing.load(Acquire) {
+            self.switch_timing(thread);
+        }
+    }
+
+    #[cold]
+    fn switch_timing(&self, thread: &Thread) {
+        if !self.owns_cupti.load(SeqCst) {
+            return;
+        }
+        let _alone = self
+            .switching
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let is_wanted = self.wants_timing(thread) && self.owns_cupti.load(SeqCst);
+        if is_wanted != self.is_timing.load(Relaxed) {
+            if let Err(cause) = self.set_timing(is_wanted) {
+                let message = format!("CUDA commands are not timed: {cause}");
+                thread.report("cuda-not-timed", message, true);
+            }
+            self.is_timing.store(is_wanted, Release);
+        }
+    }
+
+    fn set_timing(&self, is_on: bool) -> Result<(), String> {
+        let call = &self.cupti.call;
+        let switch = if is_on { call.enable } else { call.disable };
+        // SAFETY: it takes any kind of activity.
+        let switch = |kind| self.cupti.check(unsafe { switch(kind) });
+        let kinds = activity::kinds(self.settings.blocks);
+        calls::unrecorded(|| kinds.into_iter().try_for_each(switch))
+    }
+
+    /// Obeys `cudaProfilerStart` or `Stop`, and returns once the collector has.
+    pub(super) fn set_recording(&self, is_on: bool, thread: &Thread) {
+        if self.settings.paused {
+            thread.send(&Message::Activity(ActivityMessage::Recording(is_on)));
+            thread.wait_for_collector();
+            // It has acted on that message by the time that it takes a later one.
+            records::read_clocks(self.cupti, thread);
+            thread.wait_for_collector();
+            self.follow_level(thread);
+        }
+    }
+
+    /// Whether `--blocks`, `--stalls` or `--counters` has started.
+    #[inline]
+    pub(super) fn looks_inside(&self) -> bool {
+        self.inside.is_some()
+    }
+
+    #[inline]
+    pub(super) fn tell_inside(&self, tell: impl FnOnce(&'static Inside)) {
+        if let Some(inside) = self.inside
+            && !self.inside_is_over.load(Acquire)
+        {
+            calls::unrecorded(|| tell(inside));
+        }
+    }
+
+    pub(super) fn is_forcing_a_flush(&self) -> bool {
+        self.is_forcing_a_flush.load(SeqCst)
+    }
+
+    /// Takes what CUPTI has. The last flush also takes the commands that have not ended.
+    fn flush(&self, is_last: bool, thread: &Thread) {
+        // A flush waits for any thread's blocking copy, and so for ever behind a hung kernel.
+        // The exit must not queue up behind such a one.
+        if self.is_flushing.swap(true, SeqCst) {
+            return;
+        }
+        if is_last {
+            self.tell_inside(|inside| inside.exit(thread));
+            self.inside_is_over.store(true, Release);
+        }
+        // SAFETY: our buffer callbacks are registered.
+        let flush = |flags| calls::unrecorded(|| unsafe { (self.cupti.call.flush)(flags) });
+        buffers::send_complete_records(self, thread);
+        inside::between_measurements(|| flush(ORDINARY_FLUSH));
+        if is_last {
+            self.is_forcing_a_flush.store(true, SeqCst);
+            flush(FORCED_FLUSH);
+            self.is_forcing_a_flush.store(false, SeqCst);
+            // CUPTI may ask for more buffers as the driver shuts down, but not for commands.
+            thread.send(&Message::Activity(ActivityMessage::Buffered {
+                tick: u64::MAX,
+                holds_any: false,
+            }));
+        }
+        buffers::find_complete_records(self.cupti);
+        self.is_flushing.store(false, SeqCst);
+        // A slow read of samples must not keep the last flush from the commands.
+        self.tell_inside(|inside| inside.flush(thread));
+    }
+
+    /// Leaves CUPTI as another client expects to find it. Returns false if we had left already.
+    pub(super) fn leave(&self, thread: &Thread) -> bool {
+        if !self.owns_cupti.swap(false, SeqCst) {
+            return false;
+        }
+        harvester::wait_for_pass();
+        let _alone = self
+            .switching
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        let _ = self.set_timing(false);
+        self.flush(true, thread);
+        self.cupti.set_flag(Flag::ZeroedBuffers, false);
+        self.cupti.set_flush_period(0);
+        // SAFETY: the handle is ours, and CUPTI has no buffer of ours any more.
+        unsafe { (self.cupti.call.unsubscribe)(self.cupti.subscriber) };
+        true
+    }
+
+    /// # Safety
+    /// `data` must be what CUPTI gives a callback of this id.
+    unsafe fn resource_changed(&self, id: u32, data: &ResourceData, thread: &Thread) {
+        // SAFETY: the context is live, and `inside` forgets it when it hears that it is ending.
+        let context = unsafe { Context::new(data.context) };
+        match id {
+            CONTEXT_CREATED => {
+                streams::context_created(self.cupti, context);
+                self.tell_inside(|inside| inside.context_created(thread, context));
+                harvester::watch();
+            }
+            CONTEXT_ENDING => self.tell_inside(|inside| inside.context_ending(thread, context)),
+            STREAM_CREATED => streams::forget(data.stream),
+            MODULE_LOADED => {
+                // SAFETY: the descriptor is a module's, with that many bytes of code.
+                if let Some(module) = unsafe { data.module.as_ref() }
+                    && !module.cubin.is_null()
+                {
+                    // SAFETY: as above.
+                    let cubin = unsafe { std::slice::from_raw_parts(module.cubin, module.bytes) };
+                    self.tell_inside(|inside| inside.module_loaded(thread, cubin));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// # Safety
+    /// The message must be null or a C string.
+    unsafe fn report_fatal_error(&self, data: &StateData, thread: &Thread) {
+        let cause = self.cupti.check(data.result).err().unwrap_or_default();
+        // SAFETY: the caller vouches for it.
+        let detail = (!data.message.is_null()).then(|| unsafe { CStr::from_ptr(data.message) });
+        let detail = detail.unwrap_or_default().to_string_lossy();
+        let message = format!("CUPTI stopped tracing. {cause}. {detail}");
+        thread.report("cupti-failed", message, true);
+    }
+}
+
+/// # Safety
+/// Only CUPTI may call it.
+unsafe extern "C" fn callback(_: usize, domain: u32, id: u32, data: *const c_void) {
+    let dispatch = |tracer: &Tracer, thread: &Thread| {
+        // SAFETY: each domain has its type of data, which is valid during the callback.
+        unsafe {
+            match domain {
+                DRIVER_DOMAIN | RUNTIME_DOMAIN => {
+                    calls::callback(tracer, thread, domain, id, &*data.cast());
+                }
+                RESOURCE_DOMAIN => tracer.resource_changed(id, &*data.cast(), thread),
+                STATE_DOMAIN => tracer.report_fatal_error(&*data.cast(), thread),
+                _ => {}
+            }
+        }
+    };
+    guard(|| if_ours(dispatch));
+}
+
+#[inline]
+fn if_ours(work: impl FnOnce(&Tracer, &Thread)) {
+    if let Some(tracer) = current().filter(|tracer| tracer.owns_cupti.load(SeqCst))
+        && let Some(thread) = Thread::current()
+    {
+        work(tracer, thread);
+    }
+}
+
+/// A pass of the agent's own thread. It makes the last one if the program calls `_exit`.
+pub(super) fn flush(pass: Pass) {
+    if_ours(|tracer, thread| {
+        tracer.follow_level(thread);
+        tracer.flush(pass == Pass::Last, thread);
+    });
+}
+
+/// The pass at exit. It waits for no command.
+pub(super) fn finish() {
+    if_ours(|tracer, thread| tracer.flush(true, thread));
+}
+
+/// Leaves CUPTI alone in a forked child, in which CUDA no longer works.
+pub(super) fn forget_parent() {
+    if let Some(tracer) = current() {
+        tracer.owns_cupti.store(false, SeqCst);
+        tracer.inside_is_over.store(true, SeqCst);
+    }
+}

@@ -1,0 +1,89 @@
+//! The calls that enqueue a command: each gets an event, whether or not the program wants one,
+//! and is recorded with what it asks the device to do.
+
+use gprec_ring::{Flags, Launch};
+
+use super::backlog::Pending;
+use super::call::Call;
+use super::pending::{self, Wait};
+use super::queues::Queue;
+use super::work::{Action, describe};
+use super::{driver, waits};
+use crate::core::guard;
+use crate::services::harvester;
+
+pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
+    let Some(thread) = call.thread else {
+        return call.forward();
+    };
+    let is_kernel = matches!(action, Action::Range | Action::Task);
+    let mut gpu_lock = is_kernel
+        // SAFETY: the call launches a kernel, and is about to be forwarded.
+        .then(|| unsafe { super::counters::before_launch(call, thread) })
+        .flatten();
+    let (position, mut own_event) = (call.event_position(), 0_usize);
+    let is_ours = call.arguments[position] == 0;
+    if is_ours {
+        call.arguments[position] = &raw mut own_event as usize;
+    }
+    let counters = super::blocks::forward(call, action, thread, pending::harvest);
+    call.on_success(|call| {
+        if matches!(action, Action::Range) {
+            guard::inject_fault();
+        }
+        // SAFETY: the driver has just written the event there.
+        let event = unsafe { call.array::<usize>(position, 1) }[0];
+        let handle = match action {
+            Action::Batch => driver::EVENT_QUEUE.of(event).unwrap_or(0),
+            _ => call.arguments[0],
+        };
+        let (queue, mut work) = (
+            Queue::announced(handle, thread),
+            describe(call, action, thread),
+        );
+        let command = thread.new_command_id();
+        if counters.is_some() {
+            work.flags.0 |= Flags::INSTRUMENTED.0;
+        }
+        if let Some(gpu_lock) = &mut gpu_lock {
+            // SAFETY: the driver has just returned this event.
+            work.flags.0 |= unsafe { gpu_lock.launched(command, event) }.0;
+        }
+        // The launch is this call's record.
+        call.thread = None;
+        if !thread.push(
+            Launch {
+                call: call.record,
+                command,
+                queue: queue.id(),
+                work,
+            }
+            .words(),
+        ) {
+            if is_ours {
+                driver::release_event(event);
+            }
+            return;
+        }
+        if event != 0 && (is_ours || driver::retain_event(event)) {
+            if let Some(counters) = counters {
+                // SAFETY: these are the queue and the event of the launch, and we hold the event.
+                unsafe { counters.read_after(handle, event, command, &work, thread) };
+            }
+            pending::add(
+                queue,
+                Pending {
+                    event,
+                    command,
+                    launched: call.record.end,
+                },
+            );
+            harvester::watch();
+        }
+        waits::mark_dependencies(call, position - 2, handle);
+        if blocks {
+            pending::harvest_after(queue, Wait::Events(&[event], call.record.end), thread);
+            pending::harvest_dependencies(thread);
+        }
+    });
+}

@@ -1,0 +1,8 @@
+//! What several back ends need, and none of them owns.
+
+pub(crate) mod allocations;
+pub(crate) mod blocks;
+pub(crate) mod harvester;
+pub(crate) mod identity;
+pub(crate) mod modules;
+pub(crate) mod selection;

@@ -1,0 +1,122 @@
+//! The assembly for x86-64, in the System V calling convention.
+
+use std::arch::{asm, global_asm, naked_asm};
+
+// One thread-local word in the initial-exec model. `thread_local!` in a shared library costs a
+// call to `__tls_get_addr` at each use, and that call may allocate.
+global_asm!(
+    ".pushsection .tbss,\"awT\",@nobits",
+    ".p2align 3",
+    ".globl gprec_thread_word",
+    ".hidden gprec_thread_word",
+    "gprec_thread_word: .zero 8",
+    ".popsection",
+);
+
+// Keeps the list of back ends out of the exports, where another copy of the agent could hide it.
+global_asm!(".hidden GPREC_BACKENDS");
+
+#[inline(always)]
+pub(crate) fn thread_word() -> usize {
+    let word;
+    // SAFETY: it reads the variable above, at the offset that the dynamic linker filled in.
+    unsafe {
+        asm!(
+            "mov {0}, qword ptr [rip + gprec_thread_word@GOTTPOFF]",
+            "mov {0}, qword ptr fs:[{0}]",
+            out(reg) word,
+            options(nostack, preserves_flags, readonly),
+        );
+    }
+    word
+}
+
+pub(crate) fn set_thread_word(word: usize) {
+    // SAFETY: it writes this thread's copy of the variable above.
+    unsafe {
+        asm!(
+            "mov {0}, qword ptr [rip + gprec_thread_word@GOTTPOFF]",
+            "mov qword ptr fs:[{0}], {1}",
+            out(reg) _,
+            in(reg) word,
+            options(nostack, preserves_flags),
+        );
+    }
+}
+
+/// Chooses where a call goes. It gets the call's first two arguments, a number that tells
+/// functions apart and the caller's address, and returns the function to run.
+pub(crate) type Chooser = extern "C" fn(usize, usize, u32, usize) -> usize;
+
+/// Asks the [`Chooser`] in `r11` about the number in `eax`, and jumps to its choice with the
+/// integer arguments and the return address as they were. The function cannot tell that the caller
+/// did not call it.
+///
+/// # Safety
+/// Jump to it, do not call it, from the first instructions of a function.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C" fn ask_chooser() {
+    naked_asm!(
+        "push rdi",
+        "push rsi",
+        "push rdx",
+        "push rcx",
+        "push r8",
+        "push r9",
+        "mov edx, eax",
+        "mov rcx, [rsp + 48]",
+        "push rax", // Aligns the stack.
+        "call r11",
+        "pop r11",
+        "pop r9",
+        "pop r8",
+        "pop rcx",
+        "pop rdx",
+        "pop rsi",
+        "pop rdi",
+        "jmp rax",
+    )
+}
+
+/// The body of a naked function that jumps to where a [`Chooser`] says.
+macro_rules! choose_and_jump {
+    ($choose:path, $number:expr $(, $first:literal)* $(; $($operand:tt)*)?) => {
+        std::arch::naked_asm!(
+            $($first,)*
+            "mov eax, {number}",
+            "lea r11, [rip + {choose}]",
+            "jmp {ask_chooser}",
+            number = const {
+                let _: $crate::sys::arch::Chooser = $choose;
+                $number
+            },
+            choose = sym $choose,
+            ask_chooser = sym $crate::sys::arch::ask_chooser,
+            $($($operand)*)?
+        )
+    };
+}
+
+/// Exports a function that jumps to its entry in an array of routes, or while that is 0 to where a
+/// [`Chooser`] says.
+macro_rules! routed_export {
+    ($name:ident, $number:expr, $routes:path, $choose:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            $crate::sys::arch::choose_and_jump!(
+                $choose,
+                $number,
+                "mov r11, qword ptr [rip + {routes} + 8 * {number}]",
+                "test r11, r11",
+                "jz 2f",
+                "jmp r11",
+                "2:";
+                routes = sym $routes
+            )
+        }
+    };
+}
+
+pub(crate) use choose_and_jump;
+pub(crate) use routed_export;
