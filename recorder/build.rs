@@ -15,6 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         "ring",
         "../format/blockmap",
         "../format/names",
+        "../format/tables",
         "../Cargo.toml",
     ] {
         println!("cargo::rerun-if-changed={source}");

@@ -33,6 +33,7 @@ mod ranks;
 mod reports;
 mod secrets;
 mod self_test;
+mod stated;
 mod third_party;
 mod timeline;
 mod transfers;

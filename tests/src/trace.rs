@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use gprec_format::tables::Row;
+use gprec_format::{Catalog, Table};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tempfile::TempDir;
@@ -91,6 +93,21 @@ impl Trace {
     pub fn log<T: DeserializeOwned>(&self, options: &[&str], table: &str) -> Vec<T> {
         let mut document: serde_json::Value = self.json(&[&["log"], options].concat());
         serde_json::from_value(document[table].take()).unwrap()
+    }
+
+    /// The rows of a stored table, read from the file itself, each with its process's rank.
+    pub fn stored<R: Row>(&self) -> Vec<(Option<u32>, R)> {
+        let trace = gprec_format::Trace::open(&self.path).unwrap();
+        let (mut ranks, mut rows) = (HashMap::new(), Vec::new());
+        for frame in trace.frames() {
+            if let Ok(Catalog { processes, .. }) = trace.read(frame) {
+                ranks.extend(processes.iter().map(|process| (process.id, process.rank)));
+            } else if let Ok(table) = trace.read::<Table>(frame) {
+                let rank = table.process.and_then(|process| ranks[&process]);
+                rows.extend(table.rows().map(|row| (rank, row)));
+            }
+        }
+        rows
     }
 
     /// Asserts that each of so many commands starts after the call that launched it began, and ends

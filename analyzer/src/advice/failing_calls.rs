@@ -27,8 +27,7 @@ const TERMS: Terms = Terms {
 };
 
 pub(super) fn find(summary: &Summary) -> Option<Finding> {
-    let is_probe =
-        |function: &FunctionSummary| Role::of(function.figures.name.text()) == Role::Probe;
+    let is_probe = |function: &FunctionSummary| function.role == Role::Probe;
     let least = |function: &FunctionSummary| {
         if is_probe(function) {
             MIN_FAILED_PROBES

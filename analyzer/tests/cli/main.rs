@@ -24,4 +24,5 @@ mod report;
 mod rocprofv3;
 mod secrets;
 mod stalls;
+mod stated;
 mod steps;

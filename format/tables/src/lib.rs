@@ -1,11 +1,13 @@
 //! The tables that a trace holds in its self-describing chunks, each declared once.
 //!
 //! The agent, the collector, the importers and the analyzer all use these declarations, so this
-//! crate depends on nothing. A table may gain columns in any release. A released column keeps its
+//! crate needs no other. A table may gain columns in any release. A released column keeps its
 //! name, type and meaning, and a new one is an `Option`, because older traces lack it.
 
 mod collectives;
+mod facts;
 mod row;
 
 pub use collectives::{CollectiveCall, CollectiveKind, Communicator};
+pub use facts::{DeviceVendor, FunctionRole, Role};
 pub use row::{Cell, ColumnType, Field, Row};

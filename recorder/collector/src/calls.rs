@@ -95,13 +95,17 @@ impl CallLog {
             self.flush(sink);
         }
         let call = ring::Call::from_words([what, 0, 0]);
+        let role = vocabulary.role(call.function);
         let is_kept = match sink.calls_kept() {
             CallsKept::Default | CallsKept::All => true,
-            CallsKept::Work => vocabulary.is_work(call.function),
+            CallsKept::Work => role.is_some_and(ring::Role::is_work),
             CallsKept::None => false,
         };
         let entry = is_kept.then(|| {
             let function = vocabulary.describe(&call);
+            if let Some(role) = role {
+                sink.add_role(&function.name, role);
+            }
             self.name_bytes +=
                 function.name.len() + function.result_name.as_ref().map_or(0, String::len);
             self.chunk.functions.push(function);

@@ -2,9 +2,10 @@
 
 use std::io;
 
+use gprec_format::tables::{DeviceVendor, FunctionRole, Role, Row};
 use gprec_format::{
     Anomaly, CallsKept, Catalog, Chunk, Device, DeviceId, DeviceType, Module, ProcessId, Queue,
-    QueueId, Run, Status, Writer,
+    QueueId, Run, Status, TableBuilder, Writer,
 };
 use gprec_ring::DeviceInfo;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -23,6 +24,10 @@ pub(crate) const CHUNK_NAME_BYTES: usize = 4 << 20;
 /// left unfinished. The commands are all in the command chunks too.
 const MAX_REPEATED: usize = 32;
 
+/// The APIs together have a few thousand functions, and none has a name of this length.
+const MAX_ROLES: usize = 1 << 14;
+const MAX_FUNCTION_NAME_BYTES: usize = 256;
+
 const MAX_ANOMALY_KINDS: usize = 64;
 const MAX_MESSAGE_BYTES: usize = 4 << 10;
 
@@ -39,6 +44,9 @@ pub(crate) struct Sink {
     pub(crate) awaits_counters: bool,
     /// Entries that go before the next chunk.
     unwritten: Catalog,
+    unwritten_roles: TableBuilder,
+    unwritten_vendors: TableBuilder,
+    functions_with_roles: FxHashSet<String>,
     /// The run and its devices, which close the trace again in case damage takes its start.
     essentials: Catalog,
     calls_kept: CallsKept,
@@ -69,6 +77,9 @@ impl Sink {
             blocks: BlockSummary::default(),
             awaits_counters,
             unwritten: essentials.clone(),
+            unwritten_roles: TableBuilder::of::<FunctionRole>(None),
+            unwritten_vendors: TableBuilder::of::<DeviceVendor>(None),
+            functions_with_roles: FxHashSet::default(),
             essentials,
             calls_kept,
             devices: FxHashMap::default(),
@@ -109,6 +120,8 @@ impl Sink {
         if catalog != Catalog::default() {
             self.append(&catalog);
         }
+        let tables = [self.unwritten_roles.take(), self.unwritten_vendors.take()];
+        tables.iter().flatten().for_each(|table| self.append(table));
     }
 
     pub(crate) fn write(&mut self, chunk: &impl Chunk) {
@@ -136,6 +149,17 @@ impl Sink {
             self.write_catalog();
         }
         &mut self.unwritten
+    }
+
+    /// Stores the role of a function, the first time that any process calls it.
+    pub(crate) fn add_role(&mut self, function: &str, role: Role) {
+        if function.len() <= MAX_FUNCTION_NAME_BYTES
+            && self.functions_with_roles.len() < MAX_ROLES
+            && self.functions_with_roles.insert(function.into())
+        {
+            let function = function.into();
+            (self.unwritten_roles).push(FunctionRole { function, role }.cells());
+        }
     }
 
     pub(crate) fn new_process(&mut self) -> ProcessId {
@@ -176,6 +200,10 @@ impl Sink {
         };
         self.essentials.devices.push(device.clone());
         self.catalog().devices.push(device);
+        if let Some(vendor_id) = info.vendor_id {
+            let device = id.0;
+            (self.unwritten_vendors).push(DeviceVendor { device, vendor_id }.cells());
+        }
         id
     }
 

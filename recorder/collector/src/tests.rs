@@ -41,7 +41,7 @@ fn record(agent: impl FnOnce(&Region, &mut dyn FnMut())) -> (Trace, Status) {
     let (region, memory) = Region::create(geometry).unwrap();
     let functions = vec![FunctionInfo {
         name: "launch".into(),
-        is_work: true,
+        role: gprec_ring::Role::Launch,
     }];
     let apis = vec![ApiTable {
         api: Api::OpenCl,
@@ -74,6 +74,7 @@ fn definitions() -> Vec<u64> {
         identity: 1,
         api: Api::OpenCl,
         device_type: DeviceType::Gpu,
+        vendor_id: None,
         name: "device".into(),
         properties: Vec::new(),
         tick_ns: 1.0,

@@ -1,7 +1,7 @@
 //! From the agent's numbers and words to the trace's.
 
 use gprec_format::{Api, CommandKind, DeviceType, Function, MAX_NAME_BYTES};
-use gprec_ring::{self as ring, ApiTable, FunctionInfo, NO_RESULT, WorkKind};
+use gprec_ring::{self as ring, ApiTable, FunctionInfo, NO_RESULT, Role, WorkKind};
 
 const MAX_TABLES: usize = 16;
 
@@ -37,9 +37,8 @@ impl Vocabulary {
             })
     }
 
-    pub(crate) fn is_work(&self, function: u16) -> bool {
-        self.find(function)
-            .is_some_and(|(_, function)| function.is_work)
+    pub(crate) fn role(&self, function: u16) -> Option<Role> {
+        self.find(function).map(|(_, function)| function.role)
     }
 
     pub(crate) fn describe(&self, call: &ring::Call) -> Function {

@@ -22,6 +22,7 @@ pub use activity::{ACTIVITY_COMMAND, Activity, ActivityMessage, Origin, Resource
 pub use clock::{Clock, monotonic_ns};
 pub use counters::{CounterMessage, CounterValue};
 pub use gprec_blockmap as blockmap;
+pub use gprec_tables::{DeviceVendor, Role};
 pub use message::{
     Anomaly, Api, ApiTable, ClockReading, DeviceInfo, DeviceType, Edge, FunctionInfo, Hello,
     MAX_MODULE_BYTES, MAX_NAME_BYTES, Message, ResultInfo,

@@ -3,7 +3,7 @@
 use gprec_blockmap::{Buffer, KernelMap, Uncounted};
 use serde::{Deserialize, Serialize};
 
-use crate::Geometry;
+use crate::{Geometry, Role};
 
 /// The agent cuts a name to this length.
 pub const MAX_NAME_BYTES: usize = 1 << 20;
@@ -54,8 +54,7 @@ pub struct ApiTable {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct FunctionInfo {
     pub name: String,
-    /// Whether it enqueues, waits, allocates or builds.
-    pub is_work: bool,
+    pub role: Role,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -157,6 +156,8 @@ pub struct DeviceInfo {
     pub identity: u64,
     pub api: Api,
     pub device_type: DeviceType,
+    /// Its maker, as in [`crate::DeviceVendor`], if the driver says.
+    pub vendor_id: Option<u32>,
     pub name: String,
     pub properties: Vec<(String, String)>,
     /// The nominal length of a tick of its timestamps.

@@ -34,6 +34,18 @@ pub enum Level {
     All,
 }
 
+impl Level {
+    /// Returns the least level at which the calls of a function with this role are recorded.
+    #[inline]
+    pub const fn of(role: crate::Role) -> Self {
+        if role.is_work() {
+            Self::Work
+        } else {
+            Self::All
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Geometry {
     rings: usize,

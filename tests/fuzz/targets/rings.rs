@@ -33,6 +33,7 @@ fn queue() -> Message {
         identity: 1,
         api: Api::OpenCl,
         device_type: DeviceType::Gpu,
+        vendor_id: None,
         name: "device".into(),
         properties: Vec::new(),
         tick_ns: 1.0,
@@ -71,7 +72,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (region, memory) = Region::create(geometry).unwrap();
     let functions = vec![FunctionInfo {
         name: "launch".into(),
-        is_work: true,
+        role: gprec_ring::Role::Launch,
     }];
     let apis = vec![ApiTable {
         api: Api::OpenCl,

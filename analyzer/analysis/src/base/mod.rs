@@ -19,7 +19,7 @@ pub use histogram::{Bin, Distribution};
 pub(crate) use histogram::{Histogram, Line};
 pub use marks::{MARKS, mark_names};
 pub use names::{Name, Names};
-pub use roles::Role;
+pub use roles::{Role, Roles};
 pub use selection::{Selection, Window};
 pub use short_names::ShortNames;
 pub use text::{ellipsize, is_unprintable, printable};

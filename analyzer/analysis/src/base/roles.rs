@@ -1,4 +1,9 @@
-//! What an API function is for, as far as its name says.
+//! What an API function is for. A recording stores that, and in other traces the name has to tell.
+
+use std::sync::Arc;
+
+use gprec_format::tables::{self, FunctionRole};
+use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -27,7 +32,42 @@ const WORDS: [(&str, Role); 7] = [
     ("Alloc Malloc HostRegister clCreateBuffer clCreateImage zeImageCreate cuMemCreate", Role::Allocate),
 ];
 
+/// The roles that traces store, keyed by the function's name.
+#[derive(Default)]
+pub struct Roles(FxHashMap<Arc<str>, tables::Role>);
+
+impl Roles {
+    pub fn of(&self, function: &str) -> Role {
+        use tables::Role as Stored;
+        match self.0.get(function) {
+            None => Role::of(function),
+            Some(Stored::Wait) => Role::Wait,
+            Some(Stored::Build) => Role::Build,
+            Some(Stored::Compile) => Role::Compile,
+            Some(Stored::Allocate) => Role::Allocate,
+            Some(Stored::Free) => Role::Free,
+            Some(Stored::Query) => Role::Probe,
+            Some(Stored::Launch | Stored::Copy | Stored::Work | Stored::Other) => Role::Other,
+        }
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.0.extend(other.0);
+    }
+}
+
+impl FromIterator<FunctionRole> for Roles {
+    fn from_iter<I: IntoIterator<Item = FunctionRole>>(rows: I) -> Self {
+        Self(
+            rows.into_iter()
+                .map(|row| (row.function, row.role))
+                .collect(),
+        )
+    }
+}
+
 impl Role {
+    /// Guesses from the name alone. [`Roles::of`] asks the trace first.
     pub fn of(name: &str) -> Self {
         let fits = |row: &&(&str, Self)| row.0.split(' ').any(|word| name.contains(word));
         WORDS.iter().find(fits).map_or(Self::Other, |row| row.1)

@@ -14,7 +14,7 @@ use indexmap::IndexMap;
 use rayon::prelude::*;
 
 use super::{Input, Inputs, Source};
-use crate::base::Window;
+use crate::base::{Roles, Window};
 
 /// The most tables that are read from some traces, and the most columns that one table gets from
 /// all of its chunks together.
@@ -31,6 +31,11 @@ impl Input<'_> {
         let frames = self.frames_in(Kind::of_table(R::TABLE), window).into_iter();
         let chunks = frames.filter_map(move |frame| self.read_table(R::TABLE, frame, window));
         chunks.flat_map(|chunk| Vec::from_iter(chunk.rows().map(|row| (chunk.process, row))))
+    }
+
+    /// Returns the role of each function, as the trace stores it or else as its name suggests.
+    pub fn roles(&self) -> Roles {
+        self.rows(Window::ALL).map(|(_, row)| row).collect()
     }
 
     /// Reads one chunk of a table, and keeps the rows whose earliest time lies in `window`. A chunk

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
-use gprec_format::{CodeRange, Frame, Kind, PcSamples, StallReports};
+use gprec_format::{Api, CodeRange, Frame, Kind, PcSamples, StallReports};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -30,9 +30,10 @@ pub(super) fn gather(inputs: &Inputs, window: Window) -> Result<Profile> {
             first_fault: Mutex::new(None),
         };
         fold.reports(window);
+        let vendors = Vendor::stored(&input);
         (input.frames_in(Kind::PC_SAMPLES, window).into_iter())
             .filter_map(|frame| input.read(frame))
-            .for_each(|samples| add_samples(samples, &mut lock(&profile)));
+            .for_each(|samples| add_samples(samples, &vendors, &mut lock(&profile)));
 
         let anomalies = input
             .anomalies()
@@ -50,9 +51,9 @@ pub(super) fn gather(inputs: &Inputs, window: Window) -> Result<Profile> {
     Ok(profile.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
-fn add_samples(samples: PcSamples, profile: &mut Profile) {
+fn add_samples(samples: PcSamples, vendors: &[(Api, Vendor)], profile: &mut Profile) {
     profile.overflowed |= samples.overflowed;
-    let vendor = Vendor::of(samples.api);
+    let vendor = Vendor::of(samples.api, vendors);
     for kernel in samples.kernels {
         let tally = profile.tally(vendor, kernel.name, kernel.kernel_id, kernel.module);
         let columns = tally.columns(samples.reasons.iter().map(String::as_str));

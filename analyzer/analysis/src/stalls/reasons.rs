@@ -1,6 +1,10 @@
 //! What each vendor's stall reasons mean, and what tends to help.
 
-use gprec_format::Api;
+use gprec_format::tables::DeviceVendor;
+use gprec_format::{Api, DeviceId};
+
+use crate::base::Window;
+use crate::input::Input;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Vendor {
@@ -13,7 +17,33 @@ pub enum Vendor {
 pub const UNKNOWN: &str = "unknown";
 
 impl Vendor {
-    pub(super) fn of(api: Api) -> Self {
+    /// Returns the makers that a trace states for its devices, each with the device's API.
+    pub(super) fn stored(input: &Input) -> Vec<(Api, Self)> {
+        let known = |(_, row): (_, DeviceVendor)| {
+            let vendor = match row.vendor_id {
+                DeviceVendor::INTEL => Self::Intel,
+                DeviceVendor::NVIDIA => Self::Nvidia,
+                DeviceVendor::AMD => Self::Amd,
+                _ => return None,
+            };
+            Some((
+                input.directory.devices.get(&DeviceId(row.device))?.api,
+                vendor,
+            ))
+        };
+        input.rows(Window::ALL).filter_map(known).collect()
+    }
+
+    /// Samples name an API and no device. So their vendor is that of all the API's devices, and
+    /// where the trace states none or several, the one who is known to sample under that API.
+    pub(super) fn of(api: Api, stored: &[(Api, Self)]) -> Self {
+        let mut vendors =
+            (stored.iter()).filter_map(|&(own, vendor)| (own == api).then_some(vendor));
+        if let Some(first) = vendors.next()
+            && vendors.all(|vendor| vendor == first)
+        {
+            return first;
+        }
         match api {
             Api::Cuda => Self::Nvidia,
             Api::LevelZero => Self::Intel,

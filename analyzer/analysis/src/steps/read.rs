@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::cutter::Cutter;
 use super::work::{Class, Labels, Wait, Work};
 use super::{Run, marked};
-use crate::base::{Role, Selection, Window};
+use crate::base::{Role, Roles, Selection, Window};
 use crate::input::Input;
 
 enum Piece {
@@ -31,14 +31,14 @@ pub(super) fn runs(
     }
     frames.extend(input.frames_in(Kind::CALLS, part));
     frames.sort_by_key(|frame| frame.start_ns);
-    let part = input.own(part);
+    let (part, roles) = (input.own(part), input.roles());
     let mut marks = marked::find(input, selection.step_range.as_ref());
     let (mut labels, mut cutters) = (Labels::default(), BTreeMap::<ProcessId, Cutter>::new());
     let mut batches = frames.chunks(rayon::current_num_threads() * 2).peekable();
     while let Some(batch) = batches.next() {
         let pieces = batch
             .par_iter()
-            .filter_map(|frame| decode(input, frame, part));
+            .filter_map(|frame| decode(input, &roles, frame, part));
         for piece in pieces.collect::<Vec<_>>() {
             let (Piece::Commands(Picked { process, .. }) | Piece::Waits(process, _)) = piece;
             if chosen.is_some_and(|chosen| !chosen.contains(&process)) {
@@ -87,7 +87,7 @@ fn add(cutter: &mut Cutter, chunk: Picked<Operation, Work>, input: &Input, label
         }));
 }
 
-fn decode(input: &Input, frame: &Frame, part: Window) -> Option<Piece> {
+fn decode(input: &Input, roles: &Roles, frame: &Frame, part: Window) -> Option<Piece> {
     if frame.kind == Kind::COMMANDS {
         let pick = |command: Command| Work {
             launch_ns: command.launch_ns,
@@ -105,7 +105,7 @@ fn decode(input: &Input, frame: &Frame, part: Window) -> Option<Piece> {
     }
     let picked = (input.trace).pick_calls(frame, |call| (call.function, call.tid, call.start_ns));
     let chunk = input.account(frame, picked)?;
-    let is_wait = |function: &Function| Role::of(&function.name) == Role::Wait;
+    let is_wait = |function: &Function| roles.of(&function.name) == Role::Wait;
     let waits: Vec<bool> = chunk.entries.iter().map(is_wait).collect();
     let calls = chunk.rows.into_iter();
     let calls = calls.filter(|&(function, _, ns)| waits[function as usize] && part.contains(ns));

@@ -11,12 +11,12 @@ mod tally;
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
 
-use crate::base::{Bin, Distribution, MARKS, Name, Names, Selection, Window};
+use crate::base::{Bin, Distribution, MARKS, Name, Names, Role, Roles, Selection, Window, lock};
 use crate::input::{Input, Inputs};
 use crate::steps::Job;
 use fold::fold;
@@ -66,6 +66,7 @@ pub struct CommandSummary {
 
 pub struct FunctionSummary {
     pub api: Api,
+    pub role: Role,
     pub device_type: Option<DeviceType>,
     pub errors: u64,
     pub failures: Failures,
@@ -177,8 +178,11 @@ impl Summary {
         let mut ranges = RangeSummary::default();
         let mut ranks = Vec::new();
         let names = Names::default();
+        let roles = Mutex::new(Roles::default());
         inputs.analyze(
             |input| {
+                let stored = input.roles();
+                lock(&roles).merge(stored);
                 (
                     RangeSummary::of(input, window),
                     summarize(input, window, bins, &names),
@@ -199,6 +203,7 @@ impl Summary {
         let functions = functions.drain().filter_map(|(key, mut tally)| {
             Some(FunctionSummary {
                 api: key.api,
+                role: lock(&roles).of(&key.name),
                 device_type: key.device_type,
                 errors: tally.errors,
                 failures: std::mem::take(&mut tally.failures),

@@ -13,7 +13,7 @@ use super::ranges::Range;
 use super::sample::Cell;
 use super::segment::{Call, Segment, Thread, Work};
 use super::{Label, Shape};
-use crate::base::{Role, Window};
+use crate::base::{Role, Roles, Window};
 use crate::input::Input;
 
 /// A shorter range cannot be why a device stood idle, and a framework has millions of them.
@@ -31,10 +31,10 @@ pub(super) struct Tables {
 }
 
 impl Tables {
-    fn function(&mut self, name: String) -> u32 {
+    fn function(&mut self, name: String, roles: &Roles) -> u32 {
         let entry = self.functions.entry(name);
         let index = entry.index();
-        entry.or_insert_with_key(|name| Role::of(name));
+        entry.or_insert_with_key(|name| roles.of(name));
         index as u32
     }
 
@@ -70,6 +70,7 @@ pub(super) fn read(
     leader_of: impl Fn(ProcessId) -> ProcessId,
 ) -> BTreeMap<ProcessId, (Tables, Vec<Segment>)> {
     let mut timelines = BTreeMap::<ProcessId, (Tables, Vec<Segment>)>::new();
+    let roles = input.roles();
     let pieces = cells.par_iter().map(|cell| {
         let frames = frames_of(input, cell.window).into_par_iter();
         let pieces = frames.filter_map(|frame| match frame.kind {
@@ -89,7 +90,7 @@ pub(super) fn read(
                 segments.push(Segment::new(cell.window, cell.weight));
             }
             let segment = segments.last_mut().expect("one was just added");
-            add(piece, process, tables, segment);
+            add(piece, process, &roles, tables, segment);
         }
     }
     timelines
@@ -112,12 +113,18 @@ fn frames_of<'a>(input: &'a Input, cell: Window) -> Vec<&'a Frame> {
     frames
 }
 
-fn add(piece: Piece, process: ProcessId, tables: &mut Tables, segment: &mut Segment) {
+fn add(
+    piece: Piece,
+    process: ProcessId,
+    roles: &Roles,
+    tables: &mut Tables,
+    segment: &mut Segment,
+) {
     match piece {
         Piece::Calls(names, calls) => {
             let numbers: Vec<u32> = names
                 .into_iter()
-                .map(|name| tables.function(name))
+                .map(|name| tables.function(name, roles))
                 .collect();
             for run in calls.chunk_by(|a, b| a.0 == b.0) {
                 let thread = segment.threads.entry(Thread(process, run[0].0));

@@ -5,7 +5,7 @@
 
 use std::ffi::CStr;
 
-use gprec_ring::{Api, ApiTable, FunctionInfo, Level, ResultInfo};
+use gprec_ring::{Api, ApiTable, FunctionInfo, ResultInfo, Role};
 
 use crate::core::environment;
 use crate::core::guard::guard;
@@ -96,15 +96,15 @@ pub(crate) fn is_skipped(api: Api) -> bool {
     environment::session().is_none_or(|session| session.settings.skipped.contains(&api))
 }
 
-/// Makes a table from each function's name, and the least level at which its calls are recorded.
+/// Makes a table from each function's name and role.
 pub(crate) fn table<'a>(
     api: Api,
-    functions: impl Iterator<Item = (&'a CStr, Level)>,
+    functions: impl Iterator<Item = (&'a CStr, Role)>,
     results: Vec<ResultInfo>,
 ) -> ApiTable {
-    let describe = |(name, level): (&CStr, Level)| FunctionInfo {
+    let describe = |(name, role): (&CStr, Role)| FunctionInfo {
         name: name.to_string_lossy().into(),
-        is_work: level == Level::Work,
+        role,
     };
     ApiTable {
         api,

@@ -142,6 +142,7 @@ impl Recorder {
             identity: 1,
             api: Api::LevelZero,
             device_type: DeviceType::Gpu,
+            vendor_id: None,
             name: "device".into(),
             properties: Vec::new(),
             tick_ns: device.tick_ns,

@@ -8,7 +8,7 @@ use std::ffi::{c_char, c_void};
 
 use gprec_ring::{ACTIVITY_COMMAND, Call, DeviceType, Level, NO_RESULT, Origin};
 
-use super::functions::{self, Function, Role};
+use super::functions::{self, Function, Handling};
 use super::launch::{self, Started};
 use super::records;
 use super::tracer::Tracer;
@@ -123,22 +123,21 @@ impl State {
     ) {
         if self.depth.replace(self.depth.get() + 1) == 0 {
             tracer.follow_level(thread);
-            if let Role::Profiler(is_on) = function.role {
+            if let Handling::Profiler(is_on) = function.handling {
                 tracer.set_recording(is_on, thread);
             }
-            let level = [Level::All, Level::Work][usize::from(function.is_work)];
-            if thread.records(level) {
+            if thread.records(Level::of(function.role)) {
                 let start = thread.now();
                 let outer = thread.producer().enter(number, start);
                 self.open.set(Some((start, outer)));
             }
         }
-        if matches!(function.role, Role::Launch { .. })
+        if matches!(function.handling, Handling::Launch { .. })
             && self.open.get().is_some()
             && self.launch.get().is_none()
         {
-            // SAFETY: the data is that of a function with this role.
-            let started = unsafe { launch::start(tracer, thread, function.role, data) };
+            // SAFETY: the data is that of a function with this handling.
+            let started = unsafe { launch::start(tracer, thread, function.handling, data) };
             self.launch.set(started);
         }
     }
@@ -167,9 +166,9 @@ impl State {
             start,
             end: thread.now(),
         };
-        match (self.launch.take(), function.role) {
+        match (self.launch.take(), function.handling) {
             (Some(started), _) => started.finish(tracer, thread, call),
-            (_, Role::Origin | Role::Launch { .. }) => {
+            (_, Handling::Origin | Handling::Launch { .. }) => {
                 thread.push(Origin { call, command }.words());
             }
             _ => _ = thread.push(call.words()),

@@ -1,6 +1,6 @@
 //! The runtime's and the driver's functions. CUPTI names them, and we know them by their names.
 
-use gprec_ring::{Api, ApiTable, CallsTraced, FunctionInfo, NO_RESULT, ResultInfo};
+use gprec_ring::{Api, ApiTable, CallsTraced, FunctionInfo, NO_RESULT, ResultInfo, Role};
 
 use super::cupti::{Cupti, ask_text};
 use super::effects::Effect;
@@ -35,6 +35,22 @@ const OTHER_WORK: &str = "Malloc Free HostAlloc HostRegister HostUnregister MemA
 /// show.
 const ENDINGS_OF_WORK: [&str; 4] = ["Async", "Synchronize", "RecordEvent", "WaitEvent"];
 
+/// The role of a function that is work. The first row with a word that the name holds decides.
+const ROLES: [(&str, Role); 8] = [
+    ("Synchronize", Role::Wait),
+    ("ModuleLoad LibraryLoad", Role::Build),
+    ("LinkAdd LinkComplete", Role::Compile),
+    ("Launch", Role::Launch),
+    ("Memcpy Memset", Role::Copy),
+    // An allocator that is ordered with a stream keeps a pool.
+    ("Async", Role::Work),
+    ("Free HostUnregister MemRelease", Role::Free),
+    ("Alloc Malloc HostRegister MemCreate", Role::Allocate),
+];
+
+/// Any other function whose name holds one of these is a query.
+const QUERIES: &str = "Get Query Init PeerAccess CanAccess IsCapturing Occupancy Peek";
+
 /// The runtime has no table to ask once it is linked statically. These are its common results.
 const RUNTIME_RESULTS: [(i32, &str); 22] = [
     (0, "cudaSuccess"),
@@ -61,8 +77,9 @@ const RUNTIME_RESULTS: [(i32, &str); 22] = [
     (901, "cudaErrorStreamCaptureInvalidated"),
 ];
 
+/// What the callbacks do with a call, besides recording it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum Handling {
     #[default]
     Plain,
     /// It causes any number of commands.
@@ -75,9 +92,9 @@ pub(super) enum Role {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct Function {
-    pub(super) role: Role,
+    pub(super) handling: Handling,
     pub(super) effect: Option<Effect>,
-    pub(super) is_work: bool,
+    pub(super) role: Role,
     /// Whether `--calls` keeps its calls. If not, we get them only for their effect.
     pub(super) is_traced: bool,
     /// Whether what it returns is a status.
@@ -128,7 +145,7 @@ impl Functions {
         let table = |first, functions: &[(String, Function)], results: Vec<(i32, String)>| {
             let functions = functions.iter().map(|(name, function)| FunctionInfo {
                 name: name.clone(),
-                is_work: function.is_work,
+                role: function.role,
             });
             let results = results.into_iter().map(|(code, name)| ResultInfo {
                 code,
@@ -166,29 +183,29 @@ fn describe(full_name: &str, calls: CallsTraced) -> (String, Function) {
     }
     let of_runtime = name.trim_start_matches('_').strip_prefix("cuda");
     let verb = of_runtime.or(name.strip_prefix("cu")).unwrap_or_default();
-    let role = match name {
-        "cuLaunchKernel" | "cuLaunchCooperativeKernel" | "cuLaunchKernelEx" => Role::Launch {
+    let handling = match name {
+        "cuLaunchKernel" | "cuLaunchCooperativeKernel" | "cuLaunchKernelEx" => Handling::Launch {
             has_config: name.ends_with("Ex"),
             per_thread: full_name.ends_with("_ptsz"),
         },
-        _ if verb == "ProfilerStart" => Role::Profiler(true),
-        _ if verb == "ProfilerStop" => Role::Profiler(false),
-        _ if ORIGINS.iter().any(|start| verb.starts_with(start)) => Role::Origin,
-        _ => Role::Plain,
+        _ if verb == "ProfilerStart" => Handling::Profiler(true),
+        _ if verb == "ProfilerStop" => Handling::Profiler(false),
+        _ if ORIGINS.iter().any(|start| verb.starts_with(start)) => Handling::Origin,
+        _ => Handling::Plain,
     };
     let returns_no_status = ["GetErrorName", "GetErrorString", "CreateChannelDesc"];
-    let is_work = role != Role::Plain
+    let is_work = handling != Handling::Plain
         || OTHER_WORK.split(' ').any(|start| verb.starts_with(start))
         || ENDINGS_OF_WORK.iter().any(|end| verb.ends_with(end));
     let function = Function {
-        role,
+        handling,
         effect: Effect::of(full_name, name),
-        is_work,
+        role: role_of(verb, is_work),
         is_traced: match calls {
             // The runtime calls the second only to give CUPTI a kernel's name.
             CallsTraced::All => !["", "cuKernelGetName"].contains(&name),
             CallsTraced::Work => is_work,
-            CallsTraced::None => matches!(role, Role::Profiler(_)),
+            CallsTraced::None => matches!(handling, Handling::Profiler(_)),
         },
         has_status: of_runtime.is_none()
             || verb.starts_with("Launch")
@@ -197,37 +214,70 @@ fn describe(full_name: &str, calls: CallsTraced) -> (String, Function) {
     (name.into(), function)
 }
 
+fn role_of(verb: &str, is_work: bool) -> Role {
+    let has_any = |words: &str| words.split(' ').any(|word| verb.contains(word));
+    match is_work {
+        true => {
+            (ROLES.iter().find(|(words, _)| has_any(words))).map_or(Role::Work, |&(_, role)| role)
+        }
+        false if has_any(QUERIES) => Role::Query,
+        false => Role::Other,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn functions_are_known_by_name() {
-        let launch = |has_config, per_thread| Role::Launch {
+        let launch = |has_config, per_thread| Handling::Launch {
             has_config,
             per_thread,
         };
         #[rustfmt::skip]
         let cases = [
-            ("cudaMemcpy_ptds_v7000", "cudaMemcpy", Role::Origin, true),
-            ("cuMemcpyDtoH_v2_ptds", "cuMemcpyDtoH", Role::Origin, true),
+            ("cudaMemcpy_ptds_v7000", "cudaMemcpy", Handling::Origin, true),
+            ("cuMemcpyDtoH_v2_ptds", "cuMemcpyDtoH", Handling::Origin, true),
             ("cuLaunchKernel", "cuLaunchKernel", launch(false, false), true),
             ("cuLaunchKernelEx_ptsz", "cuLaunchKernelEx", launch(true, true), true),
-            ("cudaGraphLaunch_v10000", "cudaGraphLaunch", Role::Origin, true),
-            ("cuStreamBeginCapture_v2", "cuStreamBeginCapture", Role::Plain, true),
-            ("cudaProfilerStop_v4000", "cudaProfilerStop", Role::Profiler(false), true),
-            ("cuCtxSynchronize_v2", "cuCtxSynchronize", Role::Plain, true),
-            ("cudaGetDevice_v3020", "cudaGetDevice", Role::Plain, false),
-            ("cuMemGetInfo_v2", "cuMemGetInfo", Role::Plain, false),
-            ("__cudaRegisterVar", "__cudaRegisterVar", Role::Plain, false),
-            ("", "", Role::Plain, false),
+            ("cudaGraphLaunch_v10000", "cudaGraphLaunch", Handling::Origin, true),
+            ("cuStreamBeginCapture_v2", "cuStreamBeginCapture", Handling::Plain, true),
+            ("cudaProfilerStop_v4000", "cudaProfilerStop", Handling::Profiler(false), true),
+            ("cuCtxSynchronize_v2", "cuCtxSynchronize", Handling::Plain, true),
+            ("cudaGetDevice_v3020", "cudaGetDevice", Handling::Plain, false),
+            ("cuMemGetInfo_v2", "cuMemGetInfo", Handling::Plain, false),
+            ("__cudaRegisterVar", "__cudaRegisterVar", Handling::Plain, false),
+            ("", "", Handling::Plain, false),
         ];
-        for (full_name, name, role, is_work) in cases {
+        for (full_name, name, handling, is_work) in cases {
             let (short, function) = describe(full_name, CallsTraced::Work);
             assert_eq!(
-                (short.as_str(), function.role, function.is_work),
-                (name, role, is_work)
+                (short.as_str(), function.handling, function.role.is_work()),
+                (name, handling, is_work)
             );
+        }
+    }
+
+    #[test]
+    fn each_function_has_its_role() {
+        #[rustfmt::skip]
+        let cases = [
+            (Role::Launch, "cuLaunchKernelEx_ptsz cudaLaunchKernel_v7000 cudaGraphLaunch_v10000"),
+            (Role::Copy, "cudaMemcpyAsync_v3020 cuMemsetD8_v2"),
+            (Role::Wait, "cuCtxSynchronize cudaEventSynchronize_v3020"),
+            (Role::Allocate, "cudaMallocHost_v3020 cuMemAlloc_v2 cuMemCreate cuMemHostRegister_v2"),
+            (Role::Free, "cudaFree_v3020 cuMemFreeHost cuMemRelease"),
+            (Role::Build, "cuModuleLoadDataEx cuLibraryLoadData"),
+            (Role::Compile, "cuLinkAddData_v2 cuLinkComplete"),
+            (Role::Work, "cudaMallocAsync_v11020 cuMemFreeAsync cudaStreamWaitEvent_v3020"),
+            (Role::Query, "cuInit cudaEventQuery_v3020 cuMemGetInfo_v2 cuCtxEnablePeerAccess"),
+            (Role::Other, "cuStreamCreate cuGraphAddMemAllocNode cuGraphAddMemcpyNode"),
+        ];
+        for (role, names) in cases {
+            for name in names.split(' ') {
+                assert_eq!(describe(name, CallsTraced::All).1.role, role, "{name}");
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use gprec_ring::{Call, Flags, Launch, Work, WorkKind};
 
 use super::calls::{self, CallData};
 use super::cupti::{PER_THREAD_STREAM, ask};
-use super::functions::Role;
+use super::functions::Handling;
 use super::inside::KernelLaunch;
 use super::streams::Stream;
 use super::tracer::Tracer;
@@ -39,18 +39,18 @@ pub(super) struct Started {
 /// Follows the entry to a launch. Returns `None` if no kernel is going to run now.
 ///
 /// # Safety
-/// `data` must be that of the entry to a function with this role.
+/// `data` must be that of the entry to a function with this handling.
 #[inline]
 pub(super) unsafe fn start(
     tracer: &Tracer,
     thread: &Thread,
-    role: Role,
+    handling: Handling,
     data: &CallData,
 ) -> Option<Started> {
-    let Role::Launch {
+    let Handling::Launch {
         has_config,
         per_thread,
-    } = role
+    } = handling
     else {
         return None;
     };

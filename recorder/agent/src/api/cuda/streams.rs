@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 
 use gprec_cupti::Context;
-use gprec_ring::{ActivityMessage, Api, DeviceInfo, DeviceType, Message};
+use gprec_ring::{ActivityMessage, Api, DeviceInfo, DeviceType, DeviceVendor, Message};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::calls::unrecorded;
@@ -179,6 +179,7 @@ fn describe(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
         identity: uuid.map_or(ordinal.into(), |uuid| xxh3_64(&uuid)),
         api: Api::Cuda,
         device_type: DeviceType::Gpu,
+        vendor_id: Some(DeviceVendor::NVIDIA),
         name: name.to_string_lossy().into(),
         properties: (properties.into_iter())
             .filter_map(|(name, value)| Some((name.into(), value?)))

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use gprec_ring::Level;
+use gprec_ring::{Level, Role};
 
 use super::call::Call;
 use super::commands::work::Action;
@@ -11,6 +11,7 @@ use super::table::FUNCTIONS;
 #[derive(Clone, Copy)]
 pub(super) struct Function {
     pub(super) name: &'static CStr,
+    pub(super) role: Role,
     /// The least level at which its calls are recorded.
     pub(super) level: Level,
     pub(super) hook: Hook,
@@ -84,7 +85,7 @@ macro_rules! functions {
     (@hook [Mirrored]) => { super::function::Hook::Mirrored };
     (@hook [Append $action:expr]) => { super::function::Hook::Append($action) };
     (@hook [$when:ident $hook:expr]) => { super::function::hook!($when, $hook) };
-    (@all $($name:ident ($words:literal) $level:ident $hook:tt)*) => {
+    (@all $($name:ident ($words:literal) $role:ident $hook:tt)*) => {
         #[allow(non_camel_case_types, clippy::enum_variant_names)]
         #[derive(Clone, Copy)]
         pub(super) enum Id { $($name),* }
@@ -94,7 +95,8 @@ macro_rules! functions {
         pub(super) static FUNCTIONS: [super::function::Function; COUNT] = [$(
             super::function::Function {
                 name: crate::sys::words::c_name(concat!(stringify!($name), "\0")),
-                level: $level,
+                role: gprec_ring::Role::$role,
+                level: gprec_ring::Level::of(gprec_ring::Role::$role),
                 hook: functions!(@hook $hook),
             }
         ),*];

@@ -29,7 +29,7 @@ fn export(name: &CStr) -> Option<usize> {
 
 impl Backend for LevelZero {
     fn table(&self) -> Option<ApiTable> {
-        let functions = (table::FUNCTIONS.iter()).map(|function| (function.name, function.level));
+        let functions = (table::FUNCTIONS.iter()).map(|function| (function.name, function.role));
         Some(backend::table(
             Api::LevelZero,
             functions,

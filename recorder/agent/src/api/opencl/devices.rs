@@ -114,6 +114,7 @@ pub(super) fn describe(device: usize) -> DeviceInfo {
         ),
         api: Api::OpenCl,
         device_type: device_type(device).unwrap_or(DeviceType::Accelerator),
+        vendor_id: driver::DEVICE_VENDOR_ID.of(device),
         name,
         properties: properties
             .into_iter()

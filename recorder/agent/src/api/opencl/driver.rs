@@ -27,6 +27,7 @@ pub(super) struct Property(pub(super) Id, pub(super) u32);
 
 pub(super) const PLATFORM_NAME: Property = Property(Id::clGetPlatformInfo, 0x0902);
 pub(super) const DEVICE_TYPE: Property = Property(Id::clGetDeviceInfo, 0x1000);
+pub(super) const DEVICE_VENDOR_ID: Property = Property(Id::clGetDeviceInfo, 0x1001);
 pub(super) const DEVICE_COMPUTE_UNITS: Property = Property(Id::clGetDeviceInfo, 0x1002);
 pub(super) const DEVICE_MAX_GROUP_SIZE: Property = Property(Id::clGetDeviceInfo, 0x1004);
 pub(super) const DEVICE_CLOCK_MHZ: Property = Property(Id::clGetDeviceInfo, 0x100c);

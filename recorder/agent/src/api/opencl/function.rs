@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use gprec_ring::{Api, Level};
+use gprec_ring::{Api, Level, Role};
 
 use super::table::with_rows;
 use crate::sys::words::c_name;
@@ -15,6 +15,7 @@ pub(super) struct Function {
     pub(super) slot: Option<usize>,
     pub(super) object: Object,
     pub(super) returns: Returns,
+    pub(super) role: Role,
     /// The least level at which its calls are recorded.
     pub(super) level: Level,
 }
@@ -68,7 +69,7 @@ macro_rules! functions {
     ) => {
         functions! { $($core $a $b $c Some($slot);)* $($extension $e $f $g None;)* }
     };
-    ($($name:ident ($arity:literal, $object:ident) $returns:ident $level:ident $slot:expr;)*) => {
+    ($($name:ident ($arity:literal, $object:ident) $returns:ident $role:ident $slot:expr;)*) => {
         #[allow(non_camel_case_types, clippy::enum_variant_names)]
         #[derive(Clone, Copy)]
         pub(super) enum Id { $($name),* }
@@ -82,7 +83,8 @@ macro_rules! functions {
                 slot: $slot,
                 object: Object::$object,
                 returns: Returns::$returns,
-                level: Level::$level,
+                role: Role::$role,
+                level: Level::of(Role::$role),
             }
         ),*];
     };

@@ -46,8 +46,7 @@ fn export(name: &CStr) -> Option<usize> {
 
 impl Backend for OpenCl {
     fn table(&self) -> Option<ApiTable> {
-        let functions =
-            (function::FUNCTIONS.iter()).map(|function| (function.name, function.level));
+        let functions = (function::FUNCTIONS.iter()).map(|function| (function.name, function.role));
         Some(backend::table(Api::OpenCl, functions, results::all()))
     }
 

@@ -1,14 +1,14 @@
 //! `--stalls` for OpenCL: Intel's driver says where a kernel lies, and Level Zero samples it.
 
+use gprec_ring::DeviceVendor;
+
 use super::driver::{self, PROGRAM_BINARIES, PROGRAM_BINARY_SIZES, PROGRAM_DEVICES, Property};
 use super::function::Id;
 use crate::intel::stalls::{self, Code, Device};
 use crate::services::identity::Identity;
 
-const INTEL: u32 = 0x8086;
 const GPU: u64 = 1 << 2;
 
-const DEVICE_VENDOR_ID: Property = Property(Id::clGetDeviceInfo, 0x1001);
 const DEBUG_DATA: Property = Property(Id::clGetProgramInfo, 0x4100);
 const DEBUG_DATA_SIZES: Property = Property(Id::clGetProgramInfo, 0x4101);
 const KERNEL_CODE: Property = Property(Id::clGetKernelInfo, 0x407d);
@@ -28,7 +28,7 @@ pub(super) fn kernel_created(kernel: usize, identity: &'static Identity) {
     };
     let name = || driver::DEVICE_NAME.text_of(device).unwrap_or_default();
     let is_gpu = driver::DEVICE_TYPE.of::<u64>(device).unwrap_or(0) & GPU != 0;
-    if !is_gpu || DEVICE_VENDOR_ID.of(device) != Some(INTEL) {
+    if !is_gpu || driver::DEVICE_VENDOR_ID.of(device) != Some(DeviceVendor::INTEL) {
         return stalls::refuse(&format!(
             "{} has no stall sampling under OpenCL, which takes an Intel Data Center GPU Max, or \
              an Xe2 or later GPU; NVIDIA GPUs have it under CUDA",

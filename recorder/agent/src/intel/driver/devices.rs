@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use gprec_ring::{Api, DeviceInfo, DeviceType};
+use gprec_ring::{Api, DeviceInfo, DeviceType, DeviceVendor};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::structures::{Structure, bodies};
@@ -11,7 +11,6 @@ use crate::core::cold::Cold;
 
 const GPU: u32 = 1;
 const CPU: u32 = 2;
-const INTEL: u32 = 0x8086;
 const INTEGRATED: u32 = 1 << 0;
 const SUB_DEVICE: u32 = 1 << 1;
 const COMPUTE: u32 = 1 << 0;
@@ -117,7 +116,7 @@ impl Device {
             self.generation()
                 .is_some_and(|generation| generation < (12, 60))
         };
-        properties.vendor == INTEL && (properties.flags & INTEGRATED != 0 || is_old())
+        properties.vendor == DeviceVendor::INTEL && (properties.flags & INTEGRATED != 0 || is_old())
     }
 
     /// Whether a group of engines can run kernels, and not only copy.
@@ -156,6 +155,7 @@ impl Device {
             identity: xxh3_64(identity.as_bytes()),
             api: Api::LevelZero,
             device_type: device.device_type(),
+            vendor_id: Some(device.vendor),
             name: device.name(),
             properties: properties.map(|(key, value)| (key.into(), value)).into(),
             tick_ns: device.tick_ns(),
