@@ -26,6 +26,7 @@ mod level_zero_sycl;
 mod level_zero_work;
 mod loaders;
 mod names;
+mod nccl;
 mod page;
 mod processes;
 mod queues;

@@ -2,6 +2,7 @@
 
 use std::net::TcpListener;
 
+use gprec_format::tables::{CollectiveCall, Communicator};
 use gprec_tests::{Job, Recording, assert_mentions, cuda, inside, paths};
 use serde_json::Value;
 
@@ -54,12 +55,67 @@ fn assert_all_reduces(run: &Recording, ranks: &[i64]) {
     }
 }
 
+/// Asserts what NCCL's payloads say. In each of 20 steps, a rank reduces the gradients of six layers,
+/// which have 512 x 512 weights and 512 biases of 4 bytes each.
+#[track_caller]
+fn assert_sizes_and_ranks(run: &Recording) {
+    const MODEL_BYTES: u64 = 6 * (512 * 512 + 512) * 4;
+    let calls = run.trace.stored::<CollectiveCall>();
+    let communicators = run.trace.stored::<Communicator>();
+    let evidence = format!(
+        "{communicators:?}\n{:?}\n{}",
+        &calls[..calls.len().min(12)],
+        evidence(run)
+    );
+    let hash = communicators.first().map(|(_, row)| row.communicator);
+    let mut sequences = Vec::new();
+    for rank in [0, 1] {
+        let own = communicators.iter().filter(|(of, _)| *of == Some(rank));
+        let mut own =
+            Vec::from_iter(own.map(|(_, row)| (Some(row.communicator), row.size, row.member)));
+        own.dedup();
+        assert_eq!(own, [(hash, Some(2), Some(rank))], "{evidence}");
+
+        let own = calls.iter().filter(|(of, _)| *of == Some(rank));
+        let mut own = Vec::from_iter(own.map(|(_, row)| row));
+        own.sort_by_key(|call| call.time_ns);
+        assert!(
+            own.iter()
+                .all(|call| call.communicator == hash && call.is_captured != Some(true)),
+            "{evidence}"
+        );
+        let of = |operation| own.iter().filter(move |call| &*call.operation == operation);
+        assert_eq!(
+            (
+                of("all-reduce").count() as i64,
+                of("all-reduce").map(|call| call.bytes).sum()
+            ),
+            (
+                run.said(&format!("all_reduces_of_{rank}")),
+                Some(20 * MODEL_BYTES)
+            ),
+            "{evidence}"
+        );
+        // Before the first step, rank 0 broadcasts the whole model.
+        assert!(
+            of("broadcast").all(|call| call.peer == Some(0))
+                && of("broadcast").any(|call| call.bytes == Some(MODEL_BYTES)),
+            "{evidence}"
+        );
+        sequences.push(Vec::from_iter(
+            own.iter().map(|call| (&call.operation, call.bytes)),
+        ));
+    }
+    assert_eq!(sequences[0], sequences[1], "{evidence}");
+}
+
 #[test]
 fn both_ranks_have_every_all_reduce_and_nccls_ranges_end() {
     let job = ranks("rank 1 & rank 0 && wait $!", free_port());
     let run = job.start().finish();
     assert!(run.status.success(), "{}", evidence(&run));
     assert_all_reduces(&run, &[0, 1]);
+    assert_sizes_and_ranks(&run);
 
     let ranges = run.trace.ranges();
     let open = Vec::from_iter(ranges.iter().filter(|(_, has_ended)| !has_ended));

@@ -47,6 +47,7 @@ crate::table! {
 
 /// What a collective does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum CollectiveKind {
     AllReduce,
     AllGather,

@@ -6,6 +6,7 @@
 mod blocks;
 mod calls;
 mod clock;
+mod collectives;
 mod commands;
 mod counters;
 mod measurements;

@@ -46,6 +46,7 @@ impl Measurements {
             | Message::Kernel { .. }
             | Message::Functions(_)
             | Message::Range { .. }
+            | Message::Collective(_)
             | Message::Anomaly(_) => {}
         }
     }

@@ -4,6 +4,7 @@ use gprec_format::{self as format, CallInFlight, CallsKept, Exit, Status, Thread
 use gprec_ring::{ActivityMessage, Hello, Level, Message, Parser, Record, Region};
 
 use crate::calls::CallLog;
+use crate::collectives::CollectiveLog;
 use crate::commands::CommandLog;
 use crate::measurements::Measurements;
 use crate::ranges::RangeLog;
@@ -50,6 +51,7 @@ struct Logs {
     commands: CommandLog,
     measurements: Measurements,
     ranges: RangeLog,
+    collectives: CollectiveLog,
     /// What recording has cost the process, in plain calls.
     cost: u64,
 }
@@ -80,6 +82,7 @@ impl Process {
             commands: CommandLog::new(id),
             measurements: Measurements::default(),
             ranges: RangeLog::new(id),
+            collectives: CollectiveLog::new(id),
             cost: 0,
         };
         Self {
@@ -142,6 +145,7 @@ impl Process {
         self.logs.stalls.flush(sink);
         self.logs.commands.flush(sink);
         self.logs.ranges.flush(sink);
+        self.logs.collectives.flush(sink);
         self.logs.measurements.flush(sink);
     }
 
@@ -293,6 +297,7 @@ impl Logs {
                 Message::Anomaly(anomaly) => {
                     sink.report(&anomaly.kind, anomaly.loss, || anomaly.message)
                 }
+                Message::Collective(message) => self.collectives.add(message, owner.tid, sink),
                 Message::Stalls(message) => self.stalls.add(message, sink),
                 message => self.measurements.add(message),
             },

@@ -9,6 +9,7 @@
 
 mod activity;
 mod clock;
+mod collectives;
 mod counters;
 mod message;
 mod record;
@@ -20,9 +21,10 @@ mod stalls;
 
 pub use activity::{ACTIVITY_COMMAND, Activity, ActivityMessage, Origin, Resources};
 pub use clock::{Clock, monotonic_ns};
+pub use collectives::CollectiveMessage;
 pub use counters::{CounterMessage, CounterValue};
 pub use gprec_blockmap as blockmap;
-pub use gprec_tables::{DeviceVendor, Role};
+pub use gprec_tables::{CollectiveKind, DeviceVendor, Role};
 pub use message::{
     Anomaly, Api, ApiTable, ClockReading, DeviceInfo, DeviceType, Edge, FunctionInfo, Hello,
     MAX_MODULE_BYTES, MAX_NAME_BYTES, Message, ResultInfo,

@@ -113,6 +113,7 @@ pub enum Message {
     },
     Counters(crate::CounterMessage),
     Activity(crate::ActivityMessage),
+    Collective(crate::CollectiveMessage),
     Anomaly(Anomaly),
     BlockMap(Box<KernelMap>),
     Uncounted(Uncounted),

@@ -2,6 +2,7 @@
 
 pub(crate) mod allocations;
 pub(crate) mod blocks;
+pub(crate) mod captures;
 pub(crate) mod harvester;
 pub(crate) mod identity;
 pub(crate) mod modules;

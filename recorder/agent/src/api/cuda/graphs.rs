@@ -1,14 +1,15 @@
 //! CUDA graphs: the captures that are under way, and the graphs of which CUPTI misses a part.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use gprec_ring::Level;
 
 use super::cupti::PER_THREAD_STREAM;
 use crate::core::cold::Cold;
 use crate::core::thread::Thread;
+use crate::services::captures::set_any_is_open;
 
 /// The results with which a call to end a capture leaves it open: the capture began on another
 /// stream, or on another thread.
@@ -20,8 +21,6 @@ const LAUNCHABLE_FROM_THE_DEVICE: u64 = 4;
 /// The streams on which a capture has begun. The second number is the thread for a per-thread
 /// default stream, which has the same handle in all threads, and 0 for other streams.
 static CAPTURES: Cold<BTreeSet<(usize, libc::pid_t)>> = Cold::new(BTreeSet::new());
-/// Their number. While it is 0, a launch need not ask the driver whether it is being captured.
-static CAPTURE_COUNT: AtomicUsize = AtomicUsize::new(0);
 
 /// A feature of graphs that makes the device run commands of which CUPTI may write no record.
 struct Untraced {
@@ -54,11 +53,6 @@ impl Untraced {
     }
 }
 
-#[inline]
-pub(super) fn a_capture_is_open() -> bool {
-    CAPTURE_COUNT.load(Relaxed) != 0
-}
-
 pub(super) fn capture_began(stream: usize) {
     change_captures(stream, BTreeSet::insert);
 }
@@ -82,7 +76,7 @@ fn change_captures(
     };
     CAPTURES.with(|captures| {
         change(captures, capture);
-        CAPTURE_COUNT.store(captures.len(), Relaxed);
+        set_any_is_open(!captures.is_empty());
     });
 }
 

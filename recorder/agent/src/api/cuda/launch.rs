@@ -9,10 +9,11 @@ use super::calls::{self, CallData};
 use super::cupti::{PER_THREAD_STREAM, ask};
 use super::functions::Handling;
 use super::inside::KernelLaunch;
+use super::kernels;
 use super::streams::Stream;
 use super::tracer::Tracer;
-use super::{graphs, kernels};
 use crate::core::thread::Thread;
+use crate::services::captures;
 use crate::services::identity::Identity;
 
 /// How `CUlaunchConfig` begins, and what follows the function in the other launches' parameters.
@@ -72,7 +73,7 @@ pub(super) unsafe fn start(
     }
     // SAFETY: the driver is about to use the same stream.
     let ask_driver = |status| unsafe { (tracer.cupti.driver.is_capturing)(shape.stream, status) };
-    if graphs::a_capture_is_open() && calls::unrecorded(|| ask(ask_driver)) != Some(0) {
+    if captures::any_is_open() && calls::unrecorded(|| ask(ask_driver)) != Some(0) {
         return None;
     }
     // SAFETY: the driver is about to use both handles, and they are not used after this call.

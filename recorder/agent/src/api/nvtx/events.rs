@@ -10,10 +10,12 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gprec_ring::{Edge, Level, MAX_NAME_BYTES, Message};
 
+use super::nccl;
 use super::payloads::{self, Payload};
-use super::text::{self, Domain};
+use super::text::{self, Attributes, Domain, IN_ATTRIBUTES};
 use crate::core::guard::guard;
 use crate::core::thread::Thread;
+use crate::sys::words::array;
 
 /// What a pop returns if the thread has no range open in the domain.
 const NOTHING_TO_POP: i32 = -1;
@@ -110,7 +112,7 @@ macro_rules! beginnings {
             count: usize,
         ) -> $result {
             // SAFETY: the caller vouches for the payloads.
-            $record(domain, || unsafe { payloads::message(domain, first, count) })
+            $record(domain, || unsafe { payloads::message(domain, array(first as usize, count)) })
         }
     )*};
 }
@@ -119,6 +121,18 @@ beginnings! {
     mark, mark_in, mark_with_payloads = record_mark -> ();
     start, start_in, start_with_payloads = record_start -> u64;
     push, push_in, push_with_payloads = record_push -> i32;
+}
+
+/// `nvtxDomainRangePushEx`, with which NCCL begins each of its functions.
+pub(super) unsafe extern "C" fn push_with_attributes(domain: Domain, attributes: usize) -> i32 {
+    // SAFETY: the caller vouches for the attributes.
+    unsafe {
+        let depth = push_in::<IN_ATTRIBUTES>(domain, attributes);
+        nccl::follow(domain, || {
+            Attributes::at(attributes).map_or(&[], Attributes::payloads)
+        });
+        depth
+    }
 }
 
 pub(super) extern "C" fn end(id: u64) {
@@ -149,6 +163,12 @@ pub(super) extern "C" fn pop_in(domain: Domain) -> i32 {
     }
 }
 
-pub(super) extern "C" fn pop_with_payloads(domain: Domain, _: *const Payload, _: usize) -> i32 {
+pub(super) unsafe extern "C" fn pop_with_payloads(
+    domain: Domain,
+    first: *const Payload,
+    count: usize,
+) -> i32 {
+    // SAFETY: the caller vouches for the payloads.
+    unsafe { nccl::follow(domain, || array(first as usize, count)) };
     pop_in(domain)
 }

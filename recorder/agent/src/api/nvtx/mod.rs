@@ -8,12 +8,14 @@
 //! Each event goes to the ring at once and leaves nothing to harvest, so this is no `Backend`.
 
 mod events;
+mod nccl;
 mod payloads;
 mod text;
 
 use self::events::{
     end, end_in, end_with_payloads, mark, mark_in, mark_with_payloads, pop, pop_in,
-    pop_with_payloads, push, push_in, push_with_payloads, start, start_in, start_with_payloads,
+    pop_with_payloads, push, push_with_attributes, push_with_payloads, start, start_in,
+    start_with_payloads,
 };
 use self::text::{ASCII, IN_ATTRIBUTES, WIDE, create_domain, register_string};
 use crate::core::environment;
@@ -75,7 +77,7 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
     );
     let domains = by_id!(
         1 mark_in::<IN_ATTRIBUTES>, 2 start_in::<IN_ATTRIBUTES>, 3 end_in,
-        4 push_in::<IN_ATTRIBUTES>, 5 pop_in,
+        4 push_with_attributes, 5 pop_in,
         10 register_string::<ASCII>, 11 register_string::<WIDE>,
         12 create_domain::<ASCII>, 13 create_domain::<WIDE>
     );

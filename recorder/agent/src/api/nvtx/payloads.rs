@@ -2,7 +2,7 @@
 //!
 //! A payload is a structure of the program's own. The program registers a schema that describes
 //! its fields, and may flag one string among them as the event's message. We keep where that
-//! string is, and read nothing else of a payload.
+//! string is, and read nothing else of a payload, unless it is NCCL's.
 
 use std::collections::BTreeMap;
 use std::ffi::c_char;
@@ -44,8 +44,8 @@ static SCHEMAS: Cold<BTreeMap<(u64, u64), Schema>> = Cold::new(BTreeMap::new());
 /// `nvtxPayloadData_t`.
 #[repr(C)]
 pub(super) struct Payload {
-    schema: u64,
-    size: usize,
+    pub(super) schema: u64,
+    pub(super) size: usize,
     data: *const u8,
 }
 
@@ -206,14 +206,10 @@ pub(super) unsafe extern "C" fn register_schema(
 /// The last message in an event's payloads, or else the last name among their schemas.
 ///
 /// # Safety
-/// There must be `count` payloads at `first`, and each must be laid out as its schema says.
-pub(super) unsafe fn message(domain: Domain, first: *const Payload, count: usize) -> String {
+/// Each payload must be laid out as its schema says.
+pub(super) unsafe fn message(domain: Domain, payloads: &[Payload]) -> String {
     let mut schema_name = String::new();
-    // SAFETY: the caller vouches for the array.
-    for payload in unsafe { crate::sys::words::array::<Payload>(first as usize, count) }
-        .iter()
-        .rev()
-    {
+    for payload in payloads.iter().rev() {
         let schema = match BYTE_STRINGS.contains(&payload.schema) {
             true => Some(Schema {
                 name: String::new(),
@@ -237,6 +233,16 @@ pub(super) unsafe fn message(domain: Domain, first: *const Payload, count: usize
 }
 
 impl Payload {
+    /// Returns the payload's first bytes, and zeros for any that it lacks.
+    ///
+    /// # Safety
+    /// The payload must be valid for its size.
+    pub(super) unsafe fn start<const N: usize>(&self) -> [u8; N] {
+        // SAFETY: the caller vouches for the size.
+        let bytes = unsafe { crate::sys::words::array(self.data as usize, self.size.min(N)) };
+        std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0))
+    }
+
     /// Returns `None` if the payload is too short to hold the message.
     ///
     /// # Safety

@@ -6,6 +6,7 @@ use std::ffi::{CStr, c_char};
 use super::payloads::{self, Payload};
 use crate::core::cold::Cold;
 use crate::core::guard::guard;
+use crate::sys::words::array;
 
 /// The forms of a text. The last three are the values of `nvtxMessageType_t`.
 pub(super) const IN_ATTRIBUTES: u32 = 0;
@@ -29,7 +30,7 @@ static HANDLES: Cold<BTreeSet<&'static String>> = Cold::new(BTreeSet::new());
 
 /// `nvtxEventAttributes_t`.
 #[repr(C)]
-struct Attributes {
+pub(super) struct Attributes {
     _version: u16,
     size: u16,
     _category_and_color: [u32; 3],
@@ -54,7 +55,8 @@ pub(super) unsafe fn read(domain: Domain, form: u32, address: usize) -> String {
     unsafe {
         match form {
             _ if address == 0 => String::new(),
-            IN_ATTRIBUTES => read_attributes(domain, address as *const Attributes),
+            IN_ATTRIBUTES => Attributes::at(address)
+                .map_or_else(String::new, |attributes| attributes.text(domain)),
             ASCII => (CStr::from_ptr(address as *const c_char).to_string_lossy()).into(),
             WIDE => (0..)
                 .map(|index| *(address as *const u32).add(index))
@@ -67,23 +69,37 @@ pub(super) unsafe fn read(domain: Domain, form: u32, address: usize) -> String {
     }
 }
 
-/// # Safety
-/// `attributes` must be valid for the size that it states, and so must all that it points to.
-unsafe fn read_attributes(domain: Domain, attributes: *const Attributes) -> String {
-    // SAFETY: the caller vouches for it, and only the size is read until that has been checked.
-    unsafe {
-        if usize::from((*attributes).size) < size_of::<Attributes>() {
-            return String::new();
+impl Attributes {
+    /// Returns `None` for null, and for attributes of a version that is too short.
+    ///
+    /// # Safety
+    /// The attributes must be valid for the size that they state, and so must all they point to.
+    pub(super) unsafe fn at<'a>(address: usize) -> Option<&'a Self> {
+        let attributes = address as *const Self;
+        // SAFETY: the caller vouches for it, and only the size is read until that has been checked.
+        unsafe {
+            (address != 0 && usize::from((*attributes).size) >= size_of::<Self>())
+                .then(|| &*attributes)
         }
-        let attributes = &*attributes;
-        match (attributes.message_type, attributes.payload_type) {
-            (form @ ASCII.., _) => read(domain, form, attributes.message),
-            (_, EXTENDED_PAYLOADS) => payloads::message(
-                domain,
-                attributes.payloads,
-                attributes.payload_count as usize,
-            ),
-            _ => String::new(),
+    }
+
+    pub(super) fn payloads(&self) -> &[Payload] {
+        match self.payload_type {
+            // SAFETY: whoever called `at` has vouched for the array.
+            EXTENDED_PAYLOADS => unsafe {
+                array(self.payloads as usize, self.payload_count as usize)
+            },
+            _ => &[],
+        }
+    }
+
+    fn text(&self, domain: Domain) -> String {
+        // SAFETY: whoever called `at` has vouched for the message and the payloads.
+        unsafe {
+            match self.message_type {
+                form @ ASCII.. => read(domain, form, self.message),
+                _ => payloads::message(domain, self.payloads()),
+            }
         }
     }
 }

@@ -23,10 +23,9 @@ use gprec_ring::{Activity, Flags, Settings};
 use self::gate::{Gate, Turn};
 use self::mode::{Meter, Mode};
 use super::cupti::{Cupti, ask};
-use super::graphs;
 use crate::core::cold::Cold;
 use crate::core::thread::Thread;
-use crate::services::selection;
+use crate::services::{captures, selection};
 use crate::sys::threads;
 
 const IN_A_GRAPH: &str = "it ran in a CUDA graph; have the program launch it directly";
@@ -151,7 +150,7 @@ impl Inside {
             () if !launch.is_current => IN_ANOTHER_CONTEXT,
             () if !knows_context => IN_AN_UNKNOWN_CONTEXT,
             () if collectives::waits_for_peers(launch.name) => A_COLLECTIVE,
-            () if graphs::a_capture_is_open() => DURING_A_CAPTURE,
+            () if captures::any_is_open() => DURING_A_CAPTURE,
             () => return true,
         };
         self.pass_over(launch.kernel, launch.name, reason, thread);
