@@ -75,7 +75,9 @@ impl Trace {
     /// The first report of a growing trace that meets a condition.
     #[track_caller]
     pub fn report_once(&self, condition: impl Fn(&Report) -> bool) -> Report {
-        eventually("the live report", || Some(self.report()).filter(&condition))
+        // `gprec` may not have made the file yet.
+        let report = || self.path.exists().then(|| self.report());
+        eventually("the live report", || report().filter(&condition))
     }
 
     #[track_caller]
