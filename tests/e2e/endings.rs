@@ -143,8 +143,14 @@ fn a_hung_kernel_is_named_while_it_hangs(api: &Api) {
     let live = trace.report_once(|report| waiters(report).contains(&(api.wait_call, waiter)));
     assert!(live.health.live);
     assert_named(live);
+    let has_hung = |report: &Report| {
+        let first = report.findings.first();
+        first.is_some_and(|first| first.id == "hang" && first.evidence.contains("kernel spin"))
+    };
+    trace.report_once(has_hung);
     running.signal(pid, libc::SIGKILL);
     running.wait();
+    assert!(has_hung(&trace.report()));
     assert_named(trace.report());
 }
 

@@ -11,11 +11,13 @@ pub mod binary;
 pub mod input;
 
 pub mod blocks;
+pub mod collectives;
 pub mod contents;
 pub mod counters;
 pub mod diff;
 pub mod stalls;
 pub mod steps;
+pub mod stops;
 pub mod summary;
 pub mod timeline;
 pub mod utilisation;

@@ -3,7 +3,10 @@
 use std::fs::File;
 
 use anyhow::{Context, Result};
-use gprec_format::{Anomaly, CallsKept, Catalog, Chunk, Run, Status, Writer};
+use gprec_format::tables::Row;
+use gprec_format::{
+    Anomaly, CallsKept, Catalog, Chunk, ProcessId, Run, Status, TableBuilder, Writer,
+};
 
 const UNWRITABLE: &str = "the trace cannot be written";
 
@@ -41,6 +44,22 @@ impl Output {
 
     pub(crate) fn write(&mut self, chunk: &impl Chunk) -> Result<()> {
         self.writer.write(chunk).context(UNWRITABLE)
+    }
+
+    /// Writes one process's rows of a table, in as many chunks as they need.
+    pub(crate) fn write_rows<R: Row>(
+        &mut self,
+        process: ProcessId,
+        rows: impl Iterator<Item = R>,
+    ) -> Result<()> {
+        let mut builder = TableBuilder::of::<R>(Some(process));
+        for row in rows {
+            builder.push(row.cells());
+            if builder.is_full() {
+                builder.take().map_or(Ok(()), |chunk| self.write(&chunk))?;
+            }
+        }
+        builder.take().map_or(Ok(()), |chunk| self.write(&chunk))
     }
 
     /// Sends the chunks from now on to another writer, and returns the one that had them.

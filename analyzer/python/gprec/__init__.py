@@ -101,6 +101,11 @@ class Trace:
         return self.table("counters")
 
     @property
+    def collectives(self) -> pl.DataFrame:
+        """A row for each rank's kernel of each collective."""
+        return self.table("collectives")
+
+    @property
     def devices(self) -> pl.DataFrame:
         """A row for each device of each trace."""
         return self.table("devices")

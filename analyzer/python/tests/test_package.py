@@ -30,14 +30,14 @@ class Package(unittest.TestCase):
 
     def test_each_table_is_the_same_as_in_sql(self):
         tables = self.trace.sql("SHOW TABLES")["name"]
-        self.assertEqual(len(tables), 11)
+        self.assertEqual(len(tables), 12)
         for table in tables:
             dataframe, answer = getattr(self.trace, table), self.trace.sql(f"SELECT * FROM {table}")
             self.assertEqual(dataframe.schema, answer.schema)
             self.assertTrue(dataframe.equals(answer), table)
             for name, of in dataframe.schema.items():
                 if of.is_integer():
-                    self.assertEqual(of, pl.UInt64 if name == "ip" else pl.Int64, name)
+                    self.assertEqual(of, pl.UInt64 if name in ("ip", "communicator") else pl.Int64, name)
 
     def test_names_stay_as_they_are(self):
         self.assertIn(HOSTILE, self.trace.kernels["name"])

@@ -19,10 +19,12 @@ mod rank_imbalance;
 mod rebuilds;
 mod small_launches;
 mod small_transfers;
+mod stops;
 mod sums;
 mod verdict;
 mod waits;
 mod warm_up;
+pub(crate) mod who;
 mod words;
 
 use std::cmp::Reverse;
@@ -54,6 +56,10 @@ pub(crate) struct Finding {
 }
 
 impl Finding {
+    pub(crate) fn stops_the_job(&self) -> bool {
+        [stops::HANG, stops::FAULT].contains(&self.id)
+    }
+
     /// Whether no fix can save more than `saving_ns`. Every other saving is an estimate.
     pub(crate) fn has_bound(&self) -> bool {
         self.id == dominant_kernel::ID
@@ -108,7 +114,8 @@ impl Findings {
             survey.merge(own?);
         }
         let mut list = survey.worst_of_each_rule();
-        list.extend(failing_calls::find(summary));
+        // After a fault every call fails, which is no fault of the calls.
+        list.extend(failing_calls::find(summary).filter(|_| summary.stops.faults.is_empty()));
         // A rank that lost records would look quick, and one that is measured slow.
         if !survey.caveats.contains(DISTORTED) && summary.health.iter().all(Health::has_all_records)
         {
@@ -127,6 +134,7 @@ impl Findings {
             finding.saving_ns = finding.saving_ns.map(|ns| ns.min(covered_ns));
         }
         list.sort_by_key(|finding| (Reverse(finding.saving_ns), finding.id));
+        list.splice(..0, stops::find(&summary.stops));
         Ok(Self {
             verdict: Verdict::of(summary, &list, survey.caveats.contains(DISTORTED)),
             list,

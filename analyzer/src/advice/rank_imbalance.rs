@@ -1,56 +1,116 @@
-//! One rank's kernels take longer than the others', which then wait for it.
+//! One rank comes late, and the others wait for it.
 
-use gprec_analysis::base::units::{count, duration};
-use gprec_analysis::summary::Summary;
+use gprec_analysis::base::units::{count, counted, duration};
+use gprec_analysis::collectives::{Cause, Lateness};
+use gprec_analysis::summary::{Straggler, Summary};
 
-use super::words::{NAME_COLUMNS, list, short};
+use super::who::with_host;
+use super::words::{NAME_COLUMNS, list, percent};
 use super::{Finding, least_saving_ns};
 
-/// The slowest rank must be this far above the mean. Equal work varies by less.
+pub(super) const ID: &str = "rank-imbalance";
+
+/// Where only kernels' times are compared, the slowest rank must be this far above the mean.
 const MIN_RATIO: f64 = 1.1;
 
 const NAMED: usize = 3;
 
-const ADVICE: &str = "Divide the work by its cost, and not by its count, so that every rank gets \
-    an equal share. If that rank has no more work than the others, look at its device: another \
+const OF_KERNELS: &str = "Divide the work by its cost, and not by its count, so that every rank \
+    gets an equal share. If that rank has no more work than the others, look at its device: another \
     program on it, or a throttled clock.";
 
-pub(super) fn find(summary: &Summary) -> Option<Finding> {
-    let imbalance = &summary.imbalance;
-    let spread = imbalance.overall?;
-    let saving_ns = u64::try_from(spread.excess_ns()).ok()?;
+const OF_THE_HOST: &str = "Look at what that rank's host does between launches and the others' do \
+    not: loading its data, logging, or sharing its cores with another process. A faster network \
+    would not help.";
 
+pub(super) fn find(summary: &Summary) -> Option<Finding> {
+    let straggler = summary.communication.straggler.as_ref()?;
+    let (evidence, saving_ns) = match &straggler.measured {
+        Some(lateness) => measured(lateness, summary.communication.participants as u64),
+        None => compared(summary, straggler)?,
+    };
+    let (title, advice, kernels) = match straggler.cause {
+        Cause::Host => ("Ranks wait for one whose host is late", OF_THE_HOST, None),
+        Cause::Kernels => (
+            "Ranks have unequal work",
+            OF_KERNELS,
+            kernels(summary, straggler),
+        ),
+    };
+    (saving_ns >= least_saving_ns(0, 0)).then(|| Finding {
+        id: ID,
+        title: title.into(),
+        evidence: evidence + &kernels.unwrap_or_default(),
+        advice: advice.into(),
+        saving_ns: Some(saving_ns),
+    })
+}
+
+/// Returns the evidence and the saving, from the waits in collectives.
+fn measured(lateness: &Lateness, ranks: u64) -> (String, u64) {
+    let (cause, saving_ns) = match lateness.cause {
+        Cause::Host => (
+            format!(
+                "Its device had nothing launched for {} longer than theirs",
+                duration(lateness.starved_ns)
+            ),
+            lateness.late_ns,
+        ),
+        // The others would each take over a share of the excess.
+        Cause::Kernels => (
+            format!(
+                "Its device worked for {} longer than theirs",
+                duration(lateness.working_ns)
+            ),
+            lateness.late_ns - lateness.late_ns / ranks.max(1),
+        ),
+    };
+    let others = match lateness.others_late as u64 {
+        0 => String::new(),
+        1 => " One more rank is at least half as late.".into(),
+        ranks => format!(
+            " Another {} are at least half as late.",
+            counted(ranks, "rank")
+        ),
+    };
+    let evidence = format!(
+        "The other ranks each waited {} for {}, which is {} of the time of its {}. {cause}.{others}",
+        duration(lateness.late_ns),
+        with_host(&lateness.who),
+        percent((lateness.late_ns as f64 / lateness.span_ns.max(1) as f64).min(1.0)),
+        counted(lateness.collectives as u64, "collective"),
+    );
+    (evidence, saving_ns)
+}
+
+/// Returns the same from the kernels' times, for a job that waits on the host, as with MPI.
+fn compared(summary: &Summary, straggler: &Straggler) -> Option<(String, u64)> {
+    let spread = summary.imbalance.overall?;
+    let saving_ns = u64::try_from(spread.excess_ns()).ok()?;
     let stands_out = spread.max_ns as f64 > MIN_RATIO * spread.mean_ns as f64;
-    if !stands_out || saving_ns < least_saving_ns(0, summary.covered_ns()) {
-        return None;
-    }
-    let slowest = (imbalance.ranks.iter()).find(|rank| rank.rank == spread.slowest_rank)?;
-    let host = (slowest.host.as_ref()).map(|host| format!(", on {},", short(host)));
-    let kernels = imbalance.kernels.iter().filter(|kernel| {
+    let evidence = format!(
+        "The kernels of {} took {}, where the mean of {} ranks is {} and the least {}.",
+        with_host(&straggler.who),
+        duration(spread.max_ns),
+        count(summary.imbalance.ranks.len() as u64),
+        duration(spread.mean_ns),
+        duration(spread.min_ns),
+    );
+    let matters = saving_ns >= least_saving_ns(0, summary.covered_ns());
+    (stands_out && matters).then_some((evidence, saving_ns))
+}
+
+/// Names the kernels that take longer on the straggler.
+fn kernels(summary: &Summary, straggler: &Straggler) -> Option<String> {
+    let kernels = summary.imbalance.kernels.iter().filter(|kernel| {
         !kernel.is_collective
-            && kernel.spread.slowest_rank == slowest.rank
-            && kernel.spread.excess_ns() * 20 >= spread.excess_ns()
+            && Some(kernel.spread.slowest_rank) == straggler.who.rank
+            && kernel.spread.excess_ns() * 20 >= straggler.late_ns
     });
     let kernels = kernels.take(NAMED).map(|kernel| {
         let excess = duration(kernel.spread.excess_ns());
         format!("{} ({excess})", kernel.name.short(NAME_COLUMNS))
     });
     let kernels = Some(list(kernels.collect())).filter(|names| !names.is_empty());
-    let kernels = kernels.map(|names| format!(" Most of the excess is in {names}."));
-    Some(Finding {
-        id: "rank-imbalance",
-        title: "Ranks have unequal work".into(),
-        evidence: format!(
-            "The kernels of rank {}{} took {}, where the mean of {} ranks is {} and the least {}.{}",
-            slowest.rank,
-            host.unwrap_or_default(),
-            duration(spread.max_ns),
-            count(imbalance.ranks.len() as u64),
-            duration(spread.mean_ns),
-            duration(spread.min_ns),
-            kernels.unwrap_or_default(),
-        ),
-        advice: ADVICE.into(),
-        saving_ns: Some(saving_ns),
-    })
+    kernels.map(|names| format!(" Most of the excess over the mean is in {names}."))
 }

@@ -29,7 +29,12 @@ fn describe(contents: &Contents) -> Vec<String> {
             .map_or(String::new(), |rank| format!(", rank {rank}"));
         let kept = calls_kept_name(run.calls_kept);
         lines.push(format!("- Program: {}", run.command_line.join(" ")));
-        lines.push(format!("- Host: {}{rank}", run.host));
+        let host = if run.host.is_empty() {
+            "unknown"
+        } else {
+            &run.host
+        };
+        lines.push(format!("- Host: {host}{rank}"));
         lines.push(format!(
             "- Recorded by: {}, with calls kept: {kept}",
             run.producer
@@ -76,7 +81,10 @@ fn traces(all: &[Contents]) -> Part<'_> {
         .data("exit_code", |trace| exit::code(trace.exit))
         .data("signal", |trace| exit::signal(trace.exit))
         .data("producer", run(|run| Some(Value::text(&run.producer))))
-        .data("host", run(|run| Some(Value::text(&run.host))))
+        .data(
+            "host",
+            run(|run| (!run.host.is_empty()).then(|| Value::text(&run.host))),
+        )
         .data("rank", run(|run| run.rank.map(Value::id)))
         .data("command_line", run(|run| Some(words(&run.command_line))))
         .data("start_unix_ns", run(|run| run.start_unix_ns.map(Value::id)))

@@ -3,6 +3,7 @@
 mod bad_input;
 mod blocks;
 #[cfg(feature = "frames")]
+mod collectives;
 mod data;
 mod diff;
 mod findings;

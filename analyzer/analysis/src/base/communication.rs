@@ -64,18 +64,22 @@ impl Name {
 
     /// Returns what this kernel does, if it communicates with other ranks.
     pub fn collective(&self) -> Option<CollectiveKind> {
-        let function = function(self.text());
-        let is_prefixed = PREFIXES.iter().any(|prefix| function.starts_with(prefix));
-        let known = match is_prefixed {
-            true => None,
-            false => PARTS.iter().find(|(part, _)| function.contains(part))?.1,
-        };
-        Some(known.unwrap_or_else(|| {
-            let letters = function.replace('_', "").to_ascii_lowercase();
-            let word = WORDS.iter().find(|(word, _)| letters.contains(word));
-            word.map_or(Other, |&(_, kind)| kind)
-        }))
+        self.collective
     }
+}
+
+pub(super) fn kind(signature: &str) -> Option<CollectiveKind> {
+    let function = function(signature);
+    let is_prefixed = PREFIXES.iter().any(|prefix| function.starts_with(prefix));
+    let known = match is_prefixed {
+        true => None,
+        false => PARTS.iter().find(|(part, _)| function.contains(part))?.1,
+    };
+    Some(known.unwrap_or_else(|| {
+        let letters = function.replace('_', "").to_ascii_lowercase();
+        let word = WORDS.iter().find(|(word, _)| letters.contains(word));
+        word.map_or(Other, |&(_, kind)| kind)
+    }))
 }
 
 /// Returns the qualified name, without the types in its template arguments and parameters.

@@ -3,11 +3,12 @@
 use std::sync::{Arc, Mutex};
 
 use gprec_format::Operation;
+use gprec_format::tables::CollectiveKind;
 use gprec_names::demangle;
 use rustc_hash::FxHashMap;
 use unicode_width::UnicodeWidthStr;
 
-use super::{ellipsize, lock, printable, signature};
+use super::{communication, ellipsize, lock, printable, signature};
 
 /// A signature that is no wider than this keeps its parameters.
 const BRIEF_COLUMNS: usize = 40;
@@ -19,6 +20,7 @@ pub struct Name {
     mangled: Option<String>,
     id: Option<u64>,
     is_prose: bool,
+    pub(super) collective: Option<CollectiveKind>,
 }
 
 impl Name {
@@ -28,6 +30,7 @@ impl Name {
             None => (symbol, None),
         };
         Arc::new(Self {
+            collective: communication::kind(&text),
             text,
             mangled,
             id,
@@ -39,6 +42,7 @@ impl Name {
     pub fn of_text(text: &str) -> Arc<Self> {
         Arc::new(Self {
             text: text.into(),
+            collective: None,
             mangled: None,
             id: None,
             is_prose: !signature::is_signature(text),

@@ -48,6 +48,11 @@ impl Directory {
         (self.processes.values_mut()).for_each(Process::mask_command_line);
     }
 
+    /// An imported trace may not know its host.
+    pub fn host(&self) -> Option<&str> {
+        Some(&*self.run.as_ref()?.host).filter(|host| !host.is_empty())
+    }
+
     pub fn pid(&self, process: ProcessId) -> Option<u32> {
         Some(self.processes.get(&process)?.pid)
     }

@@ -43,6 +43,8 @@ pub struct Inputs {
 /// A file that is known to be a trace.
 pub struct Source {
     pub path: PathBuf,
+    /// Its place among the sources.
+    pub index: usize,
     /// How much later this trace starts than the earliest one.
     pub offset_ns: u64,
     /// The file as it was found. A new recording can take its name at any time.
@@ -109,7 +111,8 @@ impl Inputs {
 
     fn new(found: Vec<Found>, mut doubt: Option<Anomaly>, warnings: Vec<String>) -> Self {
         let earliest = found.iter().filter_map(Found::start_unix_ns).min();
-        let sources = found.into_iter().map(|trace| Source {
+        let sources = found.into_iter().zip(0..).map(|(trace, index)| Source {
+            index,
             offset_ns: (trace.start_unix_ns().zip(earliest)).map_or(0, |(own, first)| own - first),
             path: trace.path,
             metadata: trace.peeked.metadata,

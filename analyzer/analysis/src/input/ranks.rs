@@ -33,7 +33,9 @@ impl Inputs {
         }
         let mut kept = present.iter().map(is_kept);
         self.sources.retain(|_| kept.next() == Some(true));
-        (self.sources.iter_mut()).for_each(|source| source.ranks = Some(Arc::clone(&ranks)));
+        for (index, source) in self.sources.iter_mut().enumerate() {
+            (source.index, source.ranks) = (index, Some(Arc::clone(&ranks)));
+        }
         Ok(())
     }
 }

@@ -1,10 +1,11 @@
 //! How far a trace can be trusted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use gprec_format::{
-    Anomaly, CallsKept, CommandKind, Exit, MAX_TIME_NS, Outcome, ProcessId, Status,
+    Anomaly, Api, CallsKept, CommandKind, CommandsInFlight, Exit, MAX_TIME_NS, Outcome, ProcessId,
+    QueueId, Status,
 };
 
 use super::{DeviceSummary, Summary};
@@ -41,6 +42,10 @@ pub struct InFlight {
     pub kind: Option<CommandKind>,
     pub count: u128,
     pub origin: Option<Origin>,
+    /// Whether these commands are queued behind an older one that is unfinished too.
+    pub is_behind: bool,
+    /// Whether they can have caused a fault on the device.
+    pub is_suspect: bool,
 }
 
 /// Who began something, when, and how long it has been going.
@@ -138,6 +143,8 @@ fn calls_in_flight(input: &Input, status: &Status) -> Vec<InFlight> {
     let calls = status.calls_in_flight.iter().map(|call| InFlight {
         name: Name::new(call.name.clone(), None),
         kind: None,
+        is_behind: false,
+        is_suspect: false,
         count: 1,
         origin: Some(Origin::new(
             input,
@@ -150,12 +157,27 @@ fn calls_in_flight(input: &Input, status: &Status) -> Vec<InFlight> {
     calls.collect()
 }
 
+/// Returns the line in which commands wait their turn, unless their queue keeps no order. CUDA
+/// reports a process's commands in the order of their launches, so those of all its queues count as
+/// one line: the later ones may be running or may have ended, and only the oldest is known not to.
+fn line_of(input: &Input, entry: &CommandsInFlight) -> Option<(ProcessId, Option<QueueId>)> {
+    let (directory, operation) = (&input.directory, &entry.operation);
+    if directory.devices.get(&operation.device)?.api == Api::Cuda {
+        return Some((entry.process, None));
+    }
+    let queue = directory.queues.get(&operation.queue)?;
+    queue.in_order.then_some((entry.process, Some(queue.id)))
+}
+
 /// Returns the commands that the status lists, and then any others that a chunk holds as
 /// unfinished.
 fn commands_in_flight(input: &Input, devices: &[DeviceSummary]) -> Vec<InFlight> {
     let mut commands = Vec::new();
     if let Some(status) = &input.status {
+        let mut heads = BTreeSet::new();
         commands.extend(status.commands_in_flight.iter().map(|entry| InFlight {
+            is_behind: line_of(input, entry).is_some_and(|line| !heads.insert(line)),
+            is_suspect: false,
             name: Name::new(entry.operation.name.clone(), entry.operation.kernel_id),
             kind: Some(entry.operation.kind),
             count: entry.count.into(),
@@ -185,6 +207,8 @@ fn commands_in_flight(input: &Input, devices: &[DeviceSummary]) -> Vec<InFlight>
             kind: Some(CommandKind::Kernel),
             count,
             origin: None,
+            is_behind: false,
+            is_suspect: false,
         });
     commands.extend(others);
     commands

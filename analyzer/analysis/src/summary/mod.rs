@@ -4,6 +4,7 @@ mod busy;
 mod fold;
 mod health;
 mod idle;
+mod leads;
 mod ranges;
 mod ranks;
 mod short_calls;
@@ -19,10 +20,13 @@ use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
 use crate::base::{Bin, Distribution, MARKS, Name, Names, Role, Roles, Selection, Window, lock};
 use crate::input::{Input, Inputs};
 use crate::steps::Job;
+use crate::stops::Stops;
 use fold::fold;
+use leads::Leads;
 use tally::{FunctionKey, Tallies, Tally};
 
 pub use health::{Health, InFlight, Origin, anomalies, calls_kept_name};
+pub use leads::{Communication, Straggler};
 pub use ranges::{RangeRow, RangeSummary, Work};
 pub use ranks::{Imbalance, KernelSpread, Rank, Spread};
 pub use tally::Failures;
@@ -37,6 +41,8 @@ pub struct Summary {
     pub imbalance: Imbalance,
     /// The steps of a few processes.
     pub job: Job,
+    pub communication: Communication,
+    pub stops: Stops,
     /// The health of each trace.
     pub health: Vec<Health>,
 }
@@ -121,11 +127,10 @@ impl Figures {
 
 impl DeviceSummary {
     fn new(input: &Input, id: DeviceId) -> Self {
-        let run = input.directory.run.as_ref();
         Self {
             id: id.0.into(),
             device: input.directory.devices.get(&id).cloned(),
-            host: run.map(|run| run.host.clone()),
+            host: input.directory.host().map(String::from),
             rank: input.directory.run_rank(),
             busy_ns: 0,
             span_ns: 0,
@@ -176,7 +181,7 @@ impl Summary {
         let mut functions = Tallies::default();
         let mut health = Vec::<Health>::new();
         let mut ranges = RangeSummary::default();
-        let mut ranks = Vec::new();
+        let (mut ranks, mut leads) = (Vec::new(), Vec::new());
         let names = Names::default();
         let roles = Mutex::new(Roles::default());
         inputs.analyze(
@@ -198,6 +203,7 @@ impl Summary {
                 }));
                 functions.merge(own.functions);
                 health.push(own.health);
+                leads.push(own.leads);
             },
         )?;
         let functions = functions.drain().filter_map(|(key, mut tally)| {
@@ -210,7 +216,7 @@ impl Summary {
                 figures: Figures::new(|| Name::new(key.name, None), tally, bins)?,
             })
         });
-        Ok(Self {
+        let mut summary = Self {
             wall_ns: health.iter().filter_map(|trace| trace.end_ns).max(),
             window,
             devices,
@@ -218,8 +224,12 @@ impl Summary {
             ranges,
             imbalance: Imbalance::of(ranks),
             job: Job::survey(inputs, selection)?,
+            communication: Communication::default(),
+            stops: Stops::default(),
             health,
-        })
+        };
+        summary.follow(inputs, &leads)?;
+        Ok(summary)
     }
 
     /// Returns the API functions by API and device type. Those with no device type follow their
@@ -250,6 +260,7 @@ struct Contribution {
     functions: Tallies<FunctionKey>,
     ranks: Vec<Rank>,
     health: Health,
+    leads: Leads,
 }
 
 /// A trace's histograms of commands end here, so that many traces take little more than one.
@@ -259,8 +270,7 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>, names: &Names) 
     let known = input.directory.devices.keys();
     let mut devices: BTreeMap<_, _> = known.map(|id| (*id, new_device(id))).collect();
     let directory = &input.directory;
-    let new_rank =
-        |&rank: &u32| Rank::new(rank, directory.run.as_ref().map(|run| run.host.clone()));
+    let new_rank = |&rank: &u32| Rank::new(rank, directory.host().map(String::from));
 
     let mut ranks: BTreeMap<_, _> = directory
         .ranks()
@@ -294,6 +304,7 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>, names: &Names) 
         devices.iter_mut().for_each(|device| device.idle_ns = None);
     }
     Contribution {
+        leads: Leads::of(input, window, &devices, &totals.functions, &health),
         devices,
         functions: totals.functions,
         ranks: ranks.into_values().collect(),

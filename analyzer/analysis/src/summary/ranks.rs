@@ -1,4 +1,4 @@
-//! How evenly the ranks of one job share their kernels' time, and which rank holds the others up.
+//! How evenly the ranks of one job share their kernels' time.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,8 +9,9 @@ use gprec_format::CommandKind;
 use rustc_hash::FxHashMap;
 
 use crate::base::Name;
+use crate::collectives::Collectives;
 
-/// A straggler's kernels take more than this share longer than those of the others' median rank.
+/// The busiest rank stands out if its kernels take more than this share longer than those of the others' median rank.
 const STRAGGLER_MARGIN: f64 = 0.1;
 
 /// The comparison of ranks. It is empty unless the traces hold at least two.
@@ -35,6 +36,12 @@ pub struct Rank {
     pub kernel_ns: Option<u128>,
     pub collective_ns: Option<u128>,
     pub transfer_ns: Option<u128>,
+    /// Of its matched collectives, the time that the data took to move, and the rest.
+    pub true_ns: Option<u128>,
+    pub waiting_ns: Option<u128>,
+    /// The time in which some collective ran, with and without compute beside it.
+    pub hidden_ns: Option<u128>,
+    pub exposed_ns: Option<u128>,
     /// Each kernel with its time, which is `None` if no launch was timed.
     kernels: Vec<(Arc<Name>, Option<u128>)>,
 }
@@ -175,9 +182,47 @@ impl Imbalance {
         }
     }
 
-    /// Returns the slowest rank, if it stands out, and the spread of all kernels' time that shows
+    pub(super) fn add_collectives(&mut self, collectives: &Collectives) {
+        for participant in &collectives.participants {
+            let place = |rank| self.ranks.binary_search_by_key(&rank, |own| own.rank).ok();
+            let Some(place) = participant.who.rank.and_then(place) else {
+                continue;
+            };
+            let rank = &mut self.ranks[place];
+            // Sums over a few matched collectives would pass for those of all.
+            let launches = &participant.launches;
+            let matched = launches.iter().filter(|launch| launch.matched.is_some());
+            let are_most_matched = 2 * matched.count() > launches.len();
+            for launch in launches.iter().filter(|_| are_most_matched) {
+                add_known(&mut rank.true_ns, launch.true_ns().map(u128::from));
+                add_known(&mut rank.waiting_ns, launch.waiting_ns().map(u128::from));
+            }
+            if rank.collective_ns.is_some() {
+                add_known(
+                    &mut rank.hidden_ns,
+                    Some(participant.times.hidden_ns.into()),
+                );
+                add_known(
+                    &mut rank.exposed_ns,
+                    Some(participant.times.exposed_ns.into()),
+                );
+            }
+        }
+    }
+
+    /// Returns a rank's time in kernels, and the median of the other ranks'.
+    pub fn against_the_others(&self, rank: u32) -> Option<(u128, u128)> {
+        let own = self.ranks.iter().find(|own| own.rank == rank)?.kernel_ns?;
+        let others = self.ranks.iter().filter(|other| other.rank != rank);
+        let mut others = Vec::from_iter(others.filter_map(|other| other.kernel_ns));
+        others.sort_unstable();
+        let upper = *others.get(others.len() / 2)?;
+        Some((own, others[(others.len() - 1) / 2].midpoint(upper)))
+    }
+
+    /// Returns the rank with the most time in kernels, if it stands out, and the spread that shows
     /// it.
-    pub fn straggler(&self) -> Option<(&Rank, Spread)> {
+    pub(super) fn busiest(&self) -> Option<(&Rank, Spread)> {
         let stands_out = |spread: &Spread| {
             spread.max_ns as f64 > spread.others_ns as f64 * (1.0 + STRAGGLER_MARGIN)
         };

@@ -101,6 +101,10 @@ impl<Key: Hash + Eq> Tallies<Key> {
         }
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&Key, &Tally)> {
+        (self.slots.iter()).map(|(key, &slot)| (key, &self.tallies[slot]))
+    }
+
     pub(super) fn drain(mut self) -> impl Iterator<Item = (Key, Tally)> {
         let take = move |(key, slot)| (key, std::mem::take(&mut self.tallies[slot]));
         self.slots.into_iter().map(take)

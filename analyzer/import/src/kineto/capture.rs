@@ -6,6 +6,7 @@ use gprec_format::{Api, CommandKind, Scope};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
+use super::collectives::Collectives;
 use super::event::{Arguments, Event, Role, id};
 use super::file::Header;
 use super::json::{Fault, Raw, Scanned};
@@ -28,6 +29,7 @@ pub(super) struct Capture {
     pub work: Vec<Work>,
     pub calls: Vec<HostCall>,
     pub markers: Vec<Marker>,
+    pub collectives: Collectives,
     /// The events that were not understood, and a description of the first.
     pub unknown: Option<(u64, String)>,
     pub stack_frames_left_out: u64,
@@ -93,7 +95,8 @@ impl Capture {
     }
 
     pub(super) fn add(&mut self, event: &Event) -> Scanned<()> {
-        match event.role()? {
+        let role = event.role()?;
+        match role {
             Role::Ignored => {}
             Role::StackFrame if !self.keeps_stack_frames => self.stack_frames_left_out += 1,
             Role::Label => self.add_label(event),
@@ -107,6 +110,7 @@ impl Capture {
             Role::Call => self.add_call(event)?,
             role => self.add_marker(event, role)?,
         }
+        self.collectives.add(event, role);
         self.events += 1;
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::collectives::CollectiveArguments;
 use super::json::{Cursor, Fault, Raw, Scanned};
 use crate::timeline::Span;
 
@@ -28,6 +29,7 @@ pub(super) struct Arguments<'a> {
     pub block: Raw<'a>,
     pub registers: Raw<'a>,
     pub shared: Raw<'a>,
+    pub collective: CollectiveArguments<'a>,
 }
 
 /// What an event becomes.
@@ -119,7 +121,10 @@ impl<'a> Arguments<'a> {
                 b"block" => &mut self.block,
                 b"registers per thread" => &mut self.registers,
                 b"shared memory" => &mut self.shared,
-                _ => &mut Raw::default(),
+                _ => match self.collective.field(key) {
+                    Some(field) => field,
+                    None => &mut Raw::default(),
+                },
             };
             *field = cursor.value()?;
             Ok(())

@@ -5,6 +5,7 @@
 
 mod buffer;
 mod capture;
+mod collectives;
 mod event;
 mod file;
 mod json;

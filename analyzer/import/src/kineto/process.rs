@@ -90,6 +90,8 @@ pub(super) fn write(
     };
     timeline.markers(&std::mem::take(&mut capture.markers), output)?;
     timeline.calls(&capture.calls, output)?;
+    let whose = (process, capture.header.rank);
+    std::mem::take(&mut capture.collectives).write(whose, extent[0], &capture.calls, output)?;
     let commands = timeline.join(&std::mem::take(&mut capture.work), &capture.calls);
     check_launches(source, &commands, &capture, extent[0], output);
     let operation = |shape: u32| {

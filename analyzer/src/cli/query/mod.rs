@@ -10,7 +10,8 @@ use super::options::{OutputOptions, Paths, SelectionOptions};
 
 #[derive(Args)]
 #[command(after_help = "\
-Tables: calls, commands, kernels, ranges, blocks, stalls, counters, devices, processes, anomalies.
+Tables: calls, commands, kernels, ranges, blocks, stalls, counters, collectives, devices, processes,
+anomalies.
 `SELECT * FROM kernels LIMIT 0` lists a table's columns.
 
 Examples:

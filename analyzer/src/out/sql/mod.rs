@@ -4,6 +4,7 @@ mod analyses;
 mod catalog;
 mod cell;
 mod chunks;
+mod collectives;
 mod events;
 mod stored;
 mod trace;
@@ -30,7 +31,7 @@ const MAX_WARNINGS: usize = 10;
 
 const BATCH_ROWS: usize = 1 << 14;
 
-const BUILT_IN: [&dyn Table; 11] = [
+const BUILT_IN: [&dyn Table; 12] = [
     &events::CALLS,
     &events::COMMANDS,
     &events::KERNELS,
@@ -38,6 +39,7 @@ const BUILT_IN: [&dyn Table; 11] = [
     &analyses::BLOCKS,
     &analyses::STALLS,
     &analyses::COUNTERS,
+    &collectives::CollectivesTable,
     &catalog::DEVICES,
     &catalog::PROCESSES,
     &catalog::ANOMALIES,

@@ -52,7 +52,12 @@ impl Findings {
     /// Words a saving, as in `about 1.20 s, 62% of the time`.
     fn saving(&self, finding: &Finding) -> String {
         let Some(ns) = finding.saving_ns else {
-            return "saving unknown".into();
+            let words = if finding.stops_the_job() {
+                "fix this first"
+            } else {
+                "saving unknown"
+            };
+            return words.into();
         };
         let sign = if finding.has_bound() {
             "at most"

@@ -18,7 +18,8 @@ pub(super) fn object(summary: &Summary) -> Part<'_> {
         .data("kind", |entry| {
             entry.kind.map(|kind| Value::text(kind.name()))
         })
-        .data("count", |entry| Value::Count(entry.count));
+        .data("count", |entry| Value::Count(entry.count))
+        .data("behind", |entry| Value::Bool(entry.is_behind));
     let anomalies = Layout::<(&str, &Anomaly)>::new("anomalies")
         .data("kind", |(_, anomaly)| Value::text(&anomaly.kind))
         .data("count", |(_, anomaly)| Value::count(anomaly.count))

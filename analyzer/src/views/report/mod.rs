@@ -1,10 +1,12 @@
 //! The report: health, where the time went, and what to fix.
 
+mod collectives;
 mod findings;
 mod health;
 pub(crate) mod narrative;
 mod ranges;
 mod ranks;
+mod stops;
 mod tables;
 mod verdict;
 
@@ -72,6 +74,8 @@ impl<'a> View<'a> {
         // People need the ranks before the tables of many devices, and CSV keeps those columns
         // first.
         if for_people {
+            let [sentence, straggler, ranks, kernels] = ranks;
+            let ranks = [sentence, straggler, ranks, self.collectives(), kernels];
             let steps = steps::overview(&self.summary.job);
             document.extend(steps.into_iter().chain(ranks).chain(self.tables()));
         } else {
@@ -81,6 +85,8 @@ impl<'a> View<'a> {
         document.extend(self.findings.parts());
         if !for_people {
             document.extend(steps::overview(&self.summary.job));
+            document.extend(stops::parts(&self.summary.stops));
+            document.push(self.collectives());
         }
         document
     }
@@ -95,7 +101,12 @@ impl<'a> View<'a> {
             ("steps", steps::overview(&self.summary.job)),
             (
                 "ranks",
-                vec![self.verdict(), self.ranks(), self.kernel_spreads()],
+                vec![
+                    self.verdict(),
+                    self.ranks(),
+                    self.collectives(),
+                    self.kernel_spreads(),
+                ],
             ),
             ("devices", vec![devices]),
             ("kernels", vec![kernels]),

@@ -32,9 +32,7 @@ pub(crate) fn health(summary: &Summary) -> Vec<String> {
         }));
     }
     lines.extend(untimed(traces));
-    lines.extend(listed(traces, |trace| {
-        trace.commands_in_flight.iter().map(in_flight).collect()
-    }));
+    lines.extend(listed(traces, unfinished));
     lines.extend(listed(traces, |trace| {
         trace.calls_in_flight.iter().map(in_flight).collect()
     }));
@@ -125,6 +123,29 @@ fn untimed(traces: &[Health]) -> Option<String> {
         .map(|(number, reason)| format!("{} {reason}", count(number)))
         .collect();
     (!reasons.is_empty()).then(|| format!("- Not timed: {}", reasons.join(", ")))
+}
+
+/// Names the command at the head of each queue, and counts those behind it and a fault's suspects.
+fn unfinished(trace: &Health) -> Vec<String> {
+    let entries = trace.commands_in_flight.iter();
+    let heads = entries
+        .clone()
+        .filter(|entry| !entry.is_behind && !entry.is_suspect);
+    let total = |is_counted: fn(&&InFlight) -> bool| {
+        let total: u128 = entries
+            .clone()
+            .filter(is_counted)
+            .map(|entry| entry.count)
+            .sum();
+        (total > 0).then(|| counted(total, "command"))
+    };
+    let behind = total(|entry| entry.is_behind).map(|commands| {
+        format!("Launched behind those, and not seen to end: {commands} with other names")
+    });
+    let suspects = total(|entry| entry.is_suspect).map(|commands| {
+        format!("Unfinished when the device faulted: {commands}; see the findings")
+    });
+    heads.map(in_flight).chain(behind).chain(suspects).collect()
 }
 
 fn in_flight(entry: &InFlight) -> String {

@@ -3,9 +3,11 @@
 use std::cmp::Reverse;
 
 use gprec_analysis::base::units::{counted, duration};
+use gprec_analysis::collectives::Cause;
 use gprec_analysis::summary::{KernelSpread, Rank, Spread};
 
 use super::View;
+use crate::advice::who::with_host;
 use crate::doc::{Group, Layout, Part, Value};
 
 impl<'a> View<'a> {
@@ -14,15 +16,42 @@ impl<'a> View<'a> {
     }
 
     fn sentence(&self) -> Option<String> {
-        let imbalance = &self.summary.imbalance;
+        let (imbalance, communication) = (&self.summary.imbalance, &self.summary.communication);
+        let straggler = communication.straggler.as_ref();
+        // A rank that never came is no straggler, but to say that there is none would mislead.
+        if straggler.is_none() && self.summary.stops.hang.is_some() {
+            return None;
+        }
+        if communication.is_judged {
+            let ranks = match imbalance.ranks.len() {
+                0 => format!("{} processes", communication.participants),
+                ranks => counted(ranks as u64, "rank"),
+            };
+            let Some(straggler) = straggler else {
+                return Some(format!(
+                    "Of {ranks}, no straggler: none keeps the others waiting again and again"
+                ));
+            };
+            let cause = match straggler.cause {
+                Cause::Host => "its host launches late",
+                Cause::Kernels => "its kernels take longer",
+            };
+            let part = if communication.is_cut {
+                " in the last part of the run"
+            } else {
+                ""
+            };
+            let (who, late) = (with_host(&straggler.who), duration(straggler.late_ns));
+            return Some(format!(
+                "Of {ranks}, the straggler is {who}: {cause}, and the others each waited {late} for it{part}"
+            ));
+        }
         let (overall, ranks) = (imbalance.overall?, imbalance.ranks.len() as u64);
         let (most, others) = (duration(overall.max_ns), duration(overall.others_ns));
-        let verdict = match imbalance.straggler() {
-            Some((Rank { rank, host, .. }, _)) => {
-                let host = host
-                    .as_ref()
-                    .map_or(String::new(), |host| format!(" on {host}"));
-                format!("the straggler is rank {rank}{host}, with {most} in kernels")
+        let verdict = match straggler {
+            Some(straggler) => {
+                let who = with_host(&straggler.who);
+                format!("the straggler is {who}, with {most} in kernels")
             }
             None => format!("no straggler: the slowest has {most} in kernels"),
         };
@@ -38,15 +67,25 @@ impl<'a> View<'a> {
     }
 
     pub(super) fn straggler(&self) -> Part<'a> {
-        let Some((rank, spread)) = self.summary.imbalance.straggler() else {
+        let Some(straggler) = &self.summary.communication.straggler else {
             return Part::Field("straggler", Value::Null);
         };
+        let (who, imbalance) = (&straggler.who, &self.summary.imbalance);
+        let times = who.rank.and_then(|rank| imbalance.against_the_others(rank));
+        let (kernel_ns, others_ns) = times.unzip();
+        let mean_ns = imbalance.overall.map(|spread| spread.mean_ns);
+        let excess_ns = kernel_ns
+            .zip(mean_ns)
+            .map(|(own, mean)| own.saturating_sub(mean));
         let fields = vec![
-            Part::Field("rank", Value::id(rank.rank)),
-            Part::Field("host", rank.host.as_ref().map(Value::text).into()),
-            Part::Field("kernel_ns", Value::Duration(spread.max_ns)),
-            Part::Field("others_ns", Value::Duration(spread.others_ns)),
-            Part::Field("excess_ns", Value::Duration(spread.excess_ns())),
+            Part::Field("rank", who.rank.map(Value::id).into()),
+            Part::Field("pid", who.pid.map(Value::id).into()),
+            Part::Field("host", who.host.as_ref().map(Value::text).into()),
+            Part::Field("cause", Value::text(straggler.cause.name())),
+            Part::Field("late_ns", Value::Duration(straggler.late_ns)),
+            Part::Field("kernel_ns", kernel_ns.map(Value::Duration).into()),
+            Part::Field("others_ns", others_ns.map(Value::Duration).into()),
+            Part::Field("excess_ns", excess_ns.map(Value::Duration).into()),
         ];
         Part::Object("straggler", fields)
     }
@@ -56,7 +95,20 @@ impl<'a> View<'a> {
         let mut ranks: Vec<&Rank> = imbalance.ranks.iter().collect();
         let mut title = "Ranks";
         if ranks.len() > self.max_devices {
-            ranks.sort_by_key(|rank| Reverse(rank.kernel_ns));
+            let communication = &self.summary.communication;
+            let straggler = communication
+                .straggler
+                .as_ref()
+                .and_then(|own| own.who.rank);
+            ranks.sort_by_key(|rank| {
+                let exposed_ns = rank.exposed_ns.filter(|_| communication.is_judged);
+                let is_other = Some(rank.rank) != straggler;
+                (
+                    is_other,
+                    exposed_ns.unwrap_or(u128::MAX),
+                    Reverse(rank.kernel_ns),
+                )
+            });
             title = "Ranks, the slowest first";
         }
         let mean_ns = imbalance
@@ -80,6 +132,10 @@ impl<'a> View<'a> {
                 "Collectives",
                 time(|rank| rank.collective_ns),
             )
+            .data("true_ns", time(|rank| rank.true_ns))
+            .column("waiting_ns", "Waiting", time(|rank| rank.waiting_ns))
+            .column("hidden_ns", "Hidden", time(|rank| rank.hidden_ns))
+            .data("exposed_ns", time(|rank| rank.exposed_ns))
             .column("transfer_ns", "Transfers", time(|rank| rank.transfer_ns))
             .groups([Group::top(title, ranks, self.max_devices)])
     }
@@ -113,7 +169,7 @@ impl<'a> View<'a> {
                     self.top,
                 ),
                 Group::top(
-                    "Collectives, in which ranks wait for one another",
+                    "The same for collectives, which take least on the rank that comes last",
                     collectives,
                     self.top,
                 ),

@@ -1,0 +1,191 @@
+//! What each process had launched and not finished when it was last seen.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gprec_format::{CommandKind, Exit, Job, Kind, Operation, Outcome, ProcessId, QueueId};
+
+use super::Signs;
+use super::fault::{Fault, FirstError};
+use crate::base::{Name, Names};
+use crate::collectives::Who;
+use crate::input::Input;
+
+/// A process whose device has finished a command within this time is making progress.
+pub(super) const PROGRESS_NS: u64 = 2_000_000_000;
+
+/// One process. Its times are on the common time base.
+pub(super) struct Backlog {
+    pub who: Who,
+    pub world_size: Option<u32>,
+    /// When it ended, or else when it was last seen.
+    pub seen_ns: u64,
+    pub has_ended: bool,
+    pub is_live: bool,
+    pub exit: Option<Exit>,
+    /// Whether recording was ever paused, so that commands may be unknown.
+    pub has_gaps: bool,
+    /// The end of its last command. If that was long ago, this may be 0.
+    pub progress_ns: u64,
+    /// Its oldest unfinished command, and the number of the others.
+    pub oldest: Option<Unfinished>,
+    pub later: u64,
+    /// Its oldest call in flight, with that call's start.
+    pub call: Option<(String, u64)>,
+    pub fault: Option<Fault>,
+}
+
+/// One command, or several of which this is the oldest.
+#[derive(Clone)]
+pub(super) struct Unfinished {
+    pub name: Arc<Name>,
+    pub kind: CommandKind,
+    pub queue: QueueId,
+    pub launch_ns: u64,
+    pub count: u64,
+    pub outcome: Outcome,
+}
+
+/// What the chunks say of a process, on the trace's own clock.
+#[derive(Default)]
+struct Found {
+    unfinished: Vec<Unfinished>,
+    progress_ns: u64,
+    /// The launch of the last command that finished on each queue that keeps its order.
+    passed_ns: BTreeMap<QueueId, u64>,
+}
+
+impl Backlog {
+    pub(super) fn all_of(input: &Input, signs: Signs) -> Vec<Self> {
+        let Some(status) = &input.status else {
+            return Vec::new();
+        };
+        let mut errors = match signs.may_have_faulted {
+            true => FirstError::of_each_process(input),
+            false => BTreeMap::new(),
+        };
+        let launches = status.commands_in_flight.iter().map(|own| own.launch_ns);
+        let from_ns = match signs.has_unlisted || !errors.is_empty() {
+            true => 0,
+            false => launches.fold(status.time_ns.saturating_sub(5 * PROGRESS_NS), u64::min),
+        };
+        let mut found = read(input, from_ns, &mut errors);
+        let mut calls = BTreeMap::new();
+        for call in &status.calls_in_flight {
+            let oldest = calls.entry(call.process).or_insert(call);
+            if call.start_ns < oldest.start_ns {
+                *oldest = call;
+            }
+        }
+        let directory = &input.directory;
+        for &process in directory.processes.keys().chain(calls.keys()) {
+            found.entry(process).or_default();
+        }
+        let backlog = |(process, mut found): (ProcessId, Found)| {
+            let (who, entry) = (Who::of(input, process), directory.processes.get(&process));
+            let end_ns = entry.and_then(|entry| entry.end_ns);
+            found.unfinished.sort_by_key(|own| own.launch_ns);
+            let is_passed =
+                |own: &Unfinished| found.passed_ns.get(&own.queue) > Some(&own.launch_ns);
+            let error = errors.remove(&process);
+            let fault =
+                error.map(|error| error.blame(input, process, &found.unfinished, is_passed));
+            let pending = (found.unfinished.iter())
+                .filter(|own| own.outcome == Outcome::Unfinished && !is_passed(own));
+            let count = pending
+                .clone()
+                .fold(0, |sum: u64, own| sum.saturating_add(own.count));
+            let oldest = pending.clone().next().map(|own| Unfinished {
+                launch_ns: input.common(own.launch_ns),
+                ..own.clone()
+            });
+            Self {
+                who,
+                world_size: directory
+                    .run
+                    .as_ref()
+                    .and_then(|run| Job::of(run).world_size),
+                seen_ns: input.common(end_ns.unwrap_or(status.time_ns)),
+                has_ended: end_ns.is_some(),
+                is_live: input.trace.is_live() && end_ns.is_none(),
+                exit: entry.and_then(|entry| entry.exit).or(status.exit),
+                has_gaps: status.windows.is_some(),
+                progress_ns: input.common(found.progress_ns),
+                oldest,
+                later: count.saturating_sub(1),
+                call: (calls.get(&process))
+                    .map(|call| (call.name.clone(), input.common(call.start_ns))),
+                fault,
+            }
+        };
+        found.into_iter().map(backlog).collect()
+    }
+
+    /// Returns how long the device has finished nothing, counting from `since_ns` at the earliest.
+    pub(super) fn stalled_ns(&self, since_ns: u64) -> u64 {
+        self.seen_ns.saturating_sub(since_ns.max(self.progress_ns))
+    }
+}
+
+/// Reads the commands that end after `from_ns`, and those that only the status has.
+fn read(
+    input: &Input,
+    from_ns: u64,
+    errors: &mut BTreeMap<ProcessId, FirstError>,
+) -> BTreeMap<ProcessId, Found> {
+    let (mut found, names) = (BTreeMap::<ProcessId, Found>::new(), Names::default());
+    let unfinished = |operation: &Operation, launch_ns, count, outcome| Unfinished {
+        name: names.of(operation),
+        kind: operation.kind,
+        queue: operation.queue,
+        launch_ns,
+        count,
+        outcome,
+    };
+    for frame in input
+        .frames(Kind::COMMANDS)
+        .filter(|frame| frame.end_ns >= from_ns)
+    {
+        let chunk = input.trace.pick_commands(frame, |command| command);
+        let Some(chunk) = input.account(frame, chunk) else {
+            continue;
+        };
+        let own = found.entry(chunk.process).or_default();
+        let mut error = errors.get_mut(&chunk.process);
+        let mut last_timed_ns = vec![0; chunk.entries.len()];
+        for command in &chunk.rows {
+            let operation = &chunk.entries[command.operation as usize];
+            if let Some(error) = &mut error {
+                error.see_launch(command.launch_ns, operation.queue);
+            }
+            if command.is_timed() {
+                own.progress_ns = own.progress_ns.max(command.end_ns());
+                let last_ns = &mut last_timed_ns[command.operation as usize];
+                *last_ns = command.launch_ns.max(*last_ns);
+            } else if command.outcome == Outcome::Unfinished || error.is_some() {
+                (own.unfinished).push(unfinished(operation, command.launch_ns, 1, command.outcome));
+            }
+        }
+        for (operation, last_ns) in chunk.entries.iter().zip(last_timed_ns) {
+            let queue = input.directory.queues.get(&operation.queue);
+            if queue.is_some_and(|queue| queue.in_order) {
+                let passed_ns = own.passed_ns.entry(operation.queue).or_default();
+                *passed_ns = last_ns.max(*passed_ns);
+            }
+        }
+    }
+    let entries = input
+        .status
+        .iter()
+        .flat_map(|status| &status.commands_in_flight);
+    for entry in entries.filter(|entry| !entry.written) {
+        let own = unfinished(
+            &entry.operation,
+            entry.launch_ns,
+            entry.count,
+            Outcome::Unfinished,
+        );
+        found.entry(entry.process).or_default().unfinished.push(own);
+    }
+    found
+}

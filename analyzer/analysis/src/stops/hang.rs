@@ -1,0 +1,202 @@
+//! Which processes wait, in which kernel, and which never launched it.
+//!
+//! A process is stuck if its device has long finished nothing while it has a command to run. That
+//! command is its oldest: the later ones are queued behind it or depend on it, and CUDA does not
+//! report even those that have ended.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use gprec_format::tables::CollectiveKind;
+use gprec_format::{CommandKind, Exit};
+
+use super::UsualTimes;
+use super::backlog::{Backlog, PROGRESS_NS};
+use super::peers::Job;
+use crate::base::{Name, Role};
+use crate::collectives::{Collectives, Group, Who};
+
+/// A command is stuck after this time, if that is also `USUAL_FACTOR` times its usual one.
+const STUCK_NS: u64 = PROGRESS_NS;
+const USUAL_FACTOR: u64 = 3;
+
+/// The time where the evidence is weaker: the host does not wait, the kernel is not known, or the
+/// collective ended in the end.
+const DOUBTFULLY_STUCK_NS: u64 = 10_000_000_000;
+
+/// Ranks may wait this long for one whose device is at work, as in an evaluation.
+const PATIENCE_NS: u64 = 60_000_000_000;
+
+pub struct Hang {
+    /// `None` if only a wait is known, as when the kernel is in a graph.
+    pub kernel: Option<Arc<Name>>,
+    pub kind: CommandKind,
+    pub collective: Option<CollectiveKind>,
+    pub bytes: Option<u64>,
+    /// When the first of those that wait launched it, and the longest that any has waited.
+    pub launch_ns: u64,
+    pub elapsed_ns: u64,
+    pub is_live: bool,
+    /// The first one's call in flight, and how many commands it has launched since.
+    pub call: Option<String>,
+    pub later: u64,
+    pub waiting: Vec<Who>,
+    /// The peers that never launched the collective.
+    pub missing: Vec<Absent>,
+    /// The peers that launched it, and do not wait in it.
+    pub blocked: Vec<Absent>,
+    /// How many of the job's ranks have no trace among the inputs.
+    pub untraced: u32,
+    /// Whether earlier collectives, or the communicator, say who its peers are.
+    pub(super) has_known_peers: bool,
+}
+
+pub struct Absent {
+    pub who: Who,
+    pub state: State,
+}
+
+/// What a peer does instead.
+#[derive(Clone, PartialEq)]
+pub enum State {
+    Faulted,
+    /// Its process ended while the others still waited.
+    Ended,
+    StuckIn(Arc<Name>),
+    InCall(String),
+    /// Its device is finishing commands.
+    Working,
+    /// Its device is idle, and it is in no GPU call.
+    OnTheHost,
+    /// Its trace does not say.
+    Unknown,
+}
+
+/// A process that waits.
+#[derive(Clone)]
+pub(super) struct Stuck {
+    pub who: Who,
+    pub kernel: Option<Arc<Name>>,
+    pub kind: CommandKind,
+    pub launch_ns: u64,
+    pub elapsed_ns: u64,
+}
+
+impl Stuck {
+    fn of(backlog: &Backlog, usual: &UsualTimes) -> Option<Self> {
+        if backlog.fault.is_some() || backlog.exit == Some(Exit::Code(0)) && backlog.call.is_none()
+        {
+            return None;
+        }
+        let (kernel, kind, launch_ns, least_ns, usual_ns) = match (&backlog.oldest, &backlog.call) {
+            (Some(oldest), call) => {
+                let is_sure = call.is_some() || oldest.name.is_collective();
+                let least_ns = if is_sure {
+                    STUCK_NS
+                } else {
+                    DOUBTFULLY_STUCK_NS
+                };
+                let (name, usual_ns) = (Arc::clone(&oldest.name), usual.get(&*oldest.name));
+                (
+                    Some(name),
+                    oldest.kind,
+                    oldest.launch_ns,
+                    least_ns,
+                    usual_ns,
+                )
+            }
+            (None, Some((call, start_ns))) if Role::of(call) == Role::Wait && !backlog.has_gaps => {
+                let longest_ns = usual.values().max();
+                (
+                    None,
+                    CommandKind::Kernel,
+                    *start_ns,
+                    DOUBTFULLY_STUCK_NS,
+                    longest_ns,
+                )
+            }
+            (None, _) => return None,
+        };
+        let elapsed_ns = backlog.stalled_ns(launch_ns);
+        let limit_ns = least_ns.max(usual_ns.map_or(0, |ns| ns.saturating_mul(USUAL_FACTOR)));
+        (elapsed_ns >= limit_ns).then(|| Self {
+            who: backlog.who.clone(),
+            kernel,
+            kind,
+            launch_ns,
+            elapsed_ns,
+        })
+    }
+}
+
+/// Returns the ranks that waited long in a collective that some peer never launched. A watchdog
+/// ends such a kernel when it aborts the communicator, so the trace has its times.
+pub(super) fn aborted(collectives: &Collectives) -> Vec<Stuck> {
+    let participants = &collectives.participants;
+    let of_group = |group: &Group| {
+        let ends = (group.members.iter()).map(|own| own.places.len() as isize - own.shift);
+        let first_lacking = ends.min().unwrap_or(0);
+        let stuck = group.members.iter().filter_map(|member| {
+            let launch = member.launch(first_lacking, participants)?;
+            (launch.duration_ns >= DOUBTFULLY_STUCK_NS).then(|| Stuck {
+                who: participants[member.participant].who.clone(),
+                kernel: Some(Arc::clone(&launch.kernel.name)),
+                kind: CommandKind::Kernel,
+                launch_ns: launch.launch_ns,
+                elapsed_ns: launch.duration_ns,
+            })
+        });
+        Vec::from_iter(stuck)
+    };
+    collectives.groups.iter().flat_map(of_group).collect()
+}
+
+impl Hang {
+    pub(super) fn find(
+        backlogs: &[Backlog],
+        usual: &UsualTimes,
+        collectives: &Collectives,
+        aborted: &[Stuck],
+    ) -> Option<Self> {
+        let stuck = backlogs.iter().filter_map(|own| Stuck::of(own, usual));
+        let stuck = stuck.chain(aborted.iter().cloned());
+        let job = Job {
+            backlogs: backlogs.iter().map(|own| (&own.who, own)).collect(),
+            stuck: stuck.map(|own| (own.who.clone(), own)).collect(),
+            collectives,
+        };
+        let places = job.places();
+        let mut alike = BTreeMap::<_, Vec<_>>::new();
+        for (who, stuck) in &job.stuck {
+            let place = places.get(who).copied();
+            let communicator = place.and_then(|place| place.launch.communicator);
+            let key = (stuck.kernel.as_ref().map(|name| name.text()), communicator);
+            alike.entry(key).or_default().push((stuck, place));
+        }
+        let hangs = alike.into_values().map(|waiting| job.hang(&waiting));
+        let mut hangs = Vec::from_iter(hangs);
+        let absent = |hang: &Self| Vec::from_iter(hang.absent().map(|own| own.state.clone()));
+        let is_only_waiting =
+            |hang: &Self| hang.elapsed_ns < PATIENCE_NS && absent(hang).contains(&State::Working);
+        if hangs.iter().any(is_only_waiting) {
+            return None;
+        }
+        // Waiting spreads from one communicator to the next. The cause is where a peer is absent
+        // for any other reason.
+        let is_the_cause =
+            |state: &State| !matches!(state, State::StuckIn(name) if name.is_collective());
+        hangs.sort_by_cached_key(|hang| {
+            (
+                hang.has_known_peers && absent(hang).iter().any(is_the_cause),
+                absent(hang).iter().any(is_the_cause),
+                hang.waiting.len(),
+                hang.elapsed_ns,
+            )
+        });
+        hangs.pop()
+    }
+
+    pub fn absent(&self) -> impl Iterator<Item = &Absent> {
+        self.missing.iter().chain(&self.blocked)
+    }
+}

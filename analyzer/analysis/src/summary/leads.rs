@@ -1,0 +1,184 @@
+//! What the report says of the job as a whole: its collectives, its straggler, and why it stopped.
+//!
+//! The tallies tell which traces have collectives or unfinished work. No other is read again.
+
+use anyhow::Result;
+use gprec_format::{CommandKind, Exit, Outcome};
+
+use super::tally::{FunctionKey, Tallies};
+use super::{DeviceSummary, Health, Imbalance, InFlight, Summary};
+use crate::base::{Distribution, Window};
+use crate::collectives::{Cause, CollectiveRow, Collectives, Judgement, Lateness, Who};
+use crate::input::{Input, Inputs};
+use crate::stops::{Fault, Signs, Stops, UsualTimes, is_fault};
+
+#[derive(Default)]
+pub struct Communication {
+    pub rows: Vec<CollectiveRow>,
+    /// Whether only each rank's last collectives were matched, to bound the memory.
+    pub is_cut: bool,
+    /// Whether the collectives show who waits for whom. If not, only kernels' times are compared.
+    pub is_judged: bool,
+    /// How many processes have collectives.
+    pub participants: usize,
+    pub straggler: Option<Straggler>,
+}
+
+pub struct Straggler {
+    pub who: Who,
+    pub cause: Cause,
+    /// How long the other ranks waited for it in all. If no collective shows that, how much longer
+    /// its kernels took.
+    pub late_ns: u128,
+    pub measured: Option<Lateness>,
+}
+
+/// What one trace's tallies say of it.
+#[derive(Clone, Copy)]
+pub(super) struct Leads {
+    /// How many of its devices ran collectives, or of its ranks if those are more.
+    participants: usize,
+    signs: Signs,
+}
+
+impl Leads {
+    pub(super) fn of(
+        input: &Input,
+        window: Window,
+        devices: &[DeviceSummary],
+        functions: &Tallies<FunctionKey>,
+        health: &Health,
+    ) -> Self {
+        let communicates = |device: &&DeviceSummary| {
+            (device.figures(CommandKind::Kernel)).any(|kernel| kernel.name.is_collective())
+        };
+        let participants = match devices.iter().filter(communicates).count() {
+            0 => 0,
+            count => count.max(input.directory.processes.len()),
+        };
+        let listed = (health.commands_in_flight.iter()).filter(|entry| entry.origin.is_some());
+        let listed: u128 = listed.map(|entry| entry.count).sum();
+        let has_faulted = functions.iter().any(|(key, tally)| {
+            let mut errors = tally.failures.results.iter();
+            errors.any(|error| is_fault(&key.name, error))
+        });
+        let signs = Signs {
+            is_in_flight: listed > 0 || !health.calls_in_flight.is_empty(),
+            has_unlisted: health.untimed.get(&Outcome::Unfinished) > Some(&listed),
+            may_have_faulted: has_faulted || window != Window::ALL && listed > 0,
+            has_failed: health.exit.is_some_and(|exit| exit != Exit::Code(0)),
+        };
+        Self {
+            participants,
+            signs,
+        }
+    }
+}
+
+impl Summary {
+    /// `leads` has an entry for each trace.
+    pub(super) fn follow(&mut self, inputs: &Inputs, leads: &[Leads]) -> Result<()> {
+        let participants = leads.iter().map(|leads| leads.participants).sum();
+        let mut collectives = Collectives::default();
+        if participants > 0 {
+            let is_chosen = |input: &Input| leads[input.source.index].participants > 0;
+            collectives = Collectives::bounded(inputs, self.window, participants, is_chosen)?;
+        }
+        self.imbalance.add_collectives(&collectives);
+        self.communication = Communication::of(&collectives, &self.imbalance);
+
+        // How a run ended is a fact about all of it, like its health.
+        let signs = Vec::from_iter(leads.iter().map(|leads| leads.signs));
+        let mut in_flight = self.health.iter().flat_map(|own| &own.commands_in_flight);
+        if self.window != Window::ALL && in_flight.any(|entry| entry.name.is_collective()) {
+            let participants = participants.max(leads.len());
+            drop(collectives);
+            collectives = Collectives::bounded(inputs, Window::ALL, participants, |_| true)?;
+        }
+        self.stops = Stops::find(inputs, &signs, || self.usual_times(), &collectives)?;
+        for fault in &self.stops.faults {
+            self.health[fault.trace].clear_the_innocent(fault, self.window);
+        }
+        Ok(())
+    }
+
+    /// A collective's longest time is often a wait at start-up, which says nothing of later ones.
+    fn usual_times(&self) -> UsualTimes<'_> {
+        let mut usual = UsualTimes::default();
+        let commands = self.devices.iter().flat_map(|device| &device.commands);
+        for figures in commands.map(|command| &command.figures) {
+            let time_ns = match figures.times {
+                None => continue,
+                Some(Distribution { max, .. }) if !figures.name.is_collective() => max,
+                Some(Distribution {
+                    count: 200.., p99, ..
+                }) => p99,
+                Some(Distribution { p25, .. }) => p25,
+            };
+            let longest_ns = usual.entry(&figures.name).or_default();
+            *longest_ns = time_ns.max(*longest_ns);
+        }
+        usual
+    }
+}
+
+impl Communication {
+    fn of(collectives: &Collectives, imbalance: &Imbalance) -> Self {
+        let judgement = collectives.judge();
+        let is_judged = !matches!(judgement, Judgement::Unknown);
+        let straggler = match judgement {
+            Judgement::Even => None,
+            Judgement::Late(lateness) => Some(Straggler {
+                who: lateness.who.clone(),
+                cause: lateness.cause,
+                late_ns: lateness.late_ns.into(),
+                measured: Some(lateness),
+            }),
+            Judgement::Unknown => imbalance.busiest().map(|(rank, spread)| Straggler {
+                who: Who {
+                    rank: Some(rank.rank),
+                    pid: None,
+                    host: rank.host.clone(),
+                },
+                cause: Cause::Kernels,
+                late_ns: spread.max_ns - spread.others_ns,
+                measured: None,
+            }),
+        };
+        Self {
+            rows: collectives.rows(),
+            is_cut: collectives.participants.iter().any(|own| own.is_cut),
+            is_judged,
+            participants: collectives.participants.len(),
+            straggler,
+        }
+    }
+}
+
+impl Health {
+    /// Of a process that faulted, only the suspects are unfinished. The others ended, and the fault
+    /// took their times.
+    fn clear_the_innocent(&mut self, fault: &Fault, window: Window) {
+        self.commands_in_flight.retain(|entry| match &entry.origin {
+            Some(origin) => origin.pid != fault.who.pid,
+            None => entry.is_suspect,
+        });
+        self.commands_in_flight
+            .extend(fault.suspects.iter().map(|suspect| InFlight {
+                name: suspect.name.clone(),
+                kind: Some(suspect.kind),
+                count: suspect.launches.into(),
+                origin: None,
+                is_behind: false,
+                is_suspect: true,
+            }));
+        if window == Window::ALL
+            && let Some(unfinished) = self.untimed.get_mut(&Outcome::Unfinished)
+        {
+            let ended = u128::from(fault.ended).min(*unfinished);
+            *unfinished -= ended;
+            *self.untimed.entry(Outcome::NoTimestamps).or_default() += ended;
+            self.untimed.retain(|_, count| *count > 0);
+        }
+    }
+}

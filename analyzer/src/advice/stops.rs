@@ -1,0 +1,256 @@
+//! A job that hangs, and a device that has faulted. These come before any advice about speed.
+
+use gprec_analysis::base::units::{bytes, count, counted, duration};
+use gprec_analysis::stops::{Absent, Fault, Hang, State, Stops};
+use gprec_format::tables::CollectiveKind;
+use gprec_format::{Api, CommandKind};
+
+use super::Finding;
+use super::who::{many, one};
+use super::words::{NAME_COLUMNS, list, moment, short};
+
+/// A fault's evidence names so many suspects, and the verdict fewer.
+const LISTED_SUSPECTS: usize = 8;
+
+/// Peers in so many different states are described.
+const MAX_STATES: usize = 3;
+
+pub(super) const HANG: &str = "hang";
+pub(super) const FAULT: &str = "device-fault";
+
+/// A fault comes first, since the ranks that hang are waiting for the one that it stopped.
+pub(super) fn find(stops: &Stops) -> impl Iterator<Item = Finding> {
+    let fault = stops
+        .faults
+        .first()
+        .map(|first| fault(first, stops.faults.len() - 1));
+    fault.into_iter().chain(stops.hang.as_ref().map(hang))
+}
+
+fn hang(hang: &Hang) -> Finding {
+    let mut evidence = vec![hang_sentence(hang)];
+    if let Some(kernel) = &hang.kernel {
+        let size = hang
+            .bytes
+            .map(|size| format!(" for {}", bytes(size as f64)));
+        let later = (hang.later > 0).then(|| {
+            format!(
+                ", with {} launched behind it",
+                counted(hang.later, "more command")
+            )
+        });
+        evidence.push(format!(
+            "{} launched {}{} at {}{}.",
+            capital(&hang.waiting.first().map(one).unwrap_or_default()),
+            kernel.short(NAME_COLUMNS),
+            size.unwrap_or_default(),
+            moment(hang.launch_ns),
+            later.unwrap_or_default(),
+        ));
+        evidence
+            .extend((hang.call.as_ref()).map(|call| format!("Its host is in {}.", short(call))));
+    }
+    Finding {
+        id: HANG,
+        title: match hang.collective {
+            Some(_) => "Ranks hang in a collective".into(),
+            None => "The device does not finish its work".into(),
+        },
+        evidence: evidence.join(" "),
+        advice: hang_advice(hang),
+        saving_ns: None,
+    }
+}
+
+/// Says who waits, in what, and who is absent.
+pub(super) fn hang_sentence(hang: &Hang) -> String {
+    let waiting = many(hang.waiting.iter());
+    let elapsed = duration(hang.elapsed_ns);
+    let (opening, has) = match (hang.is_live, hang.waiting.len()) {
+        (true, 1) => ("The job hangs", "has "),
+        (true, _) => ("The job hangs", "have "),
+        (false, _) => ("The job hung", ""),
+    };
+    let Some(kernel) = &hang.kernel else {
+        let call = hang.call.as_deref().map(short).unwrap_or_default();
+        return format!(
+            "{opening}: {waiting} {has}waited {elapsed} in {call}, for work that the trace does not \
+             name, such as a graph's."
+        );
+    };
+    let kernel = kernel.short(NAME_COLUMNS);
+    let Some(kind) = hang.collective else {
+        let what = if hang.kind == CommandKind::Kernel {
+            "kernel"
+        } else {
+            "command"
+        };
+        return format!(
+            "{opening}: {waiting} {has}waited {elapsed} for the {what} {kernel}, at the head of its queue."
+        );
+    };
+    let place = match kind {
+        CollectiveKind::Other => kernel,
+        CollectiveKind::AllReduce | CollectiveKind::AllGather | CollectiveKind::AllToAll => {
+            format!("an {}", kind.name())
+        }
+        _ => format!("a {}", kind.name()),
+    };
+    let peers = match (&hang.missing[..], &hang.blocked[..]) {
+        ([], []) if hang.untraced > 0 => {
+            let ranks = counted(hang.untraced, "rank");
+            format!(". The one that is absent may be among the {ranks} with no trace here")
+        }
+        ([], []) => ", and no rank is known to be absent from it".into(),
+        ([], blocked) => format!(" that {} launched too; {}", named(blocked), states(blocked)),
+        (missing, _) => format!(
+            " that {} never launched; {}",
+            named(missing),
+            states(missing)
+        ),
+    };
+    format!("{opening}: {waiting} {has}waited {elapsed} in {place}{peers}.")
+}
+
+fn named(absent: &[Absent]) -> String {
+    many(absent.iter().map(|own| &own.who))
+}
+
+fn states(absent: &[Absent]) -> String {
+    let mut distinct = Vec::<&State>::new();
+    for own in absent {
+        if distinct.len() < MAX_STATES && !distinct.contains(&&own.state) {
+            distinct.push(&own.state);
+        }
+    }
+    let clauses = distinct.into_iter().map(|state| {
+        let alike = Vec::from_iter(absent.iter().filter(|own| own.state == *state));
+        let was = if alike.len() == 1 { "was" } else { "were" };
+        let what = match state {
+            State::Faulted => "had a fault on the device".into(),
+            State::Ended => "had ended".into(),
+            State::StuckIn(kernel) => format!("{was} stuck in {}", kernel.short(NAME_COLUMNS)),
+            State::InCall(call) => format!("{was} in {}", short(call)),
+            State::Working => format!("{was} running other kernels"),
+            State::OnTheHost => format!("{was} held up on the host, outside any GPU call"),
+            State::Unknown => format!("{was} no longer recorded"),
+        };
+        format!("{} {what}", many(alike.iter().map(|own| &own.who)))
+    });
+    list(clauses.collect())
+}
+
+pub(super) fn hang_advice(hang: &Hang) -> String {
+    let Some(absent) = hang.absent().next() else {
+        return match (hang.collective, &hang.kernel) {
+            (Some(_), _) if hang.untraced > 0 => "Read the traces of all ranks together.",
+            (Some(_), _) => {
+                "Check that the ranks agree on the collective's size and type, and then the \
+                 network; NCCL_DEBUG=WARN shows its errors."
+            }
+            (None, Some(_)) => {
+                "Look in it for a loop that does not end or a barrier that some threads skip, and \
+                 check that every event that it waits for is signalled."
+            }
+            (None, None) => "Record the program without graphs to learn which kernel it is.",
+        }
+        .into();
+    };
+    let who = one(&absent.who);
+    let pid =
+        (absent.who.pid.filter(|_| absent.who.rank.is_some())).map(|pid| format!(" (pid {pid})"));
+    let pid = pid.unwrap_or_default();
+    match &absent.state {
+        State::Faulted => format!("Start with the fault on {who}."),
+        State::Ended | State::Unknown => {
+            format!(
+                "See in its output why {who}{pid} stopped: an error, or less data than the others."
+            )
+        }
+        State::StuckIn(kernel) if kernel.is_collective() => {
+            "Make every rank call the same collectives in the same order.".into()
+        }
+        State::StuckIn(_) => format!("Find why that kernel does not end on {who}."),
+        State::Working => format!(
+            "Look for a branch or a loop that takes {who} past this collective, or keeps it from it."
+        ),
+        State::InCall(_) | State::OnTheHost => format!(
+            "Take the host's stack of {who}{pid} while it hangs, as with py-spy dump or gdb, to see \
+             what holds it."
+        ),
+    }
+}
+
+fn fault(fault: &Fault, others: usize) -> Finding {
+    let mut evidence = format!(
+        "{} returned {} at {} in {}. {}",
+        short(&fault.call),
+        short(&fault.error),
+        moment(fault.time_ns),
+        one(&fault.who),
+        capital(&suspects(fault, LISTED_SUSPECTS)),
+    );
+    if others > 0 {
+        evidence += &format!(
+            " It is the first of {} processes to fault.",
+            count(others as u64 + 1)
+        );
+    }
+    Finding {
+        id: FAULT,
+        title: "The device faulted".into(),
+        evidence,
+        advice: fault_advice(fault).into(),
+        saving_ns: None,
+    }
+}
+
+fn suspects(fault: &Fault, most: usize) -> String {
+    let since = match fault.last_wait_ns {
+        Some(time_ns) => format!("since the last good wait, at {}", moment(time_ns)),
+        None => "before the error".into(),
+    };
+    let launches = (fault.suspects.iter()).fold(0_u128, |sum, own| sum + u128::from(own.launches));
+    let names = fault.suspects.iter().take(most).map(|suspect| {
+        let name = suspect.name.short(NAME_COLUMNS);
+        match suspect.launches {
+            1 => name,
+            launches => format!("{name} ({} times)", count(launches)),
+        }
+    });
+    let more = fault.suspects.len().saturating_sub(most) as u64;
+    let names = list(
+        names
+            .chain((more > 0).then(|| format!("{} more", count(more))))
+            .collect(),
+    );
+    match launches {
+        0 => format!("the trace has no launch {since}, so the cause may be in a graph."),
+        1 => format!("the cause is {names}, the only launch {since}."),
+        _ => format!(
+            "the cause is one of {} launches {since}. In order, they are {names}.",
+            count(launches)
+        ),
+    }
+}
+
+pub(super) fn fault_advice(fault: &Fault) -> &'static str {
+    match fault.api {
+        Api::Cuda => {
+            "Run it again with CUDA_LAUNCH_BLOCKING=1, so that the guilty launch itself fails, or \
+             under compute-sanitizer, which gives the line."
+        }
+        Api::Hip => {
+            "Run it again with AMD_SERIALIZE_KERNEL=3, so that the guilty launch itself fails."
+        }
+        Api::OpenCl | Api::LevelZero | Api::Other => {
+            "Wait after each of those launches, so that the guilty one's own wait fails."
+        }
+    }
+}
+
+fn capital(text: &str) -> String {
+    let mut letters = text.chars();
+    let first = letters.next().into_iter().flat_map(char::to_uppercase);
+    first.chain(letters).collect()
+}

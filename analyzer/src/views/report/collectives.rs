@@ -1,0 +1,50 @@
+//! The collectives of all ranks, by operation and communicator.
+
+use gprec_analysis::collectives::CollectiveRow;
+
+use super::View;
+use crate::doc::{Group, Layout, Part, Value};
+
+impl<'a> View<'a> {
+    pub(super) fn collectives(&self) -> Part<'a> {
+        let communication = &self.summary.communication;
+        let title = match communication.is_cut {
+            true => "Collectives, summed over the ranks: only the last of a long run",
+            false => "Collectives, summed over the ranks",
+        };
+        let rows = communication.rows.iter();
+        let are_some_matched = rows.clone().any(|row| row.matched > 0)
+            && rows.clone().any(|row| row.matched < row.launches);
+        let id = |row: &CollectiveRow| row.communicator.map(|id| format!("{id:016x}"));
+        Layout::<&CollectiveRow>::new("collectives")
+            .column("operation", "Operation", |row| Value::text(row.kind.name()))
+            .data("communicator", move |row| id(row).map(Value::Text))
+            .data("group", |row| row.group.as_deref().map(Value::text))
+            .display("Group", move |row| {
+                let named = row.group.as_deref().map(Value::text);
+                named.or_else(|| id(row).map(|id| Value::text(&id[..6])))
+            })
+            .column("size", "Size", |row| row.size.map(Value::count))
+            .data("ranks", |row| Value::count(row.ranks as u64))
+            .column("launches", "Launches", |row| Value::count(row.launches))
+            .column("matched", "Matched", |row| Value::count(row.matched))
+            .shown_if(are_some_matched)
+            .column("mean_bytes", "Message", |row| {
+                row.mean_bytes.map(Value::Bytes)
+            })
+            .column("total_ns", "Total", |row| Value::Duration(row.total_ns))
+            .column("true_ns", "True", |row| row.true_ns.map(Value::Duration))
+            .column("waiting_ns", "Waiting", |row| {
+                row.waiting_ns.map(Value::Duration)
+            })
+            .column("hidden_ns", "Hidden", |row| Value::Duration(row.hidden_ns))
+            .column("bus_bytes_per_second", "Bus", |row| {
+                row.bus_bytes_per_second.map(Value::BytesPerSecond)
+            })
+            .groups([Group::top(
+                title,
+                communication.rows.iter().collect(),
+                self.top,
+            )])
+    }
+}
