@@ -4,7 +4,7 @@ use gprec_analysis::base::units::{count, counted, duration};
 use gprec_analysis::collectives::{Cause, Lateness};
 use gprec_analysis::summary::{Straggler, Summary};
 
-use super::who::with_host;
+use super::who::{one, with_host};
 use super::words::{NAME_COLUMNS, list, percent};
 use super::{Finding, least_saving_ns};
 
@@ -77,7 +77,7 @@ fn measured(lateness: &Lateness, ranks: u64) -> (String, u64) {
         "The other ranks each waited {} for {}, which is {} of the time of its {}. {cause}.{others}",
         duration(lateness.late_ns),
         with_host(&lateness.who),
-        percent((lateness.late_ns as f64 / lateness.span_ns.max(1) as f64).min(1.0)),
+        percent(lateness.share()),
         counted(lateness.collectives as u64, "collective"),
     );
     (evidence, saving_ns)
@@ -113,4 +113,13 @@ fn kernels(summary: &Summary, straggler: &Straggler) -> Option<String> {
     });
     let kernels = Some(list(kernels.collect())).filter(|names| !names.is_empty());
     kernels.map(|names| format!(" Most of the excess over the mean is in {names}."))
+}
+
+/// Says why the straggler is late, as in `whose host launches late`.
+pub(super) fn clause(straggler: &Straggler) -> String {
+    let why = match straggler.cause {
+        Cause::Host => "whose host launches late",
+        Cause::Kernels => "whose kernels take longer",
+    };
+    format!("{}, {why}", one(&straggler.who))
 }

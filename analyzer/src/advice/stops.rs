@@ -11,6 +11,7 @@ use super::words::{NAME_COLUMNS, list, moment, short};
 
 /// A fault's evidence names so many suspects, and the verdict fewer.
 const LISTED_SUSPECTS: usize = 8;
+const NAMED_SUSPECTS: usize = 3;
 
 /// Peers in so many different states are described.
 const MAX_STATES: usize = 3;
@@ -25,6 +26,17 @@ pub(super) fn find(stops: &Stops) -> impl Iterator<Item = Finding> {
         .first()
         .map(|first| fault(first, stops.faults.len() - 1));
     fault.into_iter().chain(stops.hang.as_ref().map(hang))
+}
+
+/// Returns the report's opening, if the job has stopped in either way.
+pub(super) fn verdict(stops: &Stops) -> Option<String> {
+    let sentences = match (stops.faults.first(), &stops.hang) {
+        (Some(fault), None) => [fault_sentence(fault), fault_advice(fault).into()],
+        (Some(fault), Some(hang)) => [fault_sentence(fault), hang_sentence(hang)],
+        (None, Some(hang)) => [hang_sentence(hang), hang_advice(hang)],
+        (None, None) => return None,
+    };
+    Some(sentences.join(" "))
 }
 
 fn hang(hang: &Hang) -> Finding {
@@ -63,7 +75,7 @@ fn hang(hang: &Hang) -> Finding {
 }
 
 /// Says who waits, in what, and who is absent.
-pub(super) fn hang_sentence(hang: &Hang) -> String {
+fn hang_sentence(hang: &Hang) -> String {
     let waiting = many(hang.waiting.iter());
     let elapsed = duration(hang.elapsed_ns);
     let (opening, has) = match (hang.is_live, hang.waiting.len()) {
@@ -140,7 +152,7 @@ fn states(absent: &[Absent]) -> String {
     list(clauses.collect())
 }
 
-pub(super) fn hang_advice(hang: &Hang) -> String {
+fn hang_advice(hang: &Hang) -> String {
     let Some(absent) = hang.absent().next() else {
         return match (hang.collective, &hang.kernel) {
             (Some(_), _) if hang.untraced > 0 => "Read the traces of all ranks together.",
@@ -205,6 +217,16 @@ fn fault(fault: &Fault, others: usize) -> Finding {
     }
 }
 
+fn fault_sentence(fault: &Fault) -> String {
+    let rank = fault.who.rank.map(|rank| format!(" on rank {rank}"));
+    format!(
+        "The device faulted{} with {}: {}",
+        rank.unwrap_or_default(),
+        short(&fault.error),
+        suspects(fault, NAMED_SUSPECTS)
+    )
+}
+
 fn suspects(fault: &Fault, most: usize) -> String {
     let since = match fault.last_wait_ns {
         Some(time_ns) => format!("since the last good wait, at {}", moment(time_ns)),
@@ -234,7 +256,7 @@ fn suspects(fault: &Fault, most: usize) -> String {
     }
 }
 
-pub(super) fn fault_advice(fault: &Fault) -> &'static str {
+fn fault_advice(fault: &Fault) -> &'static str {
     match fault.api {
         Api::Cuda => {
             "Run it again with CUDA_LAUNCH_BLOCKING=1, so that the guilty launch itself fails, or \

@@ -6,7 +6,7 @@ use gprec_analysis::summary::{Health, Summary};
 use gprec_format::Api;
 
 use super::words::{NAME_COLUMNS, percent};
-use super::{Finding, inside};
+use super::{Finding, inside, rank_imbalance, stops};
 
 /// A kernel with this share of the time bounds the job by itself.
 const ONE_KERNEL_SHARE: f64 = 0.5;
@@ -16,6 +16,9 @@ const SLOW_SHARE: f64 = 0.1;
 
 /// Steps are uneven if the busy share of the median step is this far from that of all.
 const UNEVEN_SHARE: f64 = 0.1;
+
+/// A straggler that costs the other ranks this share of their time bounds the job.
+const STRAGGLER_SHARE: f64 = 0.1;
 
 pub(crate) struct Verdict {
     /// What bounds the job, by the name that JSON gives it.
@@ -41,9 +44,26 @@ struct Subject<'a> {
     hottest: Option<&'a Hottest>,
 }
 
+/// A rank that the others wait for in their collectives.
+struct Late {
+    clause: String,
+    share: f64,
+    /// The number of the finding about it.
+    finding: usize,
+}
+
 impl Verdict {
     /// `is_distorted` says that measuring inside kernels changed the run's timing.
     pub(super) fn of(summary: &Summary, findings: &[Finding], is_distorted: bool) -> Self {
+        let mut verdict = Self::of_the_speed(summary, findings, is_distorted);
+        if let Some(text) = stops::verdict(&summary.stops) {
+            verdict.bound = summary.stops.hang.as_ref().map(|_| "hang");
+            verdict.text = text;
+        }
+        verdict
+    }
+
+    fn of_the_speed(summary: &Summary, findings: &[Finding], is_distorted: bool) -> Self {
         let run = summary.job.main();
         let steady = run.and_then(Run::typical);
         let mut verdict = Self {
@@ -73,6 +93,15 @@ impl Verdict {
         let is_gapless = summary.health.iter().all(Health::has_all_records)
             && (steady.is_some() || !run.has_untimed);
         let facts = subject.facts();
+        let late = subject.straggler(findings);
+        if let Some(late) = late.as_ref().filter(|late| late.share >= STRAGGLER_SHARE) {
+            verdict.bound = Some(name(Bound::Communication));
+            verdict.text = format!(
+                "{facts}: bound by the wait for {}. Start with finding {}.",
+                late.clause, late.finding
+            );
+            return verdict;
+        }
         verdict.text = match bound {
             _ if is_distorted => format!(
                 "{facts}, but measuring inside kernels changed the timing. To see what bounds the \
@@ -92,6 +121,9 @@ impl Verdict {
                 format!("{facts}: bound by {cause}. {next}{}", subject.slow_steps())
             }
         };
+        if let Some(Late { clause, .. }) = late {
+            verdict.text += &format!(" The ranks also wait for {clause}.");
+        }
         verdict
     }
 }
@@ -147,6 +179,29 @@ impl Subject<'_> {
             counted(run.step_count(), "step"),
             duration(steady.step_ns),
         )
+    }
+
+    fn straggler(&self, findings: &[Finding]) -> Option<Late> {
+        let straggler = self.summary.communication.straggler.as_ref()?;
+        let share = straggler.measured.as_ref()?.share();
+        let place = findings
+            .iter()
+            .position(|finding| finding.id == rank_imbalance::ID)?;
+        let cost = match self.steady {
+            Some(steady) => format!(
+                "about {} of each step",
+                duration((share * steady.step_ns as f64) as u64)
+            ),
+            None => format!("{} of the time", percent(share)),
+        };
+        Some(Late {
+            clause: format!(
+                "{}, which costs the others {cost}",
+                rank_imbalance::clause(straggler)
+            ),
+            share,
+            finding: place + 1,
+        })
     }
 
     fn slow_steps(&self) -> String {

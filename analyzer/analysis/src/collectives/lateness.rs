@@ -59,6 +59,13 @@ pub struct Lateness {
     pub others_late: usize,
 }
 
+impl Lateness {
+    /// Returns the share of the other ranks' time that the wait takes.
+    pub fn share(&self) -> f64 {
+        (self.late_ns as f64 / self.span_ns.max(1) as f64).min(1.0)
+    }
+}
+
 /// A rank's time over some of its collectives.
 #[derive(Clone, Copy, Default)]
 struct Account {

@@ -56,6 +56,38 @@ fn the_rank_that_never_joins_is_missing() {
     }
 }
 
+#[test]
+fn the_verdict_names_the_ranks_and_the_fault() {
+    let cases = [
+        (
+            "ddp-slow",
+            json!("communication"),
+            "the wait for rank 1, whose host launches late",
+        ),
+        (
+            "ddp-hang",
+            json!("hang"),
+            "rank 0 waited 10.6 s in an all-reduce that rank 1 never launched",
+        ),
+        (
+            "llama-assert",
+            Value::Null,
+            "The device faulted with CUDA_ERROR_ASSERT",
+        ),
+        ("fault", Value::Null, "guilty"),
+    ];
+    for (name, bound, words) in cases {
+        let verdict = &report(name, "")["verdict"];
+        assert_eq!(verdict["bound"], bound, "{name}");
+        assert_says(verdict["text"].as_str().unwrap(), &[words]);
+    }
+    assert!(
+        !report("ddp-ok", "")["verdict"]
+            .to_string()
+            .contains("wait for")
+    );
+}
+
 /// The sixth step begins with the embedding's lookup, and no backward pass follows it.
 #[test]
 fn only_the_last_steps_launches_are_suspected_of_an_assertion() {
