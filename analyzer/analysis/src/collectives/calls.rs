@@ -98,7 +98,7 @@ impl Index {
         };
         let (_, (participant, place), known) = &mut self.launches[at];
         let launch = &mut participants[*participant].launches[*place];
-        if tie > *known {
+        if tie > *known || tie == *known && launch.communicator != call.communicator {
             (launch.kind, launch.share_bytes) = (kind, call.bytes);
             (launch.communicator, launch.peer) = (call.communicator, call.peer);
             launch.sequence = call.sequence;
@@ -136,7 +136,10 @@ impl Index {
             } else {
                 Tie::Neighbour
             };
-            if tie < own || launch.communicator == call.communicator {
+            // The call that has it may be on a communicator of one rank, which launches nothing.
+            let is_taken = tie == Tie::Correlation
+                || tie >= own && participants[place.0].size(launch).is_some();
+            if !is_taken || launch.communicator == call.communicator {
                 return can_carry(launch.kernel.kind, kind).then_some((at, own));
             }
             previous_ns.get_or_insert(launch_ns);

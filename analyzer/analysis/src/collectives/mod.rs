@@ -16,7 +16,7 @@ mod read;
 mod sweep;
 mod totals;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -62,6 +62,7 @@ pub struct Participant {
     pub times: RankTimes,
     communicators: Arc<BTreeMap<u64, Communicator>>,
     device: DeviceId,
+    world_size: Option<u32>,
     /// Processes without a rank are peers only within one trace, which this then names.
     scope: Option<String>,
 }
@@ -164,6 +165,7 @@ impl Collectives {
         for participant in &mut participants {
             (participant.launches).sort_by_key(|launch| (launch.launch_ns, launch.start_ns));
         }
+        count_members(&mut participants);
         let groups = groups::find(&participants);
         let mut next_id = 0;
         for group in &groups {
@@ -173,6 +175,38 @@ impl Collectives {
             participants,
             groups,
         })
+    }
+}
+
+/// Gives a communicator whose size no trace states the number of those that use it, if the traces
+/// have every rank of the job.
+fn count_members(participants: &mut [Participant]) {
+    let ranks = BTreeSet::from_iter(participants.iter().filter_map(|own| own.who.rank));
+    if participants
+        .iter()
+        .any(|own| own.world_size != Some(ranks.len() as u32))
+    {
+        return;
+    }
+    let used = Vec::from_iter(participants.iter().map(|own| {
+        let launched = own.launches.iter().filter_map(|launch| launch.communicator);
+        BTreeSet::from_iter(launched.chain(own.communicators.keys().copied()))
+    }));
+    let mut users = BTreeMap::<u64, u32>::new();
+    (used.iter().flatten()).for_each(|&id| *users.entry(id).or_default() += 1);
+    for (participant, used) in participants.iter_mut().zip(used) {
+        for communicator in used {
+            let known = Arc::make_mut(&mut participant.communicators).entry(communicator);
+            let known = known.or_insert(Communicator {
+                communicator,
+                size: None,
+                member: None,
+                name: None,
+            });
+            known.size = known
+                .size
+                .or(Some(users[&communicator]).filter(|&size| size > 1));
+        }
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use gprec_format::tables::Communicator;
 use gprec_format::{
-    Command, CommandKind, CommandsInFlight, DeviceId, Frame, Kind, Operation, Outcome, ProcessId,
+    Command, CommandKind, CommandsInFlight, DeviceId, Frame, Job, Kind, Operation, Outcome,
+    ProcessId,
 };
 use rayon::prelude::*;
 
@@ -25,7 +26,9 @@ pub(super) fn participants(
     for (process, row) in input.rows::<Communicator>(Window::ALL) {
         if let Some(process) = process {
             let known = communicators.entry(process).or_default();
-            known.insert(row.communicator, row);
+            // A split is announced before its size and its members are known.
+            let known = known.entry(row.communicator).or_insert_with(|| row.clone());
+            (known.size, known.member) = (row.size.or(known.size), row.member.or(known.member));
         }
     }
     let reader = Reader {
@@ -54,6 +57,7 @@ pub(super) fn participants(
                 times: sweep.times,
                 communicators: Arc::clone(&communicators),
                 device,
+                world_size: (input.directory.run.as_ref()).and_then(|run| Job::of(run).world_size),
             }
         });
         (process, participants.collect())

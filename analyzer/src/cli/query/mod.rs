@@ -10,8 +10,8 @@ use super::options::{OutputOptions, Paths, SelectionOptions};
 
 #[derive(Args)]
 #[command(after_help = "\
-Tables: calls, commands, kernels, ranges, blocks, stalls, counters, collectives, devices, processes,
-anomalies.
+Tables: calls, commands, kernels, ranges, steps, blocks, stalls, counters, collectives, devices,
+processes, anomalies.
 `SELECT * FROM kernels LIMIT 0` lists a table's columns.
 
 Examples:

@@ -103,6 +103,37 @@ fn a_group_of_calls_is_one_kernel_and_a_captured_call_is_none() {
 }
 
 #[test]
+fn split_communicators_are_counted_and_one_of_a_single_rank_takes_no_kernel() {
+    let mut job = two_dimensional(5, |_| {});
+    (job.has_calls, job.lacks_sizes) = (true, true);
+    for (rank, alone) in job.ranks.iter_mut().zip(100..) {
+        let calls = std::mem::take(&mut rank.calls)
+            .into_iter()
+            .flat_map(|call| {
+                let idle = CollectiveCall {
+                    communicator: Some(alone),
+                    bytes: Some(4),
+                    ..call.clone()
+                };
+                [idle, call]
+            });
+        rank.calls = calls.collect();
+    }
+    let rows = select(&job.report()["collectives"], "size matched mean_bytes");
+    let count = |row: Value| {
+        rows.as_array()
+            .unwrap()
+            .iter()
+            .filter(|&own| *own == row)
+            .count()
+    };
+    assert_eq!(
+        [count(json!([2, 20, BYTES])), count(json!([4, 20, BYTES]))],
+        [4, 2]
+    );
+}
+
+#[test]
 fn overlap_is_the_time_in_both_unions() {
     let folder = Folder::new();
     for rank in 0..2 {

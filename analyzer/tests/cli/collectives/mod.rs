@@ -32,6 +32,8 @@ struct Job {
     random: fastrand::Rng,
     /// Whether the traces say what the program asked of NCCL.
     has_calls: bool,
+    /// Whether they lack the sizes of communicators, as they do for those that were split off.
+    lacks_sizes: bool,
     /// Whether each rank has a host of its own, whose clock is seconds off.
     has_wrong_clocks: bool,
     /// When the job was killed, if it was.
@@ -56,6 +58,7 @@ impl Job {
             groups: Vec::new(),
             random: fastrand::Rng::with_seed(ranks as u64),
             has_calls: false,
+            lacks_sizes: false,
             has_wrong_clocks: false,
             killed_ns: None,
         }
@@ -139,6 +142,7 @@ impl Job {
             let mut trace = folder.record_as(&name, Some(rank as u32), error_ns, |catalog| {
                 let run = catalog.run.as_mut().unwrap();
                 run.properties.push(("launch_id".into(), "one".into()));
+                (run.properties).push(("world_size".into(), self.ranks.len().to_string()));
                 if self.has_wrong_clocks {
                     run.host = format!("node{rank}");
                 }
@@ -164,7 +168,7 @@ impl Job {
                     .filter_map(|(group, communicator)| {
                         Some(Communicator {
                             communicator,
-                            size: Some(group.len() as u32),
+                            size: (!self.lacks_sizes).then_some(group.len() as u32),
                             member: Some(group.iter().position(|&member| member == rank)? as u32),
                             name: None,
                         })
