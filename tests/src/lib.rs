@@ -29,11 +29,14 @@ pub use trace::{Call, Command, Trace};
 /// Asserts that a text contains each of the phrases, in any case.
 #[track_caller]
 pub fn assert_mentions(text: &str, phrases: &[&str]) {
-    let lower = text.to_lowercase();
+    // Where a line wraps depends on the figures before it.
+    let flatten = |text: &str| {
+        Vec::from_iter(text.split_whitespace())
+            .join(" ")
+            .to_lowercase()
+    };
+    let flat = flatten(text);
     for phrase in phrases {
-        assert!(
-            lower.contains(&phrase.to_lowercase()),
-            "no {phrase:?} in:\n{text}"
-        );
+        assert!(flat.contains(&flatten(phrase)), "no {phrase:?} in:\n{text}");
     }
 }
