@@ -203,7 +203,7 @@ fn commands_that_were_polled_for_are_timed_at_an_immediate_exit() {
 #[test]
 fn the_users_core_dump_comes_first() {
     let skipped = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,\
-                   skip_local_memory,skip_constbank_memory,skip_abort";
+                   skip_local_memory,skip_constbank_memory";
     let job = cuda::program("features faults", &[])
         .inside(&["bash", "-c", r#"ulimit -c 0; exec "$@""#, "bash"])
         .env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1")

@@ -51,8 +51,7 @@ static void fault(void) {
     test_has_faulted = 1;
     if (!writes_core_dumps) return;
     fclose(fopen(getenv("CUDA_COREDUMP_FILE"), "w"));
-    const char *flags = getenv("CUDA_COREDUMP_GENERATION_FLAGS");
-    if (!flags || !strstr(flags, "skip_abort")) abort();
+    abort();
 }
 
 int test_advance(void) {
@@ -99,9 +98,10 @@ static void inject(void) {
     const char *path = getenv("CUDA_INJECTION64_PATH");
     void *library = path ? dlopen(path, RTLD_NOW) : NULL;
     int (*start)(void) = library ? dlsym(library, "InitializeInjection") : NULL;
-    if (start) start();
+    // As seen with driver 580, a tool that reports success turns dumps off, even without CUPTI.
+    int has_tool = start && start();
     const char *dumps = getenv("CUDA_ENABLE_COREDUMP_ON_EXCEPTION");
-    writes_core_dumps = dumps && atoi(dumps) == 1 && !test_tool;
+    writes_core_dumps = dumps && atoi(dumps) == 1 && !has_tool && !test_tool;
 }
 
 CUresult cuInit(unsigned flags) {

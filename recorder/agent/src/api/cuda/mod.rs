@@ -90,19 +90,24 @@ impl Backend for Cuda {
     }
 }
 
-/// The driver finds it through `CUDA_INJECTION64_PATH`. It reports success whatever happens, so
-/// that the program runs on.
+/// The driver finds it through `CUDA_INJECTION64_PATH`. It returns whether CUDA is recorded.
+///
+/// The program runs on either way. But the driver takes 1 to mean that a tool is attached, and then
+/// writes no GPU core dump, and can hang at a fault for which one was requested.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> i32 {
     DRIVER_FOUND_US.store(true, Relaxed);
+    let mut is_recorded = false;
     guard(|| {
-        if !is_skipped(Api::Cuda)
-            && let Err(cause) = tracer::start()
-        {
-            let message = format!("CUDA is not recorded: {cause}");
-            process::explain_absence("cuda-not-recorded", message, true);
+        match (!is_skipped(Api::Cuda)).then(tracer::start) {
+            Some(Ok(())) => is_recorded = true,
+            Some(Err(cause)) => {
+                let message = format!("CUDA is not recorded: {cause}");
+                process::explain_absence("cuda-not-recorded", message, true);
+            }
+            None => {}
         }
         libraries::clear_error();
     });
-    1
+    is_recorded.into()
 }
