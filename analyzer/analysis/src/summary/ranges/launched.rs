@@ -34,9 +34,19 @@ struct Attribution {
 }
 
 pub(super) fn summarize(input: &Input, window: Window) -> RangeSummary {
+    // The chunks of all ranks overlap in time, so each one's process is learnt once.
+    let mut owners = FxHashMap::default();
+    if input.directory.processes.len() > 1 {
+        let frames = Vec::from_iter(input.frames(Kind::RANGES)).into_par_iter();
+        owners = (frames.map(|frame| (frame.offset, input.trace.owner(frame)))).collect();
+    }
     let attribute = |(frame, ranges): (&Frame, Vec<&Frame>)| {
         let commands: Commands = input.read(frame).unwrap_or_default();
-        let ranges = ranges.iter().filter_map(|frame| input.read(frame));
+        let may_be_own = |frame: &&&Frame| {
+            (owners.get(&frame.offset)).is_none_or(|&owner| owner == Some(commands.process))
+        };
+        let ranges = ranges.iter().filter(may_be_own);
+        let ranges = ranges.filter_map(|frame| input.read(frame));
         let ranges = ranges.filter(|chunk: &Ranges| chunk.process == commands.process);
         let ranges = Vec::from_iter(ranges);
         Attribution::of(input, commands, &ranges, input.own(window))
