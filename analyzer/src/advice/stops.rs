@@ -113,6 +113,7 @@ fn hang_sentence(hang: &Hang) -> String {
             let ranks = counted(hang.untraced, "rank");
             format!(". The one that is absent may be among the {ranks} with no trace here")
         }
+        ([], []) if hang.is_alone => ", for peers that are not among those read".into(),
         ([], []) => ", and no rank is known to be absent from it".into(),
         ([], blocked) => format!(" that {} launched too; {}", named(blocked), states(blocked)),
         (missing, _) => format!(
@@ -155,7 +156,9 @@ fn states(absent: &[Absent]) -> String {
 fn hang_advice(hang: &Hang) -> String {
     let Some(absent) = hang.absent().next() else {
         return match (hang.collective, &hang.kernel) {
-            (Some(_), _) if hang.untraced > 0 => "Read the traces of all ranks together.",
+            (Some(_), _) if hang.untraced > 0 || hang.is_alone => {
+                "Read the traces of all ranks together."
+            }
             (Some(_), _) => {
                 "Check that the ranks agree on the collective's size and type, and then the \
                  network; NCCL_DEBUG=WARN shows its errors."

@@ -7,7 +7,7 @@ use gprec_format::{CommandKind, Exit, Job, Kind, Operation, Outcome, ProcessId, 
 
 use super::Signs;
 use super::fault::{Fault, FirstError};
-use crate::base::{Name, Names};
+use crate::base::{Name, Names, Role};
 use crate::collectives::Who;
 use crate::input::Input;
 
@@ -32,6 +32,8 @@ pub(super) struct Backlog {
     pub later: u64,
     /// Its oldest call in flight, with that call's start.
     pub call: Option<(String, u64)>,
+    /// Whether that call waits for the device.
+    pub is_waiting: bool,
     pub fault: Option<Fault>,
 }
 
@@ -77,7 +79,7 @@ impl Backlog {
                 *oldest = call;
             }
         }
-        let directory = &input.directory;
+        let (directory, roles) = (&input.directory, input.roles());
         for &process in directory.processes.keys().chain(calls.keys()) {
             found.entry(process).or_default();
         }
@@ -115,6 +117,8 @@ impl Backlog {
                 later: count.saturating_sub(1),
                 call: (calls.get(&process))
                     .map(|call| (call.name.clone(), input.common(call.start_ns))),
+                is_waiting: (calls.get(&process))
+                    .is_some_and(|call| roles.of(&call.name) == Role::Wait),
                 fault,
             }
         };

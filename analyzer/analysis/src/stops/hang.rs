@@ -13,7 +13,7 @@ use gprec_format::{CommandKind, Exit};
 use super::UsualTimes;
 use super::backlog::{Backlog, PROGRESS_NS};
 use super::peers::Job;
-use crate::base::{Name, Role};
+use crate::base::Name;
 use crate::collectives::{Collectives, Group, Who};
 
 /// A command is stuck after this time, if that is also `USUAL_FACTOR` times its usual one.
@@ -47,6 +47,8 @@ pub struct Hang {
     pub blocked: Vec<Absent>,
     /// How many of the job's ranks have no trace among the inputs.
     pub untraced: u32,
+    /// Whether the inputs have no other rank or participant at all.
+    pub is_alone: bool,
     /// Whether earlier collectives, or the communicator, say who its peers are.
     pub(super) has_known_peers: bool,
 }
@@ -105,7 +107,7 @@ impl Stuck {
                     usual_ns,
                 )
             }
-            (None, Some((call, start_ns))) if Role::of(call) == Role::Wait && !backlog.has_gaps => {
+            (None, Some((_, start_ns))) if backlog.is_waiting && !backlog.has_gaps => {
                 let longest_ns = usual.values().max();
                 (
                     None,

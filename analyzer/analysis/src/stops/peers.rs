@@ -134,6 +134,7 @@ impl<'a> Job<'a> {
             waiting: waiting.iter().map(|(own, _)| own.who.clone()).collect(),
             missing,
             blocked,
+            is_alone: ranks.len() < 2 && self.collectives.participants.len() < 2,
             has_known_peers,
             untraced: world_size.saturating_sub(ranks.len() as u32),
         }

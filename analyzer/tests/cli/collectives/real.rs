@@ -81,6 +81,8 @@ fn the_verdict_names_the_ranks_and_the_fault() {
         assert_eq!(verdict["bound"], bound, "{name}");
         assert_says(verdict["text"].as_str().unwrap(), &[words]);
     }
+    let alone = report("ddp-hang", " --rank 0")["verdict"].to_string();
+    assert_says(&alone, &["Read the traces of all ranks together"]);
     assert!(
         !report("ddp-ok", "")["verdict"]
             .to_string()
