@@ -229,3 +229,13 @@ fn a_cut_trace_is_reported_as_far_as_it_goes() {
     timed.dedup();
     assert_eq!(timed, [0, 100, 200, 300]);
 }
+
+#[test]
+fn a_whole_trace_of_a_killed_program_says_which_is_which() {
+    let folder = Folder::with(|trace| {
+        trace.commands([kernel("k", 0, 10, 5)]);
+        trace.status.exit = Some(Exit::Signal(9));
+    });
+    let line = "Health: the trace is complete, but the program was killed by SIGKILL; 1 of 1";
+    assert_says(&folder.text("report t.gpt"), &[line]);
+}

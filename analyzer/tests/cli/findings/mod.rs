@@ -1,5 +1,10 @@
 //! Findings on traces whose savings are known by arithmetic, and what must not mislead them.
 
+mod causes;
+mod divergence;
+mod real;
+mod steady;
+
 use gprec_format::*;
 use serde_json::{Value, json};
 
@@ -7,6 +12,20 @@ use crate::fixture::{Folder, Recording, assert_says, call, kernel, select, untim
 
 const US: u64 = 1000;
 const MS: u64 = 1000 * US;
+
+fn ids(folder: &Folder) -> Vec<String> {
+    let report = folder.json("report t.gpt");
+    let findings = report["findings"].as_array().unwrap().iter();
+    Vec::from_iter(findings.map(|finding| finding["id"].as_str().unwrap().into()))
+}
+
+#[track_caller]
+fn finding(folder: &Folder, id: &str) -> Value {
+    let report = folder.json("report t.gpt");
+    let findings = report["findings"].as_array().unwrap();
+    let found = findings.iter().find(|finding| finding["id"] == id);
+    found.unwrap_or_else(|| panic!("no {id} in {findings:#?}")).clone()
+}
 
 /// Most of these traces have a single kernel, which is not what they are about.
 fn savings(folder: &Folder, arguments: &str) -> Value {
@@ -50,7 +69,7 @@ fn idle_time_is_divided_among_the_calls_and_cut_at_the_window() {
     let folder = Folder::with(pause);
     let text = folder.text("report t.gpt");
     let places = "200 ms in clGetEventInfo and 100 ms outside the recorded calls";
-    assert_says(&text, &["about 300 ms, 60% of the time", places]);
+    assert_says(&text, &["about 300 ms, 60% of the active time", places]);
     let inside = json!([["device-idle", 50 * MS]]);
     assert_eq!(savings(&folder, "t.gpt --start 200ms --end 250ms"), inside);
 }
