@@ -20,7 +20,8 @@ fn program(id: &str, pace: &str) -> Job {
 fn findings(trace: &Trace, options: &[&str]) -> Vec<Finding> {
     let report: gprec_tests::Report = trace.json(&[&["report"], options].concat());
     let savings = Vec::from_iter(report.findings.iter().map(|it| it.saving_ns));
-    assert!(savings.is_sorted_by(|a, b| a >= b), "{savings:?}");
+    let order = (report.findings.iter()).map(|found| (found.scope != "start-up", found.saving_ns));
+    assert!(order.is_sorted_by(|a, b| a >= b), "{:#?}", report.findings);
     assert!(
         savings.iter().all(|&ns| ns <= report.wall_ns),
         "{report:#?}"
@@ -49,6 +50,14 @@ fn assert_pair(id: &str, options: &[&str], phrases: &[&str]) -> (Finding, Trace)
     assert_eq!(slow.said("result"), fast.said("result"));
     assert_silent(&fast.trace, id, &[]);
     (assert_fires(&slow.trace, id, phrases), slow.trace)
+}
+
+/// Returns a count of the evidence. It leaves out the warm-up, whose length varies between runs.
+#[track_caller]
+fn number_before(finding: &Finding, words: &str) -> u64 {
+    let (before, _) = finding.evidence.split_once(words).unwrap();
+    let number = before.rsplit(' ').next().unwrap();
+    number.replace(',', "").parse().unwrap()
 }
 
 #[test]
@@ -86,11 +95,16 @@ fn wait_after_launch() {
 
 #[test]
 fn small_transfers() {
-    // 40 steps of 512 words, and the last read.
-    assert_pair(
+    let (finding, _) = assert_pair(
         "small-transfers",
         &[],
-        &["20,481 transfers", "20,480 host-to-device"],
+        &["4 B on average", "host-to-device"],
+    );
+    // There are 40 steps of 512 words, and the first half of them at most can be warm-up.
+    let transfers = number_before(&finding, " transfers moved");
+    assert!(
+        (20 * 512..=40 * 512 + 1).contains(&transfers),
+        "{finding:?}"
     );
 }
 
@@ -105,11 +119,9 @@ fn blocking_transfers() {
 
 #[test]
 fn repeated_builds() {
-    let (_, trace) = assert_pair(
-        "repeated-builds",
-        &[],
-        &["of 9 builds by clBuildProgram, 8"],
-    );
+    let phrases = ["builds by clBuildProgram", "the program of stir_each"];
+    let (finding, trace) = assert_pair("repeated-builds", &[], &phrases);
+    assert!((4..=8).contains(&number_before(&finding, " made again")));
     let mut others = findings(&trace, &[])
         .into_iter()
         .filter(|it| it.id == "device-idle");
@@ -118,11 +130,8 @@ fn repeated_builds() {
 
 #[test]
 fn allocation_in_loop() {
-    assert_pair(
-        "allocation-in-loop",
-        &[],
-        &["40 times", "clCreateBuffer (40 calls)"],
-    );
+    let (finding, _) = assert_pair("allocation-in-loop", &[], &["in clCreateBuffer"]);
+    assert!((19..=40).contains(&number_before(&finding, " times")));
 }
 
 #[test]

@@ -22,6 +22,7 @@ pub struct Finding {
     pub evidence: String,
     pub advice: String,
     pub saving_ns: Option<i64>,
+    pub scope: String,
 }
 
 #[derive(Debug, Deserialize)]

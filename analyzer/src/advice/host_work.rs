@@ -6,11 +6,14 @@ use gprec_format::CommandKind;
 
 use super::sums::{Sum, Sums};
 use super::words::{NAME_COLUMNS, Terms, idleness, list, moment, short};
-use super::{Finding, allocations, rebuilds};
+use super::{Finding, allocations, launch_bound, rebuilds};
 
 const NAMED_RANGES: usize = 3;
 
-const ADVICE: &str = "Take that work out of the loop, make it quicker, or do it while the device \
+/// A framework can take this long to get from one launch to the next.
+const FRAMEWORK_NS: u64 = 1_000_000;
+
+const ADVICE: &str = "Make that work quicker, take it out of the loop, or do it while the device \
     runs: queue one step's kernels before you prepare the next.";
 const TERMS: Terms = Terms {
     opencl: "clFlush starts the queued work without waiting for it.",
@@ -18,6 +21,9 @@ const TERMS: Terms = Terms {
     cuda: "",
     hip: "",
 };
+
+const NO_CALLS_ADVICE: &str = "Record the calls too. They show whether the host was late, and where it \
+    was.";
 
 const BUILD_ADVICE: &str = "The largest part is building. Build on other threads while the device \
     works, or keep the compiled code from one run to the next.";
@@ -40,11 +46,11 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
         for gap in hosts_gaps(timeline, segment) {
             let (mut outside_ns, mut own_ns) = (gap.host_ns, gap.host_ns);
             for (function, ns, _) in segment.calls_in(gap, role).filter(|call| !call.2) {
-                outside_ns -= ns;
+                outside_ns = outside_ns.saturating_sub(ns);
                 if has_rebuilds && role(function).builds()
                     || has_allocations && role(function).manages_memory()
                 {
-                    own_ns -= ns;
+                    own_ns = own_ns.saturating_sub(ns);
                 } else {
                     places.add(Some(function), segment.weight, ns);
                 }
@@ -58,6 +64,13 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
         }
     }
     let (longest_ns, at_ns, next) = (longest.0, longest.1, longest.2?);
+    // Where launches already bound the job, short work between them is more of the same.
+    let outweighs = |finding: &Finding| {
+        finding.id == launch_bound::ID && finding.saving_ns > Some(gaps.total())
+    };
+    if gaps.mean() < FRAMEWORK_NS && found.iter().any(outweighs) {
+        return None;
+    }
     let mut ranges = timeline.ranges_over(|segment| {
         hosts_gaps(timeline, segment).map(|gap| {
             let thread = segment.sides(gap)[1].thread;
@@ -84,11 +97,16 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
         id: "device-idle",
         title: "The device is idle while the host works".into(),
         evidence: format!(
-            "{} For {} of that, in {}, the launching thread was at other work.{}{} The longest \
+            "{} For {} of that, in {}, {}.{}{} The longest \
              was {}, at {}, before {}.",
             idleness(timeline),
             duration(gaps.total()),
             counted(gaps.count(), "gap"),
+            match timeline.has_calls {
+                true => "the launching thread was at other work",
+                false =>
+                    "the next command did not follow at once, and the trace has no calls to say why",
+            },
             inside.unwrap_or_default(),
             calls.unwrap_or_default(),
             duration(longest_ns),
@@ -96,6 +114,7 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
             timeline.name_of(next).short(NAME_COLUMNS),
         ),
         advice: match places.largest().first() {
+            _ if !timeline.has_calls && ranges.is_empty() => NO_CALLS_ADVICE.into(),
             Some(&(Some(function), _)) if role(function).builds() => {
                 BUILD_TERMS.advice(BUILD_ADVICE, timeline.api)
             }
@@ -114,7 +133,7 @@ fn hosts_gaps<'a>(timeline: &Timeline, segment: &'a Segment) -> impl Iterator<It
         .filter(|work| work.is_first)
         .map_or(0, |work| work.start_ns);
     segment.gaps.iter().filter(move |gap| {
-        gap.start_ns >= from_ns && (gap.cause == Cause::Other || !gap.is_brief())
+        gap.host_ns > 0 && gap.start_ns >= from_ns && (gap.cause == Cause::Other || !gap.is_brief())
     })
 }
 

@@ -1,15 +1,17 @@
 //! Kernels are so short that launching them takes as long as running them.
 
 use gprec_analysis::base::units::{count, duration};
-use gprec_analysis::timeline::{Cause, Timeline};
+use gprec_analysis::timeline::{Cause, Label, Timeline};
 
 use super::Finding;
 use super::sums::{Sum, Sums};
 use super::words::{NAME_COLUMNS, Terms, idleness};
 
+pub(super) const ID: &str = "launch-bound";
+
 const MIN_LAUNCHES: u64 = 100;
 
-/// The gaps must be at least this share of the kernels' own time.
+/// The gaps must be this share of the kernels' own time, and the device idle for this share of all.
 const MIN_IDLE_SHARE: f64 = 0.25;
 
 /// About what an empty kernel takes, by the device's own timestamps.
@@ -30,6 +32,7 @@ const TERMS: Terms = Terms {
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let (mut savings, mut running, mut idle) = (Sums::new(), Sum::default(), Sum::default());
+    let mut replayed = Sum::default();
     for (segment, gap) in timeline.gaps() {
         if gap.cause == Cause::Launch {
             let kernel = segment.sides(gap)[0];
@@ -37,34 +40,58 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
             savings.add(timeline.shape(kernel).label, segment.weight, saving_ns);
             running.add(segment.weight, kernel.duration_ns());
             idle.add(segment.weight, gap.overhead_ns());
+            if timeline.shape(kernel).is_replayed {
+                replayed.add(segment.weight, gap.overhead_ns());
+            }
         }
     }
-    let is_bound = idle.total() as f64 >= MIN_IDLE_SHARE * running.total() as f64;
+    let is_bound = idle.total() as f64 >= MIN_IDLE_SHARE * running.total() as f64
+        && timeline.idle_ns() as f64 >= MIN_IDLE_SHARE * timeline.span_ns() as f64;
     (is_bound && idle.count() >= MIN_LAUNCHES).then(|| Finding {
-        id: "launch-bound",
+        id: ID,
         title: "Kernels are too short for the cost of a launch".into(),
         evidence: format!(
-            "{} {} launches ran for {} on average, and after each the device stood idle for {} until \
-             the next began. Most of that followed {}.",
+            "{} {} launches ran for {} on average, and after each the device stood idle for {} \
+             until the next began. {}{}",
             idleness(timeline),
             count(idle.count()),
             duration(running.mean()),
             duration(idle.mean()),
-            savings.describe(|kernel, sum| {
-                format!(
-                    "{} ({})",
-                    timeline.name_of(kernel).short(NAME_COLUMNS),
-                    count(sum.count())
-                )
-            }),
+            culprits(timeline, &savings),
+            if savings.all.total() > timeline.idle_ns() {
+                " Fusing them would also save the fixed cost inside each."
+            } else {
+                ""
+            },
         ),
-        advice: advice(timeline),
+        advice: advice(timeline, replayed.total() > idle.total() / 2),
         saving_ns: Some(savings.all.total()),
     })
 }
 
-fn advice(timeline: &Timeline) -> String {
+fn culprits(timeline: &Timeline, savings: &Sums<Label>) -> String {
+    let describe = |kernel, sum: Sum| {
+        let name = timeline.name_of(kernel).short(NAME_COLUMNS);
+        format!("{name} ({})", count(sum.count()))
+    };
+    let largest = savings.largest();
+    let named_ns: u64 = largest.iter().map(|(_, sum)| sum.total()).sum();
+    match largest.first() {
+        Some(&(kernel, sum)) if named_ns < savings.all.total() / 2 => format!(
+            "That is spread over many kernels, of which the first is {}.",
+            describe(kernel, sum)
+        ),
+        _ => format!("Most of that followed {}.", savings.describe(describe)),
+    }
+}
+
+fn advice(timeline: &Timeline, follows_replays: bool) -> String {
     let program = timeline.program;
+    if follows_replays {
+        return "These are graphs or command buffers, and each is too short for the cost of its \
+            replay. Record several steps into one."
+            .into();
+    }
     if program.replays {
         return "These launches lie outside the graphs or command buffers that the program \
             already replays. Record them too, or fuse them."

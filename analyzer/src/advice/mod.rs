@@ -21,6 +21,7 @@ mod small_launches;
 mod small_transfers;
 mod stops;
 mod sums;
+mod survey;
 mod verdict;
 mod waits;
 mod warm_up;
@@ -28,16 +29,15 @@ pub(crate) mod who;
 mod words;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 use gprec_analysis::base::Selection;
-use gprec_analysis::base::units::{count, counted};
-use gprec_analysis::input::{Input, Inputs};
+use gprec_analysis::input::Inputs;
 use gprec_analysis::summary::{Health, Summary};
-use gprec_analysis::timeline::Timeline;
-use gprec_format::{Kind, ProcessId};
 use rayon::prelude::*;
+
+use survey::Survey;
 
 pub(crate) use verdict::Verdict;
 
@@ -66,54 +66,51 @@ impl Finding {
     }
 }
 
+/// The time that a finding judges, and of which its saving is a share.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Scope {
+    Steady {
+        span_ns: u64,
+        steps: u64,
+    },
+    /// The time from the first command to the last, of a run with no steady state.
+    Active {
+        span_ns: u64,
+    },
+    /// The time before the steady state. Its saving is a share of the run.
+    StartUp,
+    Run,
+}
+
 pub(crate) struct Findings {
     pub verdict: Verdict,
-    /// At most one finding for each rule. The largest saving comes first.
+    /// At most one finding for each rule. The largest saving comes first, and start-up last.
     pub list: Vec<Finding>,
+    scopes: BTreeMap<&'static str, Scope>,
     /// Which rules could not run, and why.
     pub caveats: Vec<&'static str>,
     /// The time that the report covers, which no saving exceeds.
     pub covered_ns: u64,
 }
 
-type Rule = fn(&Timeline) -> Option<Finding>;
-
-/// These judge launches that are there, so records that are missing do not mislead them.
-const KERNEL_RULES: [Rule; 2] = [small_launches::find, outliers::find];
-
-/// These take a gap between two commands for an idle device.
-const IDLE_RULES: [Rule; 7] = [
-    waits::find,
-    launch_bound::find,
-    small_transfers::find,
-    blocking_transfers::find,
-    rebuilds::find,
-    allocations::find,
-    warm_up::find,
-];
-
 const DISTORTED: &str = "Counting or measuring inside kernels changed this run's timing, so the \
-    time line was not judged. For that, record without --blocks, --stalls and --counters.";
-const INCOMPLETE: &str = "Records are missing, so a gap may not be idle time, and the rules about \
-    idle devices were not applied.";
-const NO_CALLS: &str = "The trace has no calls, so waits, blocking transfers, builds, allocations \
-    and failures were not looked for.";
+    timeline was not judged. For that, record without --blocks, --stalls and --counters.";
 
 impl Findings {
     pub(crate) fn of(inputs: &Inputs, summary: &Summary, selection: &Selection) -> Result<Self> {
-        let traces = inputs.sources().len();
-        let examined = traces.min(MAX_TRACES);
-        let surveys = (0..examined).into_par_iter().map(|step| {
-            let index = step * (traces - 1) / (examined - 1).max(1);
+        let examined = examined(inputs, summary);
+        let surveys = examined.par_iter().map(|&index| {
             let (input, mut survey) = (inputs.open(&inputs.sources()[index])?, Survey::default());
-            survey.examine(&input, &summary.health[index], examined, summary, selection);
+            survey.examine(&input, index, examined.len(), summary, selection);
             anyhow::Ok(survey)
         });
         let mut survey = Survey::default();
         for own in surveys.collect::<Vec<_>>() {
             survey.merge(own?);
         }
-        let mut list = survey.worst_of_each_rule();
+        let worst = survey.worst_of_each_rule();
+        let scopes = BTreeMap::from_iter(worst.iter().map(|(finding, scope)| (finding.id, *scope)));
+        let mut list = Vec::from_iter(worst.into_iter().map(|(finding, _)| finding));
         // After a fault every call fails, which is no fault of the calls.
         list.extend(failing_calls::find(summary).filter(|_| summary.stops.faults.is_empty()));
         // A rank that lost records would look quick, and one that is measured slow.
@@ -133,137 +130,48 @@ impl Findings {
         for finding in &mut list {
             finding.saving_ns = finding.saving_ns.map(|ns| ns.min(covered_ns));
         }
-        list.sort_by_key(|finding| (Reverse(finding.saving_ns), finding.id));
+        let is_startup = |finding: &Finding| scopes.get(finding.id) == Some(&Scope::StartUp);
+        list.sort_by_key(|finding| (is_startup(finding), Reverse(finding.saving_ns), finding.id));
         list.splice(..0, stops::find(&summary.stops));
+        // The verdict is about the steady state, so it points to no finding about start-up.
+        let lasting = &list[..list.partition_point(|finding| !is_startup(finding))];
         Ok(Self {
-            verdict: Verdict::of(summary, &list, survey.caveats.contains(DISTORTED)),
+            verdict: Verdict::of(summary, lasting, survey.caveats.contains(DISTORTED)),
             list,
+            scopes,
             caveats: survey.caveats.into_iter().collect(),
             covered_ns,
         })
     }
+
+    pub(crate) fn scope(&self, finding: &Finding) -> Scope {
+        self.scopes.get(finding.id).copied().unwrap_or(Scope::Run)
+    }
+}
+
+/// Returns the traces that give the timelines. Of many, they are some of those whose steps were
+/// looked for, and always the one that the verdict is about.
+fn examined(inputs: &Inputs, summary: &Summary) -> Vec<usize> {
+    let mut traces = Vec::from_iter(0..inputs.sources().len());
+    if traces.len() <= MAX_TRACES {
+        return traces;
+    }
+    let surveyed = BTreeSet::from_iter(summary.job.runs.iter().map(|run| run.trace));
+    traces.retain(|trace| surveyed.is_empty() || surveyed.contains(trace));
+    let taken = traces.len().min(MAX_TRACES);
+    let spaced = (0..taken).map(|at| traces[at * (traces.len() - 1) / (taken - 1).max(1)]);
+    let mut chosen = Vec::from_iter(spaced);
+    if let Some(main) = summary
+        .job
+        .main()
+        .filter(|main| !chosen.contains(&main.trace))
+    {
+        chosen[taken / 2] = main.trace;
+    }
+    chosen
 }
 
 /// Returns what a finding must be able to save, given the time from the first command to the last.
 fn least_saving_ns(span_ns: u64, run_ns: u64) -> u64 {
     (span_ns / 20).max(run_ns / 100).max(1_000_000)
-}
-
-fn is_marked(summary: &Summary) -> bool {
-    let mut commands = summary.devices.iter().flat_map(|device| &device.commands);
-    commands.any(|command| command.figures.marked.iter().any(|&count| count > 0))
-}
-
-/// What the examined traces showed.
-#[derive(Default)]
-struct Survey {
-    /// The findings, each with the name of its timeline.
-    found: Vec<(Finding, String)>,
-    timelines: usize,
-    caveats: BTreeSet<&'static str>,
-    has_stalls: bool,
-    has_blocks: bool,
-}
-
-impl Survey {
-    fn merge(&mut self, later: Self) {
-        self.found.extend(later.found);
-        self.timelines += later.timelines;
-        self.caveats.extend(later.caveats);
-        self.has_stalls |= later.has_stalls;
-        self.has_blocks |= later.has_blocks;
-    }
-
-    fn examine(
-        &mut self,
-        input: &Input,
-        health: &Health,
-        traces: usize,
-        summary: &Summary,
-        selection: &Selection,
-    ) {
-        let has = |kind| input.has(kind);
-        let has_stalls = has(Kind::STALL_REPORTS) || has(Kind::PC_SAMPLES);
-        self.has_stalls |= has_stalls;
-        self.has_blocks |= has(Kind::BLOCK_COUNTS);
-        if !has(Kind::COMMANDS) {
-            return;
-        }
-        if is_marked(summary) || has_stalls || has(Kind::BLOCK_COUNTS) || has(Kind::COUNTERS) {
-            self.caveats.insert(DISTORTED);
-            return;
-        }
-        let is_whole = health.has_all_records();
-        self.caveats.extend((!is_whole).then_some(INCOMPLETE));
-        self.caveats.extend((!has(Kind::CALLS)).then_some(NO_CALLS));
-
-        for timeline in Timeline::all_of(input, traces, selection) {
-            let least_ns = least_saving_ns(timeline.span_ns(), timeline.length_ns);
-            let matters = |finding: &Finding| finding.saving_ns >= Some(least_ns);
-            let apply = |rules: &[Rule]| {
-                let found = rules.iter().filter_map(|rule| rule(&timeline));
-                Vec::from_iter(found.filter(matters))
-            };
-            let mut found = apply(&KERNEL_RULES);
-            // Those rules say why a kernel takes its time, which is the better advice.
-            let dominant = dominant_kernel::find(&timeline).filter(|dominant| {
-                let explains =
-                    |other: &Finding| other.saving_ns >= dominant.saving_ns.map(|ns| ns / 4);
-                matters(dominant) && !found.iter().any(explains)
-            });
-            if is_whole {
-                found.extend(dominant);
-                found.extend(apply(&IDLE_RULES));
-                let rest = host_work::find(&timeline, &found);
-                found.extend(rest.filter(matters));
-            }
-            for mut finding in found {
-                finding.evidence.extend(sample_caveat(&timeline));
-                finding.saving_ns = finding.saving_ns.map(|ns| ns.min(timeline.length_ns));
-                self.found.push((finding, name(input, timeline.process)));
-            }
-            self.timelines += 1;
-        }
-    }
-
-    /// Ranks run side by side, so their savings do not add up.
-    fn worst_of_each_rule(&mut self) -> Vec<Finding> {
-        (self.found).sort_by_key(|(finding, _)| (finding.id, Reverse(finding.saving_ns)));
-        let mut found = self.found.drain(..).peekable();
-        let mut worst = Vec::new();
-        while let Some((mut finding, name)) = found.next() {
-            let alike = std::iter::from_fn(|| found.next_if(|(next, _)| next.id == finding.id));
-            let shown_by = 1 + alike.count();
-            if self.timelines > 1 {
-                let examined = counted(self.timelines as u64, "time line");
-                finding.evidence += &format!(
-                    " Seen in {shown_by} of the {examined} examined; these figures are of {name}."
-                );
-            }
-            worst.push(finding);
-        }
-        worst
-    }
-}
-
-/// Names a timeline by its first process.
-fn name(input: &Input, process: ProcessId) -> String {
-    let trace = words::short(&input.name());
-    match (input.directory.rank(process), input.directory.pid(process)) {
-        (Some(rank), _) => format!("rank {rank}"),
-        (None, Some(pid)) => format!("pid {pid} in {trace}"),
-        (None, None) => trace,
-    }
-}
-
-/// Returns the sentence that follows evidence which comes from a sample.
-fn sample_caveat(timeline: &Timeline) -> Option<String> {
-    let share = match timeline.sampled? {
-        ..0.001 => "under 0.1%".into(),
-        share => words::percent(share),
-    };
-    let segments = count(timeline.segments.len() as u64);
-    Some(format!(
-        " These are estimates from a sample: {segments} stretches, {share} of the time."
-    ))
 }

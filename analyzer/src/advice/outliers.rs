@@ -38,7 +38,12 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
             }
         }
     }
-    slow.retain(|&shape, outliers| outliers.len() * RARITY <= medians[shape as usize].1);
+    slow.retain(|&shape, outliers| {
+        // What every other step has is a part of the step, such as a model's widest layer.
+        let launches: f64 = outliers.iter().map(|(_, weight)| weight).sum();
+        let recurs = timeline.steps > 0 && 2.0 * launches >= timeline.steps as f64;
+        !recurs && outliers.len() * RARITY <= medians[shape as usize].1
+    });
     let mut excess = Sums::new();
     for (&shape, outliers) in &slow {
         for (work, weight) in outliers {

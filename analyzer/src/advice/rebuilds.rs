@@ -1,9 +1,9 @@
 //! The same program is built again and again.
 //!
 //! A call does not say what it builds, but a kernel's id holds its source and options. Builds with
-//! no launch between them are a *round*. A round is a repeat if it leads straight to the same kernel
-//! as an earlier round did, and no new kernel runs before the next. Libraries that are loaded once
-//! and used in part, or much later, do not fit that.
+//! no launch between them are a *round*. Rounds are repeats if several lead straight to the same
+//! kernel, which has run before, and no new kernel runs before the next round. Libraries that are
+//! loaded once and used in part, or much later, do not fit that.
 
 use std::collections::BTreeMap;
 
@@ -92,7 +92,7 @@ fn repeats<'a>(
     let mut seen = FxHashSet::default();
     let is_new = Vec::from_iter(launches.iter().map(|launch| seen.insert(launch.1)));
 
-    let (mut repeats, mut built) = (BTreeMap::<_, Vec<_>>::new(), FxHashSet::default());
+    let mut repeats = BTreeMap::<_, Vec<_>>::new();
     let mut rounds = builds
         .chunk_by(|a, b| next_launch(a) == next_launch(b))
         .peekable();
@@ -102,7 +102,6 @@ fn repeats<'a>(
             .map_or(launches.len(), |next| next_launch(&next[0]));
         let first = next_launch(&round[0]);
         if let Some(&(_, kernel)) = launches.get(first)
-            && !built.insert(kernel)
             && !is_new[first..until].contains(&true)
         {
             repeats.entry(kernel).or_default().push(round);

@@ -67,7 +67,7 @@ impl Fill {
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let shapes = timeline.shapes().iter().zip(timeline.judged_kernels());
-    let fill = |(shape, is_judged): (&Shape, bool)| {
+    let fill = |(shape, &is_judged): (&Shape, &bool)| {
         Fill::of(shape, timeline.device(shape.device).filter(|_| is_judged)?)
     };
     let fills: Vec<Option<Fill>> = shapes.map(fill).collect();

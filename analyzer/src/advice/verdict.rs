@@ -229,7 +229,13 @@ impl Subject<'_> {
             })
         };
         match bound {
-            Bound::Kernels => self.kernels(),
+            Bound::Kernels => {
+                let (cause, next) = self.kernels();
+                (
+                    cause,
+                    or_finding(&["too-few-work-items", "outlier-launches"], &next),
+                )
+            }
             Bound::Launches => (
                 "launches, which the host makes more slowly than the device runs them".into(),
                 match findings

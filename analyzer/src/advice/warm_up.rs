@@ -9,6 +9,8 @@ use super::Finding;
 use super::sums::{Sum, Sums};
 use super::words::{NAME_COLUMNS, Terms, list};
 
+pub(super) const ID: &str = "warm-up";
+
 /// Less than this is the noise of any launch.
 const MIN_COST_NS: u64 = 500_000;
 
@@ -57,7 +59,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let how = (how.iter().filter(|(sum, _)| sum.total() > 0))
         .map(|(sum, what)| format!("{} {what}", duration(sum.total())));
     (late.count() > 0).then(|| Finding {
-        id: "warm-up",
+        id: ID,
         title: "First launches are slow".into(),
         evidence: format!(
             "In {}, {}. That is mostly {}.",

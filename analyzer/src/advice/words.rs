@@ -2,7 +2,7 @@
 
 use gprec_analysis::base::units::duration;
 use gprec_analysis::base::{ellipsize, printable};
-use gprec_analysis::timeline::Timeline;
+use gprec_analysis::timeline::{Phase, Timeline};
 use gprec_format::Api;
 
 /// How wide a name from the trace may be in a sentence.
@@ -40,8 +40,11 @@ impl Terms {
 }
 
 /// Names the time that a timeline's shares are of.
-pub(super) fn judged_time(_timeline: &Timeline) -> &'static str {
-    "the time from the first command to the last"
+pub(super) fn judged_time(timeline: &Timeline) -> &'static str {
+    match timeline.phase {
+        Phase::Steady => "the steady steps",
+        Phase::Run | Phase::StartUp => "the time from the first command to the last",
+    }
 }
 
 /// Returns the sentence that gives all of the idle time, of which a finding explains a part.

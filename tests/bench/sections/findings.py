@@ -1,4 +1,4 @@
-"""What each finding says that its cure could save, beside what the cure does save."""
+"""What each finding says that its fix would save, beside what the fix does save."""
 
 import os
 import subprocess

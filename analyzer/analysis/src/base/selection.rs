@@ -68,6 +68,23 @@ impl Window {
         (start_ns.max(self.start_ns), end_ns.min(self.end_ns))
     }
 
+    /// Returns the part that lies in `other` too. If there is none, it has no length.
+    pub fn within(self, other: Self) -> Self {
+        let (start_ns, end_ns) = other.clip(self.start_ns, self.end_ns);
+        Self {
+            start_ns,
+            end_ns: end_ns.max(start_ns),
+        }
+    }
+
+    /// Returns the least window that holds both.
+    pub fn hull(self, other: Self) -> Self {
+        Self {
+            start_ns: self.start_ns.min(other.start_ns),
+            end_ns: self.end_ns.max(other.end_ns),
+        }
+    }
+
     #[inline]
     pub fn overlaps(self, start_ns: u64, end_ns: u64) -> bool {
         start_ns < self.end_ns && (start_ns >= self.start_ns || end_ns > self.start_ns)

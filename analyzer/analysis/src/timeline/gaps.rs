@@ -10,6 +10,7 @@
 
 use gprec_format::CommandKind;
 
+use super::Phase;
 use super::read::Tables;
 use super::recording::Recording;
 use super::segment::{Call, Segment, Work};
@@ -39,14 +40,14 @@ pub enum Cause {
     BlockingTransfer(u32),
     /// The gap is next to a small transfer.
     SmallTransfer,
-    /// The gap lies between a tiny kernel and the next launch.
+    /// The gap lies between a short kernel or fill and the next launch.
     Launch,
     Other,
 }
 
 pub struct Gap {
     pub cause: Cause,
-    /// Indices into the segment's `works`.
+    /// Indices into the segment's `works`. They are equal if nothing ran before the gap.
     pub before: u32,
     pub after: u32,
     pub start_ns: u64,
@@ -99,11 +100,11 @@ impl Segment {
         role: impl Fn(u32) -> Role + 'a,
     ) -> impl Iterator<Item = (u32, u64, bool)> + 'a {
         let ([before, after], start_ns, end_ns) = (self.sides(gap), gap.start_ns, gap.launch_ns);
+        let is_blocked = before.is_blocking && gap.before != gap.after;
         let calls = (start_ns < end_ns).then(|| self.calls(after.thread, start_ns, end_ns));
         calls.into_iter().flatten().map(move |call: &Call| {
-            let blocks = before.is_blocking
-                && before.thread == after.thread
-                && call.start_ns <= before.launch_ns;
+            let blocks =
+                is_blocked && before.thread == after.thread && call.start_ns <= before.launch_ns;
             let inside_ns = call.end_ns.min(end_ns) - call.start_ns.max(start_ns);
             let waits = blocks || role(call.function) == Role::Wait;
             (call.function, inside_ns, waits)
@@ -125,26 +126,27 @@ pub(super) fn find(segment: &mut Segment, tables: &Tables, recording: &Recording
     let (mut round, mut last) = (Round::default(), 0);
     for (index, work) in segment.works.iter().enumerate() {
         let before = &segment.works[last];
-        if work.start_ns > before.end_ns {
-            let (start_ns, end_ns) = segment.window.clip(before.end_ns, work.start_ns);
-            if start_ns < end_ns && recording.on.covers(before.end_ns, work.start_ns) {
-                let gap = Gap {
-                    cause: Cause::Other,
-                    before: last as u32,
-                    after: index as u32,
-                    start_ns,
-                    launch_ns: work.launch_ns.clamp(start_ns, end_ns),
-                    end_ns,
-                    host_ns: 0,
-                    setup_ns: 0,
-                    delay_ns: 0,
-                    round_ns: round.busy_ns,
-                };
-                gaps.push(explain(gap, segment, tables, recording, &mut round));
-            }
+        // A step is idle from its start, even if nothing ran before it.
+        let opens = index == 0 && recording.phase == Phase::Steady;
+        let free_ns = if opens { 0 } else { before.end_ns };
+        let (start_ns, end_ns) = segment.window.clip(free_ns, work.start_ns);
+        if start_ns < end_ns && recording.on.covers(start_ns, end_ns) {
+            let gap = Gap {
+                cause: Cause::Other,
+                before: last as u32,
+                after: index as u32,
+                start_ns,
+                launch_ns: work.launch_ns.clamp(start_ns, end_ns),
+                end_ns,
+                host_ns: 0,
+                setup_ns: 0,
+                delay_ns: 0,
+                round_ns: round.busy_ns,
+            };
+            gaps.push(explain(gap, segment, tables, recording, &mut round));
         }
         let kind = tables.shapes[work.shape as usize].kind;
-        if is_launch(kind) && (index == 0 || !is_same_call(before, work)) {
+        if is_launch(kind) && (index == 0 || !is_same_call(before, work, tables)) {
             round.launches += 1;
         }
         round.commands += 1;
@@ -161,8 +163,23 @@ pub(super) fn find(segment: &mut Segment, tables: &Tables, recording: &Recording
     let inside = busy
         .iter()
         .map(|interval| segment.window.clip(interval.0, interval.1));
-    let busy_ns: u64 = inside.map(|(start, end)| end.saturating_sub(start)).sum();
-    segment.span_ns = busy_ns + gaps.iter().map(Gap::length_ns).sum::<u64>();
+    let occupied_ns: u64 = inside.map(|(start, end)| end.saturating_sub(start)).sum();
+    let idle_ns = match recording.phase {
+        Phase::Steady => recording
+            .on
+            .length_ns(segment.window)
+            .saturating_sub(occupied_ns),
+        _ => gaps.iter().map(Gap::length_ns).sum(),
+    };
+    let mut covered_ns = 0;
+    for work in segment.works.iter().filter(|work| work.is_timed) {
+        let (start_ns, end_ns) = segment
+            .window
+            .clip(work.start_ns.max(covered_ns), work.end_ns);
+        segment.busy_ns += end_ns.saturating_sub(start_ns);
+        covered_ns = covered_ns.max(work.end_ns);
+    }
+    segment.span_ns = segment.busy_ns + idle_ns;
     (segment.gaps, segment.busy) = (gaps, busy);
 }
 
@@ -171,8 +188,12 @@ fn is_launch(kind: CommandKind) -> bool {
 }
 
 /// Whether one call launched both commands, as it does the kernels of a graph or a command list.
-fn is_same_call(a: &Work, b: &Work) -> bool {
-    (a.thread, a.correlation, a.launch_ns) == (b.thread, b.correlation, b.launch_ns)
+fn is_same_call(a: &Work, b: &Work, tables: &Tables) -> bool {
+    // Without its call, a command counts as launched when it starts.
+    let is_in_graph =
+        |work: &Work| work.thread.1 == 0 && tables.shapes[work.shape as usize].is_replayed;
+    (a.thread, a.correlation) == (b.thread, b.correlation)
+        && (a.launch_ns == b.launch_ns || is_in_graph(a) && is_in_graph(b))
 }
 
 fn explain(
@@ -195,24 +216,34 @@ fn explain(
         }
     }
     let [before, after] = segment.sides(&gap);
-    let latency_ns = (!after.is_first).then(|| gap.end_ns - gap.launch_ns);
+    let latency_ns = gap.end_ns - gap.launch_ns;
+    let is_fixed = !after.is_first && latency_ns < MAX_DELAY_NS;
     gap.setup_ns = setup_ns;
     // The recorder reads the times of commands as a wait returns, and that is not the program's work.
     let recorder_ns = wait.map_or(0, |_| round.commands.saturating_mul(recording.command_ns));
     gap.host_ns = gap.launch_ns - gap.start_ns - waiting_ns - recorder_ns.min(outside_ns);
-    gap.delay_ns = waiting_ns.min(MAX_DELAY_NS) + latency_ns.unwrap_or(0).min(MAX_DELAY_NS);
+    gap.delay_ns = waiting_ns.min(MAX_DELAY_NS) + if is_fixed { latency_ns } else { 0 };
+    // What was launched before the recording began, or in a graph, waited for something else.
+    let lacks_call = after.thread.1 == 0 && !tables.functions.is_empty();
+    if lacks_call || gap.before != gap.after && is_same_call(before, after, tables) {
+        gap.host_ns = setup_ns;
+    }
 
     let kind = |work: &Work| tables.shapes[work.shape as usize].kind;
     let is_small = |work: &Work| work.is_small_transfer(kind(work));
-    let is_tiny = kind(before) == CommandKind::Kernel && before.duration_ns() < TINY_NS;
+    let is_issued = |work: &Work| is_launch(kind(work)) || kind(work) == CommandKind::Fill;
+    let is_short = before.duration_ns() < TINY_NS
+        || gap.is_brief() && gap.overhead_ns() >= before.duration_ns() / 4;
     gap.cause = match wait {
-        _ if is_same_call(before, after) || !before.is_timed || !after.is_timed => Cause::Other,
+        _ if is_same_call(before, after, tables) || !before.is_timed || !after.is_timed => {
+            Cause::Other
+        }
         _ if is_small(before) && is_small(after) => Cause::SmallTransfer,
         Some(function) if !is_launch(kind(before)) => Cause::BlockingTransfer(function),
         Some(function) if round.launches <= FEW_LAUNCHES => Cause::Wait(function),
         Some(_) => Cause::Other,
         None if is_small(before) || is_small(after) => Cause::SmallTransfer,
-        None if is_tiny && kind(after) == CommandKind::Kernel => Cause::Launch,
+        None if is_short && is_issued(before) && is_issued(after) => Cause::Launch,
         None => Cause::Other,
     };
     if wait.is_some() {

@@ -1,6 +1,7 @@
-//! The calls and commands of processes that share devices, in order, for all of a run or a sample.
+//! The calls and commands of processes that share devices, in order, for one phase of a run.
 
 mod gaps;
+mod phases;
 mod program;
 mod ranges;
 mod read;
@@ -15,14 +16,20 @@ use gprec_format::{Api, CommandKind, Device, DeviceId, Kind, ProcessId};
 use indexmap::set::Slice;
 use rayon::prelude::*;
 
-use crate::base::{Name, Role, Selection};
-use crate::input::{Directory, Input};
+use crate::base::{Name, Role, Selection, Window};
+use crate::input::{Directory, Input, Recorded};
+use crate::steps::Run;
+use phases::Group;
 use read::Tables;
 use recording::{Recording, settled};
 
 pub use gaps::{Cause, Gap, SMALL_BYTES};
+pub use phases::Phase;
 pub use program::Program;
 pub use segment::{Call, Segment, Thread, Work};
+
+/// Start-up gets one part in this many of the steady state's budget.
+const STARTUP_THRIFT: usize = 4;
 
 /// A timeline's times are on its trace's own clock. A device counts as idle only while all are.
 pub struct Timeline<'a> {
@@ -31,7 +38,10 @@ pub struct Timeline<'a> {
     /// The API of the device with the most work.
     pub api: Api,
     pub program: Program,
-    /// The time that was recorded, and that the report covers.
+    pub phase: Phase,
+    /// How many steady steps its processes have.
+    pub steps: u64,
+    /// The recorded time of its phase, as far as the report covers that.
     pub length_ns: u64,
     /// How much later this timeline's trace starts than the earliest one.
     pub offset_ns: u64,
@@ -39,6 +49,7 @@ pub struct Timeline<'a> {
     pub segments: Vec<Segment>,
     /// For each shape, the median duration and the number of commands that were seen.
     pub medians: Vec<(u64, usize)>,
+    judged: Vec<bool>,
     tables: Tables,
     directory: &'a Directory,
     selection: &'a Selection,
@@ -64,51 +75,101 @@ pub struct Shape {
 pub struct Label(u32);
 
 impl<'a> Timeline<'a> {
-    /// `traces` is the number of traces that share the budget.
-    pub fn all_of(input: &'a Input, traces: usize, selection: &'a Selection) -> Vec<Self> {
-        let Some(window) = settled(input, selection.window) else {
+    /// `traces` is the number of traces that share the budget, and `runs` are this one's steps.
+    pub fn all_of(
+        input: &'a Input,
+        traces: usize,
+        selection: &'a Selection,
+        runs: &[&Run],
+    ) -> Vec<Self> {
+        let Some(settled) = settled(input, selection.window) else {
+            return Vec::new();
+        };
+        let groups = Group::all_of(&input.directory, runs);
+        let phases = [Phase::Steady, Phase::Run, Phase::StartUp].into_par_iter();
+        let timelines = phases.flat_map_iter(|phase| {
+            let recordings = groups.iter().filter_map(|(&leader, group)| {
+                let windows = group
+                    .windows(phase)
+                    .into_iter()
+                    .map(|window| input.own(window));
+                let judged: Recorded = windows.map(|window| window.within(settled)).collect();
+                Some((
+                    leader,
+                    (
+                        group,
+                        Recording::of(input, &group.processes, phase, &judged)?,
+                    ),
+                ))
+            });
+            // Of start-up, the first launches matter most, and a sample always has those.
+            let traces = traces
+                * if phase == Phase::StartUp {
+                    STARTUP_THRIFT
+                } else {
+                    1
+                };
+            Self::of_phase(input, traces, selection, &recordings.collect())
+        });
+        timelines.collect()
+    }
+
+    fn of_phase(
+        input: &'a Input,
+        traces: usize,
+        selection: &'a Selection,
+        groups: &BTreeMap<ProcessId, (&Group, Recording)>,
+    ) -> Vec<Self> {
+        let hulls = groups.values().map(|(_, recording)| recording.hull);
+        let Some(window) = hulls.reduce(Window::hull) else {
             return Vec::new();
         };
         let frames = input
             .frames(Kind::CALLS)
             .chain(input.frames(Kind::COMMANDS));
         let cells = sample::choose(&Vec::from_iter(frames), window, traces);
-
-        let leaders = leaders(&input.directory);
-        let mut members = BTreeMap::<ProcessId, Vec<ProcessId>>::new();
-        for (&process, &leader) in &leaders {
-            members.entry(leader).or_default().push(process);
-        }
-        let leader_of = |process| leaders.get(&process).copied().unwrap_or(process);
-        let timelines = read::read(input, &cells, leader_of).into_iter();
-        let timelines = timelines.filter_map(|(leader, (tables, mut segments))| {
-            let recording = Recording::of(input, members.remove(&leader).unwrap_or(vec![leader]));
-            let length = |window| recording.on.length_ns(window);
-            let seen_ns: u64 = cells.iter().map(|cell| length(cell.window)).sum();
-            let is_sampled = seen_ns < length(window);
-            segments.par_iter_mut().for_each(|segment| {
-                let has_start = recording.has_start && segment.window.start_ns == 0;
-                segment.prepare(&tables, has_start, &recording);
-            });
-            let mut timeline = Self {
-                process: leader,
-                api: Api::Other,
-                program: Program::default(),
-                length_ns: length(window),
-                offset_ns: input.source.offset_ns,
-                has_calls: !tables.functions.is_empty(),
-                segments,
-                medians: Vec::new(),
-                tables,
-                directory: &input.directory,
-                selection,
-                sampled: is_sampled.then(|| seen_ns as f64 / length(window) as f64),
-            };
-            timeline.api = timeline.main_api()?;
-            timeline.program = Program::of(&timeline, input);
-            timeline.medians = timeline.find_medians();
-            Some(timeline)
+        let members = groups.iter().flat_map(|(&leader, (group, _))| {
+            group
+                .processes
+                .iter()
+                .map(move |&process| (process, leader))
         });
+        let leaders: BTreeMap<_, _> = members.collect();
+        let timelines = read::read(input, &cells, |process| leaders.get(&process).copied());
+        let timelines = timelines
+            .into_iter()
+            .filter_map(|(leader, (tables, mut segments))| {
+                let (group, recording) = &groups[&leader];
+                let length = |window| recording.on.length_ns(window);
+                let seen_ns: u64 = cells.iter().map(|cell| length(cell.window)).sum();
+                segments.par_iter_mut().for_each(|segment| {
+                    segment.window = segment.window.within(recording.hull);
+                    segment.prepare(&tables, recording);
+                });
+                let mut timeline = Self {
+                    process: leader,
+                    api: Api::Other,
+                    program: Program::default(),
+                    phase: recording.phase,
+                    steps: group.steps,
+                    length_ns: length(window),
+                    offset_ns: input.source.offset_ns,
+                    has_calls: !tables.functions.is_empty(),
+                    segments,
+                    medians: Vec::new(),
+                    judged: Vec::new(),
+                    tables,
+                    directory: &input.directory,
+                    selection,
+                    sampled: (seen_ns < length(window))
+                        .then(|| seen_ns as f64 / length(window) as f64),
+                };
+                timeline.api = timeline.main_api()?;
+                timeline.program = Program::of(&timeline, input);
+                timeline.medians = timeline.find_medians();
+                timeline.judged = timeline.find_judged();
+                Some(timeline)
+            });
         timelines.collect()
     }
 
@@ -153,13 +214,18 @@ impl<'a> Timeline<'a> {
 
     /// Says for each shape whether it is a kernel that `--kernels` keeps, and whose time is its
     /// own. A collective spends most of its time waiting for other ranks.
-    pub fn judged_kernels(&self) -> Vec<bool> {
+    pub fn judged_kernels(&self) -> &[bool] {
+        &self.judged
+    }
+
+    fn find_judged(&self) -> Vec<bool> {
+        let mut labels = vec![None; self.tables.labels.len()];
         let is_judged = |shape: &Shape| {
-            let symbol = &self.tables.labels[shape.label.0 as usize].0;
             shape.kind == CommandKind::Kernel
-                && !(symbol.contains("ccl") && self.name_of(shape.label).is_collective())
-                && (!self.selection.names_kernels()
-                    || self.selection.keeps_kernel(&self.name_of(shape.label)))
+                && *labels[shape.label.0 as usize].get_or_insert_with(|| {
+                    let name = self.name_of(shape.label);
+                    !name.is_collective() && self.selection.keeps_kernel(&name)
+                })
         };
         self.shapes().iter().map(is_judged).collect()
     }
@@ -184,9 +250,10 @@ impl<'a> Timeline<'a> {
 
     /// Returns the part of the span in which no device had work.
     pub fn idle_ns(&self) -> u64 {
-        let gaps = self.gaps();
-        gaps.map(|(segment, gap)| segment.weight * gap.length_ns() as f64)
-            .sum::<f64>() as u64
+        let segments = self.segments.iter();
+        let idle =
+            segments.map(|segment| segment.weight * (segment.span_ns - segment.busy_ns) as f64);
+        idle.sum::<f64>() as u64
     }
 
     /// Returns how many devices the commands ran on.
@@ -194,29 +261,12 @@ impl<'a> Timeline<'a> {
         BTreeSet::from_iter(self.shapes().iter().map(|shape| shape.device)).len()
     }
 
-    /// Returns the time from the first command to the last, without the pauses of the recording.
+    /// Returns the time of the steady steps, or else that from the first command to the last. Time of
+    /// which nothing is known is left out.
     pub fn span_ns(&self) -> u64 {
         let spans = self.segments.iter();
         spans
             .map(|segment| segment.weight * segment.span_ns as f64)
             .sum::<f64>() as u64
     }
-}
-
-/// Maps each process to the first of those with which it shares devices, directly or not.
-fn leaders(directory: &Directory) -> BTreeMap<ProcessId, ProcessId> {
-    let mut of_process = BTreeMap::<ProcessId, ProcessId>::new();
-    let mut of_device = BTreeMap::<DeviceId, ProcessId>::new();
-    let mut is_settled = false;
-    while !is_settled {
-        is_settled = true;
-        for queue in directory.queues.values() {
-            let own = of_process.entry(queue.process).or_insert(queue.process);
-            let shared = of_device.entry(queue.device).or_insert(*own);
-            is_settled &= own == shared;
-            *own = (*own).min(*shared);
-            *shared = *own;
-        }
-    }
-    of_process
 }

@@ -63,11 +63,11 @@ enum Piece {
     Ranges(Vec<String>, Vec<Range>),
 }
 
-/// The segments of each group of processes that share devices.
+/// The segments of each group of processes that share devices. A process with no leader is left out.
 pub(super) fn read(
     input: &Input,
     cells: &[Cell],
-    leader_of: impl Fn(ProcessId) -> ProcessId,
+    leader_of: impl Fn(ProcessId) -> Option<ProcessId>,
 ) -> BTreeMap<ProcessId, (Tables, Vec<Segment>)> {
     let mut timelines = BTreeMap::<ProcessId, (Tables, Vec<Segment>)>::new();
     let roles = input.roles();
@@ -82,7 +82,10 @@ pub(super) fn read(
     });
     for (cell, pieces) in cells.iter().zip(pieces.collect::<Vec<_>>()) {
         for (process, piece) in pieces {
-            let (tables, segments) = timelines.entry(leader_of(process)).or_default();
+            let Some(leader) = leader_of(process) else {
+                continue;
+            };
+            let (tables, segments) = timelines.entry(leader).or_default();
             if segments
                 .last()
                 .is_none_or(|last| last.window != cell.window)

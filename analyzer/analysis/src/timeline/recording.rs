@@ -2,13 +2,17 @@
 
 use gprec_format::{Kind, ProcessId};
 
+use super::Phase;
 use super::program::is_from_pytorchs_profiler;
 use crate::base::Window;
 use crate::input::{Input, Recorded};
 
 pub(super) struct Recording {
-    /// When recording was on.
+    pub phase: Phase,
+    /// When recording was on, within the time that is judged.
     pub on: Recorded,
+    /// The least window that holds all the time that is judged.
+    pub hull: Window,
     /// Whether it was on from the program's start, so that a kernel's first launch is the first.
     pub has_start: bool,
     /// What recording took from the program's threads, for each command.
@@ -16,18 +20,32 @@ pub(super) struct Recording {
 }
 
 impl Recording {
-    pub(super) fn of(input: &Input, processes: impl IntoIterator<Item = ProcessId>) -> Self {
+    /// Returns `None` if no time is judged.
+    pub(super) fn of(
+        input: &Input,
+        processes: &[ProcessId],
+        phase: Phase,
+        judged: &Recorded,
+    ) -> Option<Self> {
+        let hull = judged.windows().iter().copied().reduce(Window::hull)?;
+        let recorded = input.recorded(processes.iter().copied());
+        let on = judged
+            .windows()
+            .iter()
+            .flat_map(|&window| recorded.parts(window));
         let status = input.status.as_ref();
         let windows = status.and_then(|status| status.windows.as_ref());
         let command_ns =
             status.and_then(|status| status.overhead_ns?.checked_div(status.commands_written));
-        Self {
-            on: input.recorded(processes),
+        Some(Self {
+            phase,
+            on: on.collect(),
+            hull,
             // A program turns PyTorch's profiler on when it likes, and mostly after warming up.
             has_start: !is_from_pytorchs_profiler(input)
                 && windows.is_none_or(|windows| windows.iter().any(|on| on.start_ns == 0)),
             command_ns: command_ns.unwrap_or(0),
-        }
+        })
     }
 }
 

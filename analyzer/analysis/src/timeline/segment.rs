@@ -59,7 +59,8 @@ pub struct Segment {
     /// Each thread's calls, by their start, without those that are nested in another.
     pub threads: BTreeMap<Thread, Vec<Call>>,
     pub gaps: Vec<Gap>,
-    /// The segment's busy time plus its gaps.
+    /// The time in which a timed command ran, and that plus the idle time.
+    pub busy_ns: u64,
     pub span_ns: u64,
     /// When a device was busy, in order.
     pub(super) busy: Vec<(u64, u64)>,
@@ -75,14 +76,14 @@ impl Segment {
             works: Vec::new(),
             threads: BTreeMap::new(),
             gaps: Vec::new(),
+            busy_ns: 0,
             span_ns: 0,
             busy: Vec::new(),
             ranges: Vec::new(),
         }
     }
 
-    /// `has_start` says that nothing ran before this segment.
-    pub(super) fn prepare(&mut self, tables: &Tables, has_start: bool, recording: &Recording) {
+    pub(super) fn prepare(&mut self, tables: &Tables, recording: &Recording) {
         for calls in self.threads.values_mut() {
             calls.sort_by_key(|call| (call.start_ns, u64::MAX - call.end_ns));
             calls.dedup_by(|inner, outer| inner.start_ns < outer.end_ns);
@@ -90,7 +91,7 @@ impl Segment {
         self.works.sort_by_key(|work| work.start_ns);
         self.bound_untimed();
         self.mark_blocking(tables);
-        if has_start {
+        if recording.has_start && self.window.start_ns == 0 {
             self.mark_first(tables);
         }
         gaps::find(self, tables, recording);

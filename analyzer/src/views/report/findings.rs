@@ -1,8 +1,8 @@
 //! The findings as a part of the report: sentences for people, and a table for programs.
 
-use gprec_analysis::base::units::duration;
+use gprec_analysis::base::units::{counted, duration};
 
-use crate::advice::{Finding, Findings};
+use crate::advice::{Finding, Findings, Scope};
 use crate::doc::{Layout, Part, Value};
 
 impl Findings {
@@ -13,7 +13,18 @@ impl Findings {
             _ => "Findings, by what their fixes would save: estimates, which may overlap",
         };
         let caveats = self.caveats.iter().map(|caveat| format!("- {caveat}"));
-        let opening = [opening.into()].into_iter().chain(caveats);
+        let steady = self
+            .list
+            .iter()
+            .find_map(|finding| match self.scope(finding) {
+                Scope::Steady { span_ns, steps } => Some(format!(
+                    "- Times and counts are of {}, which took {}, unless a finding says otherwise.",
+                    counted(steps, "steady step"),
+                    duration(span_ns)
+                )),
+                _ => None,
+            });
+        let opening = [opening.into()].into_iter().chain(steady).chain(caveats);
         let mut parts = vec![Part::Prose(opening.collect())];
         parts.extend((1..).zip(&self.list).map(|(number, finding)| {
             let Finding { id, title, .. } = finding;
@@ -34,6 +45,8 @@ impl Findings {
             .data("saving_is_bound", |finding| {
                 Value::Bool(finding.has_bound())
             })
+            .data("scope", |finding| Value::text(self.whole(finding).0))
+            .data("scope_ns", |finding| Value::duration(self.whole(finding).1))
             .figure("id", |finding| Value::text(finding.id))
             .figure("title", |finding| Value::text(&finding.title))
             .figure("evidence", |finding| Value::text(&finding.evidence))
@@ -42,14 +55,24 @@ impl Findings {
             .figure("share", |finding| {
                 Some(Value::share(
                     finding.saving_ns?.into(),
-                    self.covered_ns.into(),
+                    self.whole(finding).1.into(),
                 ))
             });
         parts.push(table.rows("", &self.list));
         parts
     }
 
-    /// Words a saving, as in `about 1.20 s, 62% of the time`.
+    /// Returns the name of a finding's scope in JSON, and the time of which its saving is a share.
+    fn whole(&self, finding: &Finding) -> (&'static str, u64) {
+        match self.scope(finding) {
+            Scope::Steady { span_ns, .. } => ("steady", span_ns),
+            Scope::Active { span_ns } => ("active", span_ns),
+            Scope::StartUp => ("start-up", self.covered_ns),
+            Scope::Run => ("run", self.covered_ns),
+        }
+    }
+
+    /// Words a saving, as in `about 1.20 s, 62% of the steady steps`.
     fn saving(&self, finding: &Finding) -> String {
         let Some(ns) = finding.saving_ns else {
             let words = if finding.stops_the_job() {
@@ -64,9 +87,16 @@ impl Findings {
         } else {
             "about"
         };
-        match 100.0 * ns as f64 / self.covered_ns.max(1) as f64 {
-            ..1.0 => format!("{sign} {}", duration(ns)),
-            percent => format!("{sign} {}, {percent:.0}% of the time", duration(ns)),
+        let (when, whole) = match self.scope(finding) {
+            Scope::Steady { .. } => ("", "the steady steps"),
+            Scope::Active { .. } => ("", "the active time"),
+            Scope::StartUp => (" of start-up", "the run"),
+            Scope::Run => ("", "the run"),
+        };
+        let time = format!("{sign} {}{when}", duration(ns));
+        match (100.0 * ns as f64 / self.whole(finding).1.max(1) as f64).min(100.0) {
+            ..1.0 => time,
+            percent => format!("{time}, {percent:.0}% of {whole}"),
         }
     }
 }

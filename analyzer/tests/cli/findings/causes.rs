@@ -16,9 +16,11 @@ fn text_of(finding: &Value) -> String {
 fn with_idle_ranges(ranges: &[(&'static str, u64, u64)]) -> String {
     let events = (0..10).flat_map(|step| {
         let at = step * 10_000;
-        let inside = ranges.iter().map(move |&(name, start, length)| -> KinetoEvent {
-            ("user_annotation", name, 100, at + start, length, 0)
-        });
+        let inside = ranges
+            .iter()
+            .map(move |&(name, start, length)| -> KinetoEvent {
+                ("user_annotation", name, 100, at + start, length, 0)
+            });
         inside.chain([
             ("cuda_runtime", "cudaLaunchKernel", 100, at, 5, step + 1),
             ("kernel", "gemm", 7, at + 10, 1000, step + 1),
@@ -30,13 +32,21 @@ fn with_idle_ranges(ranges: &[(&'static str, u64, u64)]) -> String {
 
 #[test]
 fn idle_time_is_given_to_the_innermost_range_that_holds_most_of_it() {
-    let nested = [("iteration", 0, 9990), ("decode_images", 1100, 8800), ("resize", 2000, 1500)];
+    let nested = [
+        ("iteration", 0, 9990),
+        ("decode_images", 1100, 8800),
+        ("resize", 2000, 1500),
+    ];
     let text = with_idle_ranges(&nested);
     assert_says(&text, &["in the range decode_images"]);
     for absent in ["iteration", "resize", "DataLoader"] {
         assert!(!text.contains(absent), "{text}");
     }
-    let text = with_idle_ranges(&[("iteration", 0, 9990), ("read", 1100, 5000), ("log", 6200, 3500)]);
+    let text = with_idle_ranges(&[
+        ("iteration", 0, 9990),
+        ("read", 1100, 5000),
+        ("log", 6200, 3500),
+    ]);
     assert_says(&text, &["in the range read and", "in the range log"]);
 }
 
@@ -46,7 +56,10 @@ fn a_data_loader_is_advised_only_where_the_device_waits_for_one() {
     let workers = "enumerate(DataLoader)#_MultiProcessingDataLoaderIter.__next__";
     let text = with_idle_ranges(&[(single, 1100, 8800), ("aten::stack", 1200, 8000)]);
     assert_says(&text, &["Give it num_workers"]);
-    assert_says(&with_idle_ranges(&[(workers, 1100, 8800)]), &["workers do not keep up"]);
+    assert_says(
+        &with_idle_ranges(&[(workers, 1100, 8800)]),
+        &["workers do not keep up"],
+    );
     for ranges in [&[(single, 1100, 100)][..], &[]] {
         assert!(!with_idle_ranges(ranges).contains("DataLoader"));
     }
@@ -58,7 +71,10 @@ fn the_finding_and_the_table_of_devices_give_the_same_idle_time() {
         pause(trace);
         trace.ranges([range("think", Scope::Thread, 100 * MS, 390 * MS)]);
     });
-    assert_eq!(folder.json("report t.gpt")["devices"][0]["idle_ns"], 300 * MS);
+    assert_eq!(
+        folder.json("report t.gpt")["devices"][0]["idle_ns"],
+        300 * MS
+    );
     let phrases = ["idle for 300 ms, 60% of", "290 ms in the range think"];
     assert_says(&text_of(&finding(&folder, "device-idle")), &phrases);
 
@@ -66,7 +82,10 @@ fn the_finding_and_the_table_of_devices_give_the_same_idle_time() {
         pause(trace);
         trace.commands([untimed("unseen", 50 * MS, Outcome::NoTimestamps)]);
     });
-    assert_eq!(doubtful.json("report t.gpt")["devices"][0]["idle_ns"], Value::Null);
+    assert_eq!(
+        doubtful.json("report t.gpt")["devices"][0]["idle_ns"],
+        Value::Null
+    );
 }
 
 #[test]
@@ -85,10 +104,16 @@ fn the_time_between_two_captures_is_unknown() {
     assert_eq!(ids(&folder), ["dominant-kernel"]);
     // Each capture lasts 20,009 us, with 19 gaps of 1 us. The second begins 10 us before its kernel.
     assert_eq!(
-        select(&folder.json("report t.gpt")["devices"], "busy_ns idle_ns recorded_ns"),
+        select(
+            &folder.json("report t.gpt")["devices"],
+            "busy_ns idle_ns recorded_ns"
+        ),
         json!([[40 * 999 * US, (2 * 19 + 10) * US, 2 * 20_009 * US]])
     );
-    assert_says(&folder.text("report t.gpt"), &["99.9%", "Recording was on only"]);
+    assert_says(
+        &folder.text("report t.gpt"),
+        &["99.9%", "Recording was on only"],
+    );
 }
 
 #[test]
@@ -98,7 +123,10 @@ fn a_first_launch_that_waits_for_something_else_is_no_warm_up() {
         let mut trace = folder.record_as("t.gpt", None, 0, |catalog| catalog.devices[0].api = api);
         trace.calls([call("launch", 0, 5 * US), call("launch", MS, launch_ns)]);
         trace.calls(release.map(|name| call(name, 400 * MS - 20 * US, 5 * US)));
-        trace.commands([kernel("a", 0, 10 * US, 5 * US), kernel("b", MS, 400 * MS, 5 * US)]);
+        trace.commands([
+            kernel("a", 0, 10 * US, 5 * US),
+            kernel("b", MS, 400 * MS, 5 * US),
+        ]);
         trace.finish();
         ids(&folder).contains(&"warm-up".into())
     };
@@ -118,7 +146,8 @@ fn libraries_that_are_loaded_once_are_no_repeated_builds() {
             let at = |round, load| (round * 5 + load) * 10 * MS;
             let loads = (0..6).flat_map(|round| (0..4).map(move |load| at(round, load)));
             trace.calls(loads.map(|at| call("cuLibraryLoadData", at, 9 * MS)));
-            trace.commands((0..6).map(|round| kernel(&name(round), at(round, 4), at(round, 4), MS)));
+            trace
+                .commands((0..6).map(|round| kernel(&name(round), at(round, 4), at(round, 4), MS)));
         })
     };
     let once = ids(&with_kernels(|round| format!("kernel{round}")));
@@ -144,12 +173,27 @@ fn a_dominant_kernel_comes_with_the_command_that_looks_inside_it() {
         (LevelZero, "--stalls shows where it waits"),
         (Hip, "rocprofv3 --pmc"),
     ] {
-        let found = finding(&run(api, "void app::solve<float>(int)", 88 * MS), "dominant-kernel");
+        let found = finding(
+            &run(api, "void app::solve<float>(int)", 88 * MS),
+            "dominant-kernel",
+        );
         assert_says(&text_of(&found), &["88% of", command]);
-        assert_eq!((&found["saving_ns"], &found["saving_is_bound"]), (&json!(88 * MS), &json!(true)));
+        assert_eq!(
+            (&found["saving_ns"], &found["saving_is_bound"]),
+            (&json!(88 * MS), &json!(true))
+        );
     }
     assert_eq!(ids(&run(Cuda, "solve", 8 * MS)), [""; 0]);
-    assert_eq!(ids(&run(Cuda, "ncclDevKernel_AllReduce_Sum_f32_RING_LL", 88 * MS)), [""; 0]);
+    let custom = "void vllm::cross_device_reduce_1stage<float, 2>(int)";
+    assert_eq!(ids(&run(Cuda, custom, 88 * MS)), [""; 0]);
+    assert_eq!(
+        ids(&run(
+            Cuda,
+            "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
+            88 * MS
+        )),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -160,11 +204,26 @@ fn advice_on_launches_knows_the_framework_and_the_graphs_in_use() {
             (launch.0.properties).extend(is_in_graph(step).then(|| ("in_graph".into(), 1)));
             launch
         });
-        text_of(&finding(&Folder::with(|trace| trace.commands(launches)), "launch-bound"))
+        text_of(&finding(
+            &Folder::with(|trace| trace.commands(launches)),
+            "launch-bound",
+        ))
     };
     assert!(!advice("tiny", |_| false).contains("torch"));
-    assert_says(&advice("at::native::add", |_| false), &["torch.compile fuses"]);
-    assert_says(&advice("triton_poi_fused_add_0", |_| false), &["already uses torch.compile"]);
-    assert_says(&advice("tiny", |step| step % 10 == 0), &["lie outside the graphs"]);
-    assert_says(&advice("tiny", |_| true), &["Record several steps into one"]);
+    assert_says(
+        &advice("at::native::add", |_| false),
+        &["torch.compile fuses"],
+    );
+    assert_says(
+        &advice("triton_poi_fused_add_0", |_| false),
+        &["already uses torch.compile"],
+    );
+    assert_says(
+        &advice("tiny", |step| step % 10 == 0),
+        &["lie outside the graphs"],
+    );
+    assert_says(
+        &advice("tiny", |_| true),
+        &["Record several steps into one"],
+    );
 }

@@ -24,7 +24,9 @@ fn finding(folder: &Folder, id: &str) -> Value {
     let report = folder.json("report t.gpt");
     let findings = report["findings"].as_array().unwrap();
     let found = findings.iter().find(|finding| finding["id"] == id);
-    found.unwrap_or_else(|| panic!("no {id} in {findings:#?}")).clone()
+    found
+        .unwrap_or_else(|| panic!("no {id} in {findings:#?}"))
+        .clone()
 }
 
 /// Most of these traces have a single kernel, which is not what they are about.
@@ -60,7 +62,7 @@ fn a_saving_is_the_idle_time_that_the_cure_removes() {
     let whole = json!([["wait-after-launch", 100 * 100 * US]]);
     assert_eq!(savings(&folder, "t.gpt"), whole);
     let half = json!([["wait-after-launch", 50 * 100 * US]]);
-    assert_eq!(savings(&folder, "t.gpt --start 5010us --end 15010us"), half);
+    assert_eq!(savings(&folder, "t.gpt --start 4910us --end 14910us"), half);
     assert_eq!(savings(&folder, "t.gpt --start 1s"), json!([]));
 }
 

@@ -14,7 +14,9 @@ const OWN: &str = "device-idle wait-after-launch blocking-transfers launch-bound
 fn assert_finds(folder: &Folder, expected: &[&str], phrases: &[&str]) {
     let report = folder.json("report t.gpt");
     let findings = report["findings"].as_array().unwrap();
-    let ids = findings.iter().map(|finding| finding["id"].as_str().unwrap());
+    let ids = findings
+        .iter()
+        .map(|finding| finding["id"].as_str().unwrap());
     let own = Vec::from_iter(ids.filter(|id| OWN.split_whitespace().any(|own| own == *id)));
     assert_eq!(own, expected, "{findings:#?}");
     let text = folder.text("report t.gpt");
@@ -24,7 +26,10 @@ fn assert_finds(folder: &Folder, expected: &[&str], phrases: &[&str]) {
 }
 
 fn h100(name: &str) -> Folder {
-    let (folder, path) = (Folder::new(), format!("{}/../testdata/h100/{name}", env!("CARGO_MANIFEST_DIR")));
+    let (folder, path) = (
+        Folder::new(),
+        format!("{}/../testdata/h100/{name}", env!("CARGO_MANIFEST_DIR")),
+    );
     if name.ends_with(".gpt") {
         std::fs::copy(path, folder.path("t.gpt")).unwrap();
     } else {
@@ -38,7 +43,11 @@ fn h100(name: &str) -> Folder {
 fn a_small_llama_is_bound_by_launches() {
     // A steady step takes 31.5 ms, of which the device is busy for 4.1.
     let train = h100("llama-train.gpt");
-    assert_finds(&train, &["launch-bound"], &["87% of the steady steps", "torch.compile"]);
+    assert_finds(
+        &train,
+        &["launch-bound"],
+        &["87% of the steady steps", "torch.compile"],
+    );
     let found = super::finding(&train, "launch-bound");
     let share = found["saving_ns"].as_f64().unwrap() / found["scope_ns"].as_f64().unwrap();
     assert!((0.65..0.95).contains(&share), "{found}");
@@ -61,15 +70,41 @@ fn jobs_that_keep_their_device_busy_get_no_false_alarm() {
 #[ignore = "needs GPREC_SAMPLES"]
 fn samples_get_the_findings_that_fit_them() {
     let cases: [(&str, &str, &[&str], &[&str]); 6] = [
-        ("kineto", "h100_vit_inference.json.gz", &["launch-bound"], &["torch.compile"]),
-        ("kineto", "mi300_vit_inference.json.gz", &["launch-bound"], &["torch.compile"]),
+        (
+            "kineto",
+            "h100_vit_inference.json.gz",
+            &["launch-bound"],
+            &["torch.compile"],
+        ),
+        (
+            "kineto",
+            "mi300_vit_inference.json.gz",
+            &["launch-bound"],
+            &["torch.compile"],
+        ),
         // One graph keeps the device busy, and no kernel has more than 35% of it.
         ("kineto", "amd_vllm_decode_graph.json.gz", &[], &[]),
-        ("kineto", "mi250_minitoy_train.json.gz", &[], &[]),
+        // One step of 9.3 ms has 149 us of work, in too few kernels to be bound by their launches.
+        (
+            "kineto",
+            "mi250_minitoy_train.json.gz",
+            &["device-idle"],
+            &["98% of the steady steps"],
+        ),
         // These are steps 551 and 552, long after any warm-up.
-        ("kineto", "two_ranks", &["device-idle"], &["in the range ## backward ##"]),
+        (
+            "kineto",
+            "two_ranks",
+            &["device-idle"],
+            &["in the range ## backward ##"],
+        ),
         // The kernel with 94% of the time is a collective.
-        ("rocprofv3", "908_results.json.gz", &[], &["The trace has no calls"]),
+        (
+            "rocprofv3",
+            "908_results.json.gz",
+            &[],
+            &["The trace has no calls"],
+        ),
     ];
     for (tool, name, expected, phrases) in cases {
         let (folder, output) = import_samples(tool, &[name]);

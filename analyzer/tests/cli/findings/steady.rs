@@ -9,7 +9,9 @@ use crate::fixture::{Folder, Recording, assert_says, call, kernel, select};
 fn launch_bound_steps(trace: &mut Recording, from_ns: u64) {
     let launches = || (0..40 * 200).map(|at| (at % 200, from_ns + at * 20 * US));
     trace.calls(launches().map(|(_, at)| call("clEnqueueNDRangeKernel", at, 5 * US)));
-    trace.commands(launches().map(|(kind, at)| kernel(&format!("k{kind}"), at, at + 5 * US, 2 * US)));
+    trace.commands(
+        launches().map(|(kind, at)| kernel(&format!("k{kind}"), at, at + 5 * US, 2 * US)),
+    );
 }
 
 #[test]
@@ -28,7 +30,10 @@ fn a_long_start_up_neither_dilutes_nor_outranks_the_steady_state() {
     assert_eq!(report["findings"][1]["saving_ns"], 3000 * MS);
     let steady_ns = report["findings"][0]["scope_ns"].as_u64().unwrap();
     assert!((152 * MS..=160 * MS).contains(&steady_ns), "{steady_ns}");
-    let phrases = ["90% of the steady steps", "3.00 s of start-up, 30% of the run"];
+    let phrases = [
+        "90% of the steady steps",
+        "3.00 s of start-up, 30% of the run",
+    ];
     assert_says(&folder.text("report t.gpt"), &phrases);
 }
 
@@ -38,7 +43,11 @@ fn a_long_launch_in_every_step_is_no_outlier() {
     let with_long = |is_long: fn(u64) -> bool| {
         let (mut now_ns, mut launches) = (0, Vec::new());
         for (step, layer) in (0..12).flat_map(|step| (0..31).map(move |layer| (step, layer))) {
-            let duration_ns = if layer == 30 && is_long(step) { 100 * MS } else { MS };
+            let duration_ns = if layer == 30 && is_long(step) {
+                100 * MS
+            } else {
+                MS
+            };
             let name = if layer == 0 { "embed" } else { "gemm" };
             launches.push(kernel(name, now_ns, now_ns, duration_ns));
             now_ns += duration_ns;
@@ -60,5 +69,8 @@ fn of_many_ranks_only_steady_states_are_judged() {
         trace.finish();
     }
     let findings = &folder.json("report .")["findings"];
-    assert_eq!(select(findings, "id scope"), json!([["launch-bound", "steady"]]));
+    assert_eq!(
+        select(findings, "id scope"),
+        json!([["launch-bound", "steady"]])
+    );
 }

@@ -1,0 +1,219 @@
+//! Applies the rules about time to the timelines of a few traces, and keeps the worst of each.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use gprec_analysis::base::Selection;
+use gprec_analysis::base::units::{count, counted};
+use gprec_analysis::input::Input;
+use gprec_analysis::steps::Bound;
+use gprec_analysis::summary::Summary;
+use gprec_analysis::timeline::{Phase, Timeline};
+use gprec_format::{Kind, ProcessId};
+
+use super::{
+    DISTORTED, Finding, Scope, allocations, blocking_transfers, dominant_kernel, host_work,
+    launch_bound, least_saving_ns, outliers, rebuilds, small_launches, small_transfers, waits,
+    warm_up, words,
+};
+
+type Rule = fn(&Timeline) -> Option<Finding>;
+
+/// These judge launches that are there, so records that are missing do not mislead them.
+const KERNEL_RULES: [Rule; 2] = [small_launches::find, outliers::find];
+
+/// These take a gap between two commands for an idle device.
+const IDLE_RULES: [Rule; 7] = [
+    waits::find,
+    launch_bound::find,
+    small_transfers::find,
+    blocking_transfers::find,
+    rebuilds::find,
+    allocations::find,
+    warm_up::find,
+];
+
+/// These are about what a program does once. Its other habits count in the steady state.
+const STARTUP_RULES: [Rule; 3] = [warm_up::find, rebuilds::find, small_transfers::find];
+
+const INCOMPLETE: &str = "Records are missing, so a gap may not be idle time, and the rules about \
+    idle devices were not applied.";
+const NO_CALLS: &str = "The trace has no calls, so waits, blocking transfers, builds, allocations \
+    and failures were not looked for.";
+
+fn is_marked(summary: &Summary) -> bool {
+    let mut commands = summary.devices.iter().flat_map(|device| &device.commands);
+    commands.any(|command| command.figures.marked.iter().any(|&count| count > 0))
+}
+
+/// What the examined traces showed.
+#[derive(Default)]
+pub(super) struct Survey {
+    /// The findings, each with the time that it judges and the name of its timeline.
+    found: Vec<(Finding, Scope, String)>,
+    timelines: usize,
+    pub caveats: BTreeSet<&'static str>,
+    pub has_stalls: bool,
+    pub has_blocks: bool,
+}
+
+impl Survey {
+    pub(super) fn merge(&mut self, later: Self) {
+        self.found.extend(later.found);
+        self.timelines += later.timelines;
+        self.caveats.extend(later.caveats);
+        self.has_stalls |= later.has_stalls;
+        self.has_blocks |= later.has_blocks;
+    }
+
+    pub(super) fn examine(
+        &mut self,
+        input: &Input,
+        trace: usize,
+        traces: usize,
+        summary: &Summary,
+        selection: &Selection,
+    ) {
+        let has = |kind| input.has(kind);
+        let has_stalls = has(Kind::STALL_REPORTS) || has(Kind::PC_SAMPLES);
+        self.has_stalls |= has_stalls;
+        self.has_blocks |= has(Kind::BLOCK_COUNTS);
+        if !has(Kind::COMMANDS) {
+            return;
+        }
+        if is_marked(summary) || has_stalls || has(Kind::BLOCK_COUNTS) || has(Kind::COUNTERS) {
+            self.caveats.insert(DISTORTED);
+            return;
+        }
+        let is_whole = summary.health[trace].has_all_records();
+        self.caveats.extend((!is_whole).then_some(INCOMPLETE));
+        self.caveats.extend((!has(Kind::CALLS)).then_some(NO_CALLS));
+
+        let runs = Vec::from_iter(summary.job.runs.iter().filter(|run| run.trace == trace));
+        let timelines = Timeline::all_of(input, traces, selection, &runs);
+        for timeline in &timelines {
+            let found = match timeline.phase {
+                Phase::StartUp => {
+                    let own = timelines
+                        .iter()
+                        .filter(|other| other.process == timeline.process);
+                    let span_ns = own.map(Timeline::span_ns).sum();
+                    let least_ns = least_saving_ns(span_ns, summary.covered_ns());
+                    // In a run whose steps were only sampled, start-up has no known end.
+                    let has_end = runs.iter().all(|run| run.estimated_steps.is_none());
+                    let rules = if has_end {
+                        &STARTUP_RULES
+                    } else {
+                        &STARTUP_RULES[..1]
+                    };
+                    apply(if is_whole { rules } else { &[] }, timeline, least_ns)
+                }
+                Phase::Steady | Phase::Run => {
+                    self.timelines += 1;
+                    let own = runs.iter().find(|run| run.process == timeline.process);
+                    let account =
+                        own.map(|run| run.typical().map_or(run.active, |steady| steady.usual));
+                    let bound = account.and_then(|account| account.bound());
+                    judge(timeline, is_whole, bound == Some(Bound::Communication))
+                }
+            };
+            for mut finding in found {
+                finding.evidence.extend(sample_caveat(timeline));
+                finding.saving_ns = finding.saving_ns.map(|ns| ns.min(timeline.length_ns));
+                let scope = match timeline.phase {
+                    Phase::Steady => Scope::Steady {
+                        span_ns: timeline.span_ns(),
+                        steps: timeline.steps,
+                    },
+                    Phase::StartUp => Scope::StartUp,
+                    // Builds and first launches can come before the first command starts.
+                    _ if [warm_up::ID, rebuilds::ID].contains(&finding.id) => Scope::Run,
+                    Phase::Run => Scope::Active {
+                        span_ns: timeline.span_ns(),
+                    },
+                };
+                self.found
+                    .push((finding, scope, name(input, timeline.process)));
+            }
+        }
+    }
+
+    /// Ranks run side by side, so their savings do not add up.
+    pub(super) fn worst_of_each_rule(&mut self) -> Vec<(Finding, Scope)> {
+        (self.found).sort_by_key(|(finding, scope, _)| {
+            (
+                finding.id,
+                *scope == Scope::StartUp,
+                Reverse(finding.saving_ns),
+            )
+        });
+        let mut found = self.found.drain(..).peekable();
+        let mut worst = Vec::new();
+        while let Some((mut finding, scope, name)) = found.next() {
+            let alike = std::iter::from_fn(|| found.next_if(|next| next.0.id == finding.id));
+            let in_startup = |scope| scope == Scope::StartUp;
+            let shown_by = 1 + alike
+                .filter(|other| in_startup(other.1) == in_startup(scope))
+                .count();
+            if self.timelines > 1 {
+                let examined = counted(self.timelines as u64, "timeline");
+                finding.evidence += &format!(
+                    " Seen in {shown_by} of the {examined} examined; these figures are of {name}."
+                );
+            }
+            worst.push((finding, scope));
+        }
+        worst
+    }
+}
+
+fn apply(rules: &[Rule], timeline: &Timeline, least_ns: u64) -> Vec<Finding> {
+    let found = rules.iter().filter_map(|rule| rule(timeline));
+    Vec::from_iter(found.filter(|finding| finding.saving_ns >= Some(least_ns)))
+}
+
+/// Applies every rule to the steady state, or to a run that has none. `is_whole` says that no record
+/// is missing, and `communicates` that communication bounds the process.
+fn judge(timeline: &Timeline, is_whole: bool, communicates: bool) -> Vec<Finding> {
+    let span_ns = timeline.span_ns();
+    let least_ns = least_saving_ns(span_ns, timeline.length_ns);
+    let mut found = apply(&KERNEL_RULES, timeline, least_ns);
+    if !is_whole {
+        return found;
+    }
+    // Those rules say why a kernel takes its time, which is the better advice.
+    let mut dominant = apply(&[dominant_kernel::find], timeline, least_ns);
+    dominant.retain(|dominant| {
+        let quarter_ns = dominant.saving_ns.map(|ns| ns / 4);
+        found.iter().all(|other| other.saving_ns < quarter_ns)
+    });
+    found.extend(dominant);
+    // Every healthy job has some idle time, and a rank that saves a little waits for the others.
+    let least_ns = least_ns.max(span_ns / if communicates { 4 } else { 10 });
+    found.extend(apply(&IDLE_RULES, timeline, least_ns));
+    let rest = host_work::find(timeline, &found);
+    found.extend(rest.filter(|finding| finding.saving_ns >= Some(least_ns)));
+    found
+}
+
+/// Names a timeline by its first process.
+fn name(input: &Input, process: ProcessId) -> String {
+    let trace = words::short(&input.name());
+    match (input.directory.rank(process), input.directory.pid(process)) {
+        (Some(rank), _) => format!("rank {rank}"),
+        (None, Some(pid)) => format!("pid {pid} in {trace}"),
+        (None, None) => trace,
+    }
+}
+
+/// Returns the sentence that follows evidence which comes from a sample.
+fn sample_caveat(timeline: &Timeline) -> Option<String> {
+    let share = match timeline.sampled? {
+        ..0.001 => "under 0.1%".into(),
+        share => words::percent(share),
+    };
+    let segments = count(timeline.segments.len() as u64);
+    Some(format!(
+        " These are estimates from a sample: {segments} stretches, {share} of the time."
+    ))
+}
