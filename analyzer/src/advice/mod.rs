@@ -73,6 +73,10 @@ pub(crate) enum Scope {
         span_ns: u64,
         steps: u64,
     },
+    /// All the steps, with those of the warm-up.
+    Steps {
+        span_ns: u64,
+    },
     /// The time from the first command to the last, of a run with no steady state.
     Active {
         span_ns: u64,
@@ -109,7 +113,8 @@ impl Findings {
             survey.merge(own?);
         }
         let worst = survey.worst_of_each_rule();
-        let scopes = BTreeMap::from_iter(worst.iter().map(|(finding, scope)| (finding.id, *scope)));
+        let mut scopes =
+            BTreeMap::from_iter(worst.iter().map(|(finding, scope)| (finding.id, *scope)));
         let mut list = Vec::from_iter(worst.into_iter().map(|(finding, _)| finding));
         // After a fault every call fails, which is no fault of the calls.
         list.extend(failing_calls::find(summary).filter(|_| summary.stops.faults.is_empty()));
@@ -130,6 +135,16 @@ impl Findings {
         for finding in &mut list {
             finding.saving_ns = finding.saving_ns.map(|ns| ns.min(covered_ns));
         }
+        // Ranks wait for one another in their steps, and a long start-up must not dilute that.
+        let run = summary
+            .job
+            .main()
+            .filter(|run| run.estimated_steps.is_none() && run.typical().is_some());
+        let steps = run.iter().flat_map(|run| &run.steps);
+        let span_ns: u64 = steps.map(|step| step.duration_ns).sum();
+        let imbalance = list.iter().find(|finding| finding.id == "rank-imbalance");
+        let inside = imbalance.filter(|finding| finding.saving_ns.is_some_and(|ns| ns < span_ns));
+        scopes.extend(inside.map(|finding| (finding.id, Scope::Steps { span_ns })));
         let is_startup = |finding: &Finding| scopes.get(finding.id) == Some(&Scope::StartUp);
         list.sort_by_key(|finding| (is_startup(finding), Reverse(finding.saving_ns), finding.id));
         list.splice(..0, stops::find(&summary.stops));

@@ -66,6 +66,7 @@ impl Findings {
     fn whole(&self, finding: &Finding) -> (&'static str, u64) {
         match self.scope(finding) {
             Scope::Steady { span_ns, .. } => ("steady", span_ns),
+            Scope::Steps { span_ns } => ("steps", span_ns),
             Scope::Active { span_ns } => ("active", span_ns),
             Scope::StartUp => ("start-up", self.covered_ns),
             Scope::Run => ("run", self.covered_ns),
@@ -89,6 +90,7 @@ impl Findings {
         };
         let (when, whole) = match self.scope(finding) {
             Scope::Steady { .. } => ("", "the steady steps"),
+            Scope::Steps { .. } => ("", "the steps"),
             Scope::Active { .. } => ("", "the active time"),
             Scope::StartUp => (" of start-up", "the run"),
             Scope::Run => ("", "the run"),

@@ -67,6 +67,14 @@ fn jobs_that_keep_their_device_busy_get_no_false_alarm() {
 }
 
 #[test]
+fn the_wait_for_a_late_rank_is_a_share_of_the_steps() {
+    // Rank 1 loses 30 ms in each step of 47 ms. The first step takes longer, after 14 s of start-up.
+    let found = super::finding(&h100("ddp-slow.gpt"), "rank-imbalance");
+    let share = found["saving_ns"].as_f64().unwrap() / found["scope_ns"].as_f64().unwrap();
+    assert!((0.5..0.7).contains(&share), "{found}");
+}
+
+#[test]
 #[ignore = "needs GPREC_SAMPLES"]
 fn samples_get_the_findings_that_fit_them() {
     let cases: [(&str, &str, &[&str], &[&str]); 6] = [
