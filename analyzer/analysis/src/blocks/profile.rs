@@ -164,7 +164,7 @@ impl<'a> Profile<'a> {
     }
 
     pub fn instructions(&self) -> Option<u128> {
-        (self.level() != Level::Source).then(|| self.weight)
+        (self.level() != Level::Source).then_some(self.weight)
     }
 
     /// Returns the part of `instructions` that was credited to padding, which cannot have run.

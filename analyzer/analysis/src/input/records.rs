@@ -118,7 +118,6 @@ pub fn commands<'a>(
 
 /// Returns the ranges that overlap `window`, by their start. A range comes before those nested in
 /// it.
-
 pub fn ranges<'a>(inputs: &'a [Input<'a>], window: Window) -> impl Iterator<Item = RangeRow<'a>> {
     let load = move |(input, frame): Source| {
         let Ranges {

@@ -21,10 +21,18 @@ macro_rules! into_cell {
     )*};
 }
 
-into_cell!(i32, u32, i64, u64, u128, usize => |number| i64::try_from(number).map_or(Cell::Null, Cell::Int));
-into_cell!(&str, &String, String => |text| Cell::Text(String::from(text)));
+into_cell!(i32, u32, i64, u64, u128, usize => integer);
+into_cell!(&str, &String, String => text);
 into_cell!(bool => Cell::Bool);
 into_cell!(f64 => Cell::Float);
+
+fn integer(number: impl TryInto<i64>) -> Cell {
+    number.try_into().map_or(Cell::Null, Cell::Int)
+}
+
+fn text(text: impl Into<String>) -> Cell {
+    Cell::Text(text.into())
+}
 
 impl<T: IntoCell> IntoCell for Option<T> {
     fn into_cell(self) -> Cell {

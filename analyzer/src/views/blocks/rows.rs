@@ -69,8 +69,8 @@ pub(crate) fn nested(counts: &Counts, top: usize, sort: Sort) -> Document<'_> {
             list(layout, profile, profile.code.clone())
         });
     let uncounted = Layout::<(Arc<Name>, &Uncounted)>::new("uncounted")
-        .data("name", |(name, _)| Value::name(&name))
-        .identity(|(name, _)| &name)
+        .data("name", |(name, _)| Value::name(name))
+        .identity(|(name, _)| name)
         .data("reason", |(_, kernel)| Value::text(&kernel.reason));
     let named = counts.uncounted.iter();
     let named = named.map(|kernel| (Name::new(kernel.name.clone(), kernel.kernel_id), kernel));

@@ -50,7 +50,8 @@ fn one_kernel_is_named_with_the_command_that_looks_inside() {
 
 #[test]
 fn each_bound_is_told() {
-    let cases: [(&str, fn(&mut Program, u64)); 5] = [
+    type Step = fn(&mut Program, u64);
+    let cases: [(&str, Step); 5] = [
         ("kernels", |program, _| _ = program.launch("a b c d", MS)),
         ("launches", |program, _| {
             _ = program.repeat(100, |program, _| {
