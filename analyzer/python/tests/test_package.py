@@ -37,7 +37,9 @@ class Package(unittest.TestCase):
             self.assertTrue(dataframe.equals(answer), table)
             for name, of in dataframe.schema.items():
                 if of.is_integer():
-                    self.assertEqual(of, pl.UInt64 if name in ("ip", "communicator") else pl.Int64, name)
+                    self.assertEqual(
+                        of, pl.UInt64 if name in ("ip", "communicator") else pl.Int64, name
+                    )
 
     def test_names_stay_as_they_are(self):
         self.assertIn(HOSTILE, self.trace.kernels["name"])

@@ -265,7 +265,7 @@ impl Subject<'_> {
             ),
             Bound::Communication => (
                 format!(
-                    "communication, of which compute leaves {} of the time exposed",
+                    "communication, which runs with no compute to hide it for {} of the time",
                     percent(self.share(account.communication_ns))
                 ),
                 "Overlap the collectives with compute, or send less.".into(),
