@@ -40,7 +40,9 @@ fn long_names_are_shortened_only_for_display() {
     assert_eq!(reported(&trace), names);
     let text = trace.text(&["report"]);
     assert_eq!(
-        text.lines().filter(|line| line.contains("xxxxx")).count(),
+        text.lines()
+            .filter(|line| line.starts_with("  xxxxx"))
+            .count(),
         2,
         "{text}"
     );

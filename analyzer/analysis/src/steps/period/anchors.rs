@@ -20,14 +20,19 @@ struct Anchor {
 }
 
 impl Anchor {
-    fn new(places: Vec<usize>) -> Option<Self> {
+    /// Returns `None` if its distances alone show that it cuts no loop. That test is a lenient one,
+    /// since start-up may hold many more of an anchor.
+    fn new(sequence: &Sequence, places: Vec<usize>) -> Option<Self> {
+        let middle = places.len().checked_sub(3)?.div_ceil(2);
         let mut distances: Vec<usize> = places.windows(2).map(|pair| pair[1] - pair[0]).collect();
-        let middle = distances.len().checked_sub(2)?.div_ceil(2);
         let distance = *distances.select_nth_unstable(middle).1;
         let all = distances.len();
+        let equal = distances.iter().filter(|&&other| other == distance).count();
+        let is_ordered =
+            2 * equal > all || sequence.predictability(places[0]..places[all]) >= MOST / 1.5;
         distances.retain(|&other| (distance.div_ceil(2)..=2 * distance).contains(&other));
-        // Start-up may hold many more of an anchor, so the first of two tests is a lenient one.
-        (distances.len() >= 2 && distances.len() as f64 >= MOST / 2.0 * all as f64).then(|| Self {
+        let is_regular = distances.len() >= 2 && 2 * distances.len() >= all;
+        (is_ordered && is_regular).then(|| Self {
             places,
             distance,
             covered: distances.iter().sum(),
@@ -48,7 +53,9 @@ pub(super) fn groups(sequence: &Sequence) -> Vec<Vec<Vec<usize>>> {
         of_wait.extend(follows_wait.then_some(at));
     }
     let all = of_token.into_iter().chain([of_wait]).chain(of_pair);
-    let mut anchors: Vec<Anchor> = all.filter_map(Anchor::new).collect();
+    let mut anchors: Vec<Anchor> = all
+        .filter_map(|places| Anchor::new(sequence, places))
+        .collect();
     anchors.sort_by_key(|anchor| anchor.distance);
     let mut groups = Vec::<Vec<Anchor>>::new();
     for anchor in anchors {

@@ -23,6 +23,8 @@ pub(super) struct Sequence<'a> {
     pairs: IndexSet<(u32, u32), FxBuildHasher>,
     /// The pair that each launch makes with the one before it.
     pair_at: Vec<u32>,
+    /// Up to each launch, how many were predicted by the pair before them, and how many could be.
+    predictions: Vec<(u32, u32)>,
     /// A count for each pair, which is 0 between comparisons.
     scratch: RefCell<Vec<u32>>,
 }
@@ -34,9 +36,18 @@ impl<'a> Sequence<'a> {
             let pair = (std::mem::replace(&mut previous, launch.token), launch.token);
             pairs.insert_full(pair).0 as u32
         });
+        let pair_at: Vec<u32> = pair_at.collect();
+        let (mut followers, mut sums) = (vec![None; pairs.len()], (0, 0));
+        let predictions = pair_at.windows(2).map(|pair| {
+            if let Some(before) = followers[pair[0] as usize].replace(pair[1]) {
+                sums = (sums.0 + u32::from(before == pair[1]), sums.1 + 1);
+            }
+            sums
+        });
         Self {
             launches,
-            pair_at: pair_at.collect(),
+            predictions: [(0, 0)].into_iter().chain(predictions).collect(),
+            pair_at,
             scratch: RefCell::new(vec![0; pairs.len()]),
             pairs,
         }
@@ -55,17 +66,10 @@ impl<'a> Sequence<'a> {
         self.pair_at[at] as usize
     }
 
-    /// Returns how often a pair is followed by the same launch as when it last came.
-    fn predictability(&self, part: Range<usize>) -> f64 {
-        let mut followers = vec![None; self.pairs.len()];
-        let (mut right, mut all) = (0, 0);
-        for pair in self.pair_at[part].windows(2) {
-            if let Some(before) = followers[pair[0] as usize].replace(pair[1]) {
-                right += u32::from(before == pair[1]);
-                all += 1;
-            }
-        }
-        f64::from(right) / f64::from(all.max(1))
+    /// Returns how often, in a part, a pair is followed by the same launch as when it last came.
+    pub(super) fn predictability(&self, part: Range<usize>) -> f64 {
+        let [first, last] = [part.start, part.end - 1].map(|at| self.predictions[at]);
+        f64::from(last.0 - first.0) / f64::from((last.1 - first.1).max(1))
     }
 
     /// Returns the pairs of a piece that is closed to a ring, so that its neighbours do not matter.
