@@ -10,9 +10,9 @@ on_every_api!(
     an_empty_trace_blames_a_cleared_environment
 );
 
-/// The paragraph of health, which follows the verdict.
+/// The report's lines before the first blank one.
 fn opening(report: &str) -> &str {
-    report.split("\n\n").nth(1).unwrap()
+    report.split("\n\n").next().unwrap()
 }
 
 fn untimed_commands_open_the_report(api: &Api) {
@@ -32,10 +32,11 @@ fn health_is_one_line_when_all_is_well() {
         .record()
         .trace
         .text(&["report"]);
-    let lines: Vec<_> = text.split_once("\n\n").unwrap().1.lines().collect();
+    let lines: Vec<_> = text.lines().collect();
     assert_mentions(lines[0], &["health: complete", "77 of 77"]);
     assert_eq!(lines[1], "");
-    assert_mentions(lines[2], &["total time", "own code took"]);
+    assert_mentions(lines[2], &["verdict"]);
+    assert_mentions(&text, &["total time", "own code took"]);
 }
 
 #[test]

@@ -109,7 +109,7 @@ impl Verdict {
             ),
             None | Some(Bound::Host | Bound::Launches) if !is_gapless => format!(
                 "{facts}, but records or times are missing, so the rest may not be idle time. \
-                 Health, below, says what is missing."
+                 The line of health says what is missing."
             ),
             None => format!(
                 "{facts}. Kernels that had been launched did not start, so they waited for an \

@@ -31,7 +31,7 @@ fn damage(folder: &Folder, kind: Kind, nth: usize) {
 fn all_is_well_in_one_line() {
     let folder = Folder::with(launches);
     let line = "Health: complete; exit status 0; 300 of 300 commands timed; nothing dropped\n\n";
-    assert!(folder.text("report t.gpt").contains(&format!("\n\n{line}")));
+    assert!(folder.text("report t.gpt").starts_with(line));
     assert_says(&folder.text("check t.gpt"), &["t.gpt: whole"]);
     assert_says(
         &folder.text("info t.gpt"),

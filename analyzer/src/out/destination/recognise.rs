@@ -23,7 +23,7 @@ const BEGINNINGS: [&str; 12] = [
     r"(launch_ns,)?start_ns,duration_ns,(outcome,)?rank,pid,tid,|kernel,kernel_id,symbol,",
     // These are for the text and Markdown of report, steps, diff, log, info, check, blocks, stalls and
     // counters.
-    r"(?s:Verdict: .+\n)?Health: (complete|INCOMPLETE|LIVE|the trace is complete)[;,]|Steps( of \w+ \d+)?: (none|[\d,]+), ",
+    r"Health: (complete|INCOMPLETE|LIVE|the trace is complete)[;,]|Steps( of \w+ \d+)?: (none|[\d,]+), ",
     r"(?s:PASSED: .+|FAILED: .+)?From (?s:.+)\n(Rows: |By the median time of a call|There is nothing to)",
     r"[ |]*(Start \(s\)[ |]+Duration|Launch \(s\)[ |]+Start \(s\)) ",
     r".+:\s+[\d.]+\s+\w?B,\s+format\s+version\s+\d+,\s+(closed|live|unfinished)\n",

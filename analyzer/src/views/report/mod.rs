@@ -63,8 +63,9 @@ pub(crate) struct View<'a> {
 
 impl<'a> View<'a> {
     pub(crate) fn document(&self, for_people: bool) -> Document<'a> {
-        let mut document = vec![verdict::prose(&self.findings.verdict)];
-        document.extend(self.overview());
+        let mut document = self.overview();
+        // Health stays the first line, since scripts read it there and it says how far to trust the rest.
+        document.insert(1, verdict::prose(&self.findings.verdict));
         let ranks = [
             self.verdict(),
             self.straggler(),

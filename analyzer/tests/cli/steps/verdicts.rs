@@ -44,7 +44,13 @@ fn one_kernel_is_named_with_the_command_that_looks_inside() {
         [20, 10_006_000, 10_000_000]
     );
     let text = folder.text("report t.gpt");
-    assert!(text.starts_with("Verdict: 20 steps"), "{text}");
+    assert!(
+        text.lines()
+            .nth(2)
+            .unwrap()
+            .starts_with("Verdict: 20 steps"),
+        "{text}"
+    );
     assert_says(&text, &["Start-up took 5.00 s"]);
 }
 
