@@ -34,6 +34,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use gprec_analysis::base::Selection;
 use gprec_analysis::input::Inputs;
+use gprec_analysis::steps::spaced;
 use gprec_analysis::summary::{Health, Summary};
 use rayon::prelude::*;
 
@@ -142,7 +143,7 @@ impl Findings {
             .filter(|run| run.estimated_steps.is_none() && run.typical().is_some());
         let steps = run.iter().flat_map(|run| &run.steps);
         let span_ns: u64 = steps.map(|step| step.duration_ns).sum();
-        let imbalance = list.iter().find(|finding| finding.id == "rank-imbalance");
+        let imbalance = list.iter().find(|finding| finding.id == rank_imbalance::ID);
         let inside = imbalance.filter(|finding| finding.saving_ns.is_some_and(|ns| ns < span_ns));
         scopes.extend(inside.map(|finding| (finding.id, Scope::Steps { span_ns })));
         let is_startup = |finding: &Finding| scopes.get(finding.id) == Some(&Scope::StartUp);
@@ -173,15 +174,14 @@ fn examined(inputs: &Inputs, summary: &Summary) -> Vec<usize> {
     }
     let surveyed = BTreeSet::from_iter(summary.job.runs.iter().map(|run| run.trace));
     traces.retain(|trace| surveyed.is_empty() || surveyed.contains(trace));
-    let taken = traces.len().min(MAX_TRACES);
-    let spaced = (0..taken).map(|at| traces[at * (traces.len() - 1) / (taken - 1).max(1)]);
-    let mut chosen = Vec::from_iter(spaced);
+    let mut chosen = Vec::from_iter(spaced(traces.len(), MAX_TRACES).map(|at| traces[at]));
+    let middle = chosen.len() / 2;
     if let Some(main) = summary
         .job
         .main()
         .filter(|main| !chosen.contains(&main.trace))
     {
-        chosen[taken / 2] = main.trace;
+        chosen[middle] = main.trace;
     }
     chosen
 }

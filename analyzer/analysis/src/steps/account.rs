@@ -10,10 +10,11 @@ use gprec_format::Outcome;
 use super::work::{Class, Work};
 
 /// Longer work on the host between two launches is more than the cost of making one.
-const BRIEF_NS: u64 = 200_000;
+pub(crate) const BRIEF_NS: u64 = 200_000;
 
-/// A longer delay between a launch and its start, on an idle device, is no cost of launching.
-const MAX_LATENCY_NS: u64 = 1_000_000;
+/// A longer delay is no fixed cost of a launch or a wait. It may be an event that the command
+/// depends on, or another program on the device.
+pub(crate) const MAX_DELAY_NS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Account {
@@ -158,7 +159,7 @@ impl Ledger {
             issuing.add(idle_ns, launch_ns);
         }
         // A copy from pageable memory is staged on the host for as long as its size takes.
-        if next.start_ns - launch_ns < MAX_LATENCY_NS || next.class == Class::Upload {
+        if next.start_ns - launch_ns < MAX_DELAY_NS || next.class == Class::Upload {
             issuing.add(launch_ns, next.start_ns);
         } else {
             self.held.add(launch_ns, next.start_ns);

@@ -25,6 +25,8 @@ use crate::base::{Name, Selection, Window};
 use crate::input::Inputs;
 
 pub use account::{Account, Bound};
+pub(crate) use account::{BRIEF_NS, MAX_DELAY_NS};
+pub use sample::spaced;
 pub use steady::Steady;
 
 /// The report examines no more traces than this, and no more processes of each.

@@ -20,7 +20,7 @@ const PARTS: u64 = 3;
 const PART_COMMANDS: u64 = 40_000;
 
 /// Returns at most `most` evenly spaced indices below `count`, with the first and the last.
-pub(super) fn spaced(count: usize, most: usize) -> impl Iterator<Item = usize> {
+pub fn spaced(count: usize, most: usize) -> impl Iterator<Item = usize> {
     let taken = count.min(most);
     (0..taken).map(move |at| at * (count - 1) / (taken - 1).max(1))
 }

@@ -15,19 +15,13 @@ use super::read::Tables;
 use super::recording::Recording;
 use super::segment::{Call, Segment, Work};
 use crate::base::Role;
+use crate::steps::{BRIEF_NS, MAX_DELAY_NS};
 
 /// A transfer of less than this takes mostly its fixed cost.
 pub const SMALL_BYTES: u64 = 64_000;
 
 /// A kernel that is shorter than this takes mostly its fixed cost.
 const TINY_NS: u64 = 50_000;
-
-/// Longer work on the host between two launches is more than the cost of making one.
-const BRIEF_NS: u64 = 200_000;
-
-/// A longer delay is no fixed cost of a launch or a wait. It may be an event that the command
-/// depends on, or another program on the device.
-const MAX_DELAY_NS: u64 = 1_000_000;
 
 /// The most launches that a wait can follow and still be one "after every launch".
 const FEW_LAUNCHES: u32 = 2;
