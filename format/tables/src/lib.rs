@@ -7,7 +7,9 @@
 mod collectives;
 mod facts;
 mod row;
+mod stacks;
 
 pub use collectives::{CollectiveCall, CollectiveKind, Communicator};
 pub use facts::{DeviceVendor, FunctionRole, Role};
 pub use row::{Cell, ColumnType, Field, Row};
+pub use stacks::{CAPTURE_STACK, CallStack, Stack, StackFrame, StackSample};
