@@ -13,6 +13,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         "instrument",
         "launcher",
         "ring",
+        "stacks/capture",
+        "stacks/python",
         "../format/blockmap",
         "../format/names",
         "../format/tables",

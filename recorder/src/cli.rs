@@ -50,6 +50,11 @@ pub(crate) struct Options {
     #[arg(long, value_name = "WHICH")]
     calls: Option<Calls>,
 
+    /// The frames of the host's stack to keep, at each call that enqueues, waits, allocates or
+    /// builds
+    #[arg(long, value_name = "WHICH", default_value = "all")]
+    stacks: Stacks,
+
     /// Count how often each basic block of each kernel runs; see `ganalyze blocks`
     #[arg(long, group = "inside")]
     blocks: bool,
@@ -131,6 +136,13 @@ enum Calls {
     None,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Stacks {
+    All,
+    Python,
+    None,
+}
+
 impl Options {
     pub(crate) fn calls_kept(&self) -> CallsKept {
         match self.calls {
@@ -156,6 +168,11 @@ impl Options {
                 Some(Calls::All) => ring::CallsTraced::All,
                 Some(Calls::Work) | None => ring::CallsTraced::Work,
                 Some(Calls::None) => ring::CallsTraced::None,
+            },
+            stacks: match self.stacks {
+                Stacks::All => ring::StacksTaken::All,
+                Stacks::Python => ring::StacksTaken::Python,
+                Stacks::None => ring::StacksTaken::None,
             },
             paused: self.paused,
             blocks: self.blocks,

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use gprec_collector::{Collector, Timebase, Windows, unix_ns};
 use gprec_format::{Exit, MAX_TIME_NS, Run};
-use gprec_ring::{Clock, Listener, Session, Settings};
+use gprec_ring::{Clock, Listener, Session, Settings, StacksTaken};
 
 use crate::cli::Options;
 use crate::output::{self, Output};
@@ -127,6 +127,7 @@ fn describe_run(options: &Options, clock: Clock) -> Run {
         blocks,
         stalls,
         counters,
+        stacks,
         ..
     } = options.settings();
     let modes = [
@@ -143,6 +144,11 @@ fn describe_run(options: &Options, clock: Clock) -> Run {
     } else {
         "monotonic"
     };
+    let stacks = match stacks {
+        StacksTaken::All => "all",
+        StacksTaken::Python => "python",
+        StacksTaken::None => "none",
+    };
     let mut run = Run {
         producer: concat!("gprec ", env!("CARGO_PKG_VERSION")).into(),
         host: host::name(),
@@ -155,7 +161,7 @@ fn describe_run(options: &Options, clock: Clock) -> Run {
         start_unix_ns: None,
         calls_kept: options.calls_kept(),
         properties: modes
-            .chain([("clock", clock)])
+            .chain([("clock", clock), ("stacks", stacks)])
             .map(|(key, value)| (key.into(), value.into()))
             .chain(job::from_environment().into_properties())
             .collect(),

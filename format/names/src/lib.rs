@@ -26,6 +26,15 @@ impl fmt::Write for Bounded {
 
 /// Returns `None` if the symbol is not a C++ one, or is past the limits.
 pub fn demangle(symbol: &str) -> Option<String> {
+    demangle_with(symbol, DemangleOptions::new())
+}
+
+/// Like [`demangle`], but leaves out the function's parameters and the type of its result.
+pub fn demangle_name(symbol: &str) -> Option<String> {
+    demangle_with(symbol, DemangleOptions::new().no_params().no_return_type())
+}
+
+fn demangle_with(symbol: &str, options: DemangleOptions) -> Option<String> {
     // Without the prefix, a kernel named `f` would be read as the type `float`.
     if !symbol.starts_with("_Z") || symbol.len() > MAX_SYMBOL_BYTES {
         return None;
@@ -33,7 +42,7 @@ pub fn demangle(symbol: &str) -> Option<String> {
     let parsing = ParseOptions::default().recursion_limit(MAX_RECURSION);
     let parsed = BorrowedSymbol::new_with_options(symbol.as_bytes(), &parsing).ok()?;
     let mut text = Bounded(String::new());
-    let options = DemangleOptions::new().recursion_limit(MAX_RECURSION);
+    let options = options.recursion_limit(MAX_RECURSION);
     parsed.structured_demangle(&mut text, &options).ok()?;
     // SYCL names a kernel by the symbol of a type's name.
     let name = text.0.strip_prefix("typeinfo name for ").unwrap_or(&text.0);

@@ -17,7 +17,7 @@ mod sys;
 use crate::core::backend::Backends;
 use crate::core::environment;
 use crate::core::guard::guard;
-use crate::services::harvester;
+use crate::services::{harvester, stacks};
 
 /// The back ends, in the order in which they are harvested. `core::backend::all` reads this.
 #[unsafe(no_mangle)]
@@ -36,6 +36,7 @@ static AT_LOAD: extern "C" fn() = {
         guard(|| {
             environment::remember();
             exit::find_real_exit();
+            stacks::find_loader();
             GPREC_BACKENDS.iter().for_each(|backend| backend.at_load());
         });
     }

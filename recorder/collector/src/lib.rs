@@ -14,6 +14,7 @@ mod outstanding;
 mod process;
 mod ranges;
 mod sink;
+mod stacks;
 mod stalls;
 mod timebase;
 mod vocabulary;
@@ -103,6 +104,7 @@ impl Collector {
     /// Empties every ring. Returns how full the fullest was, from 0 to 1.
     pub fn drain(&mut self) -> f64 {
         self.publish_level();
+        stacks::write_definitions(&mut self.sink);
         let drain = |process: &mut Process| process.drain(&mut self.scratch, &mut self.sink);
         self.processes.iter_mut().map(drain).fold(0.0, f64::max)
     }
@@ -199,14 +201,16 @@ impl Collector {
 
     /// Ends the trace. What processes that are still running do from here on is not in it.
     pub fn finish(mut self, exit: Option<Exit>) -> Summary {
-        // Waiting in vain for a descendant to attach is no part of the run.
+        // Waiting in vain for a descendant to attach is no part of the run, nor is naming stacks.
         let end_ns = self.last_end_ns.filter(|_| self.processes.is_empty());
         for process in std::mem::take(&mut self.processes) {
             process.abandon(&mut self.scratch, &mut self.sink);
         }
+        let end_ns = end_ns.unwrap_or_else(|| self.now_ns());
+        stacks::finish(&mut self.sink);
         counters::explain_absence(&mut self.sink);
         let now = self.sink.status(true);
-        let idle_ns = end_ns.map_or(0, |end_ns| now.time_ns.saturating_sub(end_ns));
+        let idle_ns = now.time_ns.saturating_sub(end_ns);
         let status = Status {
             time_ns: now.time_ns - idle_ns,
             unix_ns: now.unix_ns.map(|unix_ns| unix_ns.saturating_sub(idle_ns)),

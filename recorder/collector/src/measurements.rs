@@ -47,6 +47,7 @@ impl Measurements {
             | Message::Functions(_)
             | Message::Range { .. }
             | Message::Collective(_)
+            | Message::Stacks(_)
             | Message::Anomaly(_) => {}
         }
     }

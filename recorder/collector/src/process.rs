@@ -1,7 +1,7 @@
 //! One recorded process: reads its rings, and hands each record to the log that it belongs in.
 
 use gprec_format::{self as format, CallInFlight, CallsKept, Exit, Status, Thread};
-use gprec_ring::{ActivityMessage, Hello, Level, Message, Parser, Record, Region};
+use gprec_ring::{ActivityMessage, Call, Hello, Level, Message, Parser, Record, Region};
 
 use crate::calls::CallLog;
 use crate::collectives::CollectiveLog;
@@ -9,6 +9,7 @@ use crate::commands::CommandLog;
 use crate::measurements::Measurements;
 use crate::ranges::RangeLog;
 use crate::sink::{Sink, count_anomaly};
+use crate::stacks::StackLog;
 use crate::stalls::StallLog;
 use crate::vocabulary::{Vocabulary, bounded};
 
@@ -17,6 +18,8 @@ const MAX_CALLS_IN_FLIGHT: usize = 4096;
 
 /// In the estimate of what recording costs, a launch counts as this many plain calls.
 const LAUNCH_COST: u64 = 3;
+/// Taking a stack counts as this many.
+const STACK_COST: u64 = 2;
 /// A vendor's tracer takes about a microsecond to time a command, which counts as this many.
 const ACTIVITY_COST: u64 = 25;
 
@@ -51,6 +54,7 @@ struct Logs {
     commands: CommandLog,
     measurements: Measurements,
     ranges: RangeLog,
+    stacks: StackLog,
     collectives: CollectiveLog,
     /// What recording has cost the process, in plain calls.
     cost: u64,
@@ -83,6 +87,7 @@ impl Process {
             measurements: Measurements::default(),
             ranges: RangeLog::new(id),
             collectives: CollectiveLog::new(id),
+            stacks: StackLog::new(id, pid),
             cost: 0,
         };
         Self {
@@ -106,18 +111,11 @@ impl Process {
         self.rings
             .resize_with(consumers.len().max(self.rings.len()), Ring::default);
         let mut fullest = 0.0_f64;
-        for (
-            consumer,
-            Ring {
-                tail,
-                parser,
-                owner,
-            },
-        ) in consumers.zip(&mut self.rings)
-        {
-            let parsed = consumer
-                .drain(tail, words)
-                .and_then(|()| parser.parse(words, |record| self.logs.add(record, owner, sink)));
+        self.logs.stacks.begin_pass(self.rings.len());
+        for (index, (consumer, ring)) in consumers.zip(&mut self.rings).enumerate() {
+            let add = |record: Record| self.logs.add(record, index, &mut ring.owner, sink);
+            let parsed = (consumer.drain(&mut ring.tail, words))
+                .and_then(|()| ring.parser.parse(words, add));
             if parsed.is_err() {
                 let format::Process { name, pid, .. } = &self.logs.entry;
                 sink.report("ring-overwritten", true, || {
@@ -129,9 +127,23 @@ impl Process {
             }
             fullest = fullest.max(words.len() as f64 / consumer.capacity() as f64);
         }
+        self.watch_threads(false, sink);
+        self.logs.stacks.end_pass(sink);
+        for activity in self.logs.stacks.take_waiting_activities() {
+            let stack = self.logs.stacks.capture_stack(activity.graph_node);
+            (self.logs.commands).reported(&activity, stack, &self.logs.vocabulary, sink);
+        }
         self.logs.commands.end_pass(&self.logs.vocabulary, sink);
         self.logs.measurements.end_pass(&self.logs.commands, sink);
         fullest
+    }
+
+    fn watch_threads(&mut self, is_last: bool, sink: &mut Sink) {
+        let now_ns = sink.timebase.now_ns();
+        for (index, consumer) in self.region.consumers().enumerate() {
+            let in_call_since = consumer.in_flight().map(|(_, _, since)| since);
+            (self.logs.stacks).watch(index, in_call_since, (now_ns, is_last), sink);
+        }
     }
 
     pub(crate) fn flush(&mut self, sink: &mut Sink) {
@@ -146,6 +158,7 @@ impl Process {
         self.logs.commands.flush(sink);
         self.logs.ranges.flush(sink);
         self.logs.collectives.flush(sink);
+        self.logs.stacks.flush(sink);
         self.logs.measurements.flush(sink);
     }
 
@@ -216,7 +229,9 @@ impl Process {
     /// Takes the last of the process's records, and writes its unfinished commands as such.
     pub(crate) fn abandon(mut self, words: &mut Vec<u64>, sink: &mut Sink) {
         self.set_level(Level::Paused);
-        // The second pass settles the completions that the first had to put off.
+        self.drain(words, sink);
+        self.watch_threads(true, sink);
+        // These passes settle the completions and the stacks that the first had to put off.
         self.drain(words, sink);
         self.drain(words, sink);
         (self.logs.commands).retry_activities(true, &self.logs.vocabulary, sink);
@@ -226,18 +241,34 @@ impl Process {
         sink.totals = totals;
         self.logs.commands.give_up(&self.logs.vocabulary, sink);
         self.flush(sink);
+        self.logs.stacks.end(sink);
         sink.catalog().processes.push(self.logs.entry);
     }
 }
 
 impl Logs {
     #[inline]
-    fn add(&mut self, record: Record, owner: &mut Owner, sink: &mut Sink) {
+    fn add(&mut self, record: Record, ring: usize, owner: &mut Owner, sink: &mut Sink) {
         match record {
-            Record::Calls(run) => {
+            Record::Calls(mut run) => {
                 self.cost += run.len() as u64;
                 self.list_thread(owner, sink);
-                owner.correlation = self.calls.add(run, owner.tid, &self.vocabulary, sink);
+                // The run is cut after each call that has a stack, to learn that call's id.
+                while let Some(last) = run.len().checked_sub(1) {
+                    let awaited = self.stacks.awaited_call(ring);
+                    let found =
+                        awaited.and_then(|start| run.iter().position(|call| call[1] == start));
+                    let (last, part) = (found.unwrap_or(last), run);
+                    run = &part[last + 1..];
+                    owner.correlation =
+                        (self.calls).add(&part[..=last], owner.tid, &self.vocabulary, sink);
+                    (self.stacks).join(
+                        ring,
+                        &Call::from_words(part[last]),
+                        owner.correlation,
+                        sink,
+                    );
+                }
             }
             Record::Command(launch) => {
                 self.cost += LAUNCH_COST;
@@ -248,10 +279,10 @@ impl Logs {
             Record::Launch(launch) => {
                 self.cost += LAUNCH_COST;
                 self.list_thread(owner, sink);
-                if let Some(id) =
-                    self.calls
-                        .add(&[launch.call.words()], owner.tid, &self.vocabulary, sink)
-                {
+                let id =
+                    (self.calls).add(&[launch.call.words()], owner.tid, &self.vocabulary, sink);
+                self.stacks.join(ring, &launch.call, id, sink);
+                if let Some(id) = id {
                     self.commands.launched(launch, owner.tid, id, sink);
                 } else {
                     self.commands.ignore(launch.command);
@@ -262,17 +293,26 @@ impl Logs {
                 self.list_thread(owner, sink);
                 let id =
                     (self.calls).add(&[origin.call.words()], owner.tid, &self.vocabulary, sink);
+                self.stacks.join(ring, &origin.call, id, sink);
                 self.commands.originated(&origin, owner.tid, id, sink);
             }
             Record::Activity(activity) => {
                 self.cost += ACTIVITY_COST;
-                self.commands.reported(activity, &self.vocabulary, sink);
+                if let Some(stack) = self.stacks.capture_stack_or_wait(activity) {
+                    self.commands
+                        .reported(activity, stack, &self.vocabulary, sink);
+                }
+            }
+            Record::Stack(subject, stack) => {
+                self.cost += STACK_COST;
+                self.stacks.add(ring, subject, stack, sink);
             }
             Record::Completion(completion) => {
                 self.commands.completed(completion, &self.vocabulary, sink);
             }
             Record::Message(message) => match *message {
                 Message::Thread { tid, name } => {
+                    self.stacks.change_thread(ring, tid, sink);
                     *owner = Owner {
                         tid,
                         unlisted_name: Some(name),
@@ -298,6 +338,7 @@ impl Logs {
                     sink.report(&anomaly.kind, anomaly.loss, || anomaly.message)
                 }
                 Message::Collective(message) => self.collectives.add(message, owner.tid, sink),
+                Message::Stacks(message) => self.stacks.add_message(ring, message, sink),
                 Message::Stalls(message) => self.stalls.add(message, sink),
                 message => self.measurements.add(message),
             },

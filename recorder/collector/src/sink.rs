@@ -10,6 +10,7 @@ use gprec_format::{
 use gprec_ring::DeviceInfo;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::stacks::Workers;
 use crate::vocabulary::{api, bounded, device_type};
 use crate::{BlockSummary, Timebase, Windows, unix_ns};
 
@@ -40,6 +41,7 @@ pub(crate) struct Sink {
     pub(crate) totals: Status,
     pub(crate) commands_untimed: u64,
     pub(crate) blocks: BlockSummary,
+    pub(crate) stack_workers: Workers,
     /// Whether hardware counters were asked for, and none have come.
     pub(crate) awaits_counters: bool,
     /// Entries that go before the next chunk.
@@ -75,6 +77,7 @@ impl Sink {
             },
             commands_untimed: 0,
             blocks: BlockSummary::default(),
+            stack_workers: Workers::default(),
             awaits_counters,
             unwritten: essentials.clone(),
             unwritten_roles: TableBuilder::of::<FunctionRole>(None),

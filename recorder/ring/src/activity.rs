@@ -4,7 +4,7 @@
 //! origin    a call | command
 //! activity  tag:8 kind:8 function:16 queue:32 | command | kernel | bytes | start | end
 //!           | 32 bits each: groups[3] group_size[3] | registers:16 flags:16 local:32
-//!           | static_shared:32 dynamic_shared:32
+//!           | static_shared:32 dynamic_shared:32 | graph node
 //! ```
 //!
 //! A copy between two devices has their numbers in place of `kernel`, 32 bits each.
@@ -59,6 +59,8 @@ pub struct Activity {
     pub groups: [u32; 3],
     pub group_size: [u32; 3],
     pub resources: Resources,
+    /// The tracer's id for the node of a graph that the command is, or 0.
+    pub graph_node: u64,
     /// Whether the command is known to have ended. It can have done so and still have no times.
     pub has_ended: bool,
     /// The times are in nanoseconds of the tracer's clock. Both are 0 if the tracer has none.
@@ -76,10 +78,12 @@ pub struct Resources {
     pub dynamic_shared_bytes: u32,
     /// The source and the destination of a copy between devices. See [`ActivityMessage::Peer`].
     pub peers: Option<[u16; 2]>,
+    /// The collector fills this in, from the command's node. No record holds it.
+    pub capture_stack: Option<u32>,
 }
 
 impl Activity {
-    pub fn words(&self) -> [u64; 11] {
+    pub fn words(&self) -> [u64; 12] {
         let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
         let ([x, y, z], [i, j, k], used) = (self.groups, self.group_size, self.resources);
         let tag = u32::from(ACTIVITY) | (self.kind as u32) << 8 | u32::from(self.function) << 16;
@@ -99,11 +103,21 @@ impl Activity {
             pair(j, k),
             pair(small, used.local_bytes),
             pair(used.static_shared_bytes, used.dynamic_shared_bytes),
+            self.graph_node,
         ]
     }
 
-    pub(crate) fn from_words(words: [u64; 11]) -> Result<Self, Malformed> {
-        let [header, command, kernel, bytes, start, end, pairs @ ..] = words;
+    pub(crate) fn from_words(words: [u64; 12]) -> Result<Self, Malformed> {
+        let [
+            header,
+            command,
+            kernel,
+            bytes,
+            start,
+            end,
+            pairs @ ..,
+            graph_node,
+        ] = words;
         let [[x, y], [z, i], [j, k], [small, local_bytes], shared] =
             pairs.map(|word| [word as u32, (word >> 32) as u32]);
         let kind = WorkKind::ALL.get(usize::from((header >> 8) as u8));
@@ -124,7 +138,9 @@ impl Activity {
                 static_shared_bytes: shared[0],
                 dynamic_shared_bytes: shared[1],
                 peers,
+                capture_stack: None,
             },
+            graph_node,
             has_ended: small & HAS_ENDED != 0,
             start,
             end,
@@ -167,7 +183,9 @@ mod tests {
                 static_shared_bytes: 11,
                 dynamic_shared_bytes: 12,
                 peers: None,
+                capture_stack: None,
             },
+            graph_node: 19,
             has_ended: true,
             start: 13,
             end: 14,

@@ -17,6 +17,7 @@ mod region;
 mod ring;
 mod session;
 mod socket;
+mod stacks;
 mod stalls;
 
 pub use activity::{ACTIVITY_COMMAND, Activity, ActivityMessage, Origin, Resources};
@@ -37,4 +38,9 @@ pub use region::{Geometry, Level, Region};
 pub use ring::{Consumer, Producer};
 pub use session::{CallsTraced, Session, Settings};
 pub use socket::{Attachment, Listener};
+pub use stacks::{
+    Autograd, AutogradNode, Captured, Cut, FileIdentity, LibraryFile, MAX_DEFINED_FRAMES,
+    MAX_NATIVE_FRAMES, MAX_PYTHON_FRAMES, MAX_STACK_DEFINITIONS, PythonFrame, PythonThread,
+    RawFrame, RawStack, StackMessage, StacksTaken, Subject,
+};
 pub use stalls::{CodeInfo, PcCount, StallLayout, StallMessage};

@@ -122,6 +122,7 @@ pub enum Message {
         command: Option<u64>,
         buffer: Buffer,
     },
+    Stacks(crate::StackMessage),
     Stalls(crate::StallMessage),
     Module {
         id: u64,

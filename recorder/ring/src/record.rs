@@ -9,7 +9,8 @@
 //! ```
 
 use crate::activity::{ACTIVITY, ORIGIN};
-use crate::{Activity, DeviceType, Message, Origin};
+use crate::stacks::{AUTOGRAD_STACK, STACK};
+use crate::{Activity, Captured, DeviceType, Message, Origin, Subject};
 
 const CALL: u8 = 1;
 const LAUNCH: u8 = 2;
@@ -41,6 +42,7 @@ pub enum Record<'a> {
     Completion(Completion),
     Origin(Origin),
     Activity(&'a Activity),
+    Stack(Subject, Captured),
     Message(Box<Message>),
 }
 
@@ -340,6 +342,14 @@ impl Parser {
                 )?)?)),
                 ORIGIN => sink(Record::Origin(Origin::from_words(take(&mut words)?))),
                 ACTIVITY => sink(Record::Activity(&Activity::from_words(take(&mut words)?)?)),
+                STACK => {
+                    let (subject, stack) = Captured::from_words(take(&mut words)?);
+                    sink(Record::Stack(subject, stack));
+                }
+                AUTOGRAD_STACK => {
+                    let (subject, stack) = Captured::from_autograd_words(take(&mut words)?);
+                    sink(Record::Stack(subject, stack));
+                }
                 PIECE => {
                     if let Some(message) = self.add_piece(&mut words)? {
                         sink(Record::Message(message));

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Api, Clock};
+use crate::{Api, Clock, StacksTaken};
 
 const VARIABLE: &str = "GPREC_SESSION";
 
@@ -20,6 +20,7 @@ pub struct Settings {
     /// The APIs that `--api` leaves out.
     pub skipped: Vec<Api>,
     pub calls: CallsTraced,
+    pub stacks: StacksTaken,
     /// Whether the program may turn recording on and off.
     pub paused: bool,
     pub blocks: bool,

@@ -92,6 +92,15 @@ static void module_changed(CUcontext context, const char *loaded) {
     if (!loaded && on_module) on_module(0);
 }
 
+// A copy is reported as created, and then as cloned.
+static void node_made(uintptr_t node, uintptr_t original) {
+    CUpti_CallbackId id = original ? CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED : CUPTI_CBID_RESOURCE_GRAPHNODE_CREATED;
+    CUpti_GraphData graph = {.node = (CUgraphNode)node, .originalNode = (CUgraphNode)original};
+    CUpti_ResourceData data = {.resourceDescriptor = &graph};
+    if (original) node_made(node, 0);
+    if (subscriber && wanted[CUPTI_CB_DOMAIN_RESOURCE][id]) subscriber(NULL, CUPTI_CB_DOMAIN_RESOURCE, id, &data);
+}
+
 static CUpti_ActivityKind kind_of(const struct command *it) {
     if (it->kind == KERNEL && enabled[CUPTI_ACTIVITY_KIND_KERNEL]) return CUPTI_ACTIVITY_KIND_KERNEL;
     return it->kind == KERNEL      ? CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL
@@ -116,7 +125,7 @@ static void write_record(void *place, const struct command *it) {
 #define WRITE(type, ...)                                                                          \
     *(type *)place = (type){.kind = kind_of(it), .start = end ? it->start : 0, .end = end,        \
                             .deviceId = it->device, .streamId = it->stream, .graphId = it->graph, \
-                            .correlationId = it->correlation, __VA_ARGS__}
+                            .correlationId = it->correlation, .graphNodeId = it->node, __VA_ARGS__}
     if (it->kind == KERNEL)
         WRITE(kernel_record, .name = it->name, .registersPerThread = 16, .gridX = it->grid[0],
               .gridY = it->grid[1], .gridZ = it->grid[2], .blockX = it->block[0], .blockY = it->block[1],
@@ -209,7 +218,7 @@ static inline int setting(const char *name) { return getenv(name) ? atoi(getenv(
 
 // The driver keeps to the first copy of CUPTI.
 static int attach(void) {
-    static const struct tool tool = {called, created, submitted, module_changed};
+    static const struct tool tool = {called, created, submitted, module_changed, node_made};
     if (!test_tool) test_tool = &tool;
     return test_tool == &tool;
 }
@@ -269,6 +278,7 @@ CUptiResult cuptiGetResultString(CUptiResult result, const char **text) { return
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) { return atomic_store(&enabled[kind], 1), CUPTI_SUCCESS; }
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) { return atomic_store(&enabled[kind], 0), CUPTI_SUCCESS; }
 CUptiResult cuptiGetDeviceId(CUcontext context, uint32_t *id) { return *id = context->device, CUPTI_SUCCESS; }
+CUptiResult cuptiGetGraphNodeId(CUgraphNode node, uint64_t *id) { return *id = (uintptr_t)node, CUPTI_SUCCESS; }
 CUptiResult cuptiGetTimestamp(uint64_t *time) { return *time = real_time(), CUPTI_SUCCESS; }
 CUptiResult cuptiGetVersion(uint32_t *version) { return *version = CUPTI_API_VERSION, VERSION_RESULT; }
 

@@ -71,8 +71,16 @@ int test_advance(void) {
     return is_idle;
 }
 
+static uintptr_t new_node(uintptr_t original) {
+    static _Atomic uintptr_t last_node;
+    uintptr_t node = ++last_node;
+    if (test_tool) test_tool->node_made(node, original);
+    return node;
+}
+
 static CUresult submit(CUstream stream, struct command command) {
     if (stream && stream->capture) {
+        command.node = new_node(0);
         stream->capture->nodes[stream->capture->count++] = command;
         return CUDA_SUCCESS;
     }
@@ -290,6 +298,7 @@ CUresult cuGraphConditionalHandleCreate(CUgraphConditionalHandle *handle, CUgrap
 // Here a graph that the device may launch does launch itself, once.
 static CUresult instantiate(CUgraphExec *instance, CUgraph graph, unsigned long long flags) {
     if (flags & CUDA_GRAPH_INSTANTIATE_FLAG_DEVICE_LAUNCH) graph->repeats = 1;
+    for (int index = 0; index < graph->count; index++) graph->nodes[index].node = new_node(graph->nodes[index].node);
     return *instance = (CUgraphExec)graph, 0;
 }
 

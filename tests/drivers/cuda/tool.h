@@ -25,6 +25,7 @@ struct command {
     size_t bytes;
     volatile int *word; // What `bump` adds to, or a gate waits for.
     unsigned device, stream, graph, correlation;
+    uintptr_t node;               // The handle of the graph's node that it is, which is also its id.
     unsigned source, destination; // The devices of a copy to a peer.
     int is_from_the_device;       // The device launched it, so CUPTI hears nothing of it.
     int has_no_room;              // CUPTI has no device memory for its times.
@@ -46,6 +47,7 @@ struct tool {
     void (*created)(CUcontext, CUstream);
     void (*submitted)(struct command *);
     void (*module_changed)(CUcontext, const char *loaded); // No image if one was unloaded.
+    void (*node_made)(uintptr_t node, uintptr_t original); // No original unless it is a copy.
 };
 
 extern const struct tool *_Atomic test_tool;

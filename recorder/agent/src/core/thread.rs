@@ -1,12 +1,16 @@
 //! A thread's ring: claimed at its first call, and passed on when the thread ends.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::{CStr, c_void};
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use gprec_ring::{Anomaly, Call, Clock, DeviceType, Level, Message, Producer, message_pieces};
+use gprec_capture::Capturer;
+use gprec_ring::{
+    Anomaly, Call, Clock, DeviceType, Level, Message, Producer, StackMessage, StacksTaken,
+    message_pieces,
+};
 
 use crate::core::guard::guard;
 use crate::core::process::Process;
@@ -37,6 +41,10 @@ pub(crate) struct Thread {
     stalled_at: Cell<Option<u64>>,
     /// Whether the thread is collecting device times, during which a driver may run callbacks.
     pub(crate) harvesting: Cell<bool>,
+    pub(crate) takes_stacks: Cell<bool>,
+    /// It passes with the ring to the next thread, whose stacks are likely to be the same. It is
+    /// borrowed while it works, so a signal handler that makes a call then gets no stack.
+    pub(crate) capturer: RefCell<Option<Box<Capturer>>>,
 }
 
 /// The rings of a process that no thread has.
@@ -90,7 +98,16 @@ impl Thread {
             .into();
         thread.producer().set_tid(tid);
         thread.send(&Message::Thread { tid, name });
+        thread.with_capturer(Capturer::adopt);
         Some(thread)
+    }
+
+    fn with_capturer<T>(&self, work: impl FnOnce(&mut Capturer) -> T) -> Option<T> {
+        self.capturer
+            .try_borrow_mut()
+            .ok()?
+            .as_deref_mut()
+            .map(work)
     }
 
     #[inline(always)]
@@ -123,16 +140,16 @@ impl Thread {
     }
 
     /// The hot path: two clock readings around a call that returns a status, and one record.
-    /// The thread must come from [`Self::if_quick`].
+    /// The thread must come from [`Self::if_quick`], and the function must do no work, since the
+    /// call gets no stack.
     #[inline(always)]
     pub(crate) fn time_call(
         &self,
         function: u16,
-        level: Level,
         device_type: DeviceType,
         forward: impl FnOnce() -> usize,
     ) -> usize {
-        if !self.records(level) {
+        if !self.records(Level::All) {
             return forward();
         }
         let start = Clock::Tsc.now();
@@ -230,6 +247,8 @@ impl Rings {
                     next_command: Cell::new((ring as u64) << 48),
                     stalled_at: Cell::new(None),
                     harvesting: Cell::new(false),
+                    takes_stacks: Cell::new(process.session.settings.stacks != StacksTaken::None),
+                    capturer: RefCell::new(None),
                 }))
             })
         })
@@ -256,6 +275,9 @@ fn set_exit_value(word: usize) {
 /// A later destructor of the same thread that makes a call claims a ring again.
 extern "C" fn at_thread_exit(_: *mut c_void) {
     if let Some(thread) = Thread::if_claimed() {
+        if thread.with_capturer(|capturer| capturer.is_sampled()) == Some(true) {
+            guard(|| thread.send(&Message::Stacks(StackMessage::ThreadEnded)));
+        }
         set_thread_word(0);
         // A thread that is cancelled inside a call never leaves it.
         thread.producer().leave([0, 0]);

@@ -7,3 +7,4 @@ pub(crate) mod harvester;
 pub(crate) mod identity;
 pub(crate) mod modules;
 pub(crate) mod selection;
+pub(crate) mod stacks;

@@ -8,6 +8,7 @@ use gprec_format::{CallsKept, ClockMap, Command, DeviceId, Outcome, Ticks};
 use gprec_ring::{
     ACTIVITY_COMMAND, Activity, DeviceInfo, Flags, Origin, Resources, Work, WorkKind,
 };
+use gprec_tables::CAPTURE_STACK;
 use rustc_hash::FxHashMap;
 
 use super::{CommandLog, Key, Launched};
@@ -160,6 +161,10 @@ pub(super) fn properties(used: Resources) -> impl Iterator<Item = (String, i64)>
     (of_a_kernel.into_iter().filter(move |_| used.registers != 0))
         .chain(of_a_copy)
         .chain(used.in_graph.then_some(("in_graph", 1)))
+        .chain(
+            used.capture_stack
+                .map(|stack| (CAPTURE_STACK, stack.into())),
+        )
         .map(|(name, value)| (name.into(), value))
 }
 
@@ -218,7 +223,16 @@ impl CommandLog {
         }
     }
 
-    pub(crate) fn reported(&mut self, activity: &Activity, names: &Vocabulary, sink: &mut Sink) {
+    pub(crate) fn reported(
+        &mut self,
+        activity: &Activity,
+        capture_stack: Option<u32>,
+        names: &Vocabulary,
+        sink: &mut Sink,
+    ) {
+        let mut activity = *activity;
+        activity.resources.capture_stack = capture_stack;
+        let activity = &activity;
         if !self.add_activity(activity, false, names, sink) {
             let due_ns = sink.timebase.now_ns() + RETRY_DELAYS_NS[0];
             self.activities.waiting[0].push_back((*activity, due_ns));

@@ -36,6 +36,8 @@ pub(super) struct Decoded {
     pub(super) grid: [u32; 3],
     pub(super) block: [u32; 3],
     pub(super) resources: Resources,
+    /// CUPTI's id for the node of a graph that the command is, or 0.
+    pub(super) graph_node: u64,
 }
 
 /// Returns `None` for a kind that we did not ask for.
@@ -53,6 +55,7 @@ pub(super) fn decode(record: &[u8; PREFIX_BYTES]) -> Option<Decoded> {
         name: std::ptr::null(),
         grid: [0; 3],
         block: [0; 3],
+        graph_node: long(graph_at - 8),
         resources: Resources {
             in_graph: int(graph_at) != 0,
             ..Resources::default()
@@ -77,13 +80,14 @@ pub(super) fn decode(record: &[u8; PREFIX_BYTES]) -> Option<Decoded> {
             name: long(104) as *const c_char,
             grid: [52, 56, 60].map(int),
             block: [64, 68, 72].map(int),
+            graph_node: long(144),
             resources: Resources {
                 registers: (int(4) >> 16) as u16,
                 in_graph: int(156) != 0,
                 local_bytes: int(84),
                 static_shared_bytes: int(76),
                 dynamic_shared_bytes: int(80),
-                peers: None,
+                ..Resources::default()
             },
         },
         _ => return None,
@@ -163,6 +167,7 @@ mod tests {
                 assert!(
                     (100..100_000).contains(&(record.end - record.start)) && record.device == 0
                 );
+                assert_eq!(record.graph_node != 0, record.resources.in_graph);
                 let is_kernel = record.kind == Kernel;
                 assert_eq!(
                     [!record.name.is_null(), record.resources.registers != 0],

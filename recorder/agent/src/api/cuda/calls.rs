@@ -13,6 +13,7 @@ use super::launch::{self, Started};
 use super::records;
 use super::tracer::Tracer;
 use crate::core::thread::Thread;
+use crate::services::stacks;
 
 const ENTRY: u32 = 0;
 
@@ -127,7 +128,7 @@ impl State {
                 tracer.set_recording(is_on, thread);
             }
             if thread.records(Level::of(function.role)) {
-                let start = thread.now();
+                let start = stacks::start_call(thread, function.role.is_work());
                 let outer = thread.producer().enter(number, start);
                 self.open.set(Some((start, outer)));
             }

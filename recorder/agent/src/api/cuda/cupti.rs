@@ -45,6 +45,7 @@ functions!(Functions {
     timestamp = c"cuptiGetTimestamp"(*mut u64);
     device_id = c"cuptiGetDeviceId"(Context, *mut u32);
     stream_id = c"cuptiGetStreamIdEx"(usize, usize, u8, *mut u32);
+    graph_node_id = c"cuptiGetGraphNodeId"(usize, *mut u64);
     subscribe = c"cuptiSubscribe"(*mut usize, Callback, usize);
     unsubscribe = c"cuptiUnsubscribe"(usize);
     enable_callback = c"cuptiEnableCallback"(u32, usize, u32, u32);

@@ -1,15 +1,17 @@
-//! CUDA graphs: the captures that are under way, and the graphs of which CUPTI misses a part.
+//! CUDA graphs: the captures that are under way, where each node comes from, and the graphs of
+//! which CUPTI misses a part.
 
 use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use gprec_ring::Level;
+use gprec_ring::{Level, Message, StackMessage, Subject};
 
-use super::cupti::PER_THREAD_STREAM;
+use super::cupti::{Cupti, PER_THREAD_STREAM, ask};
 use crate::core::cold::Cold;
 use crate::core::thread::Thread;
 use crate::services::captures::set_any_is_open;
+use crate::services::stacks;
 
 /// The results with which a call to end a capture leaves it open: the capture began on another
 /// stream, or on another thread.
@@ -78,6 +80,45 @@ fn change_captures(
         change(captures, capture);
         set_any_is_open(!captures.is_empty());
     });
+}
+
+/// How `CUpti_GraphData` begins.
+#[repr(C)]
+pub(super) struct GraphData {
+    _graphs: [usize; 2],
+    node: usize,
+    original_node: usize,
+}
+
+/// Tells the collector where a node comes from: this thread's stack, or the node that it is a copy
+/// of. The commands that run are those of the copies that instantiating a graph makes. This goes on
+/// while recording is off, since a graph is usually captured long before the window of interest.
+///
+/// # Safety
+/// `data` must be null, or what CUPTI gives the callback for a node that was created or cloned.
+pub(super) unsafe fn node_made(
+    cupti: &Cupti,
+    thread: &Thread,
+    data: *const GraphData,
+    is_copy: bool,
+) {
+    // SAFETY: the caller vouches for the data.
+    let Some(data) = (unsafe { data.as_ref() }) else {
+        return;
+    };
+    // SAFETY: the function takes a live node, and a place for the answer.
+    let id = |node| ask(|id| unsafe { (cupti.call.graph_node_id)(node, id) });
+    let Some(node) = id(data.node) else {
+        return;
+    };
+    if !is_copy {
+        stacks::send(thread, stacks::take(thread), Subject::GraphNode(node));
+    } else if let Some(original) = id(data.original_node) {
+        thread.send(&Message::Stacks(StackMessage::NodeCloned {
+            node,
+            original,
+        }));
+    }
 }
 
 pub(super) fn conditional_handle_created() {

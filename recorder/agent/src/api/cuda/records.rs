@@ -68,6 +68,11 @@ pub(super) unsafe fn send(tracer: &Tracer, thread: &Thread, records: &[Decoded])
             groups: record.grid,
             group_size: record.block,
             resources: record.resources,
+            graph_node: if tracer.follows_graph_nodes() {
+                record.graph_node
+            } else {
+                0
+            },
             has_ended,
             start: record.start,
             end: record.end,

@@ -6,12 +6,12 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use gprec_cupti::Context;
-use gprec_ring::{ActivityMessage, CallsTraced, Level, Message, Settings};
+use gprec_ring::{ActivityMessage, CallsTraced, Level, Message, Settings, StacksTaken};
 
 use super::cupti::{Cupti, Flag};
 use super::functions::{DRIVER_DOMAIN, Functions, RUNTIME_DOMAIN};
 use super::inside::{self, Inside};
-use super::{activity, buffers, calls, handover, records, streams};
+use super::{activity, buffers, calls, graphs, handover, records, streams};
 use crate::core::backend::Pass;
 use crate::core::guard::guard;
 use crate::core::process::Process;
@@ -23,6 +23,8 @@ const CONTEXT_CREATED: u32 = 1;
 const CONTEXT_ENDING: u32 = 2;
 const STREAM_CREATED: u32 = 3;
 const MODULE_LOADED: u32 = 6;
+const GRAPH_NODE_CREATED: u32 = 13;
+const GRAPH_NODE_CLONED: u32 = 20;
 
 const STATE_DOMAIN: u32 = 6;
 const FATAL_ERROR: u32 = 1;
@@ -53,7 +55,8 @@ pub(super) struct Tracer {
 struct ResourceData {
     context: usize,
     stream: usize,
-    module: *const ModuleData,
+    /// A `ModuleData` or a `GraphData`, according to the callback.
+    descriptor: *const c_void,
 }
 
 #[repr(C)]
@@ -139,7 +142,17 @@ impl Tracer {
         if self.looks_inside() {
             enable(RESOURCE_DOMAIN, MODULE_LOADED);
         }
+        if self.follows_graph_nodes() {
+            enable(RESOURCE_DOMAIN, GRAPH_NODE_CREATED);
+            enable(RESOURCE_DOMAIN, GRAPH_NODE_CLONED);
+        }
         enable(STATE_DOMAIN, FATAL_ERROR);
+    }
+
+    /// Whether the commands of a graph get the stacks at which they were captured.
+    #[inline]
+    pub(super) fn follows_graph_nodes(&self) -> bool {
+        self.traces_calls && self.settings.stacks != StacksTaken::None
     }
 
     /// CUPTI times commands only while recording is on: that is most of what a launch costs. But
@@ -281,13 +294,18 @@ impl Tracer {
             STREAM_CREATED => streams::forget(data.stream),
             MODULE_LOADED => {
                 // SAFETY: the descriptor is a module's, with that many bytes of code.
-                if let Some(module) = unsafe { data.module.as_ref() }
+                if let Some(module) = unsafe { data.descriptor.cast::<ModuleData>().as_ref() }
                     && !module.cubin.is_null()
                 {
                     // SAFETY: as above.
                     let cubin = unsafe { std::slice::from_raw_parts(module.cubin, module.bytes) };
                     self.tell_inside(|inside| inside.module_loaded(thread, cubin));
                 }
+            }
+            GRAPH_NODE_CREATED | GRAPH_NODE_CLONED => {
+                let is_copy = id == GRAPH_NODE_CLONED;
+                // SAFETY: the descriptor is a graph's, and its nodes are live.
+                unsafe { graphs::node_made(self.cupti, thread, data.descriptor.cast(), is_copy) };
             }
             _ => {}
         }

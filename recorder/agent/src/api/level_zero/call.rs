@@ -9,6 +9,7 @@ use super::arguments::Argument;
 use crate::core::guard::guard;
 use crate::core::thread::Thread;
 use crate::intel::driver::{self, Device, Handle};
+use crate::services::stacks;
 use crate::sys::words::invoke;
 
 const MAX_WORDS: usize = 14;
@@ -21,6 +22,7 @@ pub(super) struct Call {
     words: [usize; MAX_WORDS],
     count: usize,
     target: usize,
+    is_work: bool,
     /// The result and the times, once the call is forwarded.
     pub(super) record: CallRecord,
     /// Set if the call is to be recorded. A hook that records it takes this.
@@ -38,6 +40,7 @@ impl Call {
             words: [0; MAX_WORDS],
             count: words.len(),
             target,
+            is_work: level == Level::Work,
             record: CallRecord {
                 function,
                 device_type: sole_device_type(),
@@ -57,7 +60,8 @@ impl Call {
         // Waits bound the times of commands even when the waits themselves are not recorded.
         let now = || Thread::if_claimed().map_or(0, Thread::now);
         if self.record.start == 0 {
-            self.record.start = now();
+            self.record.start =
+                (self.thread).map_or_else(now, |thread| stacks::start_call(thread, self.is_work));
         }
         // SAFETY: the words are valid arguments for the target.
         self.record.result = unsafe { invoke(self.target, &self.words[..self.count]) } as i32;

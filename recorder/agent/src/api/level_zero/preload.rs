@@ -71,13 +71,13 @@ unsafe fn run<const FUNCTION: usize, const OWNER: usize, const N: usize>(
         || const { matches!(FUNCTIONS[FUNCTION].hook, Hook::Mirrored) } && !counts_blocks();
     if OWNER == OF_LOADER
         && is_plain
+        && const { !FUNCTIONS[FUNCTION].role.is_work() }
         && let Some(thread) = Thread::if_quick()
     {
         // SAFETY: these are the program's own arguments to the function that it called.
         let forward = || unsafe { invoke(target, &words) };
-        let (number, level) =
-            const { (FIRST_FUNCTION + FUNCTION as u16, FUNCTIONS[FUNCTION].level) };
-        return thread.time_call(number, level, call::sole_device_type(), forward);
+        let number = FIRST_FUNCTION + FUNCTION as u16;
+        return thread.time_call(number, call::sole_device_type(), forward);
     }
     // SAFETY: the caller vouches for the call.
     unsafe { intercept(FUNCTION, target, &{ words }) }

@@ -6,6 +6,7 @@ use super::function::{Function, Returns};
 use super::results;
 use crate::core::guard::guard;
 use crate::core::thread::Thread;
+use crate::services::stacks;
 use crate::sys::words::{array, invoke};
 
 const MAX_ARGUMENTS: usize = 16;
@@ -110,7 +111,7 @@ impl Call {
 
     fn begin(&mut self) {
         if let (Some(thread), None) = (self.thread, self.outer) {
-            self.record.start = thread.now();
+            self.record.start = stacks::start_call(thread, self.function.role.is_work());
             self.outer = Some(
                 thread
                     .producer()

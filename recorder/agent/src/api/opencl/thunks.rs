@@ -55,16 +55,15 @@ fn run<const FUNCTION: usize, const BINDING: usize, const N: usize>(
     arguments: [usize; N],
 ) -> usize {
     let target = TARGETS[FUNCTION][BINDING].load(Relaxed);
-    if const { BINDING == 0 && hooks::is_plain(FUNCTION) }
+    if const { BINDING == 0 && hooks::is_plain(FUNCTION) && !FUNCTIONS[FUNCTION].role.is_work() }
         && !super::blocks::is_on()
         && let Some(thread) = Thread::if_quick()
         && let Some(device_type) = objects::sole_device_type()
     {
         // SAFETY: these are the program's own arguments to the function that it called.
         let forward = || unsafe { invoke(target, &arguments) };
-        let (number, level) =
-            const { (FUNCTIONS[FUNCTION].id.number(), FUNCTIONS[FUNCTION].level) };
-        return thread.time_call(number, level, device_type, forward);
+        let number = const { FUNCTIONS[FUNCTION].id.number() };
+        return thread.time_call(number, device_type, forward);
     }
     hooks::intercept(FUNCTION, BINDING, target, &{ arguments })
 }

@@ -65,6 +65,7 @@ fn timed(record: Activity, [start, end]: [u64; 2]) -> Activity {
 #[test]
 fn a_record_gets_its_times_once_whichever_comes_first() {
     let record = |command| Activity {
+        graph_node: 0,
         command,
         function: 0,
         queue: 1,

@@ -1,0 +1,89 @@
+//! Takes the host's stack at each call that enqueues, waits, allocates or builds.
+
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use gprec_capture::{Capturer, Loader, Options};
+use gprec_ring::{Captured, Message, StacksTaken, Subject};
+
+use crate::core::environment;
+use crate::core::guard::guard;
+use crate::core::thread::Thread;
+
+/// How the file names begin of the libraries whose frames lie between the program's call and us.
+const API_LIBRARIES: [&str; 8] = [
+    "libOpenCL.",
+    "libgprec_layer",
+    "libze_loader.",
+    "libze_tracing_layer.",
+    "libze_validation_layer.",
+    "libcuda.",
+    "libcudart",
+    "libcupti",
+];
+
+/// Asks the dynamic linker the one question that takes its lock. The agent does so as it is loaded,
+/// before the program has threads.
+pub(crate) fn find_loader() -> Option<Loader> {
+    static LOADER: OnceLock<Option<Loader>> = OnceLock::new();
+    *LOADER.get_or_init(Loader::find)
+}
+
+/// Returns the tick at which a call starts, and sends its stack if the function does work. The stack
+/// is taken before the clock is read, so that the call's time is its own.
+#[inline]
+pub(crate) fn start_call(thread: &Thread, is_work: bool) -> u64 {
+    let stack = is_work.then(|| take(thread)).flatten();
+    let start = thread.now();
+    send(thread, stack, Subject::Call { start });
+    start
+}
+
+#[inline]
+pub(crate) fn take(thread: &Thread) -> Option<Captured> {
+    let capture = || {
+        let mut slot = thread.capturer.try_borrow_mut().ok()?;
+        if slot.is_none() {
+            *slot = new_capturer(thread);
+        }
+        (slot.as_mut()?).capture(&mut |message| thread.send(&Message::Stacks(message)))
+    };
+    (thread.takes_stacks.get()).then(|| guard(capture))??
+}
+
+#[inline(always)]
+pub(crate) fn send(thread: &Thread, stack: Option<Captured>, subject: Subject) {
+    match stack.map(|stack| (stack, stack.autograd)) {
+        Some((stack, Some(autograd))) => _ = thread.push(stack.autograd_words(subject, autograd)),
+        Some((stack, None)) => _ = thread.push(stack.words(subject)),
+        None => {}
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn new_capturer(thread: &Thread) -> Option<Box<Capturer>> {
+    static IS_REPORTED: AtomicBool = AtomicBool::new(false);
+    let session = environment::session()?;
+    let options = find_loader().map(|loader| Options {
+        loader,
+        clock: session.clock,
+        keeps_native_frames: session.settings.stacks == StacksTaken::All,
+        is_api_library: |name| API_LIBRARIES.iter().any(|start| name.starts_with(start)),
+    });
+    let capturer = options.and_then(Capturer::new);
+    thread.takes_stacks.set(capturer.is_some());
+    if capturer.is_none() && !IS_REPORTED.swap(true, Relaxed) {
+        let cause = match options {
+            None => "they need glibc 2.35, or an older one that has _dl_find_object",
+            Some(_) => "this kernel or emulator does not say which memory can be read",
+        };
+        thread.report(
+            "stacks-missing",
+            format!("calls have no stacks: {cause}"),
+            false,
+        );
+    }
+    capturer
+}
