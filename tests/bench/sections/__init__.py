@@ -17,6 +17,7 @@ from . import (
     kills,
     level_zero,
     overhead,
+    stacks,
     stalls,
     tables,
 )
@@ -30,6 +31,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "capacity": capacity.capacity,
     "size": footprint.size,
     "memory": footprint.memory,
+    "stacks": stacks.stacks,
     "kills": kills.kills,
     "report": analysis.report,
     "ranks": analysis.ranks,

@@ -1,0 +1,82 @@
+"""What the host's stacks add to a recording, against `--stacks none`."""
+
+import os
+from collections.abc import Iterator
+from functools import partial
+from statistics import median
+from unittest.mock import patch
+
+from harness import GANALYZE, Bench, Command, Recording, figures_of, interleave, output_of, require
+from results import MB, Row, memory_rows, millions, spread
+
+ENQUEUE = "clEnqueueNDRangeKernel"
+
+
+def stacks(bench: Bench) -> Iterator[Row]:
+    """the time, bytes and memory that stacks add to a launch, and to other calls"""
+    launches: Command = [bench.program("launches"), bench.size(100_000, 20_000)]
+    # On this device no thread of the driver's competes with the loop, so less is lost in the noise.
+    with patch.dict(os.environ, POCL_DEVICES="basic"):
+        yield from judge(bench, "a launch", launches, ENQUEUE, "launches", (150, 2))
+    # The limits are the noise: these calls run the same instructions either way.
+    calls: Command = [bench.program("calls"), bench.size(10_000_000, 500_000), 1, 0]
+    yield from judge(bench, "a plain call", calls, "clSetKernelArg", "calls", (1, 0.05))
+    yield from judge_memory(bench, "launches", "one stack", bench.size(100_000, 5_000), 64)
+    yield from judge_memory(bench, "unlike", "no two stacks alike", bench.size(200_000, 5_000), 256)
+
+
+def judge(
+    bench: Bench,
+    what: str,
+    command: Command,
+    function: str,
+    count: str,
+    limits: tuple[float, float],
+) -> Iterator[Row]:
+    def record(which: str) -> Recording:
+        recording = bench.recording(output_of(bench.under_gprec(command, "--stacks", which)))
+        recording.require_whole(function, recording.figures[count])
+        if which == "all" and function == ENQUEUE:
+            require_stacks(bench, recording.figures[count])
+        return recording
+
+    runs = interleave(
+        bench.size(41, 3), {which: partial(record, which) for which in ("all", "none")}
+    )
+    pairs = list(zip(runs["all"], runs["none"], strict=True))
+    added_ns = [
+        (on.figures["loop_ns"] - off.figures["loop_ns"]) / on.figures["loops"] for on, off in pairs
+    ]
+    added_bytes = [(on.trace_bytes - off.trace_bytes) / on.figures[count] for on, off in pairs]
+    for samples, unit, limit in zip((added_ns, added_bytes), ("ns", "bytes"), limits, strict=True):
+        met = median(samples) <= limit
+        yield Row(f"{what}: stacks add", spread(samples, unit), f"<= {limit} {unit}", met)
+
+
+def judge_memory(bench: Bench, name: str, what: str, fewer: int, limit_mb: int) -> Iterator[Row]:
+    program = bench.program(name)
+    # Compiling the kernel takes far more memory than running it, so it has to be cached first.
+    figures_of([program, 1])
+    agent, collector = {}, {}
+    for launches in (fewer, 10 * fewer):
+        label = f"{millions(launches)} launches"
+        bare = figures_of([program, launches])
+        output, collector[label] = bench.watch_memory(bench.under_gprec([program, launches]))
+        recording = bench.recording(output)
+        recording.require_whole(ENQUEUE, bare["launches"])
+        agent[label] = recording.figures["peak_bytes"] - bare["peak_bytes"]
+    yield from memory_rows(f"{what}: agent", agent, 64)
+    if name == "launches":
+        yield from memory_rows(f"{what}: collector", collector, limit_mb)
+    else:
+        # Its caches are still filling in the smaller run.
+        for label, peak in collector.items():
+            met = peak < limit_mb * MB
+            yield Row(f"{what}: collector, {label}", f"{peak / MB:.1f} MB", f"< {limit_mb} MB", met)
+
+
+def require_stacks(bench: Bench, launches: int) -> None:
+    """A recorder that took no stacks would look cheap."""
+    query = "select count(*) as calls from call_stacks"
+    answer = output_of([GANALYZE, "query", bench.trace, query, "--format", "csv"])
+    require(int(answer.split()[-1]) >= launches, "some launches have no stack")
