@@ -34,6 +34,8 @@ mod ranks;
 mod reports;
 mod secrets;
 mod self_test;
+mod stacks;
+mod stacks_python;
 mod stated;
 mod third_party;
 mod timeline;

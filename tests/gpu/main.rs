@@ -2,4 +2,5 @@
 
 mod kernels;
 mod ranks;
+mod stacks;
 mod timelines;

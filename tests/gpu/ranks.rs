@@ -3,11 +3,12 @@
 use std::net::TcpListener;
 
 use gprec_format::tables::{CollectiveCall, Communicator};
-use gprec_tests::{Job, Recording, assert_mentions, cuda, inside, paths};
+use gprec_tests::stacks::Sample;
+use gprec_tests::{Job, Recording, assert_mentions, cuda, eventually, inside, paths};
 use serde_json::Value;
 
 /// The shell function `rank N` runs that rank, as a launcher would.
-const DEFINE_RANK: &str = r#"rank() { RANK=$1 WORLD_SIZE=2 python3 "$SCRIPT" ok 0; }"#;
+const DEFINE_RANK: &str = r#"rank() { RANK=$1 WORLD_SIZE=2 python3 "$SCRIPT" ${MODE:-ok} 0; }"#;
 
 fn free_port() -> u16 {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
@@ -163,4 +164,43 @@ fn counters_replay_the_loss_and_no_collective() {
         !rows.is_empty() && rows.iter().all(is_the_replayed_loss),
         "{rows:#?}\n{evidence}"
     );
+}
+
+/// Returns the time for which each rank's samples have it at this text of `ddp.py`.
+fn sampled_ns_at(text: &str, samples: &[Sample]) -> [u64; 2] {
+    let script = std::fs::read_to_string(paths::source("programs/python/ddp.py")).unwrap();
+    let line = 1 + script.lines().position(|line| line.contains(text)).unwrap();
+    let place = format!("load_batch:{line}");
+    [0, 1].map(|rank| {
+        let is_there = |sample: &&Sample| {
+            sample.rank == Some(rank) && sample.stack.places_in("ddp.py").last() == Some(&place)
+        };
+        (samples.iter().filter(is_there))
+            .map(|sample| sample.row.duration_ns)
+            .sum()
+    })
+}
+
+#[test]
+fn a_slow_rank_is_traced_to_its_sleep() {
+    let job = ranks("rank 1 & rank 0 && wait $!", free_port()).env("MODE", "slow");
+    let run = job.record();
+    // Rank 0 sleeps for 600 ms in all. The time after each sleep's last sample has none.
+    let [slow, other] = sampled_ns_at("time.sleep(0.03)", &run.trace.stacks().samples());
+    assert!(
+        slow > 300_000_000 && other == 0,
+        "{slow} {other}\n{}",
+        evidence(&run)
+    );
+}
+
+#[test]
+fn a_hang_is_traced_to_its_sleep_while_it_lasts() {
+    let job = ranks("echo ready 1; rank 1 & rank 0", free_port()).env("MODE", "hang");
+    let running = job.start();
+    running.await_fact("ready");
+    eventually("samples of the sleep", || {
+        let [hung, other] = sampled_ns_at("time.sleep(3600)", &running.trace.stacks().samples());
+        (hung > 1_000_000_000 && other == 0).then_some(())
+    });
 }

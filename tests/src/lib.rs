@@ -14,6 +14,7 @@ mod perfetto;
 mod report;
 mod running;
 mod runtime;
+pub mod stacks;
 mod trace;
 
 pub use api::Api;
