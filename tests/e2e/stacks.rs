@@ -5,7 +5,10 @@ use std::fs;
 use std::path::PathBuf;
 
 use gprec_tests::stacks::Stack;
-use gprec_tests::{Api, C, Job, Recording, assert_mentions, eventually, on_cuda, on_every_api};
+use gprec_tests::{
+    Api, C, Job, Recording, Runtime, assert_mentions, eventually, level_zero_program, on_cuda,
+    on_every_api, opencl_program,
+};
 
 macro_rules! on_all {
     ($($case:ident),+ $(,)?) => {
@@ -246,6 +249,21 @@ fn a_deep_stack_keeps_its_inner_frames() {
 fn stacks_stay_right_when_the_caches_fill() {
     let run = job(&Api::OPENCL_TEST_DRIVER, &[], "wanders_far 1500").record();
     assert_as_printed(&run, 1500);
+}
+
+#[test]
+fn a_lists_commands_have_the_stack_of_its_execution() {
+    let job = level_zero_program(Runtime::LevelZero, "work transfers");
+    let buffer = opencl_program(Runtime::Pocl, "transfers command_buffer");
+    let lists = level_zero_program(Runtime::LevelZero, "events executed_in_turn 0");
+    for trace in [job, buffer, lists].map(|job| job.record().trace) {
+        let (stacks, commands) = (trace.stacks(), trace.commands());
+        assert!(commands.len() > 1);
+        for command in commands {
+            let stack = stacks.of_call(command.correlation).unwrap_or_default();
+            assert!(stack.functions().contains(&"main"), "{command:?}");
+        }
+    }
 }
 
 #[test]

@@ -211,6 +211,7 @@ impl Recorder {
     fn add_traced(&mut self, origin: Origin, queue: u32, start: u64, end: u64) {
         (self.log).originated(&origin, 1, Some(origin.command), &self.sink);
         let activity = Activity {
+            graph_node: 0,
             command: origin.command,
             function: 0,
             queue,
@@ -224,7 +225,8 @@ impl Recorder {
             start,
             end,
         };
-        self.log.reported(&activity, &self.names, &mut self.sink);
+        self.log
+            .reported(&activity, None, &self.names, &mut self.sink);
     }
 }
 

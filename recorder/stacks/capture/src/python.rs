@@ -165,12 +165,16 @@ impl Interpreter {
     ) -> Option<()> {
         let mut frames = self.layout.frames(memory, state, is_intact)?;
         let mut frames_left = MAX_PYTHON_FRAMES;
-        // Each frame can have an entry, and a hidden frame with one of its own.
+        // Each frame can have an entry, and a hidden frame with one of its own. A chain with more
+        // steps than that is a circle.
         for _ in 0..4 * MAX_PYTHON_FRAMES {
             match frames.step(memory)? {
                 Step::End => return Some(()),
                 Step::Entry(address) => self.links.push(Link::Entry(address)),
-                Step::Frame(_) if frames_left == 0 => break,
+                Step::Frame(_) if frames_left == 0 => {
+                    self.links.push(Link::TooDeep);
+                    return Some(());
+                }
                 Step::Frame(frame) => {
                     let (number, place) = match self.known_site(memory, &frame) {
                         Some(known) => known,
@@ -183,8 +187,7 @@ impl Interpreter {
                 }
             }
         }
-        self.links.push(Link::TooDeep);
-        Some(())
+        None
     }
 
     #[inline(always)]
