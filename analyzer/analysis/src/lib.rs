@@ -15,6 +15,7 @@ pub mod collectives;
 pub mod contents;
 pub mod counters;
 pub mod diff;
+pub mod stacks;
 pub mod stalls;
 pub mod steps;
 pub mod stops;

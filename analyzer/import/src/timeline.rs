@@ -82,7 +82,7 @@ pub(crate) struct Timeline<'a> {
 }
 
 impl Timeline<'_> {
-    fn is_true(&self, [start, end]: Span) -> bool {
+    pub(crate) fn is_true(&self, [start, end]: Span) -> bool {
         self.origin <= start && start <= end && end - self.origin <= MAX_TIME_NS
     }
 

@@ -1,17 +1,23 @@
 //! `ganalyze export`: traces in the formats of other tools.
 
+use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
+use gprec_analysis::stacks::Profile;
 
 use super::options::{Paths, SelectionOptions};
+use crate::out::destination::Output;
+use crate::out::profiles::{folded, pprof};
+use crate::views::stacks::NO_STACKS;
 
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
   ganalyze export trace.gpt --to perfetto -o trace.pftrace
   ganalyze export ranks/ --to perfetto --start 2h --end 2h30s -o window.pftrace
+  ganalyze export trace.gpt --to pprof -o trace.pb.gz
   ganalyze export ranks/ --to parquet -o tables
   ganalyze export trace.gpt --to csv --tables kernels,devices -o tables")]
 pub(crate) struct Export {
@@ -20,7 +26,7 @@ pub(crate) struct Export {
     /// The format to write
     #[arg(long, value_enum, value_name = "FORMAT")]
     to: Target,
-    /// The file of a timeline, or the folder of tables
+    /// The file of a timeline or of stacks, or the folder of tables
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
     /// Write only these tables [default: all]
@@ -34,6 +40,10 @@ pub(crate) struct Export {
 enum Target {
     /// A timeline for https://ui.perfetto.dev
     Perfetto,
+    /// Stacks with their device time, as text for flamegraph.pl, inferno and speedscope
+    Folded,
+    /// Stacks with their device time, idle time and launches, for pprof
+    Pprof,
     /// A folder for each table, partitioned by rank
     Parquet,
     /// An Arrow IPC file for each table
@@ -43,11 +53,24 @@ enum Target {
 }
 
 impl Export {
+    fn export_stacks(&self, write: fn(&Profile, &mut dyn Write) -> io::Result<()>) -> Result<()> {
+        let (inputs, selection) = self.selection.open(&self.paths)?;
+        let output = Output::create(&self.output, inputs.include(&self.output))?;
+        let profile = super::stacks::gather(&inputs, &selection)?;
+        ensure!(profile.traces > 0, NO_STACKS);
+        output.write(|out| Ok(write(&profile, out)?))
+    }
+
     pub(super) fn run(&self) -> Result<()> {
         match self.to {
             Target::Perfetto if !self.tables.is_empty() => {
                 bail!("a timeline has no tables; --tables is for parquet, arrow and csv")
             }
+            Target::Folded | Target::Pprof if !self.tables.is_empty() => {
+                bail!("stacks have no tables; --tables is for parquet, arrow and csv")
+            }
+            Target::Folded => self.export_stacks(folded::write),
+            Target::Pprof => self.export_stacks(pprof::write),
             #[cfg(feature = "perfetto")]
             Target::Perfetto => {
                 let (inputs, selection) = self.selection.open(&self.paths)?;

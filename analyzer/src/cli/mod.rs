@@ -12,6 +12,7 @@ mod log;
 mod options;
 mod query;
 mod report;
+mod stacks;
 mod stalls;
 mod steps;
 mod view;
@@ -47,6 +48,8 @@ pub(crate) enum Command {
     Report(report::Report),
     /// Each step of each rank, and where its time went
     Steps(steps::Steps),
+    /// Device time and idle time by source line, by operator, and as a call tree
+    Stacks(stacks::Stacks),
     /// Show the report, and the timeline, in a browser
     View(view::View),
     /// Every call, or every command, in time order
@@ -61,7 +64,7 @@ pub(crate) enum Command {
     Diff(diff::Diff),
     /// Answer a question in SQL
     Query(query::Query),
-    /// Write a timeline for Perfetto, or tables as Parquet, Arrow or CSV
+    /// Write a timeline for Perfetto, stacks for flame graphs, or tables as Parquet, Arrow or CSV
     Export(export::Export),
     /// Make a trace from another tool's files
     Import(import::Import),
@@ -81,6 +84,7 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Report(report) => report.run()?,
         Command::Steps(steps) => steps.run()?,
+        Command::Stacks(stacks) => stacks.run()?,
         Command::View(view) => view.run()?,
         Command::Log(log) => log.run()?,
         Command::Blocks(blocks) => blocks.run()?,

@@ -6,5 +6,6 @@ pub(crate) mod files;
 pub(crate) mod page;
 #[cfg(feature = "perfetto")]
 pub(crate) mod perfetto;
+pub(crate) mod profiles;
 #[cfg(feature = "frames")]
 pub(crate) mod sql;

@@ -10,5 +10,6 @@ mod exit;
 pub(crate) mod info;
 pub(crate) mod log;
 pub(crate) mod report;
+pub(crate) mod stacks;
 pub(crate) mod stalls;
 pub(crate) mod steps;

@@ -24,6 +24,7 @@ mod ranks;
 mod report;
 mod rocprofv3;
 mod secrets;
+mod stacks;
 mod stalls;
 mod stated;
 mod steps;

@@ -19,6 +19,7 @@ use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
 
 use crate::base::{Bin, Distribution, MARKS, Name, Names, Role, Roles, Selection, Window, lock};
 use crate::input::{Input, Inputs};
+use crate::stacks::{Profile, StackIndex};
 use crate::steps::Job;
 use crate::stops::Stops;
 use fold::fold;
@@ -41,6 +42,8 @@ pub struct Summary {
     pub imbalance: Imbalance,
     /// The steps of a few processes.
     pub job: Job,
+    /// The time by the host's code, which is empty for traces without stacks.
+    pub profile: Profile,
     pub communication: Communication,
     pub stops: Stops,
     /// The health of each trace.
@@ -181,6 +184,7 @@ impl Summary {
         let mut functions = Tallies::default();
         let mut health = Vec::<Health>::new();
         let mut ranges = RangeSummary::default();
+        let mut has_stacks = false;
         let (mut ranks, mut leads) = (Vec::new(), Vec::new());
         let names = Names::default();
         let roles = Mutex::new(Roles::default());
@@ -203,6 +207,7 @@ impl Summary {
                 }));
                 functions.merge(own.functions);
                 health.push(own.health);
+                has_stacks |= own.has_stacks;
                 leads.push(own.leads);
             },
         )?;
@@ -216,6 +221,7 @@ impl Summary {
                 figures: Figures::new(|| Name::new(key.name, None), tally, bins)?,
             })
         });
+        let job = Job::survey(inputs, selection)?;
         let mut summary = Self {
             wall_ns: health.iter().filter_map(|trace| trace.end_ns).max(),
             window,
@@ -223,7 +229,11 @@ impl Summary {
             functions: functions.collect(),
             ranges,
             imbalance: Imbalance::of(ranks),
-            job: Job::survey(inputs, selection)?,
+            profile: match has_stacks {
+                true => Profile::gather(inputs, selection, &job)?,
+                false => Profile::default(),
+            },
+            job,
             communication: Communication::default(),
             stops: Stops::default(),
             health,
@@ -260,6 +270,7 @@ struct Contribution {
     functions: Tallies<FunctionKey>,
     ranks: Vec<Rank>,
     health: Health,
+    has_stacks: bool,
     leads: Leads,
 }
 
@@ -309,5 +320,6 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>, names: &Names) 
         functions: totals.functions,
         ranks: ranks.into_values().collect(),
         health,
+        has_stacks: StackIndex::exists(input),
     }
 }

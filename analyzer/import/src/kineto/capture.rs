@@ -10,6 +10,7 @@ use super::collectives::Collectives;
 use super::event::{Arguments, Event, Role, id};
 use super::file::Header;
 use super::json::{Fault, Raw, Scanned};
+use super::scopes::{self, Scopes};
 use crate::source::shortened;
 use crate::timeline::{Cause, HostCall, Marker, Span, Text, Texts, Work};
 
@@ -29,6 +30,7 @@ pub(super) struct Capture {
     pub work: Vec<Work>,
     pub calls: Vec<HostCall>,
     pub markers: Vec<Marker>,
+    pub scopes: Scopes,
     pub collectives: Collectives,
     /// The events that were not understood, and a description of the first.
     pub unknown: Option<(u64, String)>,
@@ -98,7 +100,7 @@ impl Capture {
         let role = event.role()?;
         match role {
             Role::Ignored => {}
-            Role::StackFrame if !self.keeps_stack_frames => self.stack_frames_left_out += 1,
+            Role::Link => self.add_link(event),
             Role::Label => self.add_label(event),
             Role::Unknown => {
                 let (phase, category) = (event.phase.text(), event.category.text());
@@ -151,19 +153,41 @@ impl Capture {
         {
             name = [&name[..at], ">"].concat().into();
         }
+        let (span, text) = (event.span(role)?, self.texts.intern(&name));
+        let is_step = name.starts_with("ProfilerStep#");
+        if matches!(role, Role::Operator | Role::StackFrame) && !is_step {
+            self.scopes.list.push(scopes::Scope {
+                span,
+                tid: id(event.tid),
+                name: text,
+                is_python: role == Role::StackFrame,
+            });
+        }
+        if role == Role::StackFrame && !self.keeps_stack_frames {
+            self.stack_frames_left_out += 1;
+            return Ok(());
+        }
         let marker = Marker {
-            span: event.span(role)?,
-            name: self.texts.intern(&name),
+            span,
+            name: text,
             scope: match role {
                 Role::Mark => Scope::Instant,
                 // The backward pass belongs to the step, but runs on other threads.
-                _ if name.starts_with("ProfilerStep#") => Scope::Process,
+                _ if is_step => Scope::Process,
                 _ => Scope::Thread,
             },
             tid: self.on_the_host(event),
         };
         self.markers.push(marker);
         Ok(())
+    }
+
+    /// A link only adds to what is known, so an import does without one that it cannot read.
+    fn add_link(&mut self, event: &Event) {
+        if let (Some(link), Ok([time, _])) = (event.id.count(), event.span(Role::Link)) {
+            let end = usize::from(event.phase.unquoted() == b"f");
+            self.scopes.links.entry(link).or_default()[end] = Some((id(event.tid), time));
+        }
     }
 
     fn add_call(&mut self, event: &Event) -> Scanned<()> {

@@ -98,7 +98,7 @@ impl Collectives {
         let range = event.name.unquoted().strip_prefix(b"nccl:");
         let (name, is_described) = match range {
             _ if !args.name.is_absent() => (args.name.unquoted(), true),
-            Some(name) if role == Role::Range => (name, false),
+            Some(name) if matches!(role, Role::Range | Role::Operator) => (name, false),
             _ => return,
         };
         let (Some(kind), Ok(span)) = (kind(name), event.span(role)) else {
@@ -122,8 +122,8 @@ impl Collectives {
         };
         match role {
             Role::Kernel if call.correlation.is_some() => self.kernels.push(call),
-            Role::Range if is_described => self.operators.push((span, call)),
-            Role::Range => self.ranges.push((span, call)),
+            Role::Range | Role::Operator if is_described => self.operators.push((span, call)),
+            Role::Range | Role::Operator => self.ranges.push((span, call)),
             _ => {}
         }
     }

@@ -13,6 +13,7 @@ pub(super) struct Event<'a> {
     pub name: Raw<'a>,
     pub pid: Raw<'a>,
     pub tid: Raw<'a>,
+    pub id: Raw<'a>,
     start: Raw<'a>,
     duration: Raw<'a>,
     pub args: Arguments<'a>,
@@ -40,7 +41,10 @@ pub(super) enum Role {
     Fill,
     Call,
     Range,
+    Operator,
     StackFrame,
+    /// The event is one end of a link from a forward operator to its backward node.
+    Link,
     Mark,
     /// The event names a process or a thread.
     Label,
@@ -59,6 +63,7 @@ impl<'a> Event<'a> {
                 b"name" => &mut self.name,
                 b"pid" => &mut self.pid,
                 b"tid" => &mut self.tid,
+                b"id" => &mut self.id,
                 b"ts" => &mut self.start,
                 b"dur" => &mut self.duration,
                 b"args" if cursor.peek()? == b'{' => return self.args.scan(cursor),
@@ -72,7 +77,9 @@ impl<'a> Event<'a> {
     /// The categories with capitals are those of PyTorch 1.
     pub(super) fn role(&self) -> Scanned<Role> {
         Ok(match (self.phase.unquoted(), self.category.unquoted()) {
-            (b"X", b"cpu_op" | b"user_annotation" | b"Operator") => Role::Range,
+            (b"X", b"user_annotation") => Role::Range,
+            (b"X", b"cpu_op" | b"Operator") => Role::Operator,
+            (b"s" | b"f", b"fwdbwd" | b"forward_backward") => Role::Link,
             (b"X", b"python_function") => Role::StackFrame,
             (b"X", b"kernel" | b"Kernel") => Role::Kernel,
             (b"X", b"gpu_memcpy" | b"Memcpy") => Role::Copy,
@@ -95,7 +102,7 @@ impl<'a> Event<'a> {
     pub(super) fn span(&self, role: Role) -> Scanned<Span> {
         let start = self.start.scaled(3);
         let start = start.ok_or(Fault::Expected(&"an event whose `ts` is microseconds"))?;
-        let duration = if role == Role::Mark {
+        let duration = if matches!(role, Role::Mark | Role::Link) {
             Some(0)
         } else {
             self.duration.scaled(3)

@@ -9,8 +9,11 @@ mod collectives;
 mod event;
 mod file;
 mod json;
+mod names;
 mod process;
+mod scopes;
 mod spool;
+mod stacks;
 
 use anyhow::{Result, bail, ensure};
 use gprec_format::{Job, MAX_TIME_NS, ProcessId};

@@ -89,6 +89,8 @@ pub(super) fn write(
         texts: &capture.texts,
     };
     timeline.markers(&std::mem::take(&mut capture.markers), output)?;
+    let scopes = std::mem::take(&mut capture.scopes);
+    super::stacks::write(scopes, &capture.calls, &timeline, output)?;
     timeline.calls(&capture.calls, output)?;
     let whose = (process, capture.header.rank);
     std::mem::take(&mut capture.collectives).write(whose, extent[0], &capture.calls, output)?;

@@ -7,6 +7,10 @@ use std::os::unix::fs::FileExt;
 
 use regex_lite::Regex;
 
+use crate::out::profiles::pprof::COMMENT;
+
+const GZIP_HEADER_BYTES: usize = 10;
+
 /// This is enough for the heading of any output, and for the columns in a Parquet file's footer.
 const SAMPLE_BYTES: u64 = 16 << 10;
 
@@ -14,12 +18,14 @@ const SAMPLE_BYTES: u64 = 16 << 10;
 const TIMELINE: &[u8] = b"\x0a\x07\x68\x01\xb8\x05\x01\x50\x01";
 
 /// How each command's output begins. A query's table has no heading of ours, except in JSON.
-const BEGINNINGS: [&str; 12] = [
+const BEGINNINGS: [&str; 14] = [
     r"<!doctype html>(?s:.*)<title>gprec report</title>",
-    r#"\{\n  "schema": 1,\n  "(wall_ns|whole|samples|failed)": (null|true|false|\d+),\n"#,
-    r#"\{\n  "schema": 1,\n  "(calls|commands|traces|kernels|counters|rows|steps)": \[(\]|\n    \{")"#,
+    r#"\{\n  "schema": 1,\n  "(wall_ns|whole|samples|failed|device_ns)": (null|true|false|\d+),\n"#,
+    r#"\{\n  "schema": 1,\n  "(calls|commands|traces|kernels|counters|rows|steps|lines)": \[(\]|\n    \{")"#,
+    // Folded stacks have no heading, so a file is known by a first line of frames and a number.
+    r"([^;\n]+;)+[^;\n]+ \d+\n",
     // These two are for CSV.
-    r"table,(id,name,api,type|trace,bytes,format_version|trace,whole,live|rank,step,start_ns|name,kernel_id,symbol),",
+    r"table,(id,name,api,type|trace,bytes,format_version|trace,whole,live|rank,step,start_ns|name,kernel_id,symbol|file,line,function),",
     r"(launch_ns,)?start_ns,duration_ns,(outcome,)?rank,pid,tid,|kernel,kernel_id,symbol,",
     // These are for the text and Markdown of report, steps, diff, log, info, check, blocks, stalls and
     // counters.
@@ -28,6 +34,7 @@ const BEGINNINGS: [&str; 12] = [
     r"[ |]*(Start \(s\)[ |]+Duration|Launch \(s\)[ |]+Start \(s\)) ",
     r".+:\s+[\d.]+\s+\w?B,\s+format\s+version\s+\d+,\s+(closed|live|unfinished)\n",
     r".+:\s+(whole,\s+[\d,]+\s+chunks?\n|the\s+(file\s+is\s+damaged|trace\s+is\s+unfinished))",
+    r"Stacks: ([\d,]+ kernels?[ ;,\n]|no trace holds)",
     r"Counted [\d,]+ launch(es)? of [\d,]+ kernel|[\d,]+ samples? at [\d,]+ instruction",
     r"(.+\n+){1,8}[ |]+Counter[ |]+(Unit[ |]+)?Launches ",
 ];
@@ -48,6 +55,9 @@ pub(super) fn is_output(file: &File) -> bool {
         Regex::new(&format!("^(?:{pattern})")).is_ok_and(|pattern| pattern.is_match(&text))
     };
     head.starts_with(TIMELINE)
+        || head
+            .get(GZIP_HEADER_BYTES..)
+            .is_some_and(|rest| rest.starts_with(COMMENT.as_bytes()))
         || BEGINNINGS.iter().any(begins_with)
         || is_table(&text, &String::from_utf8_lossy(&tail))
 }

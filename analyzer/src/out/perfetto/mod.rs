@@ -4,6 +4,7 @@ mod counters;
 mod flows;
 mod size;
 mod slices;
+mod stacks;
 mod tracks;
 
 use std::io::{self, Write};

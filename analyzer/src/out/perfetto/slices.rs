@@ -5,10 +5,12 @@ use std::io;
 
 use gprec_analysis::base::{Name, units};
 use gprec_analysis::input::records::{CallRow, CommandRow, RangeRow};
+use gprec_analysis::stacks::capture_stack;
 use gprec_format::{CallInFlight, CommandsInFlight, Operation, Outcome, ProcessId, QueueId, Scope};
 use gprec_perfetto::{Argument, Slice, Track};
 use rustc_hash::FxHashMap;
 
+use super::stacks::StackTexts;
 use super::tracks::Tracks;
 
 /// A slice that never ends takes a track for good, so a queue's later ones are drawn as instants.
@@ -18,6 +20,7 @@ const UNFINISHED: (&str, Argument) = ("outcome", Argument::Text("unfinished"));
 
 pub(super) struct Painter<'a, 'w> {
     tracks: Tracks<'a, 'w>,
+    stacks: StackTexts,
     open: FxHashMap<QueueId, usize>,
     /// The processes that have slices with no end.
     unfinished: BTreeSet<ProcessId>,
@@ -40,6 +43,7 @@ fn bare<'a>(name: &'a str, category: &'a str, start_ns: u64) -> Slice<'a> {
 impl<'a, 'w> Painter<'a, 'w> {
     pub(super) fn new(tracks: Tracks<'a, 'w>) -> Self {
         Self {
+            stacks: StackTexts::new(tracks.input),
             tracks,
             open: FxHashMap::default(),
             unfinished: BTreeSet::new(),
@@ -83,6 +87,9 @@ impl<'a, 'w> Painter<'a, 'w> {
             .or(number);
         let mut arguments = vec![("correlation", Argument::Unsigned(call.correlation))];
         arguments.extend(result.map(|result| ("result", result)));
+        let own = (call.correlation, call.start_ns);
+        let stack = self.stacks.of(row.input, row.shared.process, own, None);
+        arguments.extend(stack.as_deref().into_iter().flatten().map(text_argument));
         let track = self.tracks.thread(row.shared.process, call.tid)?;
         let slice = Slice {
             end_ns: Some(call.end_ns()),
@@ -129,6 +136,14 @@ impl<'a, 'w> Painter<'a, 'w> {
         if !command.is_timed() {
             arguments.push(("outcome", Argument::Text(command.outcome.name())));
         }
+        let (call, captured) = (
+            (command.correlation, command.launch_ns),
+            capture_stack(operation),
+        );
+        let stack = self
+            .stacks
+            .of(row.input, row.shared.process, call, captured);
+        arguments.extend(stack.as_deref().into_iter().flatten().map(text_argument));
         let is_open = command.outcome == Outcome::Unfinished && self.may_open(operation.queue);
         self.unfinished
             .extend(is_open.then_some(row.shared.process));
@@ -177,6 +192,10 @@ impl<'a, 'w> Painter<'a, 'w> {
         self.slices += 1;
         self.tracks.timeline.slice(track, &slice)
     }
+}
+
+fn text_argument<'a>((key, text): &'a (&str, String)) -> (&'a str, Argument<'a>) {
+    (key, Argument::Text(text))
 }
 
 type Texts = [(&'static str, Option<String>); 3];

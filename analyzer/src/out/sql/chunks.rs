@@ -26,11 +26,12 @@ pub(super) struct Chunk<'a, Entry, Row> {
 
 pub(super) type Definition<Entry, Row> = (&'static str, Type, fn(&Chunk<Entry, Row>) -> Column);
 type Load<Entry, Row> =
-    for<'a> fn(&Dataset, &'a Trace<'a>, &Frame) -> Option<Chunk<'a, Entry, Row>>;
+    for<'a> fn(&Dataset, &'a Trace<'a>, &Frame, &[&str]) -> Option<Chunk<'a, Entry, Row>>;
 
 pub(super) struct Events<Entry: 'static, Row: 'static> {
     pub name: &'static str,
     pub kind: Kind,
+    /// It also gets the names of the columns that will be made.
     pub load: Load<Entry, Row>,
     /// Which entry a row refers to.
     pub pick: fn(&Row) -> u32,
@@ -159,8 +160,10 @@ impl<Entry, Row> Table for Events<Entry, Row> {
 
     fn scan(&self, data: &Dataset, request: &Request, sink: &mut Sink) -> Result<()> {
         let definitions = self.definitions();
+        let wanted = Vec::from_iter(request.columns.iter().map(|&at| definitions[at].0));
         let batch = &|trace: &Trace, frame: &Frame| {
-            let chunk = (self.load)(data, trace, frame).filter(|chunk| !chunk.rows.is_empty())?;
+            let chunk =
+                (self.load)(data, trace, frame, &wanted).filter(|chunk| !chunk.rows.is_empty())?;
             let columns = request.columns.iter().map(|&at| definitions[at].2(&chunk));
             Some(Batch {
                 picks: chunk.rows.iter().map(self.pick).collect(),

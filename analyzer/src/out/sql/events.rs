@@ -3,12 +3,15 @@
 use std::sync::Arc;
 
 use gprec_analysis::base::{MARKS, Name, Window};
+use gprec_analysis::stacks::{CallTree, Node, Site, capture_stack};
 use gprec_format::{
     Call, Calls, Command, CommandKind, Commands, DeviceType, Frame, Function, Kind, Operation,
     Outcome, Range, Ranges, Scope,
 };
 use gprec_frames::Type::{Bool, Int, Text};
 use gprec_frames::{Cell, Column};
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
 
 use super::chunks::{Chunk, Definition, Events};
 use super::trace::Trace;
@@ -17,7 +20,7 @@ use super::{Dataset, cell};
 pub(super) const CALLS: Events<Function, Call> = Events {
     name: "calls",
     kind: Kind::CALLS,
-    load: |data, trace, frame| {
+    load: |data, trace, frame, _| {
         let Calls {
             process,
             functions: entries,
@@ -64,21 +67,26 @@ pub(super) const CALLS: Events<Function, Call> = Events {
     ]],
 };
 
-/// An operation, with one way in which its commands ended.
-type Work = (Arc<(Operation, Arc<Name>)>, Outcome);
+/// An operation, with one way in which its commands ended, and the number of their stack if a column
+/// needs it.
+type Work = (Arc<(Operation, Arc<Name>)>, Outcome, Option<u32>);
 
 pub(super) const COMMANDS: Events<Work, Command> = Events {
     name: "commands",
     kind: Kind::COMMANDS,
-    load: |data, trace, frame| commands(data, trace, frame, |_| true),
+    load: |data, trace, frame, wanted| commands(data, trace, frame, wanted, |_| true),
     pick: |command| command.operation,
-    columns: &[OF_COMMANDS],
+    columns: &[OF_COMMANDS, OF_STACKS],
 };
 
 pub(super) const KERNELS: Events<Work, Command> = Events {
     name: "kernels",
-    load: |data, trace, frame| commands(data, trace, frame, |kind| kind == CommandKind::Kernel),
-    columns: &[OF_COMMANDS, OF_KERNELS],
+    load: |data, trace, frame, wanted| {
+        commands(data, trace, frame, wanted, |kind| {
+            kind == CommandKind::Kernel
+        })
+    },
+    columns: &[OF_COMMANDS, OF_KERNELS, OF_STACKS],
     ..COMMANDS
 };
 
@@ -110,7 +118,7 @@ const OF_COMMANDS: &[Definition<Work, Command>] = &[
         chunk.if_timed(|command| command.duration_ns as i64)
     }),
     ("outcome", Text, |chunk| {
-        chunk.picked(|(_, outcome)| cell(outcome.name()))
+        chunk.picked(|(_, outcome, _)| cell(outcome.name()))
     }),
     ("bytes", Int, |chunk| {
         chunk.some_ints(|command| command.bytes.try_into().ok().filter(|&bytes| bytes > 0))
@@ -143,13 +151,42 @@ const OF_KERNELS: &[Definition<Work, Command>] = &[
     (MARKS[1].name, Bool, |chunk| chunk.marked(1)),
 ];
 
+const OF_STACKS: &[Definition<Work, Command>] = &[
+    ("operator", Text, |chunk| {
+        chunk.stacks(|tree, node| cell(tree.operators(node).next()))
+    }),
+    ("file", Text, |chunk| {
+        chunk.lines(|line| cell(line.file.as_deref()))
+    }),
+    ("line", Int, |chunk| chunk.lines(|line| cell(line.line))),
+    ("function", Text, |chunk| {
+        chunk.lines(|line| cell(line.function.as_deref()))
+    }),
+    ("stack", Int, |chunk| {
+        chunk.picked(|&(.., stack)| cell(stack))
+    }),
+];
+
 impl Chunk<'_, Work, Command> {
+    fn stacks(&self, make_cell: impl Fn(&CallTree, Node) -> Cell) -> Column {
+        match self.trace.stacks() {
+            Some(index) => {
+                self.picked(|&(.., stack)| make_cell(&index.tree, index.node(self.process, stack)))
+            }
+            None => Column::Same(Cell::Null),
+        }
+    }
+
+    fn lines(&self, make_cell: impl Fn(&Site) -> Cell) -> Column {
+        self.stacks(|tree, node| tree.line(node).map_or(Cell::Null, &make_cell))
+    }
+
     fn operations(&self, make_cell: impl Fn(&Operation) -> Cell) -> Column {
-        self.picked(|(work, _)| make_cell(&work.0))
+        self.picked(|(work, ..)| make_cell(&work.0))
     }
 
     fn names(&self, make_cell: impl Fn(&Name) -> Cell) -> Column {
-        self.picked(|(work, _)| make_cell(&work.1))
+        self.picked(|(work, ..)| make_cell(&work.1))
     }
 
     fn size(&self, size: fn(&Operation) -> Option<[u64; 3]>, axis: usize) -> Column {
@@ -172,6 +209,7 @@ fn commands<'a>(
     data: &Dataset,
     trace: &'a Trace<'a>,
     frame: &Frame,
+    wanted: &[&str],
     keeps: fn(CommandKind) -> bool,
 ) -> Option<Chunk<'a, Work, Command>> {
     let Commands {
@@ -197,11 +235,33 @@ fn commands<'a>(
     let entries = regroup(&mut rows, |command| {
         (&mut command.operation, command.outcome)
     });
-    let entry = |(operation, outcome): (u32, _)| (Arc::clone(&named[operation as usize]), outcome);
+    let entry = |(operation, outcome): (u32, _), stack| {
+        (Arc::clone(&named[operation as usize]), outcome, stack)
+    };
+    let needs_stacks = OF_STACKS.iter().any(|column| wanted.contains(&column.0));
+    let entries = match needs_stacks.then(|| trace.stacks()).flatten() {
+        None => entries.into_iter().map(|own| entry(own, None)).collect(),
+        Some(index) => {
+            let captured = |&(operation, _): &(u32, _)| capture_stack(&named[operation as usize].0);
+            let captured = Vec::from_iter(entries.iter().map(captured));
+            let mut calls =
+                index.calls(&trace.input, process, rows.iter().map(|row| row.launch_ns));
+            let mut pairs = IndexSet::with_hasher(FxBuildHasher);
+            for row in &mut rows {
+                let own = row.operation as usize;
+                let stack = captured[own].or_else(|| calls.number(row.correlation));
+                row.operation = pairs.insert_full((own, stack)).0 as u32;
+            }
+            (pairs
+                .into_iter()
+                .map(|(own, stack)| entry(entries[own], stack)))
+            .collect()
+        }
+    };
     Some(Chunk {
         trace,
         process,
-        entries: entries.into_iter().map(entry).collect(),
+        entries,
         rows,
     })
 }
@@ -212,7 +272,7 @@ type Label = (String, (Scope, bool));
 pub(super) const RANGES: Events<Label, Range> = Events {
     name: "ranges",
     kind: Kind::RANGES,
-    load: |data, trace, frame| {
+    load: |data, trace, frame, _| {
         let Ranges {
             process,
             names,

@@ -1,7 +1,10 @@
 //! One trace among many: its times and its ids as the tables have them.
 
+use std::sync::OnceLock;
+
 use gprec_analysis::base::units::counted;
 use gprec_analysis::input::Input;
+use gprec_analysis::stacks::StackIndex;
 use gprec_format::{DeviceId, ProcessId};
 
 /// Gives each trace's devices and processes the ids after those of the traces before it.
@@ -15,6 +18,7 @@ pub(super) struct Trace<'a> {
     pub input: Input<'a>,
     first: Numbering,
     end: Numbering,
+    stacks: OnceLock<Option<StackIndex>>,
 }
 
 impl Numbering {
@@ -28,7 +32,12 @@ impl Numbering {
         }
         self.process += count(directory.processes.keys().last().map(|id| id.0));
         let end = *self;
-        Trace { input, first, end }
+        Trace {
+            input,
+            first,
+            end,
+            stacks: OnceLock::new(),
+        }
     }
 }
 
@@ -40,6 +49,11 @@ impl Trace<'_> {
 
     pub(super) fn process(&self, id: ProcessId) -> Option<u64> {
         Some(self.first.process + u64::from(id.0)).filter(|&id| id < self.end.process)
+    }
+
+    /// Reads the trace's stacks when they are first needed.
+    pub(super) fn stacks(&self) -> Option<&StackIndex> {
+        (self.stacks.get_or_init(|| StackIndex::read(&self.input))).as_ref()
     }
 
     /// On the common time base.

@@ -18,7 +18,7 @@ use gprec_analysis::summary::{Figures, Summary};
 
 use crate::advice::Findings;
 use crate::doc::{Document, Part, Value};
-use crate::views::steps;
+use crate::views::{stacks, steps};
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(crate) enum Sort {
@@ -78,7 +78,8 @@ impl<'a> View<'a> {
             let [sentence, straggler, ranks, kernels] = ranks;
             let ranks = [sentence, straggler, ranks, self.collectives(), kernels];
             let steps = steps::overview(&self.summary.job);
-            document.extend(steps.into_iter().chain(ranks).chain(self.tables()));
+            let first = steps.into_iter().chain(ranks).chain(self.code());
+            document.extend(first.chain(self.tables()));
         } else {
             document.extend(self.tables().into_iter().chain(ranks));
         }
@@ -88,13 +89,15 @@ impl<'a> View<'a> {
             document.extend(steps::overview(&self.summary.job));
             document.extend(stops::parts(&self.summary.stops));
             document.push(self.collectives());
+            document.extend(self.code());
         }
         document
     }
 
     /// Returns the parts of the document in sections, under the keys by which the page knows them.
-    pub(crate) fn sections(&self) -> [(&'static str, Document<'a>); 10] {
+    pub(crate) fn sections(&self) -> [(&'static str, Document<'a>); 13] {
         let [devices, kernels, functions, transfers, batches] = self.tables();
+        let profile = &self.summary.profile;
         let mut overview = self.overview();
         overview.push(self.straggler());
         [
@@ -109,6 +112,12 @@ impl<'a> View<'a> {
                     self.kernel_spreads(),
                 ],
             ),
+            ("lines", stacks::line_section(profile, self.top)),
+            (
+                "operators",
+                vec![stacks::operators(profile, self.top, false)],
+            ),
+            ("tree", stacks::tree_section(profile)),
             ("devices", vec![devices]),
             ("kernels", vec![kernels]),
             ("api", vec![functions]),
@@ -117,6 +126,14 @@ impl<'a> View<'a> {
             ("ranges", self.ranges()),
             ("findings", self.findings.parts()),
         ]
+    }
+
+    /// Returns the tables of the user's lines and of operators.
+    fn code(&self) -> Document<'a> {
+        let profile = &self.summary.profile;
+        let mut document = stacks::line_section(profile, self.top);
+        document.push(stacks::operators(profile, self.top, false));
+        document
     }
 
     fn overview(&self) -> Document<'a> {

@@ -1,0 +1,139 @@
+//! Finds the gaps in which all of a process's devices were idle, and gives each to the host's code.
+//!
+//! The gaps are those of the model in `steps`: recorded time, from the first command to the last,
+//! in which no command ran. A gap in which a command with no times may have run is left out.
+
+use gprec_format::{Exit, Outcome, ProcessId};
+use rustc_hash::FxHashMap;
+
+use super::host::{Host, Position, Threads};
+use super::read::Work;
+use super::{CallTree, Cost, ROOT};
+use crate::base::Window;
+use crate::input::{Input, Recorded};
+
+/// Its times are on the trace's own clock.
+pub(super) struct Gaps {
+    pub host: Host,
+    /// The commands that have been read and not yet passed.
+    pub works: Vec<Work>,
+    pub costs: FxHashMap<Position, Cost>,
+    window: Window,
+    /// Idle time before this is start-up.
+    steady_ns: u64,
+    recorded: Recorded,
+    busy_until_ns: Option<u64>,
+    /// The thread of the last command, and the last other thread.
+    threads: Option<Threads>,
+    /// When the last command with no times was launched, until a later one has been seen to start.
+    untimed_ns: Option<u64>,
+    has_unfinished: bool,
+}
+
+impl Gaps {
+    pub(super) fn new(input: &Input, process: ProcessId, window: Window, steady_ns: u64) -> Self {
+        Self {
+            host: Host::default(),
+            works: Vec::new(),
+            costs: FxHashMap::default(),
+            window,
+            steady_ns,
+            recorded: input.recorded([process]),
+            busy_until_ns: None,
+            threads: None,
+            untimed_ns: None,
+            has_unfinished: false,
+        }
+    }
+
+    /// Passes the commands that start before `until_ns`, of which no more will be read.
+    pub(super) fn advance(&mut self, tree: &CallTree, until_ns: u64) {
+        let mut works = std::mem::take(&mut self.works);
+        works.sort_by_key(|work| work.start_ns);
+        self.host.sort();
+        let passed = works.partition_point(|work| work.start_ns < until_ns);
+        for work in works.drain(..passed) {
+            self.pass(tree, &work);
+        }
+        self.works = works;
+        (self.host).forget_before(self.busy_until_ns.unwrap_or(until_ns));
+    }
+
+    fn pass(&mut self, tree: &CallTree, work: &Work) {
+        let is_known = self.untimed_ns.is_none() && !self.has_unfinished;
+        let last = self.threads.map(|threads| threads.next);
+        let threads = Threads {
+            next: work.tid,
+            previous: last.filter(|&tid| tid != work.tid),
+        };
+        if let Some(idle_ns) = (self.busy_until_ns).filter(|&ns| is_known && ns < work.start_ns) {
+            // If recording was off in the gap, then only the time since it came on is known.
+            let windows = self.recorded.windows();
+            let begun = &windows[..windows.partition_point(|on| on.start_ns <= work.start_ns)];
+            let idle_ns = idle_ns.max(begun.last().map_or(0, |on| on.start_ns));
+            self.add(tree, threads, (idle_ns, work.start_ns), Some(work));
+        }
+        self.threads = Some(Threads {
+            previous: threads
+                .previous
+                .or(self.threads.and_then(|last| last.previous)),
+            ..threads
+        });
+        match work.outcome {
+            Outcome::Timed => _ = self.untimed_ns.take_if(|ns| *ns <= work.launch_ns),
+            Outcome::Unfinished => self.has_unfinished = true,
+            _ => self.untimed_ns = Some(work.launch_ns),
+        }
+        self.busy_until_ns = self.busy_until_ns.max(Some(work.end_ns));
+    }
+
+    /// Until `next` is launched the host's position has the gap, and from then on that launch.
+    fn add(&mut self, tree: &CallTree, threads: Threads, gap: (u64, u64), next: Option<&Work>) {
+        let (start_ns, end_ns) = self.window.clip(gap.0, gap.1);
+        let goal = next.map_or((ROOT, u64::MAX), |work| (work.launch, work.launch_ns));
+        let parts = [
+            (start_ns, end_ns.min(self.steady_ns), true),
+            (start_ns.max(self.steady_ns), end_ns, false),
+        ];
+        for (start_ns, end_ns, is_startup) in parts.into_iter().filter(|part| part.0 < part.1) {
+            let mut add = |position: Position, ns: u64| {
+                let cost = self.costs.entry(position).or_default();
+                *match is_startup {
+                    true => &mut cost.startup_idle_ns,
+                    false => &mut cost.idle_ns,
+                } += ns;
+            };
+            let launch_ns = goal.1.clamp(start_ns, end_ns);
+            if start_ns < launch_ns {
+                let end_ns = launch_ns;
+                (self.host).divide(tree, threads, Window { start_ns, end_ns }, goal, &mut add);
+            }
+            if launch_ns < end_ns {
+                add(Position::at(goal.0), end_ns - launch_ns);
+            }
+        }
+    }
+
+    /// A process that was killed, or still runs, has also been idle since its last command, for as
+    /// long as it was sampled. That is how a hang on the host shows.
+    pub(super) fn finish(&mut self, tree: &CallTree, input: &Input, process: ProcessId) {
+        let status = input.status.as_ref();
+        let own_exit = (input.directory.processes.get(&process)).and_then(|entry| entry.exit);
+        let has_ended = own_exit.or(status.and_then(|status| status.exit)) == Some(Exit::Code(0));
+        let mut in_flight = status.iter().flat_map(|status| &status.commands_in_flight);
+        let may_be_busy = self.has_unfinished
+            || self.untimed_ns.is_some()
+            || in_flight.any(|entry| entry.process == process);
+        let Some((threads, idle_ns)) = self.threads.zip(self.busy_until_ns) else {
+            return;
+        };
+        let tids = [threads.next].into_iter().chain(threads.previous);
+        let seen_ns = tids.filter_map(|tid| Some(self.host.samples.of(tid).last()?.end_ns));
+        let seen_ns = seen_ns.max().unwrap_or(0);
+        // An import ends where the other tool stopped, which says nothing of the process.
+        let is_stopped = !has_ended && input.property("imported_from").is_none();
+        if is_stopped && !may_be_busy && self.recorded.covers(idle_ns, seen_ns) {
+            self.add(tree, threads, (idle_ns, seen_ns), None);
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! Device time and idle time by the host's code. `docs/stacks.md` has the definitions.
+//!
+//! `index` reads a trace's stacks into a `tree` of `site`s, and `read` joins calls and commands
+//! with them. `host` says where a thread was at any time, which gives each gap that `idle` finds
+//! its line. `profile` sums both kinds of time by stack, `tables` cuts those sums in three ways, and
+//! `blame` names the line behind another analysis's result.
+
+mod blame;
+mod host;
+mod idle;
+mod index;
+mod profile;
+mod read;
+mod site;
+mod tables;
+mod tree;
+
+pub use blame::{Blame, Moment};
+pub use index::{CallStacks, StackIndex, capture_stack};
+pub use profile::{Cost, Profile};
+pub use site::{Site, SiteKind};
+pub use tables::{LineRow, OperatorRow, StretchRow, TreeRow};
+pub use tree::{CallTree, Node, ROOT};
