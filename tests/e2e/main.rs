@@ -24,6 +24,7 @@ mod level_zero_events;
 mod level_zero_stalls;
 mod level_zero_sycl;
 mod level_zero_work;
+mod lines;
 mod loaders;
 mod names;
 mod nccl;

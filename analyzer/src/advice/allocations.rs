@@ -6,6 +6,7 @@ use gprec_analysis::timeline::Timeline;
 use gprec_format::CommandKind;
 
 use super::Finding;
+use super::lines::{Culprit, Moments};
 use super::sums::Sums;
 use super::words::{Terms, short};
 
@@ -31,6 +32,7 @@ const TERMS: Terms = Terms {
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let (mut functions, mut rounds) = (Sums::new(), Sums::new());
+    let mut moments = Moments::default();
     for segment in &timeline.segments {
         let launches = segment.works.iter().filter_map(|work| {
             let kind = timeline.shape(work).kind;
@@ -38,7 +40,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         });
         let mut launches: Vec<u64> = launches.collect();
         launches.sort_unstable();
-        for calls in segment.threads.values() {
+        for (&thread, calls) in &segment.threads {
             let mut last_round = [0; 2];
             for call in calls {
                 let role = timeline.role(call.function);
@@ -48,6 +50,11 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
                 let round = launches.partition_point(|&launch_ns| launch_ns < call.start_ns);
                 if (1..launches.len()).contains(&round) {
                     functions.add(call.function, segment.weight, segment.idle_ns(call));
+                    moments.call(
+                        thread,
+                        call.start_ns,
+                        segment.weight * segment.idle_ns(call) as f64,
+                    );
                     let frees = role == Role::Free;
                     if std::mem::replace(&mut last_round[usize::from(frees)], round) != round {
                         rounds.add(frees, segment.weight, 0);
@@ -72,5 +79,6 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         ),
         advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(functions.all.total()),
+        culprit: Culprit::Calls(moments),
     })
 }

@@ -4,6 +4,7 @@ use gprec_analysis::base::units::{bytes, count, duration};
 use gprec_analysis::timeline::{Cause, Timeline};
 
 use super::Finding;
+use super::lines::{Culprit, Moments};
 use super::sums::{Sum, Sums};
 use super::words::{Terms, short};
 
@@ -24,6 +25,7 @@ const TERMS: Terms = Terms {
 };
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
+    let mut moments = Moments::default();
     let mut waits = Sums::new();
     let (mut idle, mut sizes) = (Sum::default(), Sum::default());
     for (segment, gap) in timeline.gaps() {
@@ -31,6 +33,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
             let transfer = segment.sides(gap)[0];
             let key = (timeline.shape(transfer).kind, function);
             waits.add(key, segment.weight, gap.avoidable_ns());
+            moments.launch(transfer, segment.weight * gap.avoidable_ns() as f64);
             idle.add(segment.weight, gap.length_ns());
             sizes.add(segment.weight, transfer.bytes);
         }
@@ -52,5 +55,6 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         ),
         advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(waits.all.total()),
+        culprit: Culprit::Launches(moments),
     })
 }

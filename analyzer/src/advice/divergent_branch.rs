@@ -9,6 +9,7 @@ use gprec_analysis::summary::Summary;
 
 use super::Finding;
 use super::kernel_time::KernelTime;
+use super::lines::Culprit;
 use super::words::{self, NAME_COLUMNS, percent};
 
 /// A divergence must waste at least this share of the kernel's work.
@@ -41,6 +42,7 @@ pub(super) fn find(
             evidence,
             advice: ADVICE.into(),
             saving_ns,
+            culprit: Culprit::Kernel(divergence.kernel.clone()),
         }
     }))
 }

@@ -4,6 +4,7 @@ use gprec_analysis::base::units::{counted, duration};
 use gprec_analysis::timeline::Timeline;
 use gprec_format::CommandKind;
 
+use super::lines::Culprit;
 use super::sums::Sums;
 use super::words::{NAME_COLUMNS, judged_time, percent};
 use super::{Finding, inside};
@@ -76,5 +77,6 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         ),
         advice: Vec::from_iter([general.into()].into_iter().chain(command)).join(" "),
         saving_ns: Some(time.total()),
+        culprit: Culprit::Kernel(name),
     })
 }

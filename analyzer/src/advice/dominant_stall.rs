@@ -9,6 +9,7 @@ use gprec_analysis::summary::Summary;
 
 use super::Finding;
 use super::kernel_time::KernelTime;
+use super::lines::Culprit;
 use super::words::{self, NAME_COLUMNS, percent};
 
 const MIN_SAMPLES: u128 = 100;
@@ -62,6 +63,10 @@ pub(super) fn find(
                 remedy(&hotspot.reason),
             ),
             saving_ns,
+            culprit: hotspot
+                .kernel
+                .clone()
+                .map_or(Culprit::None, Culprit::Kernel),
         }
     }))
 }

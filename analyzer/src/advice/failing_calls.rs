@@ -7,6 +7,7 @@ use gprec_analysis::base::units::count;
 use gprec_analysis::summary::{FunctionSummary, Summary};
 
 use super::Finding;
+use super::lines::Culprit;
 use super::words::{Terms, list, short};
 
 /// Libraries probe for devices and features, and expect refusals. This many are a loop.
@@ -80,5 +81,6 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
         advice: TERMS.advice(ADVICE, api),
         // Ranks run side by side.
         saving_ns: (total_ns / summary.health.len() as u128).try_into().ok(),
+        culprit: Culprit::Failures(failing[0].figures.name.clone()),
     })
 }

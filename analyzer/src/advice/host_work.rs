@@ -4,6 +4,7 @@ use gprec_analysis::base::units::{counted, duration};
 use gprec_analysis::timeline::{Cause, Gap, Segment, Timeline, Work};
 use gprec_format::CommandKind;
 
+use super::lines::{Culprit, Moments};
 use super::sums::{Sum, Sums};
 use super::words::{NAME_COLUMNS, Terms, idleness, list, moment, short};
 use super::{Finding, allocations, launch_bound, rebuilds};
@@ -40,6 +41,7 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
     let (has_rebuilds, has_allocations) = (has(rebuilds::ID), has(allocations::ID));
     let role = |function| timeline.role(function);
     // The idle time is keyed by function, and the time outside calls by `None`.
+    let mut moments = Moments::default();
     let mut places = Sums::new();
     let (mut gaps, mut longest) = (Sum::default(), (0, 0, None));
     for segment in &timeline.segments {
@@ -57,6 +59,12 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
             }
             if own_ns > 0 {
                 places.add(None, segment.weight, outside_ns);
+                let span = (gap.launch_ns - gap.host_ns, gap.launch_ns);
+                moments.during(
+                    segment.sides(gap)[1].thread,
+                    span,
+                    segment.weight * own_ns as f64,
+                );
                 gaps.add(segment.weight, own_ns);
                 let next = timeline.shape(segment.sides(gap)[1]).label;
                 longest = longest.max((own_ns, gap.start_ns, Some(next)));
@@ -121,6 +129,7 @@ pub(super) fn find(timeline: &Timeline, found: &[Finding]) -> Option<Finding> {
             largest => advice(timeline, &ranges, matches!(largest, Some((Some(_), _)))),
         },
         saving_ns: Some(gaps.total()),
+        culprit: Culprit::Host(moments),
     })
 }
 
@@ -154,6 +163,7 @@ fn advice(timeline: &Timeline, ranges: &[(&str, u64)], is_in_calls: bool) -> Str
     let program = timeline.program;
     let next = match (is_in_calls, program.is_pytorch) {
         (true, _) => "",
+        _ if program.has_samples => " ganalyze stacks shows the callers and callees of that line.",
         (_, true) if program.has_loader_threads && ranges.is_empty() => {
             " A Python profiler such as py-spy shows what that work is. If it is a wait for the \
              DataLoader, raise its num_workers."

@@ -4,6 +4,7 @@ use gprec_analysis::base::units::{count, duration};
 use gprec_analysis::timeline::{Cause, Label, Timeline};
 
 use super::Finding;
+use super::lines::{Culprit, Moments};
 use super::sums::{Sum, Sums};
 use super::words::{NAME_COLUMNS, Terms, idleness};
 
@@ -32,12 +33,14 @@ const TERMS: Terms = Terms {
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let (mut savings, mut running, mut idle) = (Sums::new(), Sum::default(), Sum::default());
+    let mut moments = Moments::default();
     let mut replayed = Sum::default();
     for (segment, gap) in timeline.gaps() {
         if gap.cause == Cause::Launch {
             let kernel = segment.sides(gap)[0];
             let saving_ns = gap.overhead_ns() + kernel.duration_ns().min(EMPTY_KERNEL_NS);
             savings.add(timeline.shape(kernel).label, segment.weight, saving_ns);
+            moments.launch(kernel, segment.weight * saving_ns as f64);
             running.add(segment.weight, kernel.duration_ns());
             idle.add(segment.weight, gap.overhead_ns());
             if timeline.shape(kernel).is_replayed {
@@ -66,6 +69,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         ),
         advice: advice(timeline, replayed.total() > idle.total() / 2),
         saving_ns: Some(savings.all.total()),
+        culprit: Culprit::Launches(moments),
     })
 }
 

@@ -14,6 +14,7 @@ mod host_work;
 mod inside;
 mod kernel_time;
 mod launch_bound;
+mod lines;
 mod outliers;
 mod rank_imbalance;
 mod rebuilds;
@@ -35,9 +36,11 @@ use anyhow::Result;
 use gprec_analysis::base::Selection;
 use gprec_analysis::input::Inputs;
 use gprec_analysis::steps::spaced;
+use gprec_analysis::stacks::Blame;
 use gprec_analysis::summary::{Health, Summary};
 use rayon::prelude::*;
 
+use lines::Culprit;
 use survey::Survey;
 
 pub(crate) use verdict::Verdict;
@@ -54,6 +57,8 @@ pub(crate) struct Finding {
     pub advice: String,
     /// What the fix would save, or `None` if the trace has no times to tell.
     pub saving_ns: Option<u64>,
+    /// What it is about, from which it gets its lines of the user's code.
+    pub culprit: Culprit,
 }
 
 impl Finding {
@@ -148,7 +153,10 @@ impl Findings {
         scopes.extend(inside.map(|finding| (finding.id, Scope::Steps { span_ns })));
         let is_startup = |finding: &Finding| scopes.get(finding.id) == Some(&Scope::StartUp);
         list.sort_by_key(|finding| (is_startup(finding), Reverse(finding.saving_ns), finding.id));
-        list.splice(..0, stops::find(&summary.stops));
+        list.splice(..0, stops::find(inputs, summary)?);
+        for finding in &mut list {
+            lines::name(finding, inputs, summary)?;
+        }
         // The verdict is about the steady state, so it points to no finding about start-up.
         let lasting = &list[..list.partition_point(|finding| !is_startup(finding))];
         Ok(Self {
@@ -158,6 +166,20 @@ impl Findings {
             caveats: survey.caveats.into_iter().collect(),
             covered_ns,
         })
+    }
+
+    /// Returns the lines of the finding about a hang.
+    pub(crate) fn hang_lines(&self) -> &[Blame] {
+        self.lines_of(stops::HANG)
+    }
+
+    pub(crate) fn straggler_lines(&self) -> &[Blame] {
+        self.lines_of(rank_imbalance::ID)
+    }
+
+    fn lines_of(&self, id: &str) -> &[Blame] {
+        let finding = self.list.iter().find(|finding| finding.id == id);
+        finding.map_or(&[], |finding| finding.culprit.lines())
     }
 
     pub(crate) fn scope(&self, finding: &Finding) -> Scope {

@@ -5,6 +5,7 @@ use gprec_analysis::timeline::{Timeline, Work};
 use rustc_hash::FxHashMap;
 
 use super::Finding;
+use super::lines::{Culprit, Moments};
 use super::sums::Sums;
 use super::words::{NAME_COLUMNS, moment};
 
@@ -44,10 +45,12 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         let recurs = timeline.steps > 0 && 2.0 * launches >= timeline.steps as f64;
         !recurs && outliers.len() * RARITY <= medians[shape as usize].1
     });
+    let mut moments = Moments::default();
     let mut excess = Sums::new();
     for (&shape, outliers) in &slow {
         for (work, weight) in outliers {
             let excess_ns = work.duration_ns() - medians[shape as usize].0;
+            moments.launch(work, weight * excess_ns as f64);
             excess.add(shape, *weight, excess_ns);
         }
     }
@@ -73,5 +76,6 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         evidence: sentences.collect::<Vec<_>>().join(" "),
         advice: ADVICE.into(),
         saving_ns: Some(excess.all.total()),
+        culprit: Culprit::Launches(moments),
     })
 }

@@ -2,8 +2,10 @@
 
 use gprec_analysis::base::units::{count, counted, duration};
 use gprec_analysis::collectives::{Cause, Lateness};
-use gprec_analysis::summary::{Straggler, Summary};
+use gprec_analysis::stacks::Blame;
+use gprec_analysis::summary::{KernelSpread, Straggler, Summary};
 
+use super::lines::{self, Culprit};
 use super::who::{one, with_host};
 use super::words::{NAME_COLUMNS, list, percent};
 use super::{Finding, least_saving_ns};
@@ -37,12 +39,27 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
             kernels(summary, straggler),
         ),
     };
+    let host = host_line(summary, straggler);
+    let place = host.map(|(blame, ns)| {
+        format!(
+            " For {} of its idle time, its host was {}.",
+            duration(*ns),
+            blame.phrase()
+        )
+    });
+    let mut slower =
+        slower_kernels(summary, straggler).filter(|_| straggler.cause == Cause::Kernels);
+    let culprit = match slower.next() {
+        Some(kernel) => Culprit::Kernel(kernel.name.clone()),
+        None => Culprit::Named(Vec::from_iter(host.map(|(blame, _)| blame.clone()))),
+    };
     (saving_ns >= least_saving_ns(0, 0)).then(|| Finding {
         id: ID,
         title: title.into(),
-        evidence: evidence + &kernels.unwrap_or_default(),
+        evidence: evidence + &kernels.or(place).unwrap_or_default(),
         advice: advice.into(),
         saving_ns: Some(saving_ns),
+        culprit,
     })
 }
 
@@ -100,26 +117,48 @@ fn compared(summary: &Summary, straggler: &Straggler) -> Option<(String, u64)> {
     (stands_out && matters).then_some((evidence, saving_ns))
 }
 
-/// Names the kernels that take longer on the straggler.
-fn kernels(summary: &Summary, straggler: &Straggler) -> Option<String> {
-    let kernels = summary.imbalance.kernels.iter().filter(|kernel| {
+/// Returns the line at which a late host spends its idle time, if that explains much of its lateness.
+fn host_line<'a>(summary: &'a Summary, straggler: &Straggler) -> Option<&'a (Blame, u64)> {
+    let idlest = lines::of_process(summary, &straggler.who)?.idlest.as_ref();
+    idlest.filter(|(_, ns)| {
+        straggler.cause == Cause::Host && 3 * u128::from(*ns) >= straggler.late_ns
+    })
+}
+
+fn slower_kernels<'a>(
+    summary: &'a Summary,
+    straggler: &'a Straggler,
+) -> impl Iterator<Item = &'a KernelSpread> {
+    summary.imbalance.kernels.iter().filter(|kernel| {
         !kernel.is_collective
             && Some(kernel.spread.slowest_rank) == straggler.who.rank
             && kernel.spread.excess_ns() * 20 >= straggler.late_ns
-    });
-    let kernels = kernels.take(NAMED).map(|kernel| {
-        let excess = duration(kernel.spread.excess_ns());
-        format!("{} ({excess})", kernel.name.short(NAME_COLUMNS))
-    });
+    })
+}
+
+/// Names the kernels that take longer on the straggler.
+fn kernels(summary: &Summary, straggler: &Straggler) -> Option<String> {
+    let kernels = slower_kernels(summary, straggler)
+        .take(NAMED)
+        .map(|kernel| {
+            let excess = duration(kernel.spread.excess_ns());
+            format!("{} ({excess})", kernel.name.short(NAME_COLUMNS))
+        });
     let kernels = Some(list(kernels.collect())).filter(|names| !names.is_empty());
     kernels.map(|names| format!(" Most of the excess over the mean is in {names}."))
 }
 
 /// Says why the straggler is late, as in `whose host launches late`.
-pub(super) fn clause(straggler: &Straggler) -> String {
+pub(super) fn clause(summary: &Summary, straggler: &Straggler) -> String {
     let why = match straggler.cause {
         Cause::Host => "whose host launches late",
         Cause::Kernels => "whose kernels take longer",
     };
-    format!("{}, {why}", one(&straggler.who))
+    let place = host_line(summary, straggler)
+        .map(|(blame, _)| format!(" after its time {}", blame.phrase()));
+    format!(
+        "{}, {why}{}",
+        one(&straggler.who),
+        place.unwrap_or_default()
+    )
 }

@@ -9,11 +9,12 @@ use std::collections::BTreeMap;
 
 use gprec_analysis::base::Role;
 use gprec_analysis::base::units::{count, duration};
-use gprec_analysis::timeline::{Label, Segment, Timeline};
+use gprec_analysis::timeline::{Label, Segment, Thread, Timeline};
 use gprec_format::{CommandKind, ProcessId};
 use rustc_hash::FxHashSet;
 
 use super::Finding;
+use super::lines::{Culprit, Moments};
 use super::sums::{Sum, Sums};
 use super::words::{NAME_COLUMNS, Terms, short};
 
@@ -38,12 +39,14 @@ const TERMS: Terms = Terms {
 /// A build, together with the compilations that led to it.
 struct Build {
     function: u32,
+    thread: Thread,
     start_ns: u64,
     idle_ns: u64,
 }
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let (mut kernels, mut functions, mut all) = (Sums::new(), Sums::new(), Sum::default());
+    let mut moments = Moments::default();
     for segment in &timeline.segments {
         for (process, builds) in builds(timeline, segment) {
             builds.iter().for_each(|_| all.add(segment.weight, 0));
@@ -51,6 +54,11 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
                 if rounds.len() as f64 * segment.weight >= MIN_REPEATS {
                     for build in rounds.into_iter().flatten() {
                         kernels.add(kernel, segment.weight, build.idle_ns);
+                        moments.call(
+                            build.thread,
+                            build.start_ns,
+                            segment.weight * build.idle_ns as f64,
+                        );
                         functions.add(build.function, segment.weight, build.idle_ns);
                     }
                 }
@@ -71,6 +79,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         ),
         advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(kernels.all.total()),
+        culprit: Culprit::Calls(moments),
     })
 }
 
@@ -123,6 +132,7 @@ fn builds(timeline: &Timeline, segment: &Segment) -> BTreeMap<ProcessId, Vec<Bui
             if role == Role::Build {
                 builds.entry(thread.0).or_default().push(Build {
                     function: call.function,
+                    thread: *thread,
                     start_ns: call.start_ns,
                     idle_ns: std::mem::take(&mut idle_ns),
                 });

@@ -7,6 +7,7 @@ use gprec_analysis::timeline::{Segment, Shape, Timeline, Work};
 use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType};
 
 use super::Finding;
+use super::lines::{Culprit, Moments};
 use super::sums::Sums;
 use super::words::{NAME_COLUMNS, Terms, percent};
 
@@ -74,23 +75,25 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     if fills.iter().all(Option::is_none) {
         return None;
     }
-    let mut devices = BTreeMap::<DeviceId, (Sums<u32>, Sums<u32>)>::new();
+    let mut devices = BTreeMap::<DeviceId, (Sums<u32>, Sums<u32>, Moments)>::new();
     for segment in &timeline.segments {
         for work in lone_kernels(timeline, segment) {
             let is_long = timeline.medians[work.shape as usize].0 > FIXED_NS;
             if let Some(fill) = fills[work.shape as usize].as_ref().filter(|_| is_long) {
                 let spread_ns = work.duration_ns().saturating_sub(FIXED_NS) as f64;
                 let device = devices.entry(timeline.shape(work).device);
-                let (savings, times) = device.or_insert_with(|| (Sums::new(), Sums::new()));
+                let (savings, times, moments) =
+                    device.or_insert_with(|| (Sums::new(), Sums::new(), Moments::default()));
                 let saving_ns = (spread_ns * (1.0 - fill.share)) as u64;
                 savings.add(work.shape, segment.weight, saving_ns);
+                moments.launch(work, segment.weight * saving_ns as f64);
                 times.add(work.shape, segment.weight, work.duration_ns());
             }
         }
     }
-    let (savings, times) = devices
+    let (savings, times, moments) = devices
         .into_values()
-        .max_by_key(|(savings, _)| savings.all.total())?;
+        .max_by_key(|(savings, ..)| savings.all.total())?;
     let sentences = savings.largest().into_iter().filter_map(|(shape, _)| {
         let fill = fills[shape as usize].as_ref()?;
         let groups = fill
@@ -114,6 +117,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         evidence: sentences.collect::<Vec<_>>().join(" "),
         advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(savings.all.total()),
+        culprit: Culprit::Launches(moments),
     })
 }
 

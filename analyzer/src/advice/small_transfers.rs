@@ -4,6 +4,7 @@ use gprec_analysis::base::units::{bytes, count, duration};
 use gprec_analysis::timeline::{Cause, SMALL_BYTES, Timeline};
 
 use super::Finding;
+use super::lines::{Culprit, Moments};
 use super::sums::{Sum, Sums};
 use super::words::Terms;
 
@@ -22,11 +23,13 @@ const TERMS: Terms = Terms {
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let (mut kinds, mut sizes, mut idle) = (Sums::new(), Sum::default(), Sum::default());
+    let mut moments = Moments::default();
     for segment in &timeline.segments {
         for work in segment.commands() {
             let kind = timeline.shape(work).kind;
             if work.is_small_transfer(kind) {
                 kinds.add(kind, segment.weight, work.duration_ns());
+                moments.launch(work, segment.weight * work.duration_ns() as f64);
                 sizes.add(segment.weight, work.bytes);
             }
         }
@@ -51,5 +54,6 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         ),
         advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(kinds.all.total().saturating_add(idle.total())),
+        culprit: Culprit::Launches(moments),
     })
 }

@@ -1,11 +1,18 @@
 //! A job that hangs, and a device that has faulted. These come before any advice about speed.
 
+use anyhow::Result;
 use gprec_analysis::base::units::{bytes, count, counted, duration};
-use gprec_analysis::stops::{Absent, Fault, Hang, State, Stops};
+use gprec_analysis::collectives::Who;
+use gprec_analysis::input::Inputs;
+use gprec_analysis::stacks::Blame;
+use gprec_analysis::stops::{Absent, Fault, Hang, State};
+use gprec_analysis::summary::Summary;
+use gprec_analysis::timeline::Thread;
 use gprec_format::tables::CollectiveKind;
 use gprec_format::{Api, CommandKind};
 
 use super::Finding;
+use super::lines::{self, Culprit, Moments};
 use super::who::{many, one};
 use super::words::{NAME_COLUMNS, list, moment, short};
 
@@ -20,26 +27,54 @@ pub(super) const HANG: &str = "hang";
 pub(super) const FAULT: &str = "device-fault";
 
 /// A fault comes first, since the ranks that hang are waiting for the one that it stopped.
-pub(super) fn find(stops: &Stops) -> impl Iterator<Item = Finding> {
+pub(super) fn find(inputs: &Inputs, summary: &Summary) -> Result<Vec<Finding>> {
+    let stops = &summary.stops;
     let fault = stops
         .faults
         .first()
         .map(|first| fault(first, stops.faults.len() - 1));
-    fault.into_iter().chain(stops.hang.as_ref().map(hang))
+    let hang = stops
+        .hang
+        .as_ref()
+        .map(|found| hang(found, inputs, summary));
+    Ok(fault.into_iter().chain(hang.transpose()?).collect())
 }
 
 /// Returns the report's opening, if the job has stopped in either way.
-pub(super) fn verdict(stops: &Stops) -> Option<String> {
+pub(super) fn verdict(summary: &Summary) -> Option<String> {
+    let stops = &summary.stops;
     let sentences = match (stops.faults.first(), &stops.hang) {
         (Some(fault), None) => [fault_sentence(fault), fault_advice(fault).into()],
         (Some(fault), Some(hang)) => [fault_sentence(fault), hang_sentence(hang)],
-        (None, Some(hang)) => [hang_sentence(hang), hang_advice(hang)],
+        (None, Some(hang)) => [hang_sentence(hang), hang_advice(hang, summary)],
         (None, None) => return None,
     };
     Some(sentences.join(" "))
 }
 
-fn hang(hang: &Hang) -> Finding {
+/// Says where a process's host was, as in `was at f (a.py:1)`.
+fn whereabouts<'a>(who: &Who, summary: &'a Summary) -> Option<(String, &'a Blame)> {
+    let own = lines::of_process(summary, who)?;
+    let seen = (own.last_seen.as_ref()).map(|line| (format!("was {}", line.phrase()), line));
+    let last_call = own.last_call.as_ref();
+    seen.or(last_call.map(|line| (format!("made its last GPU call {}", line.phrase()), line)))
+}
+
+/// Returns the line at which the first of those that wait launched the kernel.
+fn launch_line(hang: &Hang, inputs: &Inputs, summary: &Summary) -> Result<Option<Blame>> {
+    let first = hang.waiting.first().filter(|_| hang.kernel.is_some());
+    let Some(own) = first.and_then(|who| lines::of_process(summary, who)) else {
+        return Ok(None);
+    };
+    let launch_ns = hang
+        .launch_ns
+        .saturating_sub(inputs.sources()[own.trace].offset_ns);
+    let mut moments = Moments::of_trace(own.trace);
+    moments.call(Thread(own.process, 0), launch_ns, 1.0);
+    Ok(moments.blame(inputs)?.pop())
+}
+
+fn hang(hang: &Hang, inputs: &Inputs, summary: &Summary) -> Result<Finding> {
     let mut evidence = vec![hang_sentence(hang)];
     if let Some(kernel) = &hang.kernel {
         let size = hang
@@ -62,16 +97,29 @@ fn hang(hang: &Hang) -> Finding {
         evidence
             .extend((hang.call.as_ref()).map(|call| format!("Its host is in {}.", short(call))));
     }
-    Finding {
+    let launch = launch_line(hang, inputs, summary)?;
+    evidence.extend(
+        launch
+            .as_ref()
+            .map(|line| format!("The launch is {}.", line.phrase())),
+    );
+    let absent = hang.absent().next().map(|own| &own.who);
+    let [absent, waiting] = [absent, hang.waiting.first()].map(|who| {
+        let (place, line) = whereabouts(who?, summary)?;
+        evidence.push(format!("{} {place}.", capital(&one(who?))));
+        Some(line.clone())
+    });
+    Ok(Finding {
         id: HANG,
         title: match hang.collective {
             Some(_) => "Ranks hang in a collective".into(),
             None => "The device does not finish its work".into(),
         },
         evidence: evidence.join(" "),
-        advice: hang_advice(hang),
+        advice: hang_advice(hang, summary),
         saving_ns: None,
-    }
+        culprit: Culprit::Named([absent, launch, waiting].into_iter().flatten().collect()),
+    })
 }
 
 /// Says who waits, in what, and who is absent.
@@ -153,7 +201,7 @@ fn states(absent: &[Absent]) -> String {
     list(clauses.collect())
 }
 
-fn hang_advice(hang: &Hang) -> String {
+fn hang_advice(hang: &Hang, summary: &Summary) -> String {
     let Some(absent) = hang.absent().next() else {
         return match (hang.collective, &hang.kernel) {
             (Some(_), _) if hang.untraced > 0 || hang.is_alone => {
@@ -189,10 +237,13 @@ fn hang_advice(hang: &Hang) -> String {
         State::Working => format!(
             "Look for a branch or a loop that takes {who} past this collective, or keeps it from it."
         ),
-        State::InCall(_) | State::OnTheHost => format!(
-            "Take the host's stack of {who}{pid} while it hangs, as with py-spy dump or gdb, to see \
-             what holds it."
-        ),
+        State::InCall(_) | State::OnTheHost => match whereabouts(&absent.who, summary) {
+            Some((place, _)) => format!("Find what holds {who}{pid}, which {place}."),
+            None => format!(
+                "Take the host's stack of {who}{pid} while it hangs, as with py-spy dump or gdb, to \
+                 see what holds it."
+            ),
+        },
     }
 }
 
@@ -217,6 +268,10 @@ fn fault(fault: &Fault, others: usize) -> Finding {
         evidence,
         advice: fault_advice(fault).into(),
         saving_ns: None,
+        culprit: match &fault.suspects[..] {
+            [only] => Culprit::Kernel(only.name.clone()),
+            _ => Culprit::None,
+        },
     }
 }
 

@@ -118,6 +118,7 @@ impl Survey {
                 }
             };
             for mut finding in found {
+                finding.culprit.place_in(trace);
                 finding.evidence.extend(sample_caveat(timeline));
                 finding.saving_ns = finding.saving_ns.map(|ns| ns.min(timeline.length_ns));
                 let scope = match timeline.phase {

@@ -56,7 +56,7 @@ impl Verdict {
     /// `is_distorted` says that measuring inside kernels changed the run's timing.
     pub(super) fn of(summary: &Summary, findings: &[Finding], is_distorted: bool) -> Self {
         let mut verdict = Self::of_the_speed(summary, findings, is_distorted);
-        if let Some(text) = stops::verdict(&summary.stops) {
+        if let Some(text) = stops::verdict(summary) {
             verdict.bound = summary.stops.hang.as_ref().map(|_| "hang");
             verdict.text = text;
         }
@@ -197,7 +197,7 @@ impl Subject<'_> {
         Some(Late {
             clause: format!(
                 "{}, which costs the others {cost}",
-                rank_imbalance::clause(straggler)
+                rank_imbalance::clause(self.summary, straggler)
             ),
             share,
             finding: place + 1,
@@ -222,9 +222,15 @@ impl Subject<'_> {
             let mut numbered = findings.iter().zip(1..);
             let found = numbered.find(|(finding, _)| ids.contains(&finding.id));
             found.map_or(otherwise.into(), |(finding, number)| {
+                let line = finding
+                    .culprit
+                    .lines()
+                    .first()
+                    .filter(|line| line.share >= 0.5);
                 format!(
-                    "Start with finding {number}: {}.",
-                    lower_first(&finding.title)
+                    "Start with finding {number}: {}{}.",
+                    lower_first(&finding.title),
+                    line.map_or(String::new(), |line| format!(", {}", line.phrase()))
                 )
             })
         };

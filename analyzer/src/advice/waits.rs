@@ -4,6 +4,7 @@ use gprec_analysis::base::units::{count, duration};
 use gprec_analysis::timeline::{Cause, Timeline};
 
 use super::Finding;
+use super::lines::{Culprit, Moments};
 use super::sums::{Sum, Sums};
 use super::words::{NAME_COLUMNS, Terms, short};
 
@@ -25,12 +26,22 @@ const TERMS: Terms = Terms {
 
 pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let (mut functions, mut kernels) = (Sums::new(), Sums::new());
+    let mut moments = Moments::default();
     let mut idle = Sum::default();
     for (segment, gap) in timeline.gaps() {
         if let Cause::Wait(function) = gap.cause {
             let kernel = timeline.shape(segment.sides(gap)[0]).label;
             functions.add(function, segment.weight, gap.avoidable_ns());
             kernels.add(kernel, segment.weight, gap.avoidable_ns());
+            let [before, after] = segment.sides(gap);
+            let calls = segment.calls(after.thread, before.launch_ns, gap.launch_ns + 1);
+            if let Some(wait) = calls.iter().find(|call| call.function == function) {
+                moments.call(
+                    after.thread,
+                    wait.start_ns,
+                    segment.weight * gap.avoidable_ns() as f64,
+                );
+            }
             idle.add(segment.weight, gap.length_ns());
         }
     }
@@ -47,5 +58,6 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         ),
         advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(functions.all.total()),
+        culprit: Culprit::Calls(moments),
     })
 }

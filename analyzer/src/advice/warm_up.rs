@@ -6,6 +6,7 @@ use gprec_analysis::timeline::{Segment, Timeline, Work};
 use gprec_format::Api;
 
 use super::Finding;
+use super::lines::{Culprit, Moments};
 use super::sums::{Sum, Sums};
 use super::words::{NAME_COLUMNS, Terms, list};
 
@@ -37,6 +38,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
     let (judged, medians) = (timeline.judged_kernels(), &timeline.medians);
     let segment = timeline.segments.first()?;
     let (mut costs, mut late, mut slow) = (Sums::new(), Sum::default(), Sum::default());
+    let mut moments = Moments::default();
     for work in segment.commands().filter(|work| work.is_first) {
         let (median_ns, launches) = medians[work.shape as usize];
         let late_ns = delay_ns(timeline, segment, work);
@@ -48,6 +50,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         };
         if judged[work.shape as usize] && late_ns + slow_ns >= MIN_COST_NS {
             costs.add(timeline.shape(work).label, 1.0, late_ns + slow_ns);
+            moments.launch(work, (late_ns + slow_ns) as f64);
             late.add(1.0, late_ns);
             slow.add(1.0, slow_ns);
         }
@@ -78,6 +81,7 @@ pub(super) fn find(timeline: &Timeline) -> Option<Finding> {
         ),
         advice: TERMS.fitting(ADVICE, IN_PYTORCH, timeline),
         saving_ns: Some(costs.all.total()),
+        culprit: Culprit::Launches(moments),
     })
 }
 

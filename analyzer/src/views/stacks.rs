@@ -69,6 +69,7 @@ impl<'a> View<'a> {
             FRAME_COLUMNS
         };
         let layout = Layout::<TreeRow>::new("tree")
+            .display("Frame", move |row| Value::Text(indented(row, columns)))
             .data("depth", |row| Value::count(row.depth as u64))
             .data("kind", |row| Value::text(row.site.kind.name()))
             .data("operator", |row| {
@@ -77,9 +78,7 @@ impl<'a> View<'a> {
             .column("launches", "Kernels", |row| Value::count(row.cost.launches))
             .column("device_ns", "Device", |row| device(&row.cost))
             .column("idle_ns", "Idle", |row| known(profile, row.cost.idle_ns));
-        source(layout, |row| Some(&row.site))
-            .display("Frame", move |row| Value::Text(indented(row, columns)))
-            .rows(&title, rows)
+        source(layout, |row| Some(&row.site)).rows(&title, rows)
     }
 }
 
@@ -131,7 +130,7 @@ fn opening(profile: &Profile) -> String {
 }
 
 fn summed(profile: &Profile) -> String {
-    match profile.processes {
+    match profile.processes.len() {
         0 | 1 => String::new(),
         count => format!(", summed over {count} processes"),
     }
@@ -184,7 +183,7 @@ fn known(profile: &Profile, idle_ns: u64) -> Option<Value> {
 }
 
 /// Adds the columns that name a site to programs.
-pub(crate) fn source<'a, Row: 'a>(
+fn source<'a, Row: 'a>(
     layout: Layout<'a, Row>,
     site: impl Fn(&Row) -> Option<&Site> + Copy + 'a,
 ) -> Layout<'a, Row> {
@@ -201,8 +200,12 @@ pub(crate) fn source<'a, Row: 'a>(
         })
 }
 
-/// Returns a line as an object for programs.
-pub(crate) fn blame_value(blame: &Blame) -> Value {
+/// Returns the lines behind a finding, for programs.
+pub(crate) fn blames(lines: &[Blame]) -> Value {
+    Value::List(lines.iter().map(blame).collect())
+}
+
+fn blame(blame: &Blame) -> Value {
     let fields = |site: &Site| {
         vec![
             ("file".into(), site.file.as_deref().map(Value::text).into()),

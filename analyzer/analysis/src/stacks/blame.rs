@@ -26,6 +26,7 @@ pub struct Blame {
 #[derive(Clone, Copy, Debug)]
 pub struct Moment {
     pub process: ProcessId,
+    /// This is 0 for whichever thread began a call at the start of `span`.
     pub tid: u32,
     /// A call or a launch is the first nanosecond of it.
     pub span: Window,
@@ -60,9 +61,19 @@ impl Blame {
         blames
     }
 
+    /// Returns the line that has at least half of the weight, if one has.
+    pub(super) fn most(
+        tree: &CallTree,
+        weights: impl Iterator<Item = (Position, u64)>,
+    ) -> Option<(Self, u64)> {
+        let heaviest = Self::rank(tree, weights).into_iter().next();
+        heaviest.filter(|(blame, _)| blame.share >= 0.5)
+    }
+
     /// Returns `at f (a.c:1)`, or `between f (a.c:1) and g (a.c:9)`.
     pub fn phrase(&self) -> String {
         match &self.since {
+            Some(since) if *since == self.line => format!("between two calls at {}", since.label()),
             Some(since) => format!("between {} and {}", since.label(), self.line.label()),
             None => format!("at {}", self.line.label()),
         }
@@ -95,8 +106,12 @@ impl StackIndex {
 
         let mut weights = Vec::new();
         for moment in moments {
+            let host = &hosts[&moment.process];
             let threads = Threads {
-                next: moment.tid,
+                next: match moment.tid {
+                    0 => host.calls.thread_at(moment.span.start_ns).unwrap_or(0),
+                    tid => tid,
+                },
                 previous: None,
             };
             let length_ns = u128::from(moment.span.end_ns.saturating_sub(moment.span.start_ns));
@@ -105,7 +120,7 @@ impl StackIndex {
                 weights.push((position, weight as u64));
             };
             let goal = (ROOT, moment.span.end_ns);
-            hosts[&moment.process].divide(&self.tree, threads, moment.span, goal, &mut add);
+            host.divide(&self.tree, threads, moment.span, goal, &mut add);
         }
         let ranked = Blame::rank(&self.tree, weights.into_iter());
         ranked.into_iter().map(|(blame, _)| blame).collect()

@@ -65,6 +65,18 @@ impl Visits {
         }
     }
 
+    /// Returns a thread that began a visit at this very time.
+    pub(super) fn thread_at(&self, time_ns: u64) -> Option<u32> {
+        let begins =
+            |visits: &[Visit]| visits.binary_search_by_key(&time_ns, |visit| visit.start_ns);
+        (self
+            .0
+            .iter()
+            .filter(|(_, visits)| begins(visits).is_ok())
+            .map(|(&tid, _)| tid))
+        .min()
+    }
+
     pub(super) fn of(&self, tid: u32) -> &[Visit] {
         self.0.get(&tid).map_or(&[], Vec::as_slice)
     }
@@ -191,8 +203,17 @@ fn between(tree: &CallTree, last: Option<&Visit>, node: Node, next_ns: u64) -> P
     };
     let is_far = |call: &&Visit| next_ns.saturating_sub(call.end_ns) >= brief_ns;
     let since = last.filter(is_far).map(|call| call.node);
+    let Some(since) = since.filter(|&since| since != ROOT) else {
+        return Position::at(node);
+    };
+    // Two calls through one helper of the user's have the same line, so its callers tell more.
+    let own = |node: Node| tree.ancestry(node).filter(|&at| tree.site(at).is_user);
+    let mut pairs = own(since).zip(own(node)).enumerate();
+    let differ = pairs.find(|&(_, (from, to))| tree.site_index(from) != tree.site_index(to));
+    let callers = differ.filter(|&(depth, _)| depth > 0);
+    let (since, node) = callers.map_or((since, node), |(_, callers)| callers);
     Position {
         node,
-        since: since.filter(|&since| since != ROOT),
+        since: Some(since),
     }
 }

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::host::{Host, Position, Threads};
 use super::read::Work;
-use super::{CallTree, Cost, ROOT};
+use super::{Blame, CallTree, Cost, ROOT};
 use crate::base::Window;
 use crate::input::{Input, Recorded};
 
@@ -124,16 +124,37 @@ impl Gaps {
         let may_be_busy = self.has_unfinished
             || self.untimed_ns.is_some()
             || in_flight.any(|entry| entry.process == process);
-        let Some((threads, idle_ns)) = self.threads.zip(self.busy_until_ns) else {
+        let Some((threads, since)) = self.since_last_command() else {
             return;
         };
-        let tids = [threads.next].into_iter().chain(threads.previous);
-        let seen_ns = tids.filter_map(|tid| Some(self.host.samples.of(tid).last()?.end_ns));
-        let seen_ns = seen_ns.max().unwrap_or(0);
         // An import ends where the other tool stopped, which says nothing of the process.
         let is_stopped = !has_ended && input.property("imported_from").is_none();
-        if is_stopped && !may_be_busy && self.recorded.covers(idle_ns, seen_ns) {
-            self.add(tree, threads, (idle_ns, seen_ns), None);
+        if is_stopped && !may_be_busy && self.recorded.covers(since.start_ns, since.end_ns) {
+            self.add(tree, threads, (since.start_ns, since.end_ns), None);
         }
+    }
+
+    /// Returns the last launching threads, and the time after the last command in which they were
+    /// sampled.
+    fn since_last_command(&self) -> Option<(Threads, Window)> {
+        let (threads, start_ns) = self.threads.zip(self.busy_until_ns)?;
+        let tids = [threads.next].into_iter().chain(threads.previous);
+        let seen_ns = tids.filter_map(|tid| Some(self.host.samples.of(tid).last()?.end_ns));
+        let end_ns = seen_ns.max().filter(|&end_ns| end_ns > start_ns)?;
+        Some((threads, Window { start_ns, end_ns }))
+    }
+
+    /// Returns where the host was for most of the time since the last command.
+    pub(super) fn last_seen(&self, tree: &CallTree) -> Option<Blame> {
+        let ((threads, span), mut times) = (self.since_last_command()?, Vec::new());
+        let mut add = |position, ns| times.push((position, ns));
+        (self.host).divide(tree, threads, span, (ROOT, u64::MAX), &mut add);
+        Blame::most(tree, times.into_iter()).map(|(blame, _)| blame)
+    }
+
+    /// Returns the line of the last call that the last launching thread returned from.
+    pub(super) fn last_call(&self, tree: &CallTree) -> Option<Blame> {
+        let call = self.host.calls.of(self.threads?.next).last()?;
+        Blame::most(tree, [(Position::at(call.node), 1)].into_iter()).map(|(blame, _)| blame)
     }
 }

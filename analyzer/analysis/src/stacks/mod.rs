@@ -17,7 +17,8 @@ mod tree;
 
 pub use blame::{Blame, Moment};
 pub use index::{CallStacks, StackIndex, capture_stack};
-pub use profile::{Cost, Profile};
+pub use profile::{Cost, ProcessLines, Profile};
+pub(crate) use read::has_python_samples;
 pub use site::{Site, SiteKind};
 pub use tables::{LineRow, OperatorRow, StretchRow, TreeRow};
 pub use tree::{CallTree, Node, ROOT};

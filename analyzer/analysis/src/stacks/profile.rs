@@ -65,9 +65,9 @@ impl AddAssign for Cost {
 pub struct Profile {
     pub tree: CallTree,
     pub(super) costs: FxHashMap<Node, Cost>,
-    /// How many of the traces have stacks, and how many processes in those ran commands.
+    /// How many of the traces have stacks, and the processes in those that ran commands.
     pub traces: usize,
-    pub processes: usize,
+    pub processes: Vec<ProcessLines>,
     /// Whether records are missing, so that no gap is known to be idle time.
     pub lacks_records: bool,
     /// Whether it has only some kernels, and so neither transfers nor idle time.
@@ -76,19 +76,31 @@ pub struct Profile {
     pub has_stand_ins: bool,
     /// Whether any trace is from PyTorch's profiler, whose lines are those of functions.
     pub has_function_lines: bool,
-    /// Where each process was for most of its idle time, by trace and process, and for how long.
-    pub idlest: BTreeMap<(usize, ProcessId), (Blame, u64)>,
     /// The traces that define more stacks than were read.
     pub warnings: Vec<String>,
     /// What the traces have lost.
     pub gaps: Vec<String>,
 }
 
+/// The lines that say most about one process.
+pub struct ProcessLines {
+    /// The index of its trace among the inputs' sources.
+    pub trace: usize,
+    pub process: ProcessId,
+    pub rank: Option<u32>,
+    pub pid: Option<u32>,
+    /// The line with the most idle time, and that time.
+    pub idlest: Option<(Blame, u64)>,
+    /// Where its host was for most of the time since its last command, and its last call.
+    pub last_seen: Option<Blame>,
+    pub last_call: Option<Blame>,
+}
+
 /// What one trace adds.
 struct Contribution {
     index: StackIndex,
     commands: FxHashMap<(Node, Site), Cost>,
-    idle: BTreeMap<ProcessId, FxHashMap<Position, Cost>>,
+    idle: Vec<(ProcessLines, FxHashMap<Position, Cost>)>,
     is_whole: bool,
     is_from_pytorch: bool,
     name: String,
@@ -121,7 +133,6 @@ impl Profile {
 
     fn merge(&mut self, trace: usize, own: Contribution) {
         self.traces += 1;
-        self.processes += own.idle.len();
         self.lacks_records |= !own.is_whole;
         self.has_stand_ins |= own.index.has_stand_ins;
         self.has_function_lines |= own.is_from_pytorch;
@@ -133,11 +144,7 @@ impl Profile {
         let tree = &own.index.tree;
         let mut leaves = Vec::from_iter(own.commands);
         for (process, positions) in own.idle {
-            let times = positions.iter().map(|(&at, cost)| (at, cost.idle_ns));
-            let idlest = Blame::rank(tree, times).into_iter().next();
-            if let Some(idlest) = idlest.filter(|_| own.is_whole) {
-                self.idlest.insert((trace, process), idlest);
-            }
+            self.processes.push(ProcessLines { trace, ..process });
             leaves.extend(positions.into_iter().map(|(position, cost)| {
                 let leaf = match position.since.and_then(|since| tree.line(since)) {
                     Some(line) => Site {
@@ -246,7 +253,17 @@ fn contribute(
         .filter(|(_, (_, has_commands))| *has_commands);
     let idle = idle.map(|(process, (mut gaps, _))| {
         gaps.finish(&index.tree, input, process);
-        (process, gaps.costs)
+        let times = gaps.costs.iter().map(|(&at, cost)| (at, cost.idle_ns));
+        let lines = ProcessLines {
+            trace: 0,
+            process,
+            rank: input.directory.rank(process),
+            pid: input.directory.pid(process),
+            idlest: Blame::rank(&index.tree, times).into_iter().next(),
+            last_seen: gaps.last_seen(&index.tree),
+            last_call: gaps.last_call(&index.tree),
+        };
+        (lines, gaps.costs)
     });
     Some(Contribution {
         idle: idle.collect(),

@@ -9,6 +9,9 @@ use super::{Node, ROOT, StackIndex, capture_stack};
 use crate::base::Window;
 use crate::input::Input;
 
+/// A Python program has a sample outside its calls among its first so many.
+const LOOKED_AT_SAMPLES: usize = 1 << 16;
+
 /// A command that keeps a device busy. Its times are on its trace's own clock.
 #[derive(Clone, Copy)]
 pub(super) struct Work {
@@ -43,6 +46,14 @@ impl Host {
 
 pub(super) fn samples_kind() -> Kind {
     Kind::of_table(StackSample::TABLE)
+}
+
+/// Whether any thread was sampled outside a call, as only Python's are.
+pub(crate) fn has_python_samples(input: &Input) -> bool {
+    let mut samples = input
+        .rows::<StackSample>(Window::ALL)
+        .take(LOOKED_AT_SAMPLES);
+    samples.any(|(_, sample)| !sample.in_call)
 }
 
 /// Whether the trace has the calls that launched its commands.

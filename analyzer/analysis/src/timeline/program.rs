@@ -2,6 +2,7 @@
 
 use super::Timeline;
 use crate::input::Input;
+use crate::stacks::has_python_samples;
 
 #[derive(Clone, Copy, Default)]
 pub struct Program {
@@ -12,6 +13,8 @@ pub struct Program {
     pub has_loader_threads: bool,
     /// Whether it replays any graph or command buffer.
     pub replays: bool,
+    /// Whether the trace shows where its Python threads were between their calls.
+    pub has_samples: bool,
 }
 
 impl Program {
@@ -29,6 +32,7 @@ impl Program {
                 || any_kernel(&["at::native::", "2at6native"]),
             is_compiled,
             has_loader_threads: threads.any(|(_, name)| name.starts_with("pt_data_")),
+            has_samples: has_python_samples(input),
             replays: timeline.shapes().iter().any(|shape| shape.is_replayed),
         }
     }

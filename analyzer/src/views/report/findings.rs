@@ -4,6 +4,7 @@ use gprec_analysis::base::units::{counted, duration};
 
 use crate::advice::{Finding, Findings, Scope};
 use crate::doc::{Layout, Part, Value};
+use crate::views::stacks::blames;
 
 impl Findings {
     pub(super) fn parts(&self) -> Vec<Part<'_>> {
@@ -47,6 +48,7 @@ impl Findings {
             })
             .data("scope", |finding| Value::text(self.whole(finding).0))
             .data("scope_ns", |finding| Value::duration(self.whole(finding).1))
+            .data("lines", |finding| blames(finding.culprit.lines()))
             .figure("id", |finding| Value::text(finding.id))
             .figure("title", |finding| Value::text(&finding.title))
             .figure("evidence", |finding| Value::text(&finding.evidence))

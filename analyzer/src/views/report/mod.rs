@@ -87,7 +87,10 @@ impl<'a> View<'a> {
         document.extend(self.findings.parts());
         if !for_people {
             document.extend(steps::overview(&self.summary.job));
-            document.extend(stops::parts(&self.summary.stops));
+            document.extend(stops::parts(
+                &self.summary.stops,
+                self.findings.hang_lines(),
+            ));
             document.push(self.collectives());
             document.extend(self.code());
         }

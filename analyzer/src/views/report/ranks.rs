@@ -9,6 +9,7 @@ use gprec_analysis::summary::{KernelSpread, Rank, Spread};
 use super::View;
 use crate::advice::who::with_host;
 use crate::doc::{Group, Layout, Part, Value};
+use crate::views::stacks::blames;
 
 impl<'a> View<'a> {
     pub(super) fn verdict(&self) -> Part<'a> {
@@ -86,6 +87,7 @@ impl<'a> View<'a> {
             Part::Field("kernel_ns", kernel_ns.map(Value::Duration).into()),
             Part::Field("others_ns", others_ns.map(Value::Duration).into()),
             Part::Field("excess_ns", excess_ns.map(Value::Duration).into()),
+            Part::Field("lines", blames(self.findings.straggler_lines())),
         ];
         Part::Object("straggler", fields)
     }

@@ -1,15 +1,17 @@
 //! A hang and the faults of devices, for programs. The verdict and the findings have them in words.
 
 use gprec_analysis::collectives::Who;
+use gprec_analysis::stacks::Blame;
 use gprec_analysis::stops::{Absent, Fault, Hang, State, Stops, Suspect};
 
 use crate::doc::{Layout, Part, Value};
+use crate::views::stacks::blames;
 
-pub(super) fn parts(stops: &Stops) -> [Part<'_>; 2] {
+pub(super) fn parts<'a>(stops: &'a Stops, hang_lines: &[Blame]) -> [Part<'a>; 2] {
     let hang = stops
         .hang
         .as_ref()
-        .map(|hang| Part::Object("hang", fields(hang)));
+        .map(|hang| Part::Object("hang", fields(hang, hang_lines)));
     let faults = Layout::<&Fault>::new("faults")
         .data("rank", |fault| fault.who.rank.map(Value::id))
         .data("pid", |fault| fault.who.pid.map(Value::id))
@@ -30,7 +32,7 @@ pub(super) fn parts(stops: &Stops) -> [Part<'_>; 2] {
     ]
 }
 
-fn fields(hang: &Hang) -> Vec<Part<'_>> {
+fn fields<'a>(hang: &'a Hang, lines: &[Blame]) -> Vec<Part<'a>> {
     fn ranks<'a>(whos: impl Iterator<Item = &'a Who>) -> Value {
         let mut ranks = Vec::from_iter(whos.filter_map(|who| who.rank));
         ranks.dedup();
@@ -54,6 +56,7 @@ fn fields(hang: &Hang) -> Vec<Part<'_>> {
         Part::Field("queued_ns", Value::Time(hang.launch_ns)),
         Part::Field("elapsed_ns", Value::duration(hang.elapsed_ns)),
         Part::Field("processes", processes.list(waiting.chain(peers))),
+        Part::Field("lines", blames(lines)),
     ]
 }
 

@@ -143,6 +143,21 @@ fn in_native_code_a_gap_lies_between_two_lines_or_inside_a_call() {
 }
 
 #[test]
+fn a_gap_between_two_calls_through_one_helper_lies_between_its_callers() {
+    let program = Program::of(|program| {
+        program
+            .launch("a", "main@a.c:10 go@a.c:2", MS)
+            .work(50 * MS);
+        program.launch("b", "main@a.c:20 go@a.c:2", MS);
+    });
+    let between = &program.folder().json("stacks t.gpt")["between"];
+    assert_eq!(
+        select(between, "since_line line idle_ns"),
+        json!([[10, 20, 49 * MS]])
+    );
+}
+
+#[test]
 fn start_up_is_set_apart() {
     let program = Program::of(|program| {
         program

@@ -1,6 +1,7 @@
 //! Stacks, on modelled programs whose truth is arithmetic, and on PyTorch's own traces.
 
 mod exports;
+mod findings;
 mod imported;
 mod lines;
 
