@@ -255,7 +255,7 @@ fn stacks_stay_right_when_the_caches_fill() {
 fn a_lists_commands_have_the_stack_of_its_execution() {
     let job = level_zero_program(Runtime::LevelZero, "work transfers");
     let buffer = opencl_program(Runtime::Pocl, "transfers command_buffer");
-    let lists = level_zero_program(Runtime::LevelZero, "events executed_in_turn 0");
+    let lists = level_zero_program(Runtime::LevelZero, "events executed_in_turn plain");
     for trace in [job, buffer, lists].map(|job| job.record().trace) {
         let (stacks, commands) = (trace.stacks(), trace.commands());
         assert!(commands.len() > 1);

@@ -20,11 +20,12 @@ def counts() -> None:
         step(5)
     with torch.profiler.profile() as profile:
         step(5)
+    # The profiler also gives kernels to CUPTI's own events, whose ids can be those of operators.
     operators = [
         event.name
         for event in profile.events()
         for kernel in event.kernels
-        if not kernel.name.startswith(("Memcpy", "Memset"))
+        if event.name.startswith("aten::") and not kernel.name.startswith(("Memcpy", "Memset"))
     ]
     print(json.dumps(collections.Counter(operators)))
 
