@@ -154,11 +154,9 @@ pub(super) fn clause(summary: &Summary, straggler: &Straggler) -> String {
         Cause::Host => "whose host launches late",
         Cause::Kernels => "whose kernels take longer",
     };
-    let place = host_line(summary, straggler)
-        .map(|(blame, _)| format!(" after its time {}", blame.phrase()));
-    format!(
-        "{}, {why}{}",
-        one(&straggler.who),
-        place.unwrap_or_default()
-    )
+    let who = one(&straggler.who);
+    match host_line(summary, straggler) {
+        Some((blame, _)) => format!("{who}, whose host is held up {}", blame.phrase()),
+        None => format!("{who}, {why}"),
+    }
 }
