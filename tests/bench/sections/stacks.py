@@ -7,7 +7,7 @@ from statistics import median
 from unittest.mock import patch
 
 from harness import GANALYZE, Bench, Command, Recording, figures_of, interleave, output_of, require
-from results import MB, Row, memory_rows, millions, spread
+from results import Row, memory_rows, millions, spread
 
 ENQUEUE = "clEnqueueNDRangeKernel"
 
@@ -65,14 +65,10 @@ def judge_memory(bench: Bench, name: str, what: str, fewer: int, limit_mb: int) 
         recording = bench.recording(output)
         recording.require_whole(ENQUEUE, bare["launches"])
         agent[label] = recording.figures["peak_bytes"] - bare["peak_bytes"]
-    yield from memory_rows(f"{what}: agent", agent, 64)
-    if name == "launches":
-        yield from memory_rows(f"{what}: collector", collector, limit_mb)
-    else:
-        # Its caches are still filling in the smaller run.
-        for label, peak in collector.items():
-            met = peak < limit_mb * MB
-            yield Row(f"{what}: collector, {label}", f"{peak / MB:.1f} MB", f"< {limit_mb} MB", met)
+    for who, peaks, limit in (("agent", agent, 64), ("collector", collector, limit_mb)):
+        *sizes, growth = memory_rows(f"{what}: {who}", peaks, limit)
+        # With stacks that all differ, the caches are still filling in the smaller run.
+        yield from [*sizes, growth] if name == "launches" else sizes
 
 
 def require_stacks(bench: Bench, launches: int) -> None:

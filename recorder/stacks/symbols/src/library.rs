@@ -39,7 +39,8 @@ impl Library {
             false => MAX_OWN_DWARF_BYTES,
         };
         let is_stripped = debug::dwarf_bytes(&file) == 0;
-        let separate = is_stripped.then(|| debug::separate_file(&file, path));
+        // The C library is on every stack, and its debug package alone would take tens of megabytes.
+        let separate = (is_stripped && !is_installed).then(|| debug::separate_file(&file, path));
         let separate = separate.flatten();
         Some(Self {
             stamp: file.stamp(),
