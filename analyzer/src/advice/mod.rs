@@ -35,8 +35,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use gprec_analysis::base::Selection;
 use gprec_analysis::input::Inputs;
-use gprec_analysis::steps::spaced;
 use gprec_analysis::stacks::Blame;
+use gprec_analysis::steps::spaced;
 use gprec_analysis::summary::{Health, Summary};
 use rayon::prelude::*;
 

@@ -158,7 +158,7 @@ fn remarks(profile: &Profile) -> Vec<String> {
              the line of each call."
                 .into()
         }),
-        (!parts.is_empty() && !(rows.is_empty() && profile.has_function_lines))
+        (!(parts.is_empty() || rows.is_empty() && profile.has_function_lines))
             .then(|| format!("No line of your own is known for {}.", parts.join(" and "))),
         (profile.has_stand_ins)
             .then(|| "No frame is your own, so the lines are those of installed packages.".into()),

@@ -23,6 +23,9 @@ const CACHED_ROWS: usize = 1 << 20;
 /// An imported command can count as launched this long before its call.
 const SLACK_NS: u64 = 1_000_000;
 
+/// The rows of one chunk: a call's id, and the number of its stack.
+type StacksOfCalls = Arc<[(u64, u32)]>;
+
 pub struct StackIndex {
     pub tree: CallTree,
     /// Whether no frame is the user's, so that those of installed applications stand in.
@@ -32,7 +35,7 @@ pub struct StackIndex {
     nodes: FxHashMap<(ProcessId, u32), Node>,
     /// The chunks of calls' stacks, by start.
     chunks: Vec<Slot>,
-    cache: Mutex<VecDeque<(usize, Arc<[(u64, u32)]>)>>,
+    cache: Mutex<VecDeque<(usize, StacksOfCalls)>>,
 }
 
 struct Slot {
@@ -174,7 +177,7 @@ impl StackIndex {
     }
 
     /// Returns `None` if the chunk is damaged, or of another process.
-    fn chunk(&self, input: &Input, at: usize, process: ProcessId) -> Option<Arc<[(u64, u32)]>> {
+    fn chunk(&self, input: &Input, at: usize, process: ProcessId) -> Option<StacksOfCalls> {
         let slot = &self.chunks[at];
         if slot.process.get().is_some_and(|&own| own != Some(process)) {
             return None;
@@ -203,7 +206,7 @@ impl StackIndex {
 }
 
 /// Reads the two columns directly, which is several times as quick as making rows of them.
-fn pairs(table: &Table) -> Option<Arc<[(u64, u32)]>> {
+fn pairs(table: &Table) -> Option<StacksOfCalls> {
     let values = |name| Some(&table.column(name, ColumnType::Integer)?.values);
     let rows = values("correlation")?.iter().zip(values("stack")?);
     let pair =

@@ -37,6 +37,9 @@ impl Rows {
     }
 }
 
+/// A stack frame's function, file and line, and whether it is Python's.
+type Content = (Option<Arc<str>>, Option<Arc<str>>, Option<u32>, bool);
+
 /// Numbers the frames and stacks that some event needs.
 struct Definitions<'a> {
     nesting: Nesting,
@@ -44,7 +47,7 @@ struct Definitions<'a> {
     frames: Vec<StackFrame>,
     stacks: Vec<Stack>,
     frame_of_name: FxHashMap<(Text, bool), u32>,
-    frame_of_content: FxHashMap<(Option<Arc<str>>, Option<Arc<str>>, Option<u32>, bool), u32>,
+    frame_of_content: FxHashMap<Content, u32>,
     /// Keyed by parent, frame and forward stack.
     numbers: FxHashMap<(Option<u32>, u32, Option<u32>), u32>,
     of_scope: Vec<Option<u32>>,
