@@ -16,6 +16,7 @@ from . import (
     importing,
     kills,
     level_zero,
+    llama,
     overhead,
     stacks,
     stalls,
@@ -44,7 +45,8 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "kineto": importing.kineto,
     "cuda": cuda.cuda,
     "cuda-inside": cuda.inside,
+    "llama-stacks": llama.stacks,
 }
 
-NEED_A_GPU = {"cuda", "cuda-inside"}
+NEED_A_GPU = {"cuda", "cuda-inside", "llama-stacks"}
 """These run only when they are named."""

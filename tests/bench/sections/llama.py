@@ -1,0 +1,105 @@
+"""What recording adds to a step of Hugging Face's Llama, on a real GPU.
+
+Two processes of one program differ by several percent, so each tool keeps several workers alive,
+and they take turns. `GPREC_WORKLOADS` names the folder of `llama.py`.
+"""
+
+import os
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from harness import GPREC, HERE, ROOT, Bench, BenchError, interleave, report_of, require, words
+from results import Row, added_over_floor, compare, spread
+
+from .cuda import PATIENCE_S, name_the_gpu
+
+WORKER = HERE.parent / "programs/python/llama_worker.py"
+WORKLOADS = Path(os.environ.get("GPREC_WORKLOADS", ROOT / "../shared/workloads"))
+BARE, PROFILER = "bare", "PyTorch's profiler with stacks"
+DEFAULT, NO_STACKS = "gprec", "gprec --stacks none"
+# The steps of a turn, and the workers of each tool. Those of `big` fill the GPU's memory.
+MODES = {"train": (4, 5), "generate": (2, 4), "graph": (6, 3), "big": (2, 1)}
+
+Times = dict[str, list[float]]
+
+
+def stacks(bench: Bench) -> Iterator[Row]:
+    """what stacks add to a step of Llama; needs a GPU, PyTorch and transformers"""
+    yield name_the_gpu()
+    times = contest(bench, "train", [BARE, NO_STACKS, DEFAULT, PROFILER])
+    for trace in traces(bench, "train", DEFAULT):
+        require(len(report_of(trace)["operators"]) > 5, "a trace has no stacks")
+    yield from steps("train", times)
+    series = times[DEFAULT], times[NO_STACKS], times[BARE]
+    ratio, text = compare(lambda ours, without, bare: 1 + (ours - without) / bare, *series)
+    yield Row("train: bare, and what stacks add / bare", text, "<= 1.04x", ratio <= 1.04)
+    ratio, text = compare(added_over_floor, times[DEFAULT], times[PROFILER], times[BARE])
+    yield Row("train: gprec adds / the profiler adds", text, "< 0.5x", ratio < 0.5)
+
+
+def steps(mode: str, times: Times) -> Iterator[Row]:
+    for tool, samples in times.items():
+        yield Row(f"{mode}: {tool}", spread(samples, "ms"))
+
+
+def stem_of(mode: str, tool: str) -> str:
+    return f"{mode}-{''.join(filter(str.isalpha, tool))}"
+
+
+def traces(bench: Bench, mode: str, tool: str) -> list[Path]:
+    found = list(bench.scratch.glob(f"{stem_of(mode, tool)}-*.gpt"))
+    require(bool(found), f"{tool} left no trace")
+    return found
+
+
+def start(stem: Path, mode: str, tool: str, stack: ExitStack) -> socket.socket:
+    """Starts a worker, and returns the socket that it will connect to."""
+    listener = socket.create_server(f"{stem}.sock", family=socket.AF_UNIX)
+    listener.settimeout(PATIENCE_S)
+    program, *options = tool.split()
+    wrapper = words([GPREC, "-q", *options, "-o", f"{stem}.gpt", "--"]) * (program == "gprec")
+    worker = words(["python3", WORKER, f"{stem}.sock", mode, str(tool == PROFILER)])
+    log = stack.enter_context(Path(f"{stem}.log").open("w"))
+    env = {**os.environ, "PYTHONPATH": str(WORKLOADS), "OMP_NUM_THREADS": "1"}
+    stack.enter_context(subprocess.Popen([*wrapper, *worker], stdout=log, stderr=log, env=env))
+    # It closes before the worker is waited for, so that one which was never accepted ends.
+    return stack.enter_context(listener)
+
+
+def turn(line: Connection, count: int) -> float:
+    """Returns the median milliseconds of a step, once the worker is idle again."""
+    line.send(count)
+    step_ms: float = line.recv()
+    line.recv()
+    return step_ms
+
+
+def contest(bench: Bench, mode: str, tools: list[str]) -> Times:
+    require((WORKLOADS / "llama.py").exists(), "no llama.py: set GPREC_WORKLOADS to its folder")
+    count, copies = MODES[mode]
+    # The profiler takes seconds to stop, and costs so much that one worker shows it.
+    workers = [(tool, copy) for tool in tools for copy in range(1 if tool == PROFILER else copies)]
+    times: Times = {tool: [] for tool in tools}
+    with ExitStack() as stack:
+        try:
+            listeners = [
+                start(bench.scratch / f"{stem_of(mode, tool)}-{copy}", mode, tool, stack)
+                for tool, copy in workers
+            ]
+            accepted = (Connection(listener.accept()[0].detach()) for listener in listeners)
+            lines = [stack.enter_context(line) for line in accepted]
+            runs = {str(index): partial(turn, line, count) for index, line in enumerate(lines)}
+            turns = interleave(bench.size(12, 4), runs).values()
+            for (tool, _), samples in zip(workers, turns, strict=True):
+                times[tool] += samples * (copies if tool == PROFILER else 1)
+            for line in lines:
+                line.send(None)
+        except (EOFError, OSError) as error:
+            logs = "".join(log.read_text()[-500:] for log in bench.scratch.glob("*.log"))
+            raise BenchError(f"a worker failed ({error!r}): {logs}") from error
+    return times
