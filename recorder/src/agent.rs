@@ -138,17 +138,19 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
     if has_counters {
         variables.extend(gprec_amd::ENVIRONMENT.map(|(name, value)| (name, value.into())));
     }
-    if has_cuda {
-        // Each of these names one library, so another tool that is there already stays.
-        for variable in ["CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"] {
-            match users(variable, b"").next() {
-                None => variables.push((variable, agent.into())),
-                Some(tool) => crate::say!(
-                    "warning: {variable} gives that part of CUDA to {}; unset it for gprec to \
-                     record it",
-                    tool.display()
-                ),
-            }
+    // Each of these names one library, so another tool that is there already stays.
+    let cuda = has_cuda.then_some(("CUDA_INJECTION64_PATH", "CUDA's calls and kernels"));
+    let ranges = [
+        ("NVTX_INJECTION64_PATH", "NVTX's ranges"),
+        ("INTEL_LIBITTNOTIFY64", "ITT's ranges"),
+    ];
+    for (variable, what) in cuda.into_iter().chain(ranges) {
+        match users(variable, b"").next() {
+            None => variables.push((variable, agent.into())),
+            Some(tool) => crate::say!(
+                "warning: {variable} gives {what} to {}; unset it for gprec to record them",
+                tool.display()
+            ),
         }
     }
     variables

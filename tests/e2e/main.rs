@@ -31,6 +31,7 @@ mod nccl;
 mod page;
 mod processes;
 mod queues;
+mod ranges;
 mod ranks;
 mod reports;
 mod secrets;

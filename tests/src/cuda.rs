@@ -32,7 +32,7 @@ pub fn wheels() -> PathBuf {
 }
 
 /// The compiler's options for NVIDIA's headers of a major release, from its wheels.
-fn wheel_headers(major: u32) -> Vec<OsString> {
+pub fn wheel_headers(major: u32) -> Vec<OsString> {
     let wheels = wheels();
     let names = if major == 12 {
         &["cuda_cupti", "cuda_runtime"][..]

@@ -75,7 +75,7 @@ impl RangeLog {
         }
         if self.open_bytes > MAX_OPEN_BYTES {
             sink.report("ranges-left-open", false, || {
-                "so many NVTX ranges were open at once that they were cut short; look for a \
+                "so many ranges were open at once that they were cut short; look for a \
                  push with no pop in the program"
                     .into()
             });

@@ -2,6 +2,7 @@
 
 pub(crate) mod cuda;
 pub(crate) mod hip;
+mod itt;
 pub(crate) mod level_zero;
 mod nvtx;
 pub(crate) mod opencl;

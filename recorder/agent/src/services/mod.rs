@@ -6,5 +6,6 @@ pub(crate) mod captures;
 pub(crate) mod harvester;
 pub(crate) mod identity;
 pub(crate) mod modules;
+pub(crate) mod ranges;
 pub(crate) mod selection;
 pub(crate) mod stacks;

@@ -5,16 +5,13 @@
 //! `FORM` says in which form that function gets its text.
 
 use std::cell::Cell;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
 
-use gprec_ring::{Edge, Level, MAX_NAME_BYTES, Message};
+use gprec_ring::Edge;
 
 use super::nccl;
 use super::payloads::{self, Payload};
 use super::text::{self, Attributes, Domain, IN_ATTRIBUTES};
-use crate::core::guard::guard;
-use crate::core::thread::Thread;
+use crate::services::ranges::{self, record};
 use crate::sys::words::array;
 
 /// What a pop returns if the thread has no range open in the domain.
@@ -24,8 +21,6 @@ const DEPTH_NOT_KNOWN: i32 = -2;
 
 /// A thread's depth is followed in this many domains at once. Its ranges are recorded in all.
 const TRACKED_DOMAINS: usize = 16;
-
-static LAST_RANGE: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     /// The key of a domain, and how many ranges this thread has pushed in it and not yet popped.
@@ -45,24 +40,8 @@ fn change_depth(domain: Domain, change: i32) -> Option<i32> {
     })
 }
 
-/// `edge` runs only if the process is being recorded.
-fn record(edge: impl FnOnce() -> Edge) {
-    guard(|| {
-        if let Some(thread) = Thread::current().filter(|thread| thread.records(Level::Paused)) {
-            let (edge, tick) = (edge(), thread.now());
-            thread.send(&Message::Range { tick, edge });
-        }
-    });
-}
-
-/// The name in the trace, which has the domain's name in front of the program's message.
 fn full_name(domain: Domain, message: String) -> String {
-    let mut name = match domain.0 {
-        Some(domain) => format!("{domain}:{message}"),
-        None => message,
-    };
-    name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
-    name
+    ranges::full_name(domain.0.map(String::as_str), message)
 }
 
 fn record_mark(domain: Domain, message: impl FnOnce() -> String) {
@@ -72,7 +51,7 @@ fn record_mark(domain: Domain, message: impl FnOnce() -> String) {
 }
 
 fn record_start(domain: Domain, message: impl FnOnce() -> String) -> u64 {
-    let id = LAST_RANGE.fetch_add(1, Relaxed) + 1;
+    let id = ranges::new_id();
     record(|| Edge::Start {
         id,
         name: full_name(domain, message()),

@@ -18,8 +18,7 @@ use self::events::{
     start_with_payloads,
 };
 use self::text::{ASCII, IN_ATTRIBUTES, WIDE, create_domain, register_string};
-use crate::core::environment;
-use crate::core::guard::guard;
+use crate::services::ranges;
 
 const CALLBACKS_TABLE: u32 = 1;
 const CORE_MODULE: u32 = 1;
@@ -60,10 +59,6 @@ macro_rules! by_id {
     ($($id:literal $function:expr),*) => { [$(($id, $function as *const () as usize)),*] };
 }
 
-fn is_wanted() -> bool {
-    guard(environment::session).flatten().is_some()
-}
-
 /// # Safety
 /// Only NVTX may call it.
 #[unsafe(no_mangle)]
@@ -86,7 +81,7 @@ unsafe extern "C" fn InitializeInjectionNvtx2(
     unsafe {
         let Some(callbacks) = export_table(CALLBACKS_TABLE)
             .as_ref()
-            .filter(|_| is_wanted())
+            .filter(|_| ranges::are_wanted())
         else {
             return 0;
         };
@@ -115,7 +110,7 @@ unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: &Extension) -> 
     extern "C" fn is_domain_enabled() -> u8 {
         1
     }
-    if !is_wanted() {
+    if !ranges::are_wanted() {
         return 0;
     }
     if extension.id == PAYLOAD_EXTENSION
