@@ -3,7 +3,8 @@
 VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gprec-dev/venv
 DEMO := target/demo
 # Tests need no type annotations; the benchmark has them.
-PYTHON_SOURCE = $(shell git ls-files '*.py' '*.pyi' ':!tests/programs' ':!*/tests/*' ':!testdata') \
+PYTHON_SOURCE = $(shell git ls-files '*.py' '*.pyi' ':!tests/programs' ':!*/tests/*' ':!testdata' \
+	':!*/test_*.py') \
 	tests/bench/run
 
 .PHONY: build demo test test-slow test-gpu lint bench install
@@ -24,6 +25,7 @@ test:
 	cargo build --profile quick
 	cargo test --profile quick --workspace --no-fail-fast
 	RUSTFLAGS="--cfg loom" cargo test -p gprec-ring --release --lib --target-dir target/loom
+	$(VENV)/bin/python -m unittest discover --start-directory tests/bench
 
 test-slow:
 	@tests/setup test-slow

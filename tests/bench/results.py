@@ -4,10 +4,48 @@ import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from statistics import median, quantiles
 
 MB = 1_000_000
 Samples = Sequence[float]
+
+
+class Verdict(Enum):
+    MET = "met"
+    MISSED = "MISSED"
+    INCONCLUSIVE = "INCONCLUSIVE"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a verdict has three values, so it is neither true nor false")
+
+
+@dataclass(frozen=True)
+class Interval:
+    """A figure with its 90% interval. Compared with a limit, it gives the verdict of all of it."""
+
+    value: float
+    low: float
+    high: float
+
+    def judge(self, meets: Callable[[float], bool]) -> Verdict:
+        if math.isnan(self.value) or meets(self.low) != meets(self.high):
+            return Verdict.INCONCLUSIVE
+        return Verdict.MET if meets(self.low) else Verdict.MISSED
+
+    def __le__(self, limit: float) -> Verdict:
+        return self.judge(lambda end: end <= limit)
+
+    def __lt__(self, limit: float) -> Verdict:
+        return self.judge(lambda end: end < limit)
+
+    def __ge__(self, limit: float) -> Verdict:
+        return self.judge(lambda end: end >= limit)
+
+    def within(self, least: float, most: float) -> Verdict:
+        both = {self >= least, self <= most}
+        worst_first = (Verdict.MISSED, Verdict.INCONCLUSIVE, Verdict.MET)
+        return next(verdict for verdict in worst_first if verdict in both)
 
 
 @dataclass(frozen=True)
@@ -15,7 +53,14 @@ class Row:
     what: str
     measured: str
     target: str = ""
-    met: bool | None = None
+    met: Verdict | bool | None = None
+    """A figure that has no interval, such as a count, is met or not."""
+
+    @property
+    def verdict(self) -> Verdict | None:
+        if isinstance(self.met, bool):
+            return Verdict.MET if self.met else Verdict.MISSED
+        return self.met
 
 
 def number(value: float) -> str:
@@ -33,22 +78,29 @@ def spread(samples: Samples, unit: str) -> str:
     return f"{number(middle)} {unit} ({number(low)} to {number(high)})"
 
 
-def compare(formula: Callable[..., float], *series: Samples) -> tuple[float, str]:
-    """Applies `formula` to the medians of interleaved series.
-
-    The text adds a 90% interval, from resampling whole rounds. If that has no upper end, the value
-    says nothing, and is NaN: it is within no target.
-    """
+def estimate(formula: Callable[..., float], *series: Samples) -> Interval:
+    """Applies `formula` to the medians of interleaved series, and resamples whole rounds."""
     rng, rounds = random.Random(0), range(len(series[0]))
     resampled = []
     for _ in range(2000):
         picks = rng.choices(rounds, k=len(rounds))
         resampled.append(formula(*(median(samples[i] for i in picks) for samples in series)))
     resampled.sort()
-    value, low, high = formula(*map(median, series)), resampled[100], resampled[-101]
-    if math.isinf(high):
-        return math.nan, "lost in the noise"
-    return value, f"{value:.2f}x ({low:.2f} to {high:.2f})"
+    return Interval(formula(*map(median, series)), resampled[100], resampled[-101])
+
+
+def compare(formula: Callable[..., float], *series: Samples) -> tuple[Interval, str]:
+    """Estimates a ratio of costs. One that may be negative, or has no upper end, says nothing."""
+    ratio = estimate(formula, *series)
+    if ratio.low < 0 or math.isinf(ratio.high):
+        return Interval(math.nan, math.nan, math.nan), "lost in the noise"
+    return ratio, f"{ratio.value:.2f}x ({ratio.low:.2f} to {ratio.high:.2f})"
+
+
+def difference(measured: Samples, base: Samples, unit: str) -> tuple[Interval, str]:
+    """Estimates by how much each round's measurement exceeds its base."""
+    added = estimate(float, [one - other for one, other in zip(measured, base, strict=True)])
+    return added, f"{number(added.value)} {unit} ({number(added.low)} to {number(added.high)})"
 
 
 def added_over_floor(measured: float, floor: float, bare: float) -> float:
@@ -70,9 +122,10 @@ def memory_rows(what: str, peaks: dict[str, int], limit_mb: int) -> list[Row]:
 
 def markdown(rows: Sequence[Row]) -> str:
     """Padded, so that it reads as well in a terminal."""
-    verdicts = {None: "", True: "met", False: "MISSED"}
     lines = [["what", "target", "measured", "verdict"]]
-    lines += [[row.what, row.target, row.measured, verdicts[row.met]] for row in rows]
+    for row in rows:
+        verdict = "" if row.verdict is None else row.verdict.value
+        lines.append([row.what, row.target, row.measured, verdict])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

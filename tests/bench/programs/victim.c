@@ -10,11 +10,11 @@ struct counts {
 };
 
 int main(int argc, char **argv) {
-    int file = argc == 2 ? open(argv[1], O_RDWR) : -1;
+    int file = argc == 3 ? open(argv[1], O_RDWR) : -1;
     volatile struct counts *counts =
         mmap(NULL, sizeof *counts, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     if (counts == MAP_FAILED) {
-        fputs("usage: victim FILE_OF_32_ZERO_BYTES\n", stderr);
+        fputs("usage: victim FILE_OF_32_ZERO_BYTES PAUSE_US\n", stderr);
         return 2;
     }
     /* In case the benchmark is gone before it kills us. */
@@ -33,5 +33,6 @@ int main(int argc, char **argv) {
         }
         CHECK(clFinish(setup.queue));
         counts->finish++;
+        if (atoi(argv[2])) usleep(atoi(argv[2]));
     }
 }

@@ -22,19 +22,24 @@ def blocks(bench: Bench) -> Iterator[Row]:
         "CLBlast": [bench.program("blas", "-l:libclblast.so.1"), launches],
         "pyopencl": [sys.executable, algorithms, 1 << 21, launches],
     }
-    ratios = []
+    series: list[list[float]] = []
     for library, command in programs.items():
         modes = {"plain": False, "counted": True}
         runs = interleave(rounds, {m: partial(times, bench, command, modes[m]) for m in modes})
         for kernel in sorted(runs["plain"][0]):
             plain, counted = ([run[kernel] for run in runs[mode]] for mode in modes)
-            ratio, text = compare(lambda after, before: after / before, counted, plain)
-            ratios.append(ratio)
+            _, text = compare(lambda after, before: after / before, counted, plain)
+            series += [counted, plain]
             yield Row(f"{library} {kernel[0]}, {number(median(plain) / 1e6)} ms", text)
-    require(len(ratios) >= 5, f"only {len(ratios)} kernels ran")
-    mean = geometric_mean(ratios)
-    label = f"geometric mean of {len(ratios)} kernels"
-    yield Row(label, f"{mean:.2f}x", f"<= {LIMIT}x", mean <= LIMIT)
+    kernels = len(series) // 2
+    require(kernels >= 5, f"only {kernels} kernels ran")
+    mean, text = compare(mean_ratio, *series)
+    yield Row(f"geometric mean of {kernels} kernels", text, f"<= {LIMIT}x", mean <= LIMIT)
+
+
+def mean_ratio(*medians: float) -> float:
+    """The medians are each kernel's counted time and then its plain one."""
+    return geometric_mean(medians[::2]) / geometric_mean(medians[1::2])
 
 
 def times(bench: Bench, command: Command, counted: bool) -> Times:

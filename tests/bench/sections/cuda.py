@@ -161,14 +161,20 @@ def contest(bench: Bench, copies: int, rounds: int) -> dict[str, dict[str, list[
         except (EOFError, OSError) as error:
             logs = "".join(log.read_text()[-500:] for log in bench.scratch.glob("*.log"))
             raise BenchError(f"a worker failed ({error!r}): {logs}") from error
-    require_witnesses(bench, copies)
+    require_witnesses(bench, copies, rounds)
     return results
 
 
-def require_witnesses(bench: Bench, copies: int) -> None:
+def require_witnesses(bench: Bench, copies: int, rounds: int) -> None:
     """A tool that failed to attach would look cheap."""
     for copy in range(copies):
         nsys_files(bench, f"{TOOLS.index('nsys')}-{copy}")
+    for tool in "gprec", NO_CALLS:
+        for copy in range(copies):
+            kernels = report_of(bench.scratch / f"{TOOLS.index(tool)}-{copy}.gpt")["kernels"]
+            bumps = [row for row in kernels if "bump" in row["name"] and row["total_ns"]]
+            timed = sum(row["calls"] for row in bumps)
+            require(timed >= rounds * TURNS["launch"][0], f"{tool} timed only {timed} launches")
     require(len(list(bench.scratch.glob("*.floor"))) == copies, "the floor did not see the program")
     profiles = [it for it in bench.scratch.glob("*.hatchet") if "bump" in it.read_text()]
     require(len(profiles) == copies, "Proton did not see the program")

@@ -53,11 +53,15 @@ def findings(bench: Bench) -> Iterator[Row]:
             "fast": partial(run, bench, [*case, "fast"], None),
             "predicted": partial(run, bench, [*case, "slow"], rule),
         }
-        slow, fast, predicted = interleave(bench.size(3, 1), runs).values()
+        slow, fast, predicted = interleave(bench.size(5, 1), runs).values()
         gain = median(slow) - median(fast)
-        ratio = median(predicted) / gain if gain > 0 else float("inf")
-        text = f"{number(median(predicted) / 1e6)} ms for {number(gain / 1e6)} ms: {ratio:.2f}x"
-        yield Row(rule, text, f"within {FACTOR}x", 1 / FACTOR <= ratio <= FACTOR)
+        ratio, text = compare(share_of_gain, predicted, slow, fast)
+        text = f"{number(median(predicted) / 1e6)} ms for {number(gain / 1e6)} ms: {text}"
+        yield Row(rule, text, f"within {FACTOR}x", ratio.within(1 / FACTOR, FACTOR))
+
+
+def share_of_gain(predicted: float, slow: float, fast: float) -> float:
+    return predicted / (slow - fast) if slow > fast else float("inf")
 
 
 def saving(report: Report, rule: str) -> float:

@@ -34,7 +34,8 @@ def kills(bench: Bench) -> Iterator[Row]:
     yield Row(f"returned calls lost in {runs} kills", f"{lost:,} of {returned:,}", "0", lost == 0)
     yield Row("calls that were never made", f"{invented:,}", "0", invented == 0)
     yield unwaited(bench)
-    yield both_killed(bench, program)
+    yield both_killed(bench, program, "a busy program", 0)
+    yield both_killed(bench, program, "a quiet program", 10_000)
 
 
 def unwaited(bench: Bench) -> Row:
@@ -52,14 +53,14 @@ def unwaited(bench: Bench) -> Row:
     return Row(label, f"{timed:,} of {submitted:,}", "all", 0 < timed == submitted)
 
 
-def both_killed(bench: Bench, program: Path) -> Row:
+def both_killed(bench: Bench, program: Path, what: str, pause_us: int) -> Row:
     """Kills gprec with the program, and finds how long ago the trace's last call was made."""
     rng, runs, worst = random.Random(0), bench.size(10, 2), 0.0
     file = bench.scratch / "counts"
     for _ in range(runs):
         file.write_bytes(bytes(COUNTS.size))
         progress = []
-        command = words(bench.under_gprec([program, file]))
+        command = words(bench.under_gprec([program, file, pause_us]))
         with subprocess.Popen(command, start_new_session=True) as gprec:
             end = time.monotonic() + rng.uniform(1.5, 2.5)
             while time.monotonic() < end:
@@ -68,7 +69,7 @@ def both_killed(bench: Bench, program: Path) -> Row:
             os.killpg(gprec.pid, signal.SIGKILL)
         kept = calls_in(report_of(bench.trace), COUNTED[0])
         worst = max(worst, end - max(when for when, count in progress if count <= kept))
-    label = f"most lost when gprec is killed too, in {runs} runs"
+    label = f"most lost of {what} when gprec is killed too, in {runs} runs"
     return Row(label, f"{worst * 1e3:.0f} ms", "<= 1 s", worst <= 1)
 
 
@@ -76,7 +77,7 @@ def kill_once(bench: Bench, program: Path, delay: float) -> dict[str, int]:
     """Kills the program `delay` seconds after its first counted call, and returns its counts."""
     file = bench.scratch / "counts"
     file.write_bytes(bytes(COUNTS.size))
-    command = words(bench.under_gprec([program, file]))
+    command = words(bench.under_gprec([program, file, 0]))
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as gprec:
         while gprec.poll() is None and not any(COUNTS.unpack(file.read_bytes())[1:]):
             time.sleep(0.0002)

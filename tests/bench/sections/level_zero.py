@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import median
 
 from harness import ROOT, Bench, Command, Figures, figures_of, interleave, output_of, require
-from results import Row, compare, millions, spread
+from results import Row, compare, difference, millions
 
 from .overhead import judge
 
@@ -69,9 +69,10 @@ def level_zero_sycl(bench: Bench) -> Iterator[Row]:
         runs = {"bare": partial(figures_of, command, env), "gprec": partial(recorded, command)}
         results = interleave(bench.size(9, 2), runs)
         bare, gprec = ([run[figure] / 1e6 for run in results[name]] for name in runs)
-        limit = 1.05 * median(bare) + 5
-        measured = f"{spread(gprec, 'ms')}; bare {median(bare):.3f} ms"
-        yield Row(what, measured, f"<= {limit:.1f} ms", median(gprec) <= limit)
+        limit = 0.05 * median(bare) + 5
+        added, text = difference(gprec, bare, "ms")
+        measured = f"adds {text} to {median(bare):.3f} ms"
+        yield Row(what, measured, f"<= {limit:.1f} ms", added <= limit)
 
     launches = bench.size(1_000_000, 20_000)
     memory: Command = [sycl, "memory", "in-order-profiling", launches // 1000]

@@ -1,6 +1,5 @@
 """The time that recording adds to a program, against the floor and against a peer."""
 
-import math
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -87,5 +86,5 @@ def judge(what: str, runs: dict[str, list[Figures]], figure: str, limit: float) 
     for tool, samples in times.items():
         ratio, text = compare(added_over_floor, samples, floor, bare)
         label = f"{what}: {tool} adds / floor adds"
-        met = None if math.isnan(ratio) else ratio <= limit
+        met = ratio <= limit
         yield Row(label, text, f"<= {limit}x", met) if tool == "gprec" else Row(label, text)

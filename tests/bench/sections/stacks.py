@@ -1,13 +1,12 @@
 """What the host's stacks add to a recording, against `--stacks none`."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from statistics import median
 from unittest.mock import patch
 
 from harness import GANALYZE, Bench, Command, Recording, figures_of, interleave, output_of, require
-from results import Row, memory_rows, millions, spread
+from results import Row, difference, memory_rows, millions
 
 ENQUEUE = "clEnqueueNDRangeKernel"
 
@@ -43,14 +42,13 @@ def judge(
     runs = interleave(
         bench.size(41, 3), {which: partial(record, which) for which in ("all", "none")}
     )
-    pairs = list(zip(runs["all"], runs["none"], strict=True))
-    added_ns = [
-        (on.figures["loop_ns"] - off.figures["loop_ns"]) / on.figures["loops"] for on, off in pairs
-    ]
-    added_bytes = [(on.trace_bytes - off.trace_bytes) / on.figures[count] for on, off in pairs]
-    for samples, unit, limit in zip((added_ns, added_bytes), ("ns", "bytes"), limits, strict=True):
-        met = median(samples) <= limit
-        yield Row(f"{what}: stacks add", spread(samples, unit), f"<= {limit} {unit}", met)
+    costs: dict[str, Callable[[Recording], float]] = {
+        "ns": lambda run: run.figures["loop_ns"] / run.figures["loops"],
+        "bytes": lambda run: run.trace_bytes / run.figures[count],
+    }
+    for (unit, cost), limit in zip(costs.items(), limits, strict=True):
+        added, text = difference([*map(cost, runs["all"])], [*map(cost, runs["none"])], unit)
+        yield Row(f"{what}: stacks add", text, f"<= {limit} {unit}", added <= limit)
 
 
 def judge_memory(bench: Bench, name: str, what: str, fewer: int, limit_mb: int) -> Iterator[Row]:
