@@ -15,6 +15,8 @@ pub mod collectives;
 pub mod contents;
 pub mod counters;
 pub mod diff;
+pub mod memory;
+pub mod metrics;
 pub mod stacks;
 pub mod stalls;
 pub mod steps;

@@ -27,7 +27,8 @@ const TERMS: Terms = Terms {
     hip: "A kernel's fault shows in later calls; AMD_LOG_LEVEL=1 prints the runtime's errors.",
 };
 
-pub(super) fn find(summary: &Summary) -> Option<Finding> {
+/// If the device ran out of memory, failed allocations have a finding of their own.
+pub(super) fn find(summary: &Summary, is_out_of_memory: bool) -> Option<Finding> {
     let is_probe = |function: &FunctionSummary| function.role == Role::Probe;
     let least = |function: &FunctionSummary| {
         if is_probe(function) {
@@ -39,6 +40,7 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
     let functions = summary.functions.iter();
     let mut failing: Vec<_> = functions
         .filter(|function| function.errors > 0 && function.errors >= least(function))
+        .filter(|function| !(is_out_of_memory && function.role == Role::Allocate))
         .collect();
     failing.sort_by_key(|function| {
         (

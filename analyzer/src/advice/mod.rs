@@ -15,6 +15,7 @@ mod inside;
 mod kernel_time;
 mod launch_bound;
 mod lines;
+pub(crate) mod memory;
 mod outliers;
 mod rank_imbalance;
 mod rebuilds;
@@ -23,6 +24,7 @@ mod small_transfers;
 mod stops;
 mod sums;
 mod survey;
+mod throttling;
 mod verdict;
 mod waits;
 mod warm_up;
@@ -63,7 +65,7 @@ pub(crate) struct Finding {
 
 impl Finding {
     pub(crate) fn stops_the_job(&self) -> bool {
-        [stops::HANG, stops::FAULT].contains(&self.id)
+        [stops::HANG, stops::FAULT, memory::ID].contains(&self.id)
     }
 
     /// Whether no fix can save more than `saving_ns`. Every other saving is an estimate.
@@ -122,12 +124,20 @@ impl Findings {
         let mut scopes =
             BTreeMap::from_iter(worst.iter().map(|(finding, scope)| (finding.id, *scope)));
         let mut list = Vec::from_iter(worst.into_iter().map(|(finding, _)| finding));
+        let out_of_memory = memory::find(summary);
         // After a fault every call fails, which is no fault of the calls.
-        list.extend(failing_calls::find(summary).filter(|_| summary.stops.faults.is_empty()));
+        list.extend(
+            failing_calls::find(summary, out_of_memory.is_some())
+                .filter(|_| summary.stops.faults.is_empty()),
+        );
         // A rank that lost records would look quick, and one that is measured slow.
         if !survey.caveats.contains(DISTORTED) && summary.health.iter().all(Health::has_all_records)
         {
             list.extend(rank_imbalance::find(summary));
+        }
+        if let Some((finding, scope)) = throttling::find(summary) {
+            scopes.insert(finding.id, scope);
+            list.push(finding);
         }
         if survey.has_stalls {
             list.extend(dominant_stall::find(inputs, summary, selection)?);
@@ -153,6 +163,7 @@ impl Findings {
         scopes.extend(inside.map(|finding| (finding.id, Scope::Steps { span_ns })));
         let is_startup = |finding: &Finding| scopes.get(finding.id) == Some(&Scope::StartUp);
         list.sort_by_key(|finding| (is_startup(finding), Reverse(finding.saving_ns), finding.id));
+        list.splice(..0, out_of_memory);
         list.splice(..0, stops::find(inputs, summary)?);
         for finding in &mut list {
             lines::name(finding, inputs, summary)?;

@@ -6,7 +6,7 @@ use gprec_analysis::summary::{Health, Summary};
 use gprec_format::Api;
 
 use super::words::{NAME_COLUMNS, percent};
-use super::{Finding, inside, rank_imbalance, stops};
+use super::{Finding, inside, memory, rank_imbalance, stops};
 
 /// A kernel with this share of the time bounds the job by itself.
 const ONE_KERNEL_SHARE: f64 = 0.5;
@@ -59,6 +59,11 @@ impl Verdict {
         if let Some(text) = stops::verdict(summary) {
             verdict.bound = summary.stops.hang.as_ref().map(|_| "hang");
             verdict.text = text;
+        } else if findings.first().is_some_and(|first| first.id == memory::ID) {
+            verdict.text = format!(
+                "The device ran out of memory: see finding 1. {}",
+                verdict.text
+            );
         }
         verdict
     }

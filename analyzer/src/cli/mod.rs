@@ -9,6 +9,7 @@ mod export;
 mod import;
 mod info;
 mod log;
+mod memory;
 mod options;
 mod query;
 mod report;
@@ -50,6 +51,8 @@ pub(crate) enum Command {
     Steps(steps::Steps),
     /// Device time and idle time by source line, by operator, and as a call tree
     Stacks(stacks::Stacks),
+    /// Device memory over time, its peak, and the lines that held it then
+    Memory(memory::Memory),
     /// Show the report, and the timeline, in a browser
     View(view::View),
     /// Every call, or every command, in time order
@@ -85,6 +88,7 @@ pub(crate) fn run(command: Command) -> Result<ExitCode> {
         Command::Report(report) => report.run()?,
         Command::Steps(steps) => steps.run()?,
         Command::Stacks(stacks) => stacks.run()?,
+        Command::Memory(memory) => memory.run()?,
         Command::View(view) => view.run()?,
         Command::Log(log) => log.run()?,
         Command::Blocks(blocks) => blocks.run()?,

@@ -9,6 +9,7 @@ pub(crate) mod diff;
 mod exit;
 pub(crate) mod info;
 pub(crate) mod log;
+pub(crate) mod memory;
 pub(crate) mod report;
 pub(crate) mod stacks;
 pub(crate) mod stalls;

@@ -6,10 +6,14 @@
 
 mod collectives;
 mod facts;
+mod memory;
+mod metrics;
 mod row;
 mod stacks;
 
 pub use collectives::{CollectiveCall, CollectiveKind, Communicator};
 pub use facts::{DeviceVendor, FunctionRole, Role};
+pub use memory::{MemoryChange, MemoryEvent, MemoryKind};
+pub use metrics::{Metrics, Throttling};
 pub use row::{Cell, ColumnType, Field, Row};
 pub use stacks::{CAPTURE_STACK, CallStack, Stack, StackFrame, StackSample};

@@ -2,6 +2,7 @@
 
 mod autograd;
 mod communication;
+mod curve;
 mod histogram;
 mod marks;
 mod names;
@@ -15,6 +16,7 @@ pub mod units;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use autograd::{is_autograd_range, is_autograd_thread};
+pub use curve::Curve;
 pub use histogram::{Bin, Distribution};
 pub(crate) use histogram::{Histogram, Line};
 pub use marks::{MARKS, mark_names};

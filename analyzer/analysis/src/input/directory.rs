@@ -53,6 +53,13 @@ impl Directory {
         Some(&*self.run.as_ref()?.host).filter(|host| !host.is_empty())
     }
 
+    /// Returns how many numbers its devices take, where those of several traces are numbered on.
+    pub fn device_ids(&self) -> u64 {
+        let last = self.devices.keys().last();
+        // A trace whose catalog is lost still has a device.
+        last.map_or(self.run.is_none().into(), |id| u64::from(id.0) + 1)
+    }
+
     pub fn pid(&self, process: ProcessId) -> Option<u32> {
         Some(self.processes.get(&process)?.pid)
     }

@@ -19,6 +19,8 @@ use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
 
 use crate::base::{Bin, Distribution, MARKS, Name, Names, Role, Roles, Selection, Window, lock};
 use crate::input::{Input, Inputs};
+use crate::memory::Memory;
+use crate::metrics::DeviceMetrics;
 use crate::stacks::{Profile, StackIndex};
 use crate::steps::Job;
 use crate::stops::Stops;
@@ -46,6 +48,8 @@ pub struct Summary {
     pub profile: Profile,
     pub communication: Communication,
     pub stops: Stops,
+    pub memory: Memory,
+    pub metrics: Vec<DeviceMetrics>,
     /// The health of each trace.
     pub health: Vec<Health>,
 }
@@ -233,6 +237,8 @@ impl Summary {
                 true => Profile::gather(inputs, selection, &job)?,
                 false => Profile::default(),
             },
+            memory: Memory::gather(inputs, window, &job)?,
+            metrics: DeviceMetrics::gather(inputs, window, &job)?,
             job,
             communication: Communication::default(),
             stops: Stops::default(),

@@ -10,6 +10,7 @@ use super::collectives::Collectives;
 use super::event::{Arguments, Event, Role, id};
 use super::file::Header;
 use super::json::{Fault, Raw, Scanned};
+use super::memory::Tensors;
 use super::scopes::{self, Scopes};
 use crate::source::shortened;
 use crate::timeline::{Cause, HostCall, Marker, Span, Text, Texts, Work};
@@ -32,6 +33,7 @@ pub(super) struct Capture {
     pub markers: Vec<Marker>,
     pub scopes: Scopes,
     pub collectives: Collectives,
+    pub tensors: Tensors,
     /// The events that were not understood, and a description of the first.
     pub unknown: Option<(u64, String)>,
     pub stack_frames_left_out: u64,
@@ -113,6 +115,7 @@ impl Capture {
             role => self.add_marker(event, role)?,
         }
         self.collectives.add(event, role);
+        self.tensors.add(event);
         self.events += 1;
         Ok(())
     }

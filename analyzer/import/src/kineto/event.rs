@@ -4,6 +4,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::collectives::CollectiveArguments;
 use super::json::{Cursor, Fault, Raw, Scanned};
+use super::memory::MemoryArguments;
 use crate::timeline::Span;
 
 #[derive(Default)]
@@ -31,6 +32,7 @@ pub(super) struct Arguments<'a> {
     pub registers: Raw<'a>,
     pub shared: Raw<'a>,
     pub collective: CollectiveArguments<'a>,
+    pub memory: MemoryArguments<'a>,
 }
 
 /// What an event becomes.
@@ -128,7 +130,7 @@ impl<'a> Arguments<'a> {
                 b"block" => &mut self.block,
                 b"registers per thread" => &mut self.registers,
                 b"shared memory" => &mut self.shared,
-                _ => match self.collective.field(key) {
+                _ => match (self.collective.field(key)).or_else(|| self.memory.field(key)) {
                     Some(field) => field,
                     None => &mut Raw::default(),
                 },

@@ -9,6 +9,7 @@ mod collectives;
 mod event;
 mod file;
 mod json;
+mod memory;
 mod names;
 mod process;
 mod scopes;

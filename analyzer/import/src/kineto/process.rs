@@ -80,6 +80,13 @@ pub(super) fn write(
             name: Some(format!("stream {stream}")),
         });
     }
+    for number in capture.tensors.devices(api, devices.keys().copied()) {
+        devices.entry(number).or_insert_with(|| {
+            let id = ids.device(owner(&capture), number);
+            catalog.devices.push(describe(id, number, api, &capture));
+            id
+        });
+    }
     output.write(&catalog)?;
 
     // Each list is freed once it is written, which makes room for the commands.
@@ -90,7 +97,9 @@ pub(super) fn write(
     };
     timeline.markers(&std::mem::take(&mut capture.markers), output)?;
     let scopes = std::mem::take(&mut capture.scopes);
-    super::stacks::write(scopes, &capture.calls, &timeline, output)?;
+    let mut tensors = std::mem::take(&mut capture.tensors);
+    super::stacks::write(scopes, &capture.calls, &mut tensors, &timeline, output)?;
+    tensors.write(process, extent, &devices, output)?;
     timeline.calls(&capture.calls, output)?;
     let whose = (process, capture.header.rank);
     std::mem::take(&mut capture.collectives).write(whose, extent[0], &capture.calls, output)?;

@@ -7,6 +7,7 @@ use gprec_format::tables::{CallStack, Row, Stack, StackFrame, StackSample};
 use gprec_format::{ProcessId, TableBuilder};
 use rustc_hash::FxHashMap;
 
+use super::memory::Tensors;
 use super::names::stack_frame;
 use super::scopes::{Nesting, Point, Scopes};
 use crate::output::Output;
@@ -121,6 +122,7 @@ impl Definitions<'_> {
 pub(super) fn write(
     scopes: Scopes,
     calls: &[HostCall],
+    tensors: &mut Tensors,
     timeline: &Timeline,
     output: &mut Output,
 ) -> Result<()> {
@@ -174,6 +176,7 @@ pub(super) fn write(
             rows.push(&row, output)?;
         }
     }
+    tensors.find_stacks(|point| definitions.at(point));
     let (mut frames, mut stacks) = (Rows::of::<StackFrame>(process), Rows::of::<Stack>(process));
     (definitions.frames.iter()).try_for_each(|row| frames.push(row, output))?;
     (definitions.stacks.iter()).try_for_each(|row| stacks.push(row, output))?;

@@ -21,11 +21,11 @@ const TIMELINE: &[u8] = b"\x0a\x07\x68\x01\xb8\x05\x01\x50\x01";
 const BEGINNINGS: [&str; 14] = [
     r"<!doctype html>(?s:.*)<title>gprec report</title>",
     r#"\{\n  "schema": 1,\n  "(wall_ns|whole|samples|failed|device_ns)": (null|true|false|\d+),\n"#,
-    r#"\{\n  "schema": 1,\n  "(calls|commands|traces|kernels|counters|rows|steps|lines)": \[(\]|\n    \{")"#,
+    r#"\{\n  "schema": 1,\n  "(calls|commands|traces|kernels|counters|rows|steps|lines|memory)": \[(\]|\n    \{")"#,
     // Folded stacks have no heading, so a file is known by a first line of frames and a number.
     r"([^;\n]+;)+[^;\n]+ \d+\n",
     // These two are for CSV.
-    r"table,(id,name,api,type|trace,bytes,format_version|trace,whole,live|rank,step,start_ns|name,kernel_id,symbol|file,line,function),",
+    r"table,(id,name,api,type|trace,bytes,format_version|trace,whole,live|rank,step,start_ns|name,kernel_id,symbol|file,line,function|device,rank,pid),",
     r"(launch_ns,)?start_ns,duration_ns,(outcome,)?rank,pid,tid,|kernel,kernel_id,symbol,",
     // These are for the text and Markdown of report, steps, diff, log, info, check, blocks, stalls and
     // counters.
@@ -34,7 +34,7 @@ const BEGINNINGS: [&str; 14] = [
     r"[ |]*(Start \(s\)[ |]+Duration|Launch \(s\)[ |]+Start \(s\)) ",
     r".+:\s+[\d.]+\s+\w?B,\s+format\s+version\s+\d+,\s+(closed|live|unfinished)\n",
     r".+:\s+(whole,\s+[\d,]+\s+chunks?\n|the\s+(file\s+is\s+damaged|trace\s+is\s+unfinished))",
-    r"Stacks: ([\d,]+ kernels?[ ;,\n]|no trace holds)",
+    r"Stacks: ([\d,]+ kernels?[ ;,\n]|no trace holds)|Memory: (a peak of|no trace has) ",
     r"Counted [\d,]+ launch(es)? of [\d,]+ kernel|[\d,]+ samples? at [\d,]+ instruction",
     r"(.+\n+){1,8}[ |]+Counter[ |]+(Unit[ |]+)?Launches ",
 ];

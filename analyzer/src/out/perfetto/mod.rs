@@ -2,6 +2,7 @@
 
 mod counters;
 mod flows;
+mod gauges;
 mod size;
 mod slices;
 mod stacks;
@@ -55,6 +56,7 @@ pub(crate) fn write(
         let input = [inputs.open(source)?];
         let mut tracks = Tracks::new(&mut timeline, &mut numbering, &input[0]);
         counters::draw(&mut tracks, &input, selection)?;
+        gauges::draw(&mut tracks, selection.window)?;
         slices += draw(Painter::new(tracks), &input, selection)?;
         warnings.extend(input[0].gaps());
     }

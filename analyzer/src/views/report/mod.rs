@@ -3,6 +3,7 @@
 mod collectives;
 mod findings;
 mod health;
+mod metrics;
 pub(crate) mod narrative;
 mod ranges;
 mod ranks;
@@ -18,7 +19,7 @@ use gprec_analysis::summary::{Figures, Summary};
 
 use crate::advice::Findings;
 use crate::doc::{Document, Part, Value};
-use crate::views::{stacks, steps};
+use crate::views::{memory, stacks, steps};
 
 #[derive(Clone, Copy, Default, ValueEnum)]
 pub(crate) enum Sort {
@@ -84,6 +85,9 @@ impl<'a> View<'a> {
             document.extend(self.tables().into_iter().chain(ranks));
         }
         document.extend(self.ranges());
+        if for_people {
+            document.extend(self.memory().into_iter().chain(self.metrics()));
+        }
         document.extend(self.findings.parts());
         if !for_people {
             document.extend(steps::overview(&self.summary.job));
@@ -93,12 +97,13 @@ impl<'a> View<'a> {
             ));
             document.push(self.collectives());
             document.extend(self.code());
+            document.extend(self.memory().into_iter().chain([self.sensors()]));
         }
         document
     }
 
     /// Returns the parts of the document in sections, under the keys by which the page knows them.
-    pub(crate) fn sections(&self) -> [(&'static str, Document<'a>); 13] {
+    pub(crate) fn sections(&self) -> [(&'static str, Document<'a>); 15] {
         let [devices, kernels, functions, transfers, batches] = self.tables();
         let profile = &self.summary.profile;
         let mut overview = self.overview();
@@ -127,8 +132,14 @@ impl<'a> View<'a> {
             ("transfers", vec![transfers]),
             ("batches", vec![batches]),
             ("ranges", self.ranges()),
+            ("memory", self.memory()),
+            ("metrics", self.metrics()),
             ("findings", self.findings.parts()),
         ]
+    }
+
+    fn memory(&self) -> Document<'a> {
+        memory::section(&self.summary.memory, self.max_devices)
     }
 
     /// Returns the tables of the user's lines and of operators.

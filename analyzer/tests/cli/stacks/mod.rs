@@ -38,7 +38,7 @@ fn sum(rows: &serde_json::Value, key: &str) -> u64 {
     crate::importing::sum(rows, key, |_| true)
 }
 
-fn stack_frame(frame: u32, text: &str) -> StackFrame {
+pub(crate) fn stack_frame(frame: u32, text: &str) -> StackFrame {
     let (function, place) = text.split_once('@').unwrap_or((text, ""));
     let source = place.split_once(':');
     let language = if place.contains(".py") {
@@ -60,7 +60,7 @@ fn stack_frame(frame: u32, text: &str) -> StackFrame {
     }
 }
 
-fn write_rows<R: Row>(trace: &mut Recording, rows: &[R], per_chunk: usize) {
+pub(crate) fn write_rows<R: Row>(trace: &mut Recording, rows: &[R], per_chunk: usize) {
     for rows in rows.chunks(per_chunk) {
         let mut table = TableBuilder::of::<R>(Some(ProcessId(0)));
         rows.iter().for_each(|row| table.push(row.cells()));

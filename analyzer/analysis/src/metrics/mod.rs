@@ -1,0 +1,199 @@
+//! What each device's sensors showed, and whether throttling slowed the steps.
+//! `docs/metrics.md` has the definitions.
+
+mod gauges;
+mod slowdown;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use gprec_format::DeviceId;
+use gprec_format::tables::{Metrics, Throttling};
+
+use crate::base::{Curve, Window};
+use crate::input::{Input, Inputs};
+use crate::steps::{Job, Run};
+use slowdown::Sample;
+
+pub use gauges::{GAUGES, Gauge, Unit};
+pub use slowdown::Slowdown;
+
+/// The steady steps stand for a run only if they have this many samples.
+const MIN_STEADY_SAMPLES: u64 = 3;
+
+/// The readings of one device, as one trace has them.
+pub struct DeviceMetrics {
+    /// The index of its trace among the inputs' sources.
+    pub trace: usize,
+    /// The device's number in the report.
+    pub device: u64,
+    pub device_name: Option<String>,
+    /// The rank of the process that uses it.
+    pub rank: Option<u32>,
+    /// Whether `samples`, `reasons` and the series' figures are of the steady steps alone. The curves
+    /// and the energy are always of the whole window.
+    pub is_steady: bool,
+    pub samples: u64,
+    pub reasons: Throttling,
+    pub energy_joules: Option<f64>,
+    pub power_limit_watts: Option<f64>,
+    pub max_clock_mhz: Option<u32>,
+    /// The gauges that the device has, in the order of `GAUGES`.
+    pub series: Vec<Series>,
+    pub slowdown: Option<Slowdown>,
+}
+
+pub struct Series {
+    pub gauge: &'static Gauge,
+    pub min: f64,
+    pub mean: f64,
+    pub max: f64,
+    pub curve: Curve,
+}
+
+impl DeviceMetrics {
+    /// Returns the devices that have readings in the window, by their numbers.
+    pub fn gather(inputs: &Inputs, window: Window, job: &Job) -> Result<Vec<Self>> {
+        let (mut devices, mut first_device) = (Vec::new(), 0);
+        inputs.analyze(
+            |input| (input.directory.device_ids(), of_trace(input, window, job)),
+            |(device_ids, own)| {
+                devices.extend(own.into_iter().map(|own| Self {
+                    device: first_device + own.device,
+                    ..own
+                }));
+                first_device += device_ids;
+            },
+        )?;
+        Ok(devices)
+    }
+
+    pub fn get(&self, key: &str) -> Option<&Series> {
+        self.series.iter().find(|series| series.gauge.key == key)
+    }
+}
+
+/// The figures of some samples: for each gauge, their count, least, sum and greatest.
+#[derive(Default)]
+struct Figures {
+    samples: u64,
+    reasons: Throttling,
+    gauges: [Option<(u64, f64, f64, f64)>; GAUGES.len()],
+}
+
+impl Figures {
+    fn add(&mut self, row: &Metrics) {
+        self.samples += 1;
+        self.reasons = self.reasons | row.throttling.unwrap_or_default();
+        for (gauge, figures) in GAUGES.iter().zip(&mut self.gauges) {
+            if let Some(value) = (gauge.read)(row) {
+                let (count, min, sum, max) = figures.unwrap_or((0, value, 0.0, value));
+                *figures = Some((count + 1, min.min(value), sum + value, max.max(value)));
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+struct Tally<'a> {
+    /// The process that kept the device busy longest.
+    run: Option<&'a Run>,
+    steady_window: Option<Window>,
+    all: Figures,
+    steady: Figures,
+    curves: [Curve; GAUGES.len()],
+    clocks: Vec<Sample>,
+    energy_joules: Option<f64>,
+    power_limit_watts: Option<f64>,
+    max_clock_mhz: Option<u32>,
+}
+
+impl Tally<'_> {
+    fn add(&mut self, time_ns: u64, row: &Metrics) {
+        self.all.add(row);
+        if (self.steady_window).is_some_and(|window| window.contains(time_ns)) {
+            self.steady.add(row);
+        }
+        for (gauge, curve) in GAUGES.iter().zip(&mut self.curves) {
+            (gauge.read)(row).inspect(|&value| curve.push(time_ns, value));
+        }
+        if let Some((clock_mhz, throttling)) = row.clock_mhz.zip(row.throttling) {
+            self.clocks.push(Sample {
+                time_ns,
+                clock_mhz,
+                throttling,
+            });
+        }
+        if let Some(joules) = row.energy_joules {
+            *self.energy_joules.get_or_insert(0.0) += joules;
+        }
+        self.power_limit_watts = row.power_limit_watts.or(self.power_limit_watts);
+        self.max_clock_mhz = row.max_clock_mhz.or(self.max_clock_mhz);
+    }
+
+    fn finish(mut self, input: &Input, device: DeviceId) -> DeviceMetrics {
+        let is_steady = self.steady.samples >= MIN_STEADY_SAMPLES;
+        let figures = if is_steady { self.steady } else { self.all };
+        let series = GAUGES.iter().zip(figures.gauges).zip(self.curves);
+        let series = series.filter_map(|((gauge, figures), curve)| {
+            let (count, min, sum, max) = figures?;
+            Some(Series {
+                gauge,
+                min,
+                mean: sum / count as f64,
+                max,
+                curve: curve.finish(),
+            })
+        });
+        self.clocks.sort_by_key(|sample| sample.time_ns);
+        let directory = &input.directory;
+        DeviceMetrics {
+            trace: input.source.index,
+            device: device.0.into(),
+            device_name: (directory.devices.get(&device)).map(|entry| entry.name.clone()),
+            rank: (self.run.and_then(|run| run.rank)).or(directory.run_rank()),
+            is_steady,
+            samples: figures.samples,
+            reasons: figures.reasons,
+            energy_joules: self.energy_joules,
+            power_limit_watts: self.power_limit_watts,
+            max_clock_mhz: self.max_clock_mhz,
+            series: series.collect(),
+            slowdown: (self.run)
+                .and_then(|run| slowdown::find(run, &self.clocks, self.max_clock_mhz)),
+        }
+    }
+}
+
+/// Returns the readings of the devices that the chosen ranks use, each with its time on the common
+/// time base.
+pub fn readings(input: &Input, window: Window) -> impl Iterator<Item = (u64, Metrics)> {
+    let rows = input.rows::<Metrics>(window).map(|(_, row)| row);
+    rows.filter(|row| input.directory.devices.contains_key(&DeviceId(row.device)))
+        .map(|row| (input.common(row.time_ns), row))
+}
+
+fn of_trace(input: &Input, window: Window, job: &Job) -> Vec<DeviceMetrics> {
+    let user_of = |device: DeviceId| {
+        let uses = |run: &&Run| {
+            let mut queues = input.directory.queues.values();
+            run.trace == input.source.index
+                && queues.any(|queue| (queue.process, queue.device) == (run.process, device))
+        };
+        (job.runs.iter().filter(uses)).max_by_key(|run| (run.active.busy_ns(), run.steps.len()))
+    };
+    let mut tallies = BTreeMap::<DeviceId, Tally>::new();
+    for (time_ns, row) in readings(input, window) {
+        let tally = (tallies.entry(DeviceId(row.device))).or_insert_with_key(|&device| {
+            let run = user_of(device);
+            Tally {
+                run,
+                steady_window: run.and_then(Run::typical).map(|steady| steady.window),
+                ..Tally::default()
+            }
+        });
+        tally.add(time_ns, &row);
+    }
+    let devices = tallies.into_iter();
+    (devices.map(|(device, tally)| tally.finish(input, device))).collect()
+}

@@ -1,0 +1,161 @@
+//! A device ran out of memory. `ganalyze memory` shares these sentences.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use gprec_analysis::base::units::{self, counted};
+use gprec_analysis::memory::{Failure, Growth, Place, Pool, Snapshot, Usage};
+use gprec_analysis::stacks::Blame;
+use gprec_analysis::summary::Summary;
+
+use super::Finding;
+use super::lines::Culprit;
+use super::words::{list, moment, short};
+
+pub(super) const ID: &str = "out-of-memory";
+
+/// A sentence names at most so many holders, each with at least one part in so many of the whole.
+const NAMED: usize = 3;
+const PARTS: u64 = 10;
+
+fn bytes(bytes: u64) -> String {
+    units::bytes(bytes as f64)
+}
+
+/// Writes `rank 1 on device 0 (NVIDIA H100)`.
+pub(crate) fn owner(usage: &Usage) -> String {
+    let process = match (usage.rank, usage.pid) {
+        (Some(rank), _) => format!("rank {rank}"),
+        (None, Some(pid)) => format!("pid {pid}"),
+        (None, None) => "the program".into(),
+    };
+    match (usage.device, &usage.device_name) {
+        (Some(id), Some(name)) => format!("{process} on device {id} ({})", short(name)),
+        (Some(id), None) => format!("{process} on device {id}"),
+        (None, _) => format!("{process} in a context of several devices"),
+    }
+}
+
+fn at(place: &Place) -> Option<String> {
+    Some(format!(" at {}", place.line.as_ref()?.label()))
+}
+
+/// Lists the lines that hold much, as in `2.00 GB at f (a.c:3)`.
+fn largest(held: &Snapshot) -> Option<String> {
+    let mut lines = BTreeMap::<String, u64>::new();
+    for holder in &held.holders {
+        if let Some(line) = at(&holder.place) {
+            let sum = lines.entry(line).or_default();
+            *sum = sum.saturating_add(holder.bytes);
+        }
+    }
+    let mut lines = Vec::from_iter(
+        lines
+            .into_iter()
+            .filter(|line| line.1 >= held.bytes / PARTS),
+    );
+    lines.sort_by_key(|line| Reverse(line.1));
+    let named = (lines.iter().take(NAMED)).map(|(line, size)| bytes(*size) + line);
+    Some(list(named.collect())).filter(|text| !text.is_empty())
+}
+
+/// Says what was asked for, and what the process had then.
+pub(crate) fn failure(usage: &Usage, failure: &Failure) -> String {
+    let request = (failure.bytes).map_or("a command that needed memory".into(), |size| {
+        format!("a request for {}", bytes(size))
+    });
+    let mut text = format!(
+        "At {}, {request} failed{}. The process then held {}",
+        moment(failure.held.time_ns),
+        at(&failure.place).unwrap_or_default(),
+        bytes(failure.level.held_bytes),
+    );
+    text.extend((usage.capacity_bytes).map(|all| format!(" of the device's {}", bytes(all))));
+    text.extend(
+        (failure.level.allocated_bytes).map(|own| format!(", {} of it in tensors", bytes(own))),
+    );
+    text += ".";
+    let needed = (failure.level.held_bytes).saturating_add(failure.bytes.unwrap_or(0));
+    if failure.was_retried {
+        text += " A later request of that size succeeded.";
+    } else if failure.bytes.is_some()
+        && usage
+            .capacity_bytes
+            .is_some_and(|all| needed < all / 10 * 9)
+    {
+        text += " That leaves room for the request, so other processes had the rest, or the driver \
+            limits the size of one allocation.";
+    }
+    text
+}
+
+pub(crate) fn growth(growth: &Growth) -> String {
+    format!(
+        "The level keeps rising, by {} a step: {} over {}.",
+        bytes(growth.per_step(growth.bytes)),
+        bytes(growth.bytes),
+        counted(growth.steps, "step"),
+    )
+}
+
+/// Says what a pool hides, and how to see inside it.
+pub(crate) fn pool(pool: Pool) -> String {
+    let remedy = match pool {
+        Pool::PyTorch => {
+            " To see tensors, run PyTorch's profiler with profile_memory=True and with_stack=True, \
+             and give its trace to ganalyze memory."
+        }
+        Pool::Xla => {
+            " With XLA_PYTHON_CLIENT_ALLOCATOR=platform, JAX allocates each array by itself."
+        }
+        Pool::CuPy => " After cupy.cuda.set_allocator(None), CuPy allocates each array by itself.",
+        Pool::Tinygrad => " With LRU=0, tinygrad frees each buffer at once.",
+        Pool::Rmm | Pool::PyOpenCl | Pool::Sycl => "",
+    };
+    format!(
+        "{} keeps a pool of its own, so this trace has the pool's blocks and not the tensors or \
+         arrays in them. A line is one that made the pool grow, which need not be the one that holds \
+         or leaks the memory.{remedy}",
+        pool.name()
+    )
+}
+
+pub(super) fn find(summary: &Summary) -> Option<Finding> {
+    let usages = summary.memory.usages.iter();
+    let failed = usages.filter_map(|usage| Some((usage, usage.out_of_memory()?)));
+    let failed = failed.filter(|(_, failure)| !failure.was_survived);
+    let others = failed.clone().count().saturating_sub(1);
+    let (usage, last) = failed.min_by_key(|(_, failure)| failure.held.time_ns)?;
+
+    let mut evidence = vec![failure(usage, last)];
+    let holders = largest(&last.held);
+    evidence.extend(holders.map(|holders| format!("It had allocated {holders}.")));
+    evidence.extend(usage.growth().map(growth));
+    if summary.memory.usages.len() > 1 {
+        evidence.push(format!("This is {}.", owner(usage)));
+    }
+    evidence.extend((others > 0).then(|| format!("{others} more ran out later.")));
+    let advice = match (usage.growth(), usage.pool) {
+        (Some(_), Some(Pool::PyTorch)) => {
+            "Look for tensors that each step adds to a list or a sum. One that has a gradient \
+             function keeps its step's graph alive: keep .item() or .detach() of it instead."
+        }
+        (Some(_), _) => "Find what each step allocates and does not free.",
+        (None, _) => "Free what is no longer needed before this point, or work on smaller batches.",
+    };
+    let advice = [advice.into(), "ganalyze memory lists every line.".into()];
+    let advice = advice.into_iter().chain(usage.pool.map(pool));
+    let line = last.place.line.clone().map(|line| Blame {
+        line,
+        since: None,
+        share: 1.0,
+    });
+    Some(Finding {
+        id: ID,
+        title: "The device ran out of memory".into(),
+        evidence: evidence.join(" "),
+        advice: Vec::from_iter(advice).join(" "),
+        saving_ns: None,
+        culprit: Culprit::Named(Vec::from_iter(line)),
+    })
+}

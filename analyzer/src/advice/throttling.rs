@@ -1,0 +1,86 @@
+//! A device lowers its clock to stay within a limit, and the steps take longer for it.
+
+use gprec_analysis::base::units::{count, counted, duration, number};
+use gprec_analysis::metrics::{DeviceMetrics, Slowdown};
+use gprec_analysis::summary::Summary;
+
+use super::lines::Culprit;
+use super::words::{list, short};
+use super::{Finding, Scope, least_saving_ns};
+
+/// Ranks wait for the slowest, so the finding is about the device that lost most.
+pub(super) fn find(summary: &Summary) -> Option<(Finding, Scope)> {
+    let slowed = summary.metrics.iter().filter_map(|device| {
+        let is_large = |own: &&Slowdown| own.lost_ns >= least_saving_ns(own.judged_ns, 0);
+        Some((device, device.slowdown.as_ref().filter(is_large)?))
+    });
+    let others = slowed.clone().count().saturating_sub(1);
+    let (device, slowdown) = slowed.max_by_key(|(_, slowdown)| slowdown.lost_ns)?;
+    let mut evidence = evidence(device, slowdown);
+    if others > 0 {
+        evidence += &format!(" It is the worst of {} devices.", others + 1);
+    }
+    let reasons = slowdown.reasons;
+    let advice = [
+        (
+            reasons.thermal,
+            "Check this device's cooling: its fans, its heat sink and the air that reaches it.",
+        ),
+        (
+            reasons.hardware,
+            "A signal from the board slows the chip: check its power supply and cables.",
+        ),
+        (
+            reasons.power,
+            "Compare its power limit with the default and with the other devices'. If the limit must stay, less work for each step is the only remedy.",
+        ),
+    ];
+    let advice = advice
+        .into_iter()
+        .filter_map(|(applies, text)| applies.then_some(text));
+    let finding = Finding {
+        id: "throttling",
+        title: match slowdown.full_step_ns {
+            Some(_) => "Throttling slows the steps".into(),
+            None => "Throttling probably slows the steps".into(),
+        },
+        evidence,
+        advice: Vec::from_iter(advice).join(" "),
+        saving_ns: Some(slowdown.lost_ns),
+        culprit: Culprit::None,
+    };
+    let scope = Scope::Steady {
+        span_ns: slowdown.judged_ns,
+        steps: slowdown.judged_steps,
+    };
+    Some((finding, scope))
+}
+
+fn evidence(device: &DeviceMetrics, slowdown: &Slowdown) -> String {
+    let mut text = format!("Device {}", device.device);
+    text.extend((device.device_name.as_ref()).map(|name| format!(" ({})", short(name))));
+    text.extend(device.rank.map(|rank| format!(" of rank {rank}")));
+    text += &format!(
+        " was held to {} MHz by its {} limit in {}, which took {} each.",
+        count(slowdown.clock_mhz),
+        list(slowdown.reasons.names().map(Into::into).collect()),
+        counted(slowdown.steps, "step"),
+        duration(slowdown.step_ns),
+    );
+    let full_mhz = count(slowdown.full_clock_mhz);
+    text += &match slowdown.full_step_ns {
+        Some(step_ns) => {
+            let (steps, each) = (counted(slowdown.full_steps, "step"), duration(step_ns));
+            format!(" The {steps} at {full_mhz} MHz took {each} each.")
+        }
+        None => format!(
+            " It can reach {full_mhz} MHz, and kernels bound the steps. No steps ran faster to \
+             compare with, so the saving assumes that the kernels follow the clock."
+        ),
+    };
+    let hottest = (device.get("temperature_celsius")).filter(|_| slowdown.reasons.thermal);
+    text.extend(hottest.map(|series| format!(" It reached {:.0} °C.", series.max)));
+    let limit = device.power_limit_watts.filter(|_| slowdown.reasons.power);
+    text.extend(limit.map(|watts| format!(" Its power limit is {} W.", number(watts.round()))));
+    text
+}

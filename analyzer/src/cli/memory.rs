@@ -1,0 +1,51 @@
+//! `ganalyze memory`: device memory over time, its peak, and the lines that held it then.
+
+use std::num::NonZeroUsize;
+
+use anyhow::Result;
+use clap::Args;
+use gprec_analysis::memory;
+use gprec_analysis::steps::Job;
+
+use super::options::{OutputOptions, Paths, SelectionOptions, limit};
+use crate::console::warn;
+use crate::views::memory::{NO_MEMORY, for_people, for_programs};
+
+/// How many rows of a table people see, unless they ask for more.
+const DEFAULT_TOP: usize = 10;
+
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  ganalyze memory trace.gpt
+  ganalyze memory ranks/ --rank 3 --steps 100:200
+  ganalyze memory trace.gpt --format json")]
+pub(crate) struct Memory {
+    #[command(flatten)]
+    paths: Paths,
+    #[command(flatten)]
+    output: OutputOptions,
+    /// Keep the N lines that hold most [default: 10; all in JSON and CSV]
+    #[arg(long, value_name = "N")]
+    top: Option<NonZeroUsize>,
+    #[command(flatten)]
+    selection: SelectionOptions,
+}
+
+impl Memory {
+    pub(super) fn run(&self) -> Result<()> {
+        let (inputs, selection) = self.selection.open(&self.paths)?;
+        let (output, format) = (self.output.open(&inputs)?, self.output.format);
+        let job = Job::whole(&inputs, &selection)?;
+        let memory = memory::Memory::gather(&inputs, selection.window, &job)?;
+        memory.warnings.iter().for_each(warn);
+        let top = limit(self.top, format.is_for_people(), DEFAULT_TOP);
+        if format.is_for_people() {
+            return output.print(for_people(&memory, top), format);
+        }
+        if memory.usages.is_empty() {
+            warn(NO_MEMORY);
+        }
+        output.print(for_programs(&memory, top), format)
+    }
+}

@@ -1,0 +1,393 @@
+//! Device memory: a row for each process and device in the report, and its holders for `memory`.
+
+use std::cmp::Reverse;
+
+use gprec_analysis::base::Curve;
+use gprec_analysis::base::units::{self, count, counted, duration};
+use gprec_analysis::memory::{Failure, Holder, Memory, Place, Snapshot, Trend, Usage};
+use gprec_analysis::stacks::Site;
+
+use crate::advice::memory as words;
+use crate::doc::{Document, Group, Layout, Part, Value};
+
+pub(crate) const NO_MEMORY: &str = "no trace has device memory in this time; record with this \
+    release of gprec, or import a trace of PyTorch's profiler that has profile_memory=True";
+
+/// People see the holders of at most so many processes.
+const DETAILED: usize = 4;
+
+const CHART_COLUMNS: u64 = 72;
+const CHART_ROWS: usize = 4;
+
+fn bytes(bytes: u64) -> String {
+    units::bytes(bytes as f64)
+}
+
+/// Adds the columns that say whose memory a row is about.
+fn owner<'a, Row: 'a>(
+    layout: Layout<'a, Row>,
+    usage: impl Fn(&Row) -> &Usage + Copy + 'a,
+) -> Layout<'a, Row> {
+    layout
+        .data("device", move |row| usage(row).device.map(Value::id))
+        .data("rank", move |row| usage(row).rank.map(Value::id))
+        .data("pid", move |row| usage(row).pid.map(Value::id))
+}
+
+/// Those that ran out of memory come first, and then the fullest.
+fn by_interest(memory: &Memory) -> Vec<&Usage> {
+    let mut usages = Vec::from_iter(&memory.usages);
+    usages.sort_by_key(|usage| Reverse((usage.out_of_memory().is_some(), usage.peak.held_bytes)));
+    usages
+}
+
+pub(crate) fn table(memory: &Memory, top: usize) -> Part<'_> {
+    let usages = &memory.usages;
+    let rows = match usages.len() > top {
+        true => by_interest(memory),
+        false => usages.iter().collect(),
+    };
+    let has_several =
+        (usages.iter()).any(|usage| usage.pid != usages[0].pid && usage.rank.is_none());
+    owner(Layout::<&Usage>::new("memory"), |usage| usage)
+        .display("Device", |usage| usage.device.map(Value::id))
+        .display("Rank", |usage| usage.rank.map(Value::id))
+        .display("Pid", |usage| usage.pid.map(Value::id))
+        .shown_if(has_several)
+        .column("peak_bytes", "Peak", |usage| {
+            Value::bytes(usage.peak.held_bytes)
+        })
+        .column("peak_allocated_bytes", "In tensors", |usage| {
+            usage.peak.allocated_bytes.map(Value::bytes)
+        })
+        .data("peak_ns", |usage| Value::Time(usage.at_peak.time_ns))
+        .column("capacity_bytes", "Capacity", |usage| {
+            usage.capacity_bytes.map(Value::bytes)
+        })
+        .column("end_bytes", "At the end", |usage| {
+            Value::bytes(usage.end.held_bytes)
+        })
+        .column("allocations", "Allocations", |usage| {
+            Value::count(usage.allocations)
+        })
+        .column("frees", "Frees", |usage| Value::count(usage.frees))
+        .column("failures", "Failed", |usage| Value::count(usage.failures))
+        .shown_if(usages.iter().any(|usage| usage.failures > 0))
+        .column(
+            "growth_bytes_per_step",
+            "Growth a step",
+            |usage| match &usage.trend {
+                Trend::Unknown => None,
+                Trend::Level => Some(Value::Bytes(0)),
+                Trend::Grows(growth) => Some(Value::bytes(growth.per_step(growth.bytes))),
+            },
+        )
+        .shown_if(usages.iter().any(|usage| usage.growth().is_some()))
+        .data("pool", |usage| {
+            usage.pool.map(|pool| Value::text(pool.name()))
+        })
+        .groups([Group::top(
+            "Device memory that the program allocated",
+            rows,
+            top,
+        )])
+}
+
+/// Returns the report's table, with its remarks for people.
+pub(crate) fn section(memory: &Memory, top: usize) -> Document<'_> {
+    let mut usages = memory.usages.iter();
+    let pool = usages.clone().find_map(|usage| usage.pool).map(|pool| {
+        format!(
+            "- This counts the blocks of {}'s own pool, and not what lies in them.",
+            pool.name()
+        )
+    });
+    let growth = (usages.any(|usage| usage.growth().is_some()))
+        .then(|| "- Memory grows from step to step; ganalyze memory shows where.".into());
+    let remarks = Part::Prose(pool.into_iter().chain(growth).collect());
+    vec![table(memory, top), remarks]
+}
+
+/// Returns what `ganalyze memory` shows to people.
+pub(crate) fn for_people(memory: &Memory, top: usize) -> Document<'_> {
+    let usages = by_interest(memory);
+    let Some(first) = usages.first() else {
+        return vec![Part::Prose(vec![format!("Memory: {NO_MEMORY}.")])];
+    };
+    let opening = format!(
+        "Memory: a peak of {}, by {}.",
+        bytes(first.peak.held_bytes),
+        words::owner(first)
+    );
+    let mut document = vec![Part::Prose(vec![opening]), table(memory, top)];
+    for usage in usages.iter().take(DETAILED) {
+        let heading = (usages.len() > 1).then(|| format!("Of {}:", words::owner(usage)));
+        document.extend(heading.map(|heading| Part::Prose(vec![heading])));
+        document.extend(details(usage, top));
+    }
+    document.push(Part::Prose(remarks(&usages)));
+    document
+}
+
+fn details(usage: &Usage, top: usize) -> Document<'_> {
+    let mut document = vec![chart(usage)];
+    let (peak, failure) = (&usage.at_peak, usage.last_failure.as_ref());
+    if let Some(failure) = failure {
+        let opening = match (usage.failures, failure.was_retried) {
+            (_, false) if failure.was_survived => "Out of memory, but the process went on.".into(),
+            (_, false) => "Out of memory.".into(),
+            (1, true) => "One allocation failed.".into(),
+            (failures, true) => format!(
+                "{} allocations failed, and this is the last.",
+                count(failures)
+            ),
+        };
+        let sentence = format!("{opening} {}", words::failure(usage, failure));
+        document.push(Part::Prose(vec![sentence]));
+    }
+    let out_of_memory = usage.out_of_memory().map(|failure| &failure.held);
+    document.extend(
+        out_of_memory
+            .into_iter()
+            .flat_map(|held| snapshot("Held when it failed", held, top)),
+    );
+    // A process that runs out is usually at its peak, or within a few freed blocks of it.
+    if out_of_memory.is_none_or(|held| held.bytes < peak.bytes - peak.bytes / 20) {
+        let title = format!(
+            "Held at the peak of {}, at {}",
+            bytes(peak.bytes),
+            duration(peak.time_ns)
+        );
+        document.extend(snapshot(&title, peak, top));
+    }
+    document.extend(trend(usage, top));
+    document
+}
+
+/// Draws the level as columns, each as high as the most that was held in its time.
+fn chart<'a>(usage: &Usage) -> Part<'a> {
+    let (curve, what): (&Curve, _) = match usage.peak.allocated_bytes {
+        Some(_) => (&usage.allocated, "In tensors"),
+        None => (&usage.held, "Held"),
+    };
+    let (points, peak) = (curve.points(), usage.peak.used_bytes());
+    let ([(first_ns, _), _, .., (last_ns, _)], 1..) = (points, peak) else {
+        return Part::Prose(Vec::new());
+    };
+    let column_ns = last_ns.saturating_sub(*first_ns) / CHART_COLUMNS + 1;
+    let (mut rest, mut level) = (points.iter().peekable(), 0.0_f64);
+    let eighths = (1..=CHART_COLUMNS).map(|column| {
+        let mut most = level;
+        while let Some(point) = rest.next_if(|point| point.0 < first_ns + column * column_ns) {
+            (level, most) = (point.1, most.max(point.1));
+        }
+        (most / peak as f64 * (8 * CHART_ROWS) as f64).ceil() as usize
+    });
+    let eighths = Vec::from_iter(eighths);
+    let rows = (0..CHART_ROWS).rev().map(move |row| {
+        let block = |height: &usize| {
+            ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'][height.saturating_sub(8 * row).min(8)]
+        };
+        (
+            peak / CHART_ROWS as u64 * (row as u64 + 1),
+            eighths.iter().map(block).collect(),
+        )
+    });
+    let title = format!(
+        "{what}, from {} to {}",
+        duration(*first_ns),
+        duration(*last_ns)
+    );
+    Layout::<(u64, String)>::new("chart")
+        .display("Up to", |row| Value::bytes(row.0))
+        .display("Time", |row| Value::text(&row.1))
+        .rows(&title, rows)
+}
+
+/// Begins a table of holders for people.
+fn holders<'a>(all: &[Holder]) -> Layout<'a, &'a Holder> {
+    let label = |site: &Option<Site>| site.as_ref().map(|site| Value::Text(site.label()));
+    let shares_a_line = |one: &Holder| {
+        let is_twin = |other: &&Holder| other.place.line == one.place.line;
+        all.iter()
+            .find(is_twin)
+            .is_some_and(|first| first.place.caller != one.place.caller)
+    };
+    Layout::<&Holder>::new("holders")
+        .display("Line", move |holder| {
+            label(&holder.place.line).unwrap_or(Value::text("[no line of yours]"))
+        })
+        .display("Called from", move |holder| label(&holder.place.caller))
+        .shown_if(all.iter().any(shares_a_line))
+        .display("Operator", |holder| {
+            holder.operator.as_deref().map(Value::text)
+        })
+        .display("Pool", |holder| {
+            holder.place.pool.map(|pool| Value::text(pool.name()))
+        })
+        .shown_if(
+            all.iter()
+                .any(|holder| holder.place.pool != all[0].place.pool),
+        )
+}
+
+fn snapshot<'a>(title: &str, snapshot: &'a Snapshot, top: usize) -> [Part<'a>; 2] {
+    let table = holders(&snapshot.holders[..top.min(snapshot.holders.len())])
+        .display("Bytes", |holder| Value::bytes(holder.bytes))
+        .display("Share", |holder| {
+            Value::share(holder.bytes.into(), snapshot.bytes.into())
+        })
+        .display("Blocks", |holder| Value::count(holder.blocks))
+        .groups([Group::top(title, snapshot.holders.iter().collect(), top)]);
+    let older = Some(snapshot.older_bytes())
+        .filter(|&older| older > 0)
+        .map(|older| {
+            format!(
+                "- {} of it was allocated before the profile began, at lines that it lacks.",
+                bytes(older)
+            )
+        });
+    [table, Part::Prose(Vec::from_iter(older))]
+}
+
+fn trend(usage: &Usage, top: usize) -> Document<'_> {
+    let growth = match &usage.trend {
+        Trend::Grows(growth) => growth,
+        Trend::Level => {
+            return vec![Part::Prose(vec![
+                "Growth: none from step to step, after the warm-up.".into(),
+            ])];
+        }
+        Trend::Unknown => {
+            return vec![Part::Prose(vec![
+                "Growth: not judged, since that takes 5 steps after the warm-up.".into(),
+            ])];
+        }
+    };
+    let mut sentence = format!("Growth. {}", words::growth(growth));
+    let room = (usage.capacity_bytes).and_then(|all| all.checked_sub(usage.peak.held_bytes));
+    if let (Some(room), None) = (room, usage.out_of_memory()) {
+        let steps = counted(room / growth.per_step(growth.bytes), "more step");
+        sentence += &format!(" At that rate the device is full within {steps}.");
+    }
+    let table = holders(&growth.holders[..top.min(growth.holders.len())])
+        .display("A step", |holder| {
+            Value::bytes(growth.per_step(holder.bytes))
+        })
+        .display("In all", |holder| Value::bytes(holder.bytes))
+        .display("Blocks", |holder| Value::count(holder.blocks))
+        .groups([Group::top(
+            "Allocated in those steps, and kept",
+            growth.holders.iter().collect(),
+            top,
+        )]);
+    vec![Part::Prose(vec![sentence]), table]
+}
+
+fn remarks(usages: &[&Usage]) -> Vec<String> {
+    let mut pools = Vec::from_iter(usages.iter().filter_map(|usage| usage.pool));
+    pools.sort_unstable();
+    pools.dedup();
+    let is_imported = usages
+        .iter()
+        .any(|usage| usage.peak.allocated_bytes.is_some());
+    let scope = match is_imported {
+        true => {
+            "This is what PyTorch's allocator has. Memory that NCCL or another library allocated is not in it."
+        }
+        false => {
+            "This is what the program asked of the driver. The driver's own memory, for contexts, code and its pools, comes on top."
+        }
+    };
+    let more = (usages.len() > DETAILED).then(|| {
+        format!(
+            "The holders of {} more are left out; --rank chooses, and JSON has them all.",
+            usages.len() - DETAILED
+        )
+    });
+    let remarks = pools
+        .into_iter()
+        .map(words::pool)
+        .chain([scope.into()])
+        .chain(more);
+    remarks.map(|remark| format!("- {remark}")).collect()
+}
+
+/// Adds the columns that name a place to programs.
+fn place<'a, Row: 'a>(
+    layout: Layout<'a, Row>,
+    place: impl Fn(&Row) -> &Place + Copy + 'a,
+) -> Layout<'a, Row> {
+    let file = |site: &Option<Site>| site.as_ref()?.file.as_deref().map(Value::text);
+    let line = |site: &Option<Site>| site.as_ref()?.line.map(Value::id);
+    let function = |site: &Option<Site>| site.as_ref()?.function.as_deref().map(Value::text);
+    layout
+        .data("file", move |row| file(&place(row).line))
+        .data("line", move |row| line(&place(row).line))
+        .data("function", move |row| function(&place(row).line))
+        .data("caller_file", move |row| file(&place(row).caller))
+        .data("caller_line", move |row| line(&place(row).caller))
+        .data("caller_function", move |row| function(&place(row).caller))
+        .data("pool", move |row| {
+            place(row).pool.map(|pool| Value::text(pool.name()))
+        })
+}
+
+/// Returns what `ganalyze memory` gives to programs: flat tables, each with the owner's columns.
+pub(crate) fn for_programs(memory: &Memory, top: usize) -> Document<'_> {
+    let usages = memory.usages.iter();
+    let holders = usages.clone().flat_map(move |usage| {
+        let moments = [
+            ("peak", Some(&usage.at_peak.holders)),
+            (
+                "failure",
+                usage
+                    .last_failure
+                    .as_ref()
+                    .map(|failure| &failure.held.holders),
+            ),
+            ("growth", usage.growth().map(|growth| &growth.holders)),
+        ];
+        moments.into_iter().flat_map(move |(moment, holders)| {
+            (holders.into_iter().flatten().take(top)).map(move |holder| (usage, moment, holder))
+        })
+    });
+    let layout = owner(Layout::<(&Usage, &str, &Holder)>::new("holders"), |row| {
+        row.0
+    })
+    .data("at", |row| Value::text(row.1));
+    let holders = place(layout, |row| &row.2.place)
+        .data("operator", |row| row.2.operator.as_deref().map(Value::text))
+        .data("bytes", |row| Value::bytes(row.2.bytes))
+        .data("blocks", |row| Value::count(row.2.blocks))
+        .rows("", holders);
+
+    let failures = (usages.clone()).filter_map(|usage| Some((usage, usage.last_failure.as_ref()?)));
+    let layout = owner(Layout::<(&Usage, &Failure)>::new("last_failures"), |row| {
+        row.0
+    });
+    let failures = place(layout, |row| &row.1.place)
+        .data("time_ns", |row| Value::Time(row.1.held.time_ns))
+        .data("bytes", |row| row.1.bytes.map(Value::bytes))
+        .data("held_bytes", |row| Value::bytes(row.1.level.held_bytes))
+        .data("retried", |row| Value::Bool(row.1.was_retried))
+        .rows("", failures);
+
+    let levels = usages.flat_map(|usage| {
+        let curves = [("held", &usage.held), ("allocated", &usage.allocated)].into_iter();
+        curves.flat_map(move |(name, curve)| {
+            curve
+                .points()
+                .iter()
+                .map(move |&point| (usage, name, point))
+        })
+    });
+    let levels = owner(Layout::<(&Usage, &str, (u64, f64))>::new("levels"), |row| {
+        row.0
+    })
+    .data("level", |row| Value::text(row.1))
+    .data("time_ns", |row| Value::Time(row.2.0))
+    .data("bytes", |row| Value::bytes(row.2.1 as u64))
+    .rows("", levels);
+    vec![table(memory, usize::MAX), holders, failures, levels]
+}
