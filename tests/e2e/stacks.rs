@@ -167,10 +167,18 @@ fn library(line: u32, flags: &[&str]) -> PathBuf {
 }
 
 fn a_library_in_the_place_of_another_has_its_own_lines(api: &Api) {
-    for flags in [&[][..], &["-Wl,--build-id=none"]] {
+    let cases = [
+        (&[][..], "CALLS"),
+        (&["-Wl,--build-id=none"], "CALLS"),
+        (&[], "LOOKS_UP"),
+    ];
+    for (flags, way) in cases {
         let lines = [10, 20, 10, 30, 20];
         let libraries = lines.map(|line| library(line, flags));
-        let run = job(api, &[], "plugins").args(libraries).record();
+        let run = job(api, &[], "plugins")
+            .args(libraries)
+            .env(way, "1")
+            .record();
         let addresses = run.each("address");
         assert!(addresses.windows(2).any(|pair| pair[0] == pair[1]));
         let stacks = assert_as_printed(&run, 6);

@@ -33,6 +33,8 @@ unsafe fn owner(name: *const c_char) -> Option<&'static dyn Backend> {
 extern "C" fn choose(handle: usize, name: usize, _: u32, caller: usize) -> usize {
     let name = name as *const c_char;
     // SAFETY: `dlsym` takes a C string.
+    unsafe { crate::dlclose::notice_lookup(name) };
+    // SAFETY: `dlsym` takes a C string.
     let is_taken = || unsafe {
         owner(name)
             .is_some_and(|backend| backend.takes_lookup(handle, CStr::from_ptr(name), caller))

@@ -8,6 +8,7 @@
 
 mod api;
 mod core;
+mod dlclose;
 mod dlsym;
 mod exit;
 mod intel;
@@ -37,6 +38,7 @@ static AT_LOAD: extern "C" fn() = {
             environment::remember();
             exit::find_real_exit();
             stacks::find_loader();
+            dlclose::try_own();
             GPREC_BACKENDS.iter().for_each(|backend| backend.at_load());
         });
     }

@@ -94,7 +94,7 @@ def contest(bench: Bench, mode: str, tools: list[str]) -> Times:
             accepted = (Connection(listener.accept()[0].detach()) for listener in listeners)
             lines = [stack.enter_context(line) for line in accepted]
             runs = {str(index): partial(turn, line, count) for index, line in enumerate(lines)}
-            turns = interleave(bench.size(12, 4), runs).values()
+            turns = interleave(bench.size(10, 4), runs).values()
             for (tool, _), samples in zip(workers, turns, strict=True):
                 times[tool] += samples * (copies if tool == PROFILER else 1)
             for line in lines:

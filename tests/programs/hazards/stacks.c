@@ -179,7 +179,9 @@ static void recurses(ARGS) {
 }
 
 // plugins LIBRARY...: each is loaded where the one before was, launches, and is unloaded.
+// With LOOKS_UP set, it unloads them as ctypes does, by the C library's own function.
 static void plugins(ARGS) {
+    int (*unload)(void *) = getenv("LOOKS_UP") ? dlsym(dlopen("libc.so.6", RTLD_NOW), "dlclose") : dlclose;
     gpu_init();
     AT(launch());
     gpu_wait();
@@ -189,7 +191,7 @@ static void plugins(ARGS) {
         void (*call_back)(void (*)(void)) = dlsym(library, "call_back");
         say("address", (long)call_back);
         AT(call_back(launch));
-        dlclose(library);
+        REQUIRE(unload(library) == 0);
     }
     gpu_wait();
 }

@@ -19,6 +19,7 @@ mod pauses;
 mod python;
 mod rules;
 mod torch;
+mod unloads;
 mod unwind;
 
 use std::arch::asm;
@@ -35,6 +36,8 @@ use outbox::{Counts, Outbox};
 use paths::Paths;
 use python::{Interpreter, Link};
 use torch::Torch;
+use unloads::Period;
+pub use unloads::{count_unload, expect_unseen_unloads};
 use unwind::{Start, Unwinder, Walk};
 
 /// A thread empties its caches when they pass one of these, or run out of numbers. Together they
@@ -178,8 +181,10 @@ impl Capturer {
             Err(miss) => (caches.add_path(miss, stack, start, outbox)?, true),
         };
         let path = caches.paths[number as usize].clone();
+        let may_be_stale = !path.unloadable.is_empty() || caches.torch.is_some();
+        let period = (may_be_stale.then(|| Period::current(caches.options.clock))).flatten();
         for &library in &caches.unloadable[path.unloadable] {
-            caches.libraries.check(library)?;
+            caches.libraries.check_once(library, period)?;
         }
         let mut key = mix(0, number.into());
         let mut python_thread = None;
@@ -205,8 +210,8 @@ impl Capturer {
         };
         let autograd = match &mut caches.torch {
             Some(torch) if !path.is_in_a_signal_handler => {
-                caches.libraries.check(torch.library)?;
-                // SAFETY: the library has just been seen to be loaded. It stays so: it defines
+                caches.libraries.check_once(torch.library, period)?;
+                // SAFETY: the library has been seen to be loaded. It stays so: it defines
                 // unique symbols, which make glibc keep it.
                 Some(unsafe { torch.read(outbox) })
             }

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 use crate::image::Image;
 use crate::loader::{Loader, Object};
 use crate::pauses::Pauses;
+use crate::unloads::Period;
 
 /// A library that we knew has been unloaded, so nothing that was cached about addresses holds.
 pub(crate) struct Stale;
@@ -42,6 +43,8 @@ pub(crate) struct Libraries {
     permanent: Vec<(usize, usize)>,
     by_link_map: FxHashMap<usize, u32>,
     pub(crate) all: Vec<Library>,
+    /// For each of them, the period in which it was last checked.
+    checked: Vec<Option<Period>>,
 }
 
 impl Libraries {
@@ -55,6 +58,7 @@ impl Libraries {
             permanent: addresses.filter_map(with_link_map).collect(),
             by_link_map: FxHashMap::default(),
             all: Vec::new(),
+            checked: Vec::new(),
         };
         for (_, address) in libraries.permanent.clone() {
             // SAFETY: the object is never unloaded.
@@ -104,12 +108,28 @@ impl Libraries {
         let index = self.all.len() as u32;
         self.by_link_map.insert(object.link_map, index);
         self.all.push(library);
+        self.checked.push(None);
         Ok(Some(index))
     }
 
-    /// Checks that the library is still the one at its addresses.
+    /// Checks a library unless that has been done in this period. Its memory may be read only after
+    /// [`Self::check`].
     #[inline]
+    pub(crate) fn check_once(&mut self, index: u32, period: Option<Period>) -> Result<(), Stale> {
+        if period.is_none() || self.checked[index as usize] != period {
+            self.compare(index, period.is_some())?;
+            self.checked[index as usize] = period;
+        }
+        Ok(())
+    }
+
+    /// Checks that the library is still the one at its addresses.
     pub(crate) fn check(&mut self, index: u32) -> Result<(), Stale> {
+        self.compare(index, false)
+    }
+
+    /// Looking at a library's file takes a system call, so it is done only seldom or after a pause.
+    fn compare(&mut self, index: u32, is_seldom: bool) -> Result<(), Stale> {
         let library = &mut self.all[index as usize];
         let Some(marks) = &mut library.marks else {
             return Ok(());
@@ -126,7 +146,7 @@ impl Libraries {
                 // SAFETY: the object has just been found.
                 None if unsafe { library.object.link() }.2 != &*marks.name => false,
                 // Only its file tells a library from a rebuilt one that differs in its lines alone.
-                None => !marks.pauses.has_paused() || !library.was_rebuilt(),
+                None => !(marks.pauses.has_paused() || is_seldom) || !library.was_rebuilt(),
             };
         if is_current { Ok(()) } else { Err(Stale) }
     }
