@@ -70,6 +70,8 @@ impl Contents {
     }
 }
 
+const FAULTS_OF_FILES: [&str; 4] = ["file-cut", "listing-cut", "bad-events", "bad-header"];
+
 /// What decoding every chunk of a trace has shown.
 pub struct Integrity {
     pub trace: String,
@@ -84,12 +86,16 @@ impl Integrity {
     pub fn of(input: &Input) -> Self {
         input.verify(|_| true);
         let (losses, live) = (input.losses(), input.trace.is_live());
+        // Of another tool's file, the importer has found what is wrong.
+        let mut faults = input.anomalies().filter(|_| input.source.is_temporary);
+        let foreign = faults.find(|anomaly| FAULTS_OF_FILES.contains(&&*anomaly.kind));
+        let foreign = foreign.map(|anomaly| anomaly.message.clone());
         let unfinished = live.then(|| "the trace is unfinished: it is still being written".into());
         Self {
             trace: input.name(),
             chunks: input.trace.frames().len() as u64,
             live,
-            fault: losses.describe().or(unfinished),
+            fault: losses.describe().or(unfinished).or(foreign),
             losses,
         }
     }

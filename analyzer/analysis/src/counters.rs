@@ -200,8 +200,8 @@ fn absence(input: &Input) -> Option<String> {
             "none were read, although --counters was given. `gprec --counters list` says what \
              they need",
         ),
-        ("imported_from", "rocprofv3") => Some(
-            "collect them with `rocprofv3 --pmc NAMES --output-format csv -- PROGRAM`, and import \
+        ("imported_from", "rocprofv3" | "rocpd") => Some(
+            "collect them with `rocprofv3 --pmc NAMES -- PROGRAM`, and import its database or \
              its counter_collection.csv",
         ),
         _ => None,

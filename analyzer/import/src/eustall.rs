@@ -27,7 +27,7 @@ pub enum Layout {
 }
 
 pub(crate) fn import(
-    sources: &[Source],
+    sources: &[&Source],
     layout: Option<Layout>,
     output: &mut Output,
 ) -> Result<String> {

@@ -7,8 +7,35 @@ use gprec_format::tables::Row;
 use gprec_format::{
     Anomaly, CallsKept, Catalog, Chunk, ProcessId, Run, Status, TableBuilder, Writer,
 };
+use indexmap::IndexMap;
+
+use crate::source::{Source, shortened};
 
 const UNWRITABLE: &str = "the trace cannot be written";
+
+/// No more kinds of events than this are named as left out.
+const MAX_KINDS: usize = 12;
+
+/// The numbers of events that are not imported, keyed by their kind and whether they are work of a
+/// device.
+#[derive(Default)]
+pub(crate) struct LeftOut(IndexMap<(String, bool), u64>);
+
+impl LeftOut {
+    pub(crate) fn add(&mut self, kind: &str, is_work: bool, count: u64) {
+        let mut key = (shortened(kind), is_work);
+        if self.0.len() >= MAX_KINDS && !self.0.contains_key(&key) {
+            key.0 = "further kinds".into();
+        }
+        if count > 0 {
+            *self.0.entry(key).or_default() += count;
+        }
+    }
+
+    pub(crate) fn first(&self) -> Option<&str> {
+        self.0.keys().next().map(|(kind, _)| kind.as_str())
+    }
+}
 
 pub(crate) struct Output {
     writer: Writer,
@@ -17,6 +44,7 @@ pub(crate) struct Output {
     pub run: Run,
     pub status: Status,
     pub ranges_written: u64,
+    pub chunks_written: u64,
     pub keeps_full_command_lines: bool,
 }
 
@@ -38,11 +66,13 @@ impl Output {
                 ..Status::default()
             },
             ranges_written: 0,
+            chunks_written: 0,
             keeps_full_command_lines,
         })
     }
 
     pub(crate) fn write(&mut self, chunk: &impl Chunk) -> Result<()> {
+        self.chunks_written += 1;
         self.writer.write(chunk).context(UNWRITABLE)
     }
 
@@ -69,15 +99,51 @@ impl Output {
 
     /// Counts an anomaly, which is also shown as a warning. The first of a kind gives the message.
     pub(crate) fn report(&mut self, kind: &str, loss: bool, message: impl FnOnce() -> String) {
+        self.report_many(kind, loss, 1, message);
+    }
+
+    /// Counts any number of them. `loss` says that the trace may lack work of a device because of
+    /// them, and the first of which that is so gives the message.
+    pub(crate) fn report_many(
+        &mut self,
+        kind: &str,
+        loss: bool,
+        count: u64,
+        message: impl FnOnce() -> String,
+    ) {
         let anomalies = &mut self.status.anomalies;
         match anomalies.iter_mut().find(|known| known.kind == kind) {
-            Some(known) => known.count += 1,
+            _ if count == 0 => {}
+            Some(known) => {
+                known.count += count;
+                if loss && !known.loss {
+                    (known.loss, known.message) = (true, message());
+                }
+            }
             None => anomalies.push(Anomaly {
                 kind: kind.into(),
-                count: 1,
+                count,
                 message: message(),
                 loss,
             }),
+        }
+    }
+
+    /// Says which events of a file the trace has no place for.
+    pub(crate) fn leave_out(&mut self, source: &Source, kinds: &LeftOut) {
+        for (kind, is_work) in [("work-not-imported", true), ("events-not-imported", false)] {
+            let kinds = kinds.0.iter().filter(|((_, own), _)| *own == is_work);
+            let kinds =
+                Vec::from_iter(kinds.map(|((name, _), count)| format!("{count} of {name}")));
+            let what = if is_work { "device work" } else { "events" };
+            if !kinds.is_empty() {
+                self.report(kind, is_work, || {
+                    format!(
+                        "{source}: {what} of other kinds left out: {}",
+                        kinds.join(", ")
+                    )
+                });
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, ErrorKind, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -25,13 +25,19 @@ const GZIP_MAGIC: [u8; 3] = [0x1f, 0x8b, 0x08];
 /// A file to import, which is displayed as its path.
 pub struct Source {
     pub path: PathBuf,
+    /// Whether the user named it, and not a folder above it.
+    pub(crate) is_named: bool,
     held: Option<Vec<u8>>,
 }
 
 impl Source {
     /// A folder stands for the files under it, in the order of their paths.
     pub fn find(path: PathBuf) -> Result<Vec<Self>> {
-        let source = Self { path, held: None };
+        let source = Self {
+            path,
+            is_named: true,
+            held: None,
+        };
         let metadata = fs::metadata(&source.path).with_context(|| source.unreadable())?;
         if metadata.is_dir() {
             let files = source.files_under().with_context(|| source.unreadable())?;
@@ -60,6 +66,7 @@ impl Source {
             .map(|path| {
                 Ok(Self {
                     path: path?,
+                    is_named: false,
                     held: None,
                 })
             })
@@ -68,7 +75,11 @@ impl Source {
 
     pub fn from_bytes(path: PathBuf, bytes: Vec<u8>) -> Self {
         let held = Some(bytes);
-        Self { path, held }
+        Self {
+            path,
+            is_named: true,
+            held,
+        }
     }
 
     /// Returns its content from the start, uncompressed.
@@ -85,6 +96,17 @@ impl Source {
             return Ok(Box::new(BufReader::new(MultiGzDecoder::new(raw))));
         }
         Ok(raw)
+    }
+
+    /// Returns its path, if that is of a regular file which is not compressed.
+    pub(crate) fn plain_file(&self) -> Result<Option<&Path>> {
+        if self.held.is_some() {
+            return Ok(None);
+        }
+        let mut start = [0; GZIP_MAGIC.len()];
+        let read = File::open(&self.path).and_then(|mut file| file.read_exact(&mut start));
+        read.with_context(|| self.unreadable())?;
+        Ok((start != GZIP_MAGIC).then_some(&self.path))
     }
 
     /// Returns its content as UTF-8, which is not checked.

@@ -23,8 +23,7 @@ pub(crate) fn command(kernel: &Name, device: &Device) -> String {
             let only = pattern.map(|pattern| format!(" --kernel-include-regex {pattern}"));
             format!(
                 "To see what limits it, run rocprofv3 --pmc VALUBusy MemUnitStalled{} \
-                 --output-format csv -d run -- PROGRAM, and then ganalyze import run -o \
-                 counters.gpt and ganalyze counters counters.gpt.",
+                 -d run -- PROGRAM, and then ganalyze counters run.",
                 only.unwrap_or_default()
             )
         }

@@ -10,7 +10,8 @@ use gprec_analysis::diff::{Comparison, Run, is_saved_report};
 use gprec_analysis::input::Inputs;
 use gprec_analysis::summary::Summary;
 
-use super::options::{OutputOptions, Paths, SelectionOptions, limit};
+use super::foreign::is_importable;
+use super::options::{DEFAULT_TRACE, OutputOptions, Paths, SelectionOptions, limit};
 use super::report::DEFAULT_TOP;
 use crate::console::warn;
 use crate::views::diff::View;
@@ -18,13 +19,17 @@ use crate::views::diff::View;
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
+  ganalyze diff                       # the last two recordings in this folder
   ganalyze diff before.gpt after.gpt
   ganalyze report main.gpt --format json -o base.json
   ganalyze diff base.json branch.gpt --fail-above 5 --format md")]
 pub(crate) struct Diff {
-    /// The run to compare with: a trace, a folder of traces, or a saved JSON report
+    /// The run to compare with: a trace, another profiler's file, a folder of either, or a saved JSON
+    /// report
+    #[arg(default_value = "trace.gpt.old")]
     base: PathBuf,
     /// The run to judge, in any of the same forms
+    #[arg(default_value = DEFAULT_TRACE)]
     new: PathBuf,
     /// Exit with status 1 if the step, or else the total, got slower by more than this, or if a
     /// run crashed or is incomplete
@@ -57,7 +62,7 @@ impl<'a> Side<'a> {
         let paths = Paths {
             traces: vec![path.into()],
         };
-        let traces = (!is_saved_report(path)?)
+        let traces = (!is_saved_report(path)? || is_importable(path))
             .then(|| paths.find())
             .transpose()?;
         Ok(Self { path, traces })

@@ -14,10 +14,11 @@ use crate::out::destination;
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
-  ganalyze import rank0.pt.trace.json.gz -o trace.gpt && ganalyze report trace.gpt
+  ganalyze import rank*.pt.trace.json.gz -o trace.gpt && ganalyze report
+  ganalyze import report1.sqlite -o trace.gpt
   ganalyze import rocprofv3-folder -o trace.gpt
-  instcount ./app 2> counts.txt
-  ganalyze import counts.txt -o trace.gpt && ganalyze blocks trace.gpt")]
+
+Every other command also takes these files as they are.")]
 pub(crate) struct Import {
     /// Files of one tool, or folders that hold them; they may be compressed with gzip
     #[arg(value_name = "FILE", required = true)]

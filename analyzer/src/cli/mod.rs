@@ -6,6 +6,7 @@ mod check;
 mod counters;
 mod diff;
 mod export;
+mod foreign;
 mod import;
 mod info;
 mod log;
@@ -37,10 +38,11 @@ const FAULT_FOUND: u8 = 1;
     after_help = "\
 Examples:
   gprec -- ./app                  record trace.gpt
-  ganalyze report trace.gpt       see where the time went
-  ganalyze view trace.gpt         see it in a browser
-  ganalyze log trace.gpt | less   see every call
-  ganalyze export trace.gpt --to perfetto -o trace.pftrace
+  ganalyze report                 see where the time went
+  ganalyze view                   see it in a browser
+  ganalyze log | less             see every call
+  ganalyze export --to perfetto -o trace.pftrace
+  ganalyze report rank0.json.gz   read a file of PyTorch, nsys, rocprofv3, JAX, unitrace or cliloader
 
 Exit status: 0; 1 when `check` or `diff --fail-above` finds a fault; 2 for bad usage or input."
 )]
@@ -69,7 +71,7 @@ pub(crate) enum Command {
     Query(query::Query),
     /// Write a timeline for Perfetto, stacks for flame graphs, or tables as Parquet, Arrow or CSV
     Export(export::Export),
-    /// Make a trace from another tool's files
+    /// Keep another tool's files as a trace, which is smaller and quicker to read
     Import(import::Import),
     /// What a trace holds
     Info(info::Info),

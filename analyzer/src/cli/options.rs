@@ -11,26 +11,51 @@ use gprec_analysis::input::Inputs;
 use gprec_analysis::steps::Job;
 use regex_lite::Regex;
 
+use super::foreign;
 use crate::console::{show_progress, warn};
 use crate::doc::Format;
 use crate::out::destination::Output;
 
+/// The trace that `gprec` writes unless it is given another name.
+pub(super) const DEFAULT_TRACE: &str = "trace.gpt";
+
 #[derive(Args)]
 pub(super) struct Paths {
-    /// Traces, or folders that hold them
-    #[arg(value_name = "TRACE", required = true)]
+    /// Traces or another profiler's files, or folders that hold them
+    #[arg(value_name = "TRACE", default_value = DEFAULT_TRACE)]
     pub traces: Vec<PathBuf>,
 }
 
 impl Paths {
-    /// Finds traces whose records will be put together.
+    /// Finds traces whose records will be put together. Another tool's files make one trace.
     pub(super) fn find(&self) -> Result<Inputs> {
-        Inputs::find(&self.traces).map(announce)
+        let (foreign, traces) = self.by_kind()?;
+        let imported = (!foreign.is_empty()).then(|| foreign::import(&foreign));
+        Inputs::find(&traces, imported.transpose()?.as_slice()).map(announce)
     }
 
     /// Finds traces that will each be described alone.
     pub(super) fn find_unrelated(&self) -> Result<Inputs> {
-        Inputs::find_unrelated(&self.traces).map(announce)
+        let (foreign, traces) = self.by_kind()?;
+        let imported: Vec<_> = foreign
+            .chunks(1)
+            .map(foreign::import)
+            .collect::<Result<_>>()?;
+        Inputs::find_unrelated(&traces, &imported).map(announce)
+    }
+
+    /// Returns the paths of other tools' files, and those of traces.
+    fn by_kind(&self) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        ensure!(
+            self.traces != [Path::new(DEFAULT_TRACE)] || self.traces[0].symlink_metadata().is_ok(),
+            "{DEFAULT_TRACE} cannot be read, as this folder has none; name a trace, or record one \
+             with `gprec -- PROGRAM`"
+        );
+        Ok(self
+            .traces
+            .iter()
+            .cloned()
+            .partition(|path| foreign::is_foreign(path)))
     }
 }
 

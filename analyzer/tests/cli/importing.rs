@@ -9,7 +9,9 @@ pub(crate) fn import(files: &[(&str, impl AsRef<[u8]>)]) -> (Folder, std::proces
     let folder = Folder::new();
     std::fs::create_dir(folder.path("run")).unwrap();
     for (name, bytes) in files {
-        std::fs::write(folder.path("run").join(name), bytes).unwrap();
+        let path = folder.path("run").join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
     }
     let output = folder.run("import run -o t.gpt");
     (folder, output)

@@ -8,6 +8,7 @@ mod data;
 mod diff;
 mod findings;
 mod fixture;
+mod foreign;
 mod gauges;
 mod health;
 mod html;

@@ -4,6 +4,7 @@
 //! crate needs no other. A table may gain columns in any release. A released column keeps its
 //! name, type and meaning, and a new one is an `Option`, because older traces lack it.
 
+mod captures;
 mod collectives;
 mod facts;
 mod memory;
@@ -11,6 +12,7 @@ mod metrics;
 mod row;
 mod stacks;
 
+pub use captures::CaptureWindow;
 pub use collectives::{CollectiveCall, CollectiveKind, Communicator};
 pub use facts::{DeviceVendor, FunctionRole, Role};
 pub use memory::{MemoryChange, MemoryEvent, MemoryKind};

@@ -23,8 +23,8 @@ pub enum Role {
 #[rustfmt::skip]
 const WORDS: [(&str, Role); 7] = [
     ("Get Query Init CanAccess PeerAccess IsCapturing Occupancy Peek FromType", Role::Probe),
-    ("Synchronize clFinish clWaitForEvents", Role::Wait),
-    ("clBuildProgram clLinkProgram zeModuleCreate ModuleLoad LibraryLoad", Role::Build),
+    ("Synchronize clFinish clWaitForEvents QueueFinish urEventWait piEventsWait", Role::Wait),
+    ("clBuildProgram clLinkProgram zeModuleCreate urProgramBuild ModuleLoad LibraryLoad", Role::Build),
     ("clCreateProgram clCompileProgram cuLink rtcCompile", Role::Compile),
     // An allocator that is ordered with a stream keeps a pool, and so is no fault.
     ("Async Enqueue", Role::Other),

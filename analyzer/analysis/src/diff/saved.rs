@@ -93,7 +93,7 @@ impl Run {
         let report: Report = serde_json::from_str(&text).map_err(|error| {
             anyhow!(
                 "{name} is not a whole report: {error}; save one with `ganalyze report --format \
-                 json`, or turn another tool's file into a trace with `ganalyze import`"
+                 json`"
             )
         })?;
         ensure!(

@@ -11,7 +11,8 @@ pub mod records;
 mod tables;
 mod trace;
 
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -47,6 +48,8 @@ pub struct Source {
     pub index: usize,
     /// How much later this trace starts than the earliest one.
     pub offset_ns: u64,
+    /// Whether it was made for this command, and so has no name that another file could take.
+    pub(crate) is_temporary: bool,
     /// The file as it was found. A new recording can take its name at any time.
     metadata: Metadata,
     /// The trace itself, once `Inputs::keep_open` has been called.
@@ -57,6 +60,15 @@ pub struct Source {
     ranks: Option<ranks::RankList>,
 }
 
+/// A trace that was just made from another tool's files, and is in no folder.
+pub struct Imported {
+    /// What to call it.
+    pub name: PathBuf,
+    pub file: File,
+    /// The files that it was made from, which count among the inputs.
+    pub originals: Vec<PathBuf>,
+}
+
 impl Source {
     /// Opens the trace, and fails if the file now holds another recording than the one that was
     /// found.
@@ -65,6 +77,9 @@ impl Source {
             Some(trace) => Arc::clone(trace),
             None => Arc::new(open(&self.path)?),
         };
+        if self.is_temporary {
+            return Ok(trace);
+        }
         let (before, now) = (&self.metadata, fs::metadata(&self.path).ok());
         let is_intact = match now.filter(|now| identity(now) == identity(before)) {
             None => self.held.is_some(),
@@ -86,8 +101,8 @@ impl Source {
 impl Inputs {
     /// Finds traces whose records will be put together. It fails if any path is not a trace, or a
     /// folder holds several jobs, so that bad input is found before any work is done.
-    pub fn find(paths: &[PathBuf]) -> Result<Self> {
-        let found = Found::all(paths)?;
+    pub fn find(paths: &[PathBuf], imported: &[Imported]) -> Result<Self> {
+        let found = Found::all(paths, imported)?;
         let members = found.iter().filter_map(|trace| {
             let run = trace.peeked.run.as_ref()?;
             Some(Member::new(&trace.path, trace.folder, run))
@@ -101,31 +116,42 @@ impl Inputs {
                 "traces with no start time are placed at time 0: {count} of {all}, such as {first}"
             ));
         }
-        Ok(Self::new(found, doubt, warnings))
+        Ok(Self::new(found, imported, doubt, warnings))
     }
 
     /// Finds traces that will each be described alone, and so may be of any jobs.
-    pub fn find_unrelated(paths: &[PathBuf]) -> Result<Self> {
-        Ok(Self::new(Found::all(paths)?, None, Vec::new()))
+    pub fn find_unrelated(paths: &[PathBuf], imported: &[Imported]) -> Result<Self> {
+        Ok(Self::new(
+            Found::all(paths, imported)?,
+            imported,
+            None,
+            Vec::new(),
+        ))
     }
 
-    fn new(found: Vec<Found>, mut doubt: Option<Anomaly>, warnings: Vec<String>) -> Self {
+    fn new(
+        found: Vec<Found>,
+        imported: &[Imported],
+        mut doubt: Option<Anomaly>,
+        warnings: Vec<String>,
+    ) -> Self {
         let earliest = found.iter().filter_map(Found::start_unix_ns).min();
         let sources = found.into_iter().zip(0..).map(|(trace, index)| Source {
             index,
             offset_ns: (trace.start_unix_ns().zip(earliest)).map_or(0, |(own, first)| own - first),
             path: trace.path,
             metadata: trace.peeked.metadata,
-            held: None,
+            is_temporary: trace.held.is_some(),
+            held: trace.held,
             doubt: doubt.take(),
             ranks: None,
         });
         let sources: Vec<Source> = sources.collect();
+        let originals = imported.iter().flat_map(|trace| &trace.originals);
 
         Self {
-            identities: sources
-                .iter()
-                .map(|source| identity(&source.metadata))
+            identities: (sources.iter().map(|source| identity(&source.metadata)))
+                .chain(originals.filter_map(|path| Some(identity(&fs::metadata(path).ok()?))))
                 .collect(),
             warnings,
             on_progress: |_| {},
@@ -214,11 +240,15 @@ struct Found<'a> {
     /// The folder that the user named, if that is how it was found.
     folder: Option<&'a Path>,
     peeked: Peeked,
+    held: Option<Arc<Trace>>,
 }
 
 impl<'a> Found<'a> {
-    fn all(paths: &'a [PathBuf]) -> Result<Vec<Self>> {
-        ensure!(!paths.is_empty(), "there is no trace to read");
+    fn all(paths: &'a [PathBuf], imported: &[Imported]) -> Result<Vec<Self>> {
+        ensure!(
+            paths.len() + imported.len() > 0,
+            "there is no trace to read"
+        );
         let mut files = Vec::new();
         for path in paths {
             if path.is_dir() {
@@ -234,6 +264,7 @@ impl<'a> Found<'a> {
                 path,
                 folder,
                 peeked,
+                held: None,
             })
         });
         // The error is that of the first bad file, whichever thread met it.
@@ -242,6 +273,15 @@ impl<'a> Found<'a> {
         // A file that is named twice counts once.
         let mut identities = FxHashSet::default();
         found.retain(|trace| identities.insert(identity(&trace.peeked.metadata)));
+        for trace in imported {
+            let handle = PathBuf::from(format!("/proc/self/fd/{}", trace.file.as_raw_fd()));
+            found.push(Self {
+                path: trace.name.clone(),
+                folder: None,
+                peeked: peek(&handle)?,
+                held: Some(Arc::new(open(&handle)?)),
+            });
+        }
         Ok(found)
     }
 

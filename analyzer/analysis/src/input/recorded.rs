@@ -1,6 +1,8 @@
 //! The time in which a trace could have recorded work. Any other time is unknown, and never idle.
 
 use gprec_format::ProcessId;
+use gprec_format::tables::CaptureWindow;
+use rustc_hash::FxHashMap;
 
 use super::Input;
 use crate::base::Window;
@@ -54,11 +56,25 @@ impl Recorded {
     }
 }
 
+/// The windows of each imported process that has several.
+pub(super) type Captures = FxHashMap<ProcessId, Vec<Window>>;
+
 impl Input<'_> {
+    fn captures(&self) -> &Captures {
+        self.captures.get_or_init(|| {
+            let mut captures = Captures::default();
+            for (process, CaptureWindow { start_ns, end_ns }) in self.rows(Window::ALL) {
+                let own = captures.entry(process.unwrap_or_default()).or_default();
+                own.push(Window { start_ns, end_ns });
+            }
+            captures
+        })
+    }
+
     /// Returns the time in which any of `processes` was being recorded.
     ///
-    /// `gprec` stores the windows in which it was on. An import has a process for each of the other
-    /// tool's captures, and nothing is known of the time between them.
+    /// `gprec` stores the windows in which it was on. An import knows of a process only in the other
+    /// tool's captures of it, which are listed if there are several.
     pub fn recorded(&self, processes: impl IntoIterator<Item = ProcessId>) -> Recorded {
         let window = |start_ns, end_ns: Option<u64>| Window {
             start_ns,
@@ -69,11 +85,15 @@ impl Input<'_> {
             return (windows.iter().map(|on| window(on.start_ns, on.end_ns))).collect();
         }
         let captures = self.property("imported_from").and_then(|_| {
-            let entries = processes.into_iter().map(|process| {
+            let mut windows = Vec::new();
+            for process in processes {
                 let entry = self.directory.processes.get(&process)?;
-                Some(window(entry.start_ns, entry.end_ns))
-            });
-            entries.collect::<Option<Recorded>>()
+                match self.captures().get(&process) {
+                    Some(captures) => windows.extend(captures),
+                    None => windows.push(window(entry.start_ns, entry.end_ns)),
+                }
+            }
+            Some(Recorded::from_iter(windows))
         });
         let captures = captures.filter(|captures| !captures.0.is_empty());
         captures.unwrap_or_else(|| Recorded(vec![Window::ALL]))

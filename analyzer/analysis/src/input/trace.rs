@@ -2,12 +2,13 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use gprec_format::{Anomaly, Catalog, Chunk, Damage, Frame, Kind, MAX_TIME_NS, Status, Trace};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
 
+use super::recorded::Captures;
 use super::{Directory, KindNames, Losses, Source};
 use crate::base::units::counted;
 use crate::base::{Window, lock};
@@ -24,6 +25,7 @@ pub struct Input<'a> {
     /// The offsets of the chunks of ranks that were not asked for.
     hidden: FxHashSet<u64>,
     ledger: Mutex<Ledger>,
+    pub(super) captures: OnceLock<Captures>,
 }
 
 /// What reading has found so far. A chunk counts once, however many analyses read it.
@@ -57,6 +59,7 @@ impl<'a> Input<'a> {
             unframed: [0; 2],
             hidden: FxHashSet::default(),
             ledger: Mutex::default(),
+            captures: OnceLock::new(),
         };
         let mut directory = Directory::default();
         let catalogs = input.frames(Kind::CATALOG);

@@ -26,11 +26,13 @@ pub(super) struct Marks {
     pub spans: Vec<Window>,
 }
 
-/// Returns the marks of each process: ranges that match `wanted`, or else those of a usual name.
+/// Returns the marks of each process: ranges that match `wanted`, or else those that an importer has
+/// named, or those of a usual name.
 pub(super) fn find(input: &Input, wanted: Option<&Regex>) -> BTreeMap<ProcessId, Marks> {
+    let stated = input.property("step_range");
     let is_guess = |name: &str| match wanted {
         Some(pattern) => pattern.is_match(name).then_some(false),
-        None if name.starts_with(PROFILER_STEP) => Some(false),
+        None if name.starts_with(PROFILER_STEP) || stated == Some(name) => Some(false),
         None => USUAL_NAMES.is_match(name).then_some(true),
     };
     let found = input.read_all::<Ranges>().flat_map_iter(|chunk| {

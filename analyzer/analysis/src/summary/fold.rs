@@ -112,6 +112,7 @@ impl Totals {
                 api: function.api,
                 device_type: function.backend,
             });
+            self.functions.tallies[slot].lacks_results |= function.result.is_none();
             (slot, function.failed, function.result_name)
         });
         let mut slots: Vec<(usize, bool, Option<String>)> = slots.collect();

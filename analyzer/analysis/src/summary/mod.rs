@@ -82,6 +82,8 @@ pub struct FunctionSummary {
     pub role: Role,
     pub device_type: Option<DeviceType>,
     pub errors: u64,
+    /// Whether `errors` says nothing, as the calls were imported without their results.
+    pub lacks_results: bool,
     pub failures: Failures,
     pub figures: Figures,
 }
@@ -196,10 +198,13 @@ impl Summary {
             |input| {
                 let stored = input.roles();
                 lock(&roles).merge(stored);
-                (
-                    RangeSummary::of(input, window),
-                    summarize(input, window, bins, &names),
-                )
+                let ranges = RangeSummary::of(input, window);
+                let mut own = summarize(input, window, bins, &names);
+                // A recorded function without a result is one that returns none.
+                let is_imported = input.property("imported_from").is_some();
+                (own.functions.tallies.iter_mut())
+                    .for_each(|tally| tally.lacks_results &= is_imported);
+                (ranges, own)
             },
             |(own_ranges, own)| {
                 ranges = own_ranges.merge(std::mem::take(&mut ranges));
@@ -221,6 +226,7 @@ impl Summary {
                 role: lock(&roles).of(&key.name),
                 device_type: key.device_type,
                 errors: tally.errors,
+                lacks_results: tally.lacks_results,
                 failures: std::mem::take(&mut tally.failures),
                 figures: Figures::new(|| Name::new(key.name, None), tally, bins)?,
             })

@@ -15,6 +15,8 @@ pub(super) struct Tally {
     pub durations: Histogram,
     /// Calls that returned an error.
     pub errors: u64,
+    /// Whether the results of some calls are not known.
+    pub lacks_results: bool,
     pub failures: Failures,
     /// Commands that are not among the durations, by the reason.
     pub untimed: BTreeMap<Outcome, u128>,
@@ -50,6 +52,7 @@ impl Tally {
     fn merge(&mut self, other: Self) {
         self.durations.merge(other.durations);
         self.errors += other.errors;
+        self.lacks_results |= other.lacks_results;
         self.failures.total_ns += other.failures.total_ns;
         self.failures.results.extend(other.failures.results);
         for (outcome, count) in other.untimed {

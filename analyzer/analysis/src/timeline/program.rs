@@ -38,6 +38,6 @@ impl Program {
     }
 }
 
-pub(super) fn is_from_pytorchs_profiler(input: &Input) -> bool {
+fn is_from_pytorchs_profiler(input: &Input) -> bool {
     input.property("imported_from") == Some("kineto")
 }

@@ -3,7 +3,6 @@
 use gprec_format::{Kind, ProcessId};
 
 use super::Phase;
-use super::program::is_from_pytorchs_profiler;
 use crate::base::Window;
 use crate::input::{Input, Recorded};
 
@@ -41,9 +40,11 @@ impl Recording {
             phase,
             on: on.collect(),
             hull,
-            // A program turns PyTorch's profiler on when it likes, and mostly after warming up.
-            has_start: !is_from_pytorchs_profiler(input)
-                && windows.is_none_or(|windows| windows.iter().any(|on| on.start_ns == 0)),
+            // A program turns these profilers on when it likes, and mostly after warming up.
+            has_start: !matches!(
+                input.property("imported_from"),
+                Some("kineto" | "nsys" | "jax")
+            ) && windows.is_none_or(|windows| windows.iter().any(|on| on.start_ns == 0)),
             command_ns: command_ns.unwrap_or(0),
         })
     }

@@ -48,7 +48,7 @@ pub(crate) fn recognises(source: &Source) -> Result<bool> {
     Ok(json::start(&content).is_some() || text::has_header(&content))
 }
 
-pub(crate) fn import(sources: &[Source], output: &mut Output) -> Result<String> {
+pub(crate) fn import(sources: &[&Source], output: &mut Output) -> Result<String> {
     output.run.calls_kept = CallsKept::None;
     let mut maps = BTreeSet::new();
     for source in sources {

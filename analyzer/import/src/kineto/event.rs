@@ -1,24 +1,10 @@
-//! One entry of `traceEvents`, with the members that an import uses.
-
-use xxhash_rust::xxh3::xxh3_64;
+//! What each of PyTorch's events is, and the arguments that an import uses.
 
 use super::collectives::CollectiveArguments;
-use super::json::{Cursor, Fault, Raw, Scanned};
 use super::memory::MemoryArguments;
-use crate::timeline::Span;
+use crate::chrome::{self, Raw};
 
-#[derive(Default)]
-pub(super) struct Event<'a> {
-    pub phase: Raw<'a>,
-    pub category: Raw<'a>,
-    pub name: Raw<'a>,
-    pub pid: Raw<'a>,
-    pub tid: Raw<'a>,
-    pub id: Raw<'a>,
-    start: Raw<'a>,
-    duration: Raw<'a>,
-    pub args: Arguments<'a>,
-}
+pub(super) type Event<'a> = chrome::Event<'a, Arguments<'a>>;
 
 #[derive(Default)]
 pub(super) struct Arguments<'a> {
@@ -33,6 +19,24 @@ pub(super) struct Arguments<'a> {
     pub shared: Raw<'a>,
     pub collective: CollectiveArguments<'a>,
     pub memory: MemoryArguments<'a>,
+}
+
+impl<'a> chrome::Arguments<'a> for Arguments<'a> {
+    #[inline(always)]
+    fn field(&mut self, key: &[u8]) -> Option<&mut Raw<'a>> {
+        Some(match key {
+            b"name" => &mut self.name,
+            b"correlation" => &mut self.correlation,
+            b"device" => &mut self.device,
+            b"stream" => &mut self.stream,
+            b"bytes" | b"size" => &mut self.bytes,
+            b"grid" => &mut self.grid,
+            b"block" => &mut self.block,
+            b"registers per thread" => &mut self.registers,
+            b"shared memory" => &mut self.shared,
+            _ => return (self.collective.field(key)).or_else(|| self.memory.field(key)),
+        })
+    }
 }
 
 /// What an event becomes.
@@ -50,104 +54,39 @@ pub(super) enum Role {
     Mark,
     /// The event names a process or a thread.
     Label,
-    /// The event repeats others, is for a viewer, or has no place in a trace.
+    /// The event repeats others, or is for a viewer.
     Ignored,
     Unknown,
 }
 
-impl<'a> Event<'a> {
-    #[inline]
-    pub(super) fn scan(&mut self, cursor: &mut Cursor<'a>) -> Scanned<()> {
-        cursor.object(|cursor, key| {
-            let field = match key {
-                b"ph" => &mut self.phase,
-                b"cat" => &mut self.category,
-                b"name" => &mut self.name,
-                b"pid" => &mut self.pid,
-                b"tid" => &mut self.tid,
-                b"id" => &mut self.id,
-                b"ts" => &mut self.start,
-                b"dur" => &mut self.duration,
-                b"args" if cursor.peek()? == b'{' => return self.args.scan(cursor),
-                _ => &mut Raw::default(),
-            };
-            *field = cursor.value()?;
-            Ok(())
-        })
-    }
-
-    /// The categories with capitals are those of PyTorch 1.
-    pub(super) fn role(&self) -> Scanned<Role> {
-        Ok(match (self.phase.unquoted(), self.category.unquoted()) {
-            (b"X", b"user_annotation") => Role::Range,
-            (b"X", b"cpu_op" | b"Operator") => Role::Operator,
-            (b"s" | b"f", b"fwdbwd" | b"forward_backward") => Role::Link,
-            (b"X", b"python_function") => Role::StackFrame,
-            (b"X", b"kernel" | b"Kernel") => Role::Kernel,
-            (b"X", b"gpu_memcpy" | b"Memcpy") => Role::Copy,
-            (b"X", b"gpu_memset" | b"Memset") => Role::Fill,
-            (b"X", b"cuda_runtime" | b"cuda_driver" | b"Runtime") => Role::Call,
-            (
-                b"X",
-                b"gpu_user_annotation" | b"cuda_sync" | b"cuda_event" | b"overhead" | b"Trace",
-            )
-            | (b"s" | b"t" | b"f", _) => Role::Ignored,
-            (b"i", b"cpu_instant_event") if self.name.unquoted() != b"[memory]" => Role::Mark,
-            (b"i", _) => Role::Ignored,
-            (b"M", _) => Role::Label,
-            _ if self.phase.is_absent() => return Err(Fault::Expected(&"an event with `ph`")),
-            _ => Role::Unknown,
-        })
-    }
-
-    /// Returns the span in nanoseconds. A negative time makes a span that ends before it starts.
-    pub(super) fn span(&self, role: Role) -> Scanned<Span> {
-        let start = self.start.scaled(3);
-        let start = start.ok_or(Fault::Expected(&"an event whose `ts` is microseconds"))?;
-        let duration = if matches!(role, Role::Mark | Role::Link) {
-            Some(0)
-        } else {
-            self.duration.scaled(3)
-        };
-        let duration = duration.ok_or(Fault::Expected(&"an event whose `dur` is microseconds"))?;
-        Ok(match u64::try_from(start) {
-            Ok(start) => [start, start.saturating_add_signed(duration)],
-            Err(_) => [1, 0],
-        })
-    }
-}
-
-impl<'a> Arguments<'a> {
-    fn scan(&mut self, cursor: &mut Cursor<'a>) -> Scanned<()> {
-        cursor.object(|cursor, key| {
-            let field = match key {
-                b"name" => &mut self.name,
-                b"correlation" => &mut self.correlation,
-                b"device" => &mut self.device,
-                b"stream" => &mut self.stream,
-                b"bytes" | b"size" => &mut self.bytes,
-                b"grid" => &mut self.grid,
-                b"block" => &mut self.block,
-                b"registers per thread" => &mut self.registers,
-                b"shared memory" => &mut self.shared,
-                _ => match (self.collective.field(key)).or_else(|| self.memory.field(key)) {
-                    Some(field) => field,
-                    None => &mut Raw::default(),
-                },
-            };
-            *field = cursor.value()?;
-            Ok(())
-        })
-    }
-}
-
-/// Returns the id of a process, thread, device or stream. Some are text, such as `stream 7`, and
-/// some threads have the 64 bits of their `pthread_t`.
-pub(super) fn id(raw: Raw) -> u32 {
-    let last_word = || Raw(raw.unquoted().rsplit(|&byte| byte == b' ').next()?).scaled(0);
-    match raw.scaled(0).or_else(last_word) {
-        Some(number) => number.unsigned_abs() as u32,
-        None if raw.is_absent() => 0,
-        None => xxh3_64(raw.0) as u32 >> 1,
+impl Role {
+    /// The categories with capitals are those of PyTorch 1. Each vendor's have its own prefix.
+    pub(super) fn of(event: &Event) -> Self {
+        match (event.phase.unquoted(), event.category.unquoted()) {
+            (b"X", b"user_annotation") => Self::Range,
+            (b"X", b"cpu_op" | b"Operator") => Self::Operator,
+            (b"s" | b"f", b"fwdbwd" | b"forward_backward") => Self::Link,
+            (b"X", b"python_function") => Self::StackFrame,
+            (b"X", b"kernel" | b"Kernel") => Self::Kernel,
+            (b"X", b"Memcpy") => Self::Copy,
+            (b"X", b"Memset") => Self::Fill,
+            (b"X", b"Runtime") => Self::Call,
+            (b"X", b"cuda_event" | b"overhead" | b"Trace") | (b"s" | b"t" | b"f", _) => {
+                Self::Ignored
+            }
+            // Without Kineto, PyTorch gives its events no category.
+            (b"X", b"") if event.pid.unquoted() == b"CPU functions" => Self::Operator,
+            (b"X", category) => match category.splitn(2, |&byte| byte == b'_').nth(1) {
+                Some(b"runtime" | b"driver") => Self::Call,
+                Some(b"memcpy") => Self::Copy,
+                Some(b"memset") => Self::Fill,
+                Some(b"user_annotation" | b"sync") => Self::Ignored,
+                _ => Self::Unknown,
+            },
+            (b"i", b"cpu_instant_event") if event.name.unquoted() != b"[memory]" => Self::Mark,
+            (b"i", _) => Self::Ignored,
+            (b"M", _) => Self::Label,
+            _ => Self::Unknown,
+        }
     }
 }

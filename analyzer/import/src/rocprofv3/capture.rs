@@ -2,24 +2,24 @@
 
 use std::collections::BTreeMap;
 
-use gprec_format::{Api, CommandKind, Scope};
-use indexmap::{IndexMap, IndexSet};
+use gprec_format::{Api, CommandKind, DeviceType, Scope};
+use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
+use serde_json::Value;
 
-use crate::timeline::{Cause, HostCall, Marker, Span, Text, Texts, Work};
+use crate::sink::{
+    self, Cause, Collectives, Gpu, QueueKind, Shape, Span, Text, Work, collective_kind,
+};
+
+/// Kernels are on hardware queues, which many streams share. Copies have none, and get this.
+const COPIES: u64 = u64::MAX;
 
 #[derive(Default)]
 pub(super) struct Capture {
-    pub host: String,
-    pub pid: Option<u32>,
-    pub command_line: Vec<String>,
-    pub lifetime: Option<Span>,
+    pub events: sink::Capture,
+    /// The name of the first of its files, for messages.
+    pub source: String,
     pub agents: Vec<Agent>,
-    pub texts: Texts,
-    pub shapes: IndexSet<Shape>,
-    pub work: Vec<Work>,
-    pub calls: Vec<HostCall>,
-    pub markers: Vec<Marker>,
     /// Each dispatch's counters, keyed by pid, where the file has one, and dispatch id.
     pub measured: IndexMap<(u32, u64), Measured>,
     /// Each dispatch's samples, keyed by dispatch id.
@@ -43,6 +43,20 @@ impl Agent {
         ("wave_size", "Wave_Front_Size"),
         ("clock_mhz", "Max_Engine_Clk_Fcompute"),
     ];
+
+    /// Reads them from an agent's JSON, of which `member` gives the members.
+    pub(super) fn properties<'v>(
+        member: impl Fn(&str) -> Option<&'v Value>,
+    ) -> Vec<(String, String)> {
+        let property = |(key, column): (&str, &str)| {
+            let value = member(&column.to_lowercase())?;
+            Some((
+                key.into(),
+                value.as_str().map_or(value.to_string(), Into::into),
+            ))
+        };
+        Self::PROPERTIES.into_iter().filter_map(property).collect()
+    }
 }
 
 /// How a row names an agent, which `--agent-index` decides.
@@ -53,28 +67,24 @@ pub(super) enum AgentId {
     Cpu(u64),
 }
 
-/// What many kernels or copies have in common.
-#[derive(PartialEq, Eq, Hash)]
-pub(super) struct Shape {
-    pub kind: CommandKind,
-    pub name: Text,
-    pub agent: AgentId,
-    /// The hardware queue, which many streams share. Copies have none.
-    pub queue: Option<u64>,
-    pub global_size: Option<[u64; 3]>,
-    pub local_size: Option<[u64; 3]>,
-    /// A value for each of [`PROPERTIES`].
-    pub properties: [Option<u64>; PROPERTIES.len()],
-}
+impl AgentId {
+    /// Returns the number by which a shape names it.
+    pub(super) fn number(self) -> u64 {
+        match self {
+            Self::Node(node) => node << 2,
+            Self::Gpu(at) => at << 2 | 1,
+            Self::Cpu(at) => at << 2 | 2,
+        }
+    }
 
-pub(super) const PROPERTIES: [&str; 6] = [
-    "stream",
-    "static_shared_bytes",
-    "local_bytes_per_thread",
-    "registers_per_thread",
-    "accumulation_registers_per_thread",
-    "scalar_registers",
-];
+    fn of(number: u64) -> Self {
+        match number % 4 {
+            0 => Self::Node(number >> 2),
+            1 => Self::Gpu(number >> 2),
+            _ => Self::Cpu(number >> 2),
+        }
+    }
+}
 
 /// One dispatch's counters.
 pub(super) struct Measured {
@@ -100,24 +110,15 @@ pub(super) struct Site {
 
 impl Capture {
     pub(super) fn has_events(&self) -> bool {
-        let timed = self.work.len() + self.calls.len() + self.markers.len();
-        timed + self.measured.len() + self.sampled.len() > 0
+        !self.events.is_empty() || self.measured.len() + self.sampled.len() > 0
     }
 
     pub(super) fn intern(&mut self, text: &str) -> Text {
-        self.texts.intern(text)
+        self.events.texts.intern(text)
     }
 
     pub(super) fn text(&self, text: Text) -> &str {
-        self.texts.get(text)
-    }
-
-    pub(super) fn shape(&mut self, shape: Shape) -> u32 {
-        self.shapes.insert_full(shape).0 as u32
-    }
-
-    pub(super) fn shape_of(&self, work: &Work) -> &Shape {
-        &self.shapes[work.shape as usize]
+        self.events.texts.get(text)
     }
 
     /// Returns the shape of a copy, on whichever of its two agents is the GPU.
@@ -129,40 +130,54 @@ impl Capture {
             _ => (CommandKind::OtherTransfer, from),
         };
         let name = self.intern(direction);
-        self.shape(Shape {
-            kind,
-            name,
-            agent,
-            queue: None,
-            global_size: None,
-            local_size: None,
-            properties: Default::default(),
-        })
+        self.events
+            .shape(Shape::new(kind, name, agent.number(), COPIES))
+    }
+
+    /// Whether the events of a domain are ranges and marks. rocprof-sys names the domain otherwise.
+    pub(super) fn is_marker(domain: &str) -> bool {
+        domain.starts_with("MARKER_CORE") || domain == "rocm_marker_api"
     }
 
     /// `domain` says whether `name` is a function, or the text of a range or mark.
     pub(super) fn add_host_event(&mut self, domain: &str, name: &str, cause: Cause, span: Span) {
-        let name = self.intern(name);
-        if domain.starts_with("MARKER_CORE") {
-            let is_mark = span[0] == span[1];
-            return self.markers.push(Marker {
-                name,
-                scope: if is_mark {
-                    Scope::Instant
-                } else {
-                    Scope::Thread
+        if Self::is_marker(domain) {
+            let scope = match span[0] == span[1] {
+                true => Scope::Instant,
+                false => Scope::Thread,
+            };
+            return self.events.add_range(name, scope, cause.tid, span);
+        }
+        // RCCL runs every kind of collective with one kernel, so only its functions tell them apart.
+        if let Some(kind) = name.strip_prefix("nccl").and_then(collective_kind) {
+            let call = Collectives::call(kind, cause.tid, span[0]);
+            self.events.collectives.operators.push((span, call));
+        }
+        self.events.add_call(name, cause, span, None);
+    }
+
+    /// Describes the devices and queues, once all the events are known.
+    pub(super) fn describe(&mut self) {
+        let (agents, events) = (&self.agents, &mut self.events);
+        events.describe_devices(|shape| describe(shape, agents));
+        for shape in &events.shapes {
+            (events.queues.entry((shape.device, shape.queue))).or_insert_with(|| QueueKind {
+                name: match shape.queue {
+                    COPIES => "copies".into(),
+                    id => format!("HSA queue {id}"),
                 },
-                tid: cause.tid,
-                span,
+                // Kernels of different streams overlap on one hardware queue.
+                in_order: false,
             });
         }
-        let is_hip = domain.starts_with("HIP");
-        self.calls.push(HostCall {
-            name,
-            api: if is_hip { Api::Hip } else { Api::Other },
-            cause,
-            span,
-        });
+        // A failed reading of the clock gives 0.
+        let spans = self
+            .sampled
+            .values()
+            .map(|sampled| sampled.span)
+            .chain(events.lifetime);
+        let sound = spans.filter(|&[start, end]| 0 < start && start <= end);
+        events.lifetime = sound.reduce(|all, span| [all[0].min(span[0]), all[1].max(span[1])]);
     }
 
     pub(super) fn measurement(&mut self, pid: u32, work: Work) -> &mut Measured {
@@ -204,7 +219,43 @@ impl Capture {
     }
 }
 
-/// Whether a span can be true. A failed reading of the clock gives 0.
-pub(super) fn is_sound([start, end]: Span) -> bool {
-    0 < start && start <= end
+/// Describes a device. `shape` is that of the first work on it.
+fn describe(shape: &Shape, agents: &[Agent]) -> Gpu {
+    let mut agents = agents.iter();
+    let (agent, label) = match AgentId::of(shape.device) {
+        AgentId::Node(node) => (
+            agents.find(|agent| agent.node == node),
+            format!("agent {node}"),
+        ),
+        AgentId::Gpu(at) => (
+            agents.filter(|agent| agent.is_gpu).nth(at as usize),
+            format!("GPU {at}"),
+        ),
+        AgentId::Cpu(at) => (
+            agents.filter(|agent| !agent.is_gpu).nth(at as usize),
+            format!("CPU {at}"),
+        ),
+    };
+    let is_gpu = agent.map_or(shape.kind != CommandKind::OtherTransfer, |agent| {
+        agent.is_gpu
+    });
+    let product = agent.map(|agent| agent.product.clone());
+    let mut properties = agent
+        .map(|agent| agent.properties.clone())
+        .unwrap_or_default();
+    properties.push(("agent".into(), label.clone()));
+    Gpu {
+        api: Api::Hip,
+        device_type: if is_gpu {
+            DeviceType::Gpu
+        } else {
+            DeviceType::Cpu
+        },
+        name: product
+            .filter(|name| !name.is_empty())
+            .unwrap_or(format!("AMD {label}")),
+        properties,
+        identity: Some(label),
+        id: None,
+    }
 }

@@ -7,30 +7,33 @@ use gprec_format::{Counter, CounterSamples, MeasuredKernel, MeasuredLaunch};
 use rustc_hash::FxHashMap;
 
 use super::capture::Capture;
-use super::timeline::Placed;
 use crate::chunks::{CHUNK_ROWS, in_chunks};
 use crate::output::Output;
-use crate::timeline::{Text, Work};
+use crate::sink::{Placed, Text, Work};
 
 const CHUNK_VALUES: usize = 1 << 18;
 
 /// Returns the index of each measurement's work, which is added if no kernel trace had it.
 pub(super) fn join(capture: &mut Capture) -> Vec<usize> {
-    let dispatches = capture.work.iter().enumerate();
-    let mut dispatches: FxHashMap<_, _> =
-        dispatches.map(|(at, work)| (work.dispatch, at)).collect();
+    // ROCm 6.2's kernel trace has no dispatch ids, and then the correlation ids have to do.
+    let key = |work: &Work| work.dispatch.ok_or(work.cause.correlation);
+    let (events, mut traced) = (&mut capture.events, FxHashMap::<_, Vec<usize>>::default());
+    for (at, work) in events.work.iter().enumerate().rev() {
+        traced.entry(key(work)).or_default().push(at);
+    }
     let mut launches = Vec::new();
     for measured in capture.measured.values().map(|measured| measured.work) {
         // Another run's files have the same ids.
-        let is_same = |traced: &Work| {
+        let is_same = |&mut at: &mut usize| {
+            let traced = &events.work[at];
             let spans = traced.span.zip(measured.span);
-            capture.shape_of(traced).name == capture.shape_of(&measured).name
+            events.shape_of(traced).name == events.shape_of(&measured).name
                 && spans.is_none_or(|(a, b)| a[0] <= b[1] && b[0] <= a[1])
         };
-        let traced = dispatches.remove(&measured.dispatch);
-        let traced = traced.filter(|&at| is_same(&capture.work[at]));
-        launches.push(traced.unwrap_or(capture.work.len()));
-        capture.work.extend(traced.is_none().then_some(measured));
+        let mut keys = [key(&measured), Err(measured.cause.correlation)].into_iter();
+        let found = keys.find_map(|key| traced.get_mut(&key)?.pop_if(is_same));
+        launches.push(found.unwrap_or(events.work.len()));
+        events.work.extend(found.is_none().then_some(measured));
     }
     launches
 }
@@ -57,15 +60,16 @@ pub(super) fn write(
         rows.or_default().push((command.start_ns, (kernel, row)));
     }
     let kernel = |&(shape, passes): &(u32, u32)| {
-        let operation = &placed.operations[shape as usize];
+        let operation = placed.operation(&capture.events, shape);
+        let name_bytes = operation.name.len();
         let kernel = MeasuredKernel {
-            name: operation.name.clone(),
+            name: operation.name,
             kernel_id: operation.kernel_id,
             device: operation.device,
             serialised: true,
             passes,
         };
-        (kernel, operation.name.len())
+        (kernel, name_bytes)
     };
     for (names, mut rows) in by_counters {
         rows.sort_by_key(|&(start_ns, _)| start_ns);
@@ -78,7 +82,7 @@ pub(super) fn write(
             |row| &mut row.kernel,
             |kernels, rows| {
                 output.write(&CounterSamples {
-                    process: placed.process,
+                    process: placed.process(),
                     counters: names
                         .iter()
                         .map(|&name| describe(capture.text(name)))

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use gprec_format::CommandKind;
 
-use super::capture::{Agent, AgentId, Capture, PROPERTIES, Shape, Site};
+use super::capture::{Agent, AgentId, Capture, Site};
 use super::table::{Column, Row, Table};
 use crate::output::Output;
+use crate::sink::{Cause, Settings, Shape, Span, Work};
 use crate::source::Source;
-use crate::timeline::{Cause, Span, Work};
 
 /// The processes, keyed by `Guid`, which tells them apart in a file that was made from databases.
 pub(super) type Processes = BTreeMap<String, Capture>;
@@ -47,11 +47,16 @@ pub(super) fn read(
              such as allocations, are not imported"
         )));
     };
-    let (guid, pid) = (table.optional("Guid"), table.optional("Process_Id"));
-    let rows = table.rows(output, |row| {
+    // ROCm 7.0 heads this column of its counters `Pid`, and has a `Process_Id` too.
+    let pid = table.optional("Process_Id");
+    let guid = table
+        .optional("Guid")
+        .or(table.optional("Pid").filter(|_| pid.is_some()));
+    let is_work = table.has("Kernel_Name|Direction");
+    let rows = table.rows(is_work, output, |row| {
         let guid = guid.map_or("", |guid| row.text(guid));
         let capture = processes.entry(guid.into()).or_default();
-        capture.pid = capture.pid.or(row.known(pid)?);
+        capture.events.pid = capture.events.pid.or(row.known(pid)?);
         reader(row, capture)
     })?;
     Ok((rows == 0).then(|| format!("{source} has a header, but holds no events")))
@@ -95,7 +100,8 @@ struct Dispatches {
     id: Option<Column>,
     /// The global and the local size.
     sizes: [[Option<Column>; 3]; 2],
-    properties: [Option<Column>; PROPERTIES.len()],
+    /// The stream, the shared and the private memory, and the three kinds of registers.
+    properties: [Option<Column>; 6],
 }
 
 impl Dispatches {
@@ -145,20 +151,27 @@ impl Dispatches {
             let [y, z] = [row.known(y)?, row.known(z)?].map(|size| size.unwrap_or(1));
             Ok(row.known(x)?.map(|x| [x, y, z]))
         };
-        let mut properties = [None; PROPERTIES.len()];
+        let mut properties = [None; 6];
         for (value, &column) in properties.iter_mut().zip(&self.properties) {
             *value = row.known(column)?;
         }
+        let [stream, shared, private, registers, accumulation, scalar] = properties;
         let name = capture.intern(row.name(self.name)?);
+        let (device, queue) = (agent(row, self.agent)?, row.known(self.queue)?.unwrap_or(0));
         Ok(Work {
-            shape: capture.shape(Shape {
-                kind: CommandKind::Kernel,
-                name,
-                agent: agent(row, self.agent)?,
-                queue: Some(row.known(self.queue)?.unwrap_or(0)),
+            shape: capture.events.shape(Shape {
                 global_size: size(self.sizes[0])?,
                 local_size: size(self.sizes[1])?,
-                properties,
+                settings: Settings {
+                    stream,
+                    static_shared_bytes: shared,
+                    local_bytes: private,
+                    registers,
+                    accumulation_registers: accumulation,
+                    scalar_registers: scalar,
+                    ..Settings::default()
+                },
+                ..Shape::new(CommandKind::Kernel, name, device.number(), queue)
             }),
             dispatch: row.known(self.id)?,
             cause,
@@ -170,12 +183,13 @@ impl Dispatches {
 
 fn kernels(table: &Table, output: &mut Output) -> Result<Reader> {
     let (dispatches, span) = (Dispatches::of(table)?, span(table)?);
-    let [tid, correlation, ..] = ["Thread_Id", "Correlation_Id", "Queue_Id", "Dispatch_Id"]
-        .map(|name| table.wanted(name, output));
+    // ROCm 6.2 writes neither the thread nor the dispatch's id.
+    let tid = table.optional("Thread_Id");
+    let [correlation, _] = ["Correlation_Id", "Queue_Id"].map(|name| table.wanted(name, output));
     let cause = cause(tid, correlation);
     Ok(Box::new(move |row, capture| {
         let work = dispatches.work(row, cause(row)?, Some(span(row)?), capture)?;
-        capture.work.push(work);
+        capture.events.work.push(work);
         Ok(())
     }))
 }
@@ -217,7 +231,7 @@ fn copies(table: &Table, output: &mut Output) -> Result<Reader> {
     Ok(Box::new(move |row, capture| {
         let direction = row.name(direction)?.to_ascii_uppercase();
         let shape = capture.copy(&direction, [agent(row, from)?, agent(row, to)?]);
-        capture.work.push(Work {
+        capture.events.work.push(Work {
             shape,
             dispatch: None,
             cause: cause(row)?,

@@ -8,9 +8,8 @@ use indexmap::IndexSet;
 use rustc_hash::FxHashMap;
 
 use super::capture::{Capture, Sampled, Site};
-use super::timeline::Placed;
 use crate::output::Output;
-use crate::timeline::Text;
+use crate::sink::{Placed, Text};
 
 /// Dispatches that begin within this time share chunks, which is what a window of time chooses.
 const PERIOD_NS: u64 = 100_000_000;
@@ -27,6 +26,7 @@ type Counts = BTreeMap<(Option<u32>, Site), BTreeMap<Text, u64>>;
 /// Returns the number of samples.
 pub(super) fn write(capture: &Capture, placed: &Placed, output: &mut Output) -> Result<u64> {
     let dispatches = capture
+        .events
         .work
         .iter()
         .filter_map(|work| Some((work.dispatch?, work)));
@@ -78,7 +78,8 @@ fn write_period(
             && let Some(((shape, site), by_reason)) = counts.next()
         {
             let kernel = kernels.entry(shape).or_insert_with(|| {
-                let operation = shape.map(|shape| &placed.operations[shape as usize]);
+                let operation = shape.map(|shape| placed.operation(&capture.events, shape));
+                let operation = operation.as_ref();
                 bytes += operation.map_or(0, |operation| operation.name.len());
                 SampledKernel {
                     name: operation.map(|operation| operation.name.clone()),
@@ -101,7 +102,7 @@ fn write_period(
             });
         }
         output.write(&PcSamples {
-            process: placed.process,
+            process: placed.process(),
             api: Api::Hip,
             start_ns,
             end_ns,

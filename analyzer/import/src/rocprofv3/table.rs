@@ -247,18 +247,23 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
-    /// Returns the number of rows.
+    /// Returns the number of rows. One that cannot be read is counted and left out, unless it shows
+    /// that a spreadsheet has changed the file's numbers, or no row can be read.
     pub(super) fn rows(
         mut self,
+        is_work: bool,
         output: &mut Output,
         mut take: impl FnMut(&Row) -> Result<()>,
     ) -> Result<u64> {
         let (source, mut record) = (self.source, ByteRecord::new());
-        let (mut rows, long_times) = (0, Cell::default());
+        let (mut rows, long_times, mut first_fault) = (0, Cell::default(), None);
         loop {
             self.reader.get_mut().set_limit(MAX_ROW_BYTES);
             let start = self.reader.position().clone();
             if self.next_line(&mut record)?.is_none() {
+                if let (0, Some(fault)) = (rows, first_fault) {
+                    bail!("{fault}; {ORIGINAL}");
+                }
                 return self.check_rounding(long_times.get(), output).map(|()| rows);
             }
             // The reader counts only line feeds as lines.
@@ -282,22 +287,31 @@ impl<'a> Table<'a> {
                 place(),
                 MAX_ROW_BYTES >> 20
             );
-            let Some(cells) = cells else {
-                bail!(
-                    "{}: the row does not have the header's {} columns; was the file cut or edited?",
-                    place(),
+            let outcome = match cells {
+                None => Err(anyhow!(
+                    "the row does not have the header's {} columns, as if it were cut or edited",
                     self.header.names.len()
-                );
-            };
-            // Files that were joined end to end repeat their header.
-            if !cells.iter().map(|cell| bare(cell)).eq(&self.header.names) {
-                let row = Row {
+                )),
+                // Files that were joined end to end repeat their header.
+                Some(cells) if cells.iter().map(|cell| bare(cell)).eq(&self.header.names) => {
+                    continue;
+                }
+                Some(cells) => take(&Row {
                     cells,
                     has_decimal_commas: self.header.delimiter != b',',
                     long_times: &long_times,
-                };
-                take(&row).with_context(place)?;
-                rows += 1;
+                }),
+            };
+            match outcome {
+                Ok(()) => rows += 1,
+                Err(fault) if fault.is::<Respelt>() => bail!("{}: {fault}; {ORIGINAL}", place()),
+                Err(fault) => {
+                    let fault = format!("{}: {fault}", place());
+                    output.report("bad-events", is_work, || {
+                        format!("{fault}, so that event cannot be used")
+                    });
+                    first_fault.get_or_insert(fault);
+                }
             }
         }
     }
@@ -320,6 +334,16 @@ impl<'a> Table<'a> {
             format!("{finding}. If one has saved it, durations are inexact")
         });
         Ok(())
+    }
+}
+
+/// The fault of a number that was written anew. Rows that look sound may have been changed too.
+#[derive(Debug)]
+struct Respelt(String);
+
+impl std::fmt::Display for Respelt {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.fmt(formatter)
     }
 }
 
@@ -349,7 +373,15 @@ impl Row<'_> {
 
     pub(super) fn refuse(&self, column: Column, fault: &str) -> anyhow::Error {
         let text: String = self.text(column).chars().take(40).collect();
-        anyhow!("{} is {text:?}, {fault}; {ORIGINAL}", column.name)
+        let message = format!("{} is {text:?}, {fault}", column.name);
+        let is_of_a_number =
+            |letter: char| letter.is_ascii_digit() || " \u{a0}\u{202f},.'eE+".contains(letter);
+        match text.contains(|letter: char| letter.is_ascii_digit())
+            && text.chars().all(is_of_a_number)
+        {
+            true => anyhow::Error::msg(Respelt(message)),
+            false => anyhow::Error::msg(message),
+        }
     }
 
     pub(super) fn whole<T: FromStr>(&self, column: Column) -> Result<T> {

@@ -9,7 +9,9 @@ use clap::{Args, ValueEnum};
 use super::options::{OutputOptions, Paths, SelectionOptions};
 
 #[derive(Args)]
-#[command(after_help = "\
+#[command(
+    allow_missing_positional = true,
+    after_help = "\
 Tables: calls, commands, kernels, ranges, steps, blocks, stalls, counters, collectives, devices,
 processes, anomalies.
 `SELECT * FROM kernels LIMIT 0` lists a table's columns.
@@ -17,7 +19,8 @@ processes, anomalies.
 Examples:
   ganalyze query trace.gpt 'SELECT name, sum(duration_ns) AS ns FROM kernels GROUP BY name'
   ganalyze query ranks/ 'SELECT rank, count(*) FROM calls GROUP BY rank' --format csv
-  ganalyze query trace.gpt - --to parquet -o slow.parquet < slow.sql")]
+  ganalyze query trace.gpt - --to parquet -o slow.parquet < slow.sql"
+)]
 pub(crate) struct Query {
     #[command(flatten)]
     paths: Paths,

@@ -132,7 +132,9 @@ impl<'a> View<'a> {
                     .map(|device_type| Value::text(device_type.name()))
             })
             .column("calls", "Calls", |row| Value::Count(row.figures.calls))
-            .column("errors", "Errors", |row| Value::count(row.owner.errors))
+            .column("errors", "Errors", |row| {
+                (!row.owner.lacks_results).then(|| Value::count(row.owner.errors))
+            })
             .column("total_ns", "Total", total)
             .column("share", "Share", share)
             .column("mean_ns", "Mean", time(|times| times.mean))

@@ -341,7 +341,7 @@ fn an_analysis_reads_typed_rows() {
         }
     }
     let folder = bees();
-    let inputs = Inputs::find(&[folder.path("")]).unwrap();
+    let inputs = Inputs::find(&[folder.path("")], &[]).unwrap();
     let window = Window {
         start_ns: SECOND,
         end_ns: 10 * SECOND + 6,

@@ -86,48 +86,133 @@ fn a_cut_gzip_file_keeps_its_events_and_a_damaged_one_is_refused() {
     assert_malformed(&NVIDIA[..500], "before its first event");
 }
 
+/// Returns the anomalies of a file with one change, and how many of its 4 commands are timed.
+fn changed(good: &str, bad: &str) -> (Value, Value) {
+    assert!(NVIDIA.contains(good), "{good}");
+    let mut health =
+        imported(&[("a", NVIDIA.replace(good, bad))]).json("report t.gpt")["health"].take();
+    (health["anomalies"].take(), health["commands_timed"].take())
+}
+
 #[test]
-fn a_malformed_file_names_the_place() {
-    for (good, bad, phrase) in [
+fn what_pytorch_leaves_unescaped_or_blank_costs_nothing() {
+    for name in [
+        r#"load "a.bin""#,
+        "x = f(\"a\", \"b\")\n(1): <module>",
+        r#"{"name": "a", "ts": {"b": [1]}}"#,
+        r#"C:\runs\"#,
+        r#"""#,
+    ] {
+        let folder = imported(&[("a", NVIDIA.replace("aten::mm", name))]);
+        let report = folder.json("report t.gpt");
+        assert_eq!(
+            columns(&report["ranges"], "name kernel_ns")[3],
+            json!([name, 20_007])
+        );
+        assert_eq!(report["health"]["anomalies"], json!([]));
+    }
+    for (good, bad) in [
+        ("[8, 2]]", "[8, 2x]]"),
         (
-            "\"aten::mm\"",
-            "\"aten\"::mm\"",
-            "line 14, column 48: expected `,` or `}`, but found `::mm",
+            "\"correlation\": 12",
+            "\"Process Group Name\": , \"note\": \"a\"b\", \"correlation\": 12",
         ),
         (
-            "[8, 2]]",
-            "[8, 2x]]",
-            "line 14, column 152: expected a value",
+            "},\n    {\"ph\": \"X\", \"cat\": \"kernel\"",
+            "}\n    {\"ph\": \"X\", \"cat\": \"kernel\"",
         ),
+    ] {
+        assert!(NVIDIA.contains(good), "{good}");
+        assert_eq!(commands(NVIDIA.replace(good, bad)), commands(NVIDIA));
+    }
+}
+
+#[test]
+fn a_bad_event_costs_that_event() {
+    for (good, bad, phrase, is_loss, timed) in [
         (
             "\"dur\": 20.007",
             "\"dur\": \"20,007\"",
             "line 22, column 5: expected an event whose `dur`",
+            true,
+            3,
         ),
         (
             "\"ts\": 7000000000025.004, \"dur\"",
             "\"dur\"",
             "line 22, column 5: expected an event whose `ts`",
+            true,
+            3,
         ),
         (
-            "\"bytes\": 256",
-            "\"bytes\": -1",
-            "line 27, column 5: expected an event whose `bytes`",
+            "\"dur\": 20.007",
+            "\"dur\": 2\0\0\0\0",
+            "line 22, column 5: expected",
+            true,
+            3,
         ),
         (
-            "1751410836000000000",
-            "\"noon\"",
-            "line 10, column 26: expected nanoseconds",
-        ),
-        ("1751410836000000000", "9e18", "after the year 2116"),
-        (
-            "json\"\n}",
-            "json\"\n}{}",
-            "line 39, column 2: expected the end of the file",
+            "\"dur\": 10.000",
+            "\"dur\": ",
+            "line 14, column 5: expected an event whose `dur`",
+            false,
+            4,
         ),
     ] {
-        assert_malformed(NVIDIA.replace(good, bad), phrase);
+        let (anomalies, commands_timed) = changed(good, bad);
+        assert_eq!(
+            columns(&anomalies, "kind count loss")[0],
+            json!(["bad-events", 1, is_loss])
+        );
+        assert!(
+            anomalies[0]["message"].as_str().unwrap().contains(phrase),
+            "{anomalies}"
+        );
+        assert_eq!(commands_timed, timed);
     }
+}
+
+#[test]
+fn a_bad_header_keeps_the_events_and_the_rank() {
+    let file = NVIDIA.replace("\"rank\": 3", "\"note\": \"a\"b\", \"rank\": 3");
+    assert_eq!(commands(&file), commands(NVIDIA));
+    let (anomalies, _) = changed("\"rank\": 3", "\"pg\": , \"rank\": 3");
+    assert_eq!(
+        columns(&anomalies, "kind loss"),
+        json!([["bad-header", false]])
+    );
+}
+
+#[test]
+fn no_overwritten_byte_loses_a_kernel_in_silence() {
+    let (start, end) = (
+        NVIDIA.find("\"cat\": \"kernel\"").unwrap(),
+        NVIDIA.rfind(']').unwrap(),
+    );
+    let mut rng = fastrand::Rng::with_seed(3);
+    for _ in 0..60 {
+        let mut file = NVIDIA.as_bytes().to_vec();
+        file[rng.usize(start..end)] = rng.choice(*b"\"{}[],:\\\0").unwrap();
+        let health = &imported(&[("a", &file)]).json("report t.gpt")["health"];
+        let (timed, file) = (
+            health["commands_timed"].as_u64().unwrap(),
+            String::from_utf8_lossy(&file),
+        );
+        assert!(timed == 4 || health["anomalies"] != json!([]), "{file}");
+    }
+}
+
+#[test]
+fn a_file_that_cannot_be_used_says_why() {
+    assert_malformed(
+        NVIDIA.replace("1751410836000000000", "9e18"),
+        "after the year 2116",
+    );
+    assert_malformed(format!("{NVIDIA}{{}}"), "expected the end of the file");
+    assert_malformed(
+        r#"{"traceEvents": [{"ph": "X", "cat": "cpu_op", "name": "a", "ts": "noon"}]}"#,
+        "no event that can be read; the first fault is at line 1, column 18",
+    );
     assert_malformed(
         r#"{"traceEvents": []}"#,
         "holds no operators, calls or kernels",
@@ -147,8 +232,7 @@ fn nesting_and_size_have_limits() {
         )
     };
     assert_eq!(commands(nested(128)), commands(NVIDIA));
-    assert_malformed(nested(129), "nests at most 128 deep");
-    assert_malformed(nested(1_000_000), "nests at most 128 deep");
+    assert_eq!(commands(nested(1_000_000)), commands(NVIDIA));
     assert_malformed(
         NVIDIA.replace("aten::mm", &"m".repeat(64 << 20)),
         "over the limit of 64 MiB",
@@ -172,7 +256,14 @@ fn doubtful_events_are_anomalies() {
             "command-before-launch",
             4,
         ),
-        ("gpu_user_annotation", "hpu_op", "events-not-imported", 4),
+        (
+            "7000000000025.004",
+            "4000000000000025.004",
+            "bad-timestamps",
+            3,
+        ),
+        ("gpu_user_annotation", "hpu_op", "work-not-imported", 4),
+        ("\"Trace\"", "\"glow\"", "events-not-imported", 4),
         ("70, \"tid\": 71", "72, \"tid\": 71", "merged-processes", 4),
     ] {
         let report = imported(&[("a", NVIDIA.replace(good, bad))]).json("report t.gpt");

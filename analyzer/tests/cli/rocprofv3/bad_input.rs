@@ -88,15 +88,8 @@ fn a_file_without_usable_events_says_why() {
     let text = kernel_trace();
     let json = r#"{"rocprofiler-sdk-tool":[{"agents":[]}]}"#;
     for (content, phrase) in [
-        (
-            &text[..text.len() - 30],
-            "line 4: the row does not have the header's 15 columns",
-        ),
         (text.lines().next().unwrap(), "holds no events"),
-        (
-            "SQLite format 3\0",
-            "rocpd convert -i run/file --output-format csv",
-        ),
+        ("SQLite format 3\0", "is a damaged database"),
         (json, "holds no events"),
         (
             "Domain,Function,Thread_Id,Start_Timestamp,End_Timestamp\nTotal,,8,50,90",
@@ -118,4 +111,32 @@ fn impossible_times_leave_a_kernel_untimed() {
     let kernels = columns(&report["kernels"], "calls timed");
     assert_eq!(kernels, json!([[1, 1], [2, 0]]));
     assert_eq!(report["wall_ns"], 107);
+}
+
+#[test]
+fn a_bad_row_costs_that_row() {
+    let text = kernel_trace();
+    for (file, phrase) in [
+        (
+            text[..text.len() - 30].into(),
+            "line 4: the row does not have the header's 15 columns",
+        ),
+        (
+            text.replace("2600000000000604", "?"),
+            "line 4: Start_Timestamp is",
+        ),
+    ] {
+        let health = &imported(&[("k.csv", file)]).json("report t.gpt")["health"];
+        assert_eq!(health["commands_timed"], 2);
+        assert_eq!(
+            columns(&health["anomalies"], "kind count loss"),
+            json!([["bad-events", 1, true]])
+        );
+        assert!(
+            health["anomalies"][0]["message"]
+                .as_str()
+                .unwrap()
+                .contains(phrase)
+        );
+    }
 }

@@ -250,3 +250,64 @@ fn a_marker_reads_the_same_once_a_spreadsheet_has_escaped_it() {
     let ranges: Ranges = trace.read(frame.unwrap()).unwrap();
     assert_eq!(ranges.names, ["say \"a\", \"b\"", "two\nlines", "plain"]);
 }
+
+#[test]
+fn the_counters_of_each_release_join_their_kernels() {
+    let with_column = |text: &str, name: &str| {
+        let (header, rows) = text.split_once('\n').unwrap();
+        format!("\"{name}\",{header}\n")
+            + &String::from_iter(rows.lines().map(|row| format!("1f-2e,{row}\n")))
+    };
+    // ROCm 7.0 heads the same column in two ways, and 6.2's kernel trace has no dispatch ids.
+    for (kernels, counters) in [
+        (
+            with_column(&kernel_trace(), "Guid"),
+            with_column(&counter_collection(), "Pid"),
+        ),
+        (
+            kernel_trace().replace("Dispatch_Id", "Kernel_Id"),
+            counter_collection(),
+        ),
+    ] {
+        let folder = imported(&[
+            ("a_kernel_trace.csv", kernels),
+            ("a_counter_collection.csv", counters),
+        ]);
+        let report = folder.json("report t.gpt");
+        assert_eq!(
+            columns(&report["kernels"], "calls total_ns"),
+            json!([[2, 502], [1, 107]])
+        );
+        assert_eq!(folder.json("counters t.gpt")["counters"][0]["launches"], 2);
+    }
+}
+
+#[test]
+fn a_member_that_rocm_6_2_writes_twice_counts_once() {
+    let twice = "\"group_segment_size\":512,\"group_segment_size\":512,\"grid_size\"";
+    assert_is_the_run(&imported(&[(
+        "70_results.json",
+        json_file().1.replace("\"grid_size\"", twice),
+    )]));
+}
+
+#[test]
+fn each_host_has_its_own_devices_and_clock() {
+    let later = kernel_trace().replace(",26000", ",90000");
+    for names in [
+        ["a/70_kernel_trace.csv", "b/70_kernel_trace.csv"],
+        ["a_kernel_trace.csv", "b_kernel_trace.csv"],
+    ] {
+        let report =
+            imported(&[(names[0], &kernel_trace()), (names[1], &later)]).json("report t.gpt");
+        assert_eq!(
+            columns(&report["devices"], "busy_ns"),
+            json!([[609], [609]])
+        );
+        assert_eq!(report["wall_ns"], 805);
+        assert_eq!(
+            report["health"]["anomalies"][0]["kind"],
+            "hosts-not-aligned"
+        );
+    }
+}

@@ -2,20 +2,27 @@
 
 mod schema;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use gprec_format::CommandKind;
 use rustc_hash::FxHashMap;
 
-use super::capture::{Agent, AgentId, Capture, Shape, Site};
+use super::capture::{Agent, AgentId, Capture, Site};
+use crate::output::Output;
+use crate::sink::{self, Cause, Settings, Shape, Work};
 use crate::source::Source;
-use crate::timeline::{Cause, Work};
-use schema::{Dispatch, File, Handle, MemoryCopy, Process, Reading, Sample, Size, Symbol};
+use schema::{
+    ApiCall, Collection, Dispatch, File, Handle, MemoryCopy, Process, Reading, Sample, Size, Symbol,
+};
 
 pub(super) const TOP_KEY: &str = "\"rocprofiler-sdk-tool\"";
 const GPU: u8 = 2;
 
 /// Returns why the file gave no events, if it gave none.
-pub(super) fn read(source: &Source, captures: &mut Vec<Capture>) -> Result<Option<String>> {
+pub(super) fn read(
+    source: &Source,
+    captures: &mut Vec<Capture>,
+    output: &mut Output,
+) -> Result<Option<String>> {
     let file: File = serde_json::from_reader(source.text()?).map_err(|error| match error {
         _ if error.is_eof() => anyhow!("{source} is cut short; did rocprofv3 end normally?"),
         _ if error.is_io() => anyhow!("{source} cannot be read: {error}"),
@@ -23,9 +30,11 @@ pub(super) fn read(source: &Source, captures: &mut Vec<Capture>) -> Result<Optio
     })?;
     let before = captures.len();
     for process in &file.processes {
-        let capture = Reader::new(process)
-            .read()
-            .with_context(|| source.to_string())?;
+        let capture = Reader::new(process).read(|error, is_work| {
+            output.report("bad-events", is_work, || {
+                format!("{source}: {error}, so that event cannot be used")
+            });
+        });
         captures.extend(Some(capture).filter(Capture::has_events));
     }
     Ok((captures.len() == before).then(|| {
@@ -46,28 +55,22 @@ fn missing(what: &str, id: impl std::fmt::Display, list: &str) -> anyhow::Error 
 impl<'a> Reader<'a> {
     fn new(process: &'a Process) -> Self {
         let metadata = &process.metadata;
-        let agents = process.agents.iter().map(|entry| {
-            let property = |(key, column): (&str, &str)| {
-                let value = entry.rest.get(&column.to_lowercase())?;
-                Some((
-                    key.into(),
-                    value.as_str().map_or(value.to_string(), Into::into),
-                ))
-            };
-            Agent {
-                node: entry.logical_node_id,
-                is_gpu: entry.r#type == GPU,
-                product: entry.product_name.clone(),
-                properties: Agent::PROPERTIES.into_iter().filter_map(property).collect(),
-            }
+        let agents = process.agents.iter().map(|entry| Agent {
+            node: entry.logical_node_id,
+            is_gpu: entry.r#type == GPU,
+            product: entry.product_name.clone(),
+            properties: Agent::properties(|key| entry.rest.get(key)),
         });
         Self {
             process,
             capture: Capture {
-                host: metadata.node.hostname.clone(),
-                pid: metadata.pid,
-                command_line: metadata.command.clone(),
-                lifetime: Some([metadata.init_time, metadata.fini_time]),
+                events: sink::Capture {
+                    host: metadata.node.hostname.clone(),
+                    pid: metadata.pid,
+                    command_line: metadata.command.clone(),
+                    lifetime: Some([metadata.init_time, metadata.fini_time]),
+                    ..sink::Capture::default()
+                },
                 agents: agents.collect(),
                 ..Capture::default()
             },
@@ -79,21 +82,41 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn read(mut self) -> Result<Capture> {
-        let records = &self.process.buffer_records;
+    /// A record that cannot be used goes to `report`, with whether it is work of a device.
+    fn read(mut self, mut report: impl FnMut(anyhow::Error, bool)) -> Capture {
+        let (process, records) = (self.process, &self.process.buffer_records);
+        let mut check =
+            |outcome: Result<()>, is_work| outcome.unwrap_or_else(|error| report(error, is_work));
         for dispatch in &records.kernel_dispatch {
-            let work = self.kernel(dispatch, dispatch.thread_id)?;
-            self.capture.work.push(work);
+            let work = self.kernel(dispatch, dispatch.thread_id);
+            check(work.map(|work| self.capture.events.work.push(work)), true);
         }
-        records
-            .memory_copy
-            .iter()
-            .try_for_each(|copy| self.copy(copy))?;
-        self.calls()?;
-        self.counters()?;
+        (records.memory_copy.iter()).for_each(|copy| check(self.copy(copy), true));
+
+        let messages = process.strings.marker_api.iter();
+        let messages = messages
+            .map(|message| (message.key, &*message.value))
+            .collect();
+        let lists = [
+            &records.hip_api,
+            &records.hsa_api,
+            &records.marker_api,
+            &records.rccl_api,
+            &records.rocdecode_api,
+            &records.rocjpeg_api,
+        ];
+        (lists.into_iter().flatten()).for_each(|call| check(self.call(call, &messages), false));
+
+        let counters = process.counters.iter();
+        let names = counters
+            .map(|counter| (counter.id.handle, &*counter.name))
+            .collect();
+        for collection in &process.callback_records.counter_collection {
+            check(self.counters(collection, &names), true);
+        }
         let samples = records.pc_sample_host_trap.iter();
         (samples.chain(&records.pc_sample_stochastic)).for_each(|sample| self.sample(sample));
-        Ok(self.capture)
+        self.capture
     }
 
     fn agent(&self, Handle { handle }: Handle) -> Result<AgentId> {
@@ -120,25 +143,25 @@ impl<'a> Reader<'a> {
         let symbol = self.symbols.get(&info.kernel_id);
         let symbol = symbol.ok_or_else(|| missing("kernel", info.kernel_id, "kernel_symbols"))?;
         let size = |&Size { x, y, z }| Some([x, y, z]);
+        let name = self.capture.intern(&symbol.formatted_kernel_name);
+        let device = self.agent(info.agent_id)?.number();
         let shape = Shape {
-            kind: CommandKind::Kernel,
-            name: self.capture.intern(&symbol.formatted_kernel_name),
-            agent: self.agent(info.agent_id)?,
-            queue: Some(info.queue_id.handle),
             global_size: size(&info.grid_size),
             local_size: size(&info.workgroup_size),
-            properties: [
-                dispatch.stream_id.map(|stream| stream.handle),
-                info.group_segment_size,
-                info.private_segment_size,
-                symbol.arch_vgpr_count,
-                symbol.accum_vgpr_count,
-                symbol.sgpr_count,
-            ],
+            settings: Settings {
+                stream: dispatch.stream_id.map(|stream| stream.handle),
+                static_shared_bytes: info.shared_bytes.0,
+                local_bytes: info.private_segment_size,
+                registers: symbol.arch_vgpr_count,
+                accumulation_registers: symbol.accum_vgpr_count,
+                scalar_registers: symbol.sgpr_count,
+                ..Settings::default()
+            },
+            ..Shape::new(CommandKind::Kernel, name, device, info.queue_id.handle)
         };
         let correlation = dispatch.correlation_id.internal;
         Ok(Work {
-            shape: self.capture.shape(shape),
+            shape: self.capture.events.shape(shape),
             dispatch: Some(info.dispatch_id),
             cause: Cause { tid, correlation },
             span: dispatch
@@ -157,7 +180,7 @@ impl<'a> Reader<'a> {
         ];
         let (tid, correlation) = (copy.thread_id, copy.correlation_id.internal);
         let shape = self.capture.copy(direction, agents);
-        self.capture.work.push(Work {
+        self.capture.events.work.push(Work {
             shape,
             dispatch: None,
             cause: Cause { tid, correlation },
@@ -167,48 +190,31 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn calls(&mut self) -> Result<()> {
-        let (records, strings) = (&self.process.buffer_records, &self.process.strings);
-        let messages = strings
-            .marker_api
-            .iter()
-            .map(|message| (message.key, &*message.value));
-        let messages: FxHashMap<u64, &str> = messages.collect();
-        let lists = [
-            &records.hip_api,
-            &records.hsa_api,
-            &records.marker_api,
-            &records.rccl_api,
-            &records.rocdecode_api,
-            &records.rocjpeg_api,
-        ];
-        for call in lists.into_iter().flatten() {
-            let (domain, function) = self.names(call.kind, call.operation)?;
-            let (tid, correlation) = (call.thread_id, call.correlation_id.internal);
-            let message = messages
-                .get(&correlation)
-                .filter(|_| domain.starts_with("MARKER"));
-            let name = message.unwrap_or(&function);
-            let span = [call.start_timestamp, call.end_timestamp];
-            (self.capture).add_host_event(domain, name, Cause { tid, correlation }, span);
-        }
+    /// `messages` has the text of each marker, keyed by its correlation id.
+    fn call(&mut self, call: &ApiCall, messages: &FxHashMap<u64, &str>) -> Result<()> {
+        let (domain, function) = self.names(call.kind, call.operation)?;
+        let (tid, correlation) = (call.thread_id, call.correlation_id.internal);
+        let message = messages
+            .get(&correlation)
+            .filter(|_| domain.starts_with("MARKER"));
+        let span = [call.start_timestamp, call.end_timestamp];
+        (self.capture).add_host_event(
+            domain,
+            message.unwrap_or(&function),
+            Cause { tid, correlation },
+            span,
+        );
         Ok(())
     }
 
-    fn counters(&mut self) -> Result<()> {
-        let entries = self.process.counters.iter();
-        let names: FxHashMap<u64, &str> = entries
-            .map(|counter| (counter.id.handle, &*counter.name))
-            .collect();
-        for collection in &self.process.callback_records.counter_collection {
-            let work = self.kernel(&collection.dispatch_data, collection.thread_id)?;
-            for &Reading { counter_id, value } in &collection.records {
-                let name = names.get(&counter_id.handle);
-                let name = name.ok_or_else(|| missing("counter", counter_id.handle, "counters"))?;
-                let counter = self.capture.intern(name);
-                let measured = self.capture.measurement(0, work);
-                *measured.values.entry(counter).or_default() += value;
-            }
+    fn counters(&mut self, collection: &Collection, names: &FxHashMap<u64, &str>) -> Result<()> {
+        let work = self.kernel(&collection.dispatch_data, collection.thread_id)?;
+        for &Reading { counter_id, value } in &collection.records {
+            let name = names.get(&counter_id.handle);
+            let name = name.ok_or_else(|| missing("counter", counter_id.handle, "counters"))?;
+            let counter = self.capture.intern(name);
+            let measured = self.capture.measurement(0, work);
+            *measured.values.entry(counter).or_default() += value;
         }
         Ok(())
     }

@@ -134,9 +134,22 @@ pub(super) struct DispatchInfo {
     pub kernel_id: u64,
     pub dispatch_id: u64,
     pub private_segment_size: Option<u64>,
-    pub group_segment_size: Option<u64>,
     pub workgroup_size: Size,
     pub grid_size: Size,
+    /// ROCm 6.2 writes `group_segment_size` twice, which a field of its own would refuse.
+    #[serde(flatten)]
+    pub shared_bytes: Shared,
+}
+
+/// The size of a dispatch's shared memory.
+#[derive(Deserialize)]
+#[serde(from = "Map<String, Value>")]
+pub(super) struct Shared(pub Option<u64>);
+
+impl From<Map<String, Value>> for Shared {
+    fn from(members: Map<String, Value>) -> Self {
+        Self(members.get("group_segment_size").and_then(Value::as_u64))
+    }
 }
 
 #[derive(Deserialize)]

@@ -1,8 +1,10 @@
-//! Makes a stack frame from the name of an operator or of a Python frame.
+//! Makes a stack frame from the name of an operator, of a Python frame or of a native function.
 
+use gprec_format::Api;
 use gprec_format::tables::StackFrame;
 
-use super::scopes::NODE_PREFIX;
+use super::scopes::{Level, NODE_PREFIX};
+use super::vocabulary::api_of;
 
 /// PyTorch cuts from each path the entry of `sys.path` that it lies in. So nothing tells a script's
 /// own modules from installed ones, except that we know the names of these.
@@ -17,7 +19,7 @@ const STANDARD_LIBRARY: &str = "_collections_abc _strptime _weakrefset abc argpa
     warnings weakref zipfile";
 const PACKAGES: &str = "IPython PIL _pytest absl accelerate aiter albumentations apex bitsandbytes \
     click cupy cv2 datasets debugpy deepspeed diffusers einops fairscale fbgemm_gpu fire flash_attn \
-    flashinfer fsspec functorch h5py huggingface_hub hydra ipykernel kornia liger_kernel lightning \
+    flashinfer fsspec functorch h5py huggingface_hub hydra ipykernel jax kornia liger_kernel lightning \
     lightning_fabric lightning_utilities megatron mlflow mmcv mmengine nemo numba numpy nvidia nvtx \
     omegaconf optree packaging pandas peft pluggy psutil pyarrow pydantic pytest pytorch_lightning \
     ray requests rich safetensors scipy sentence_transformers sglang sklearn sympy tensorboard \
@@ -46,7 +48,39 @@ fn source(name: &str) -> Option<(&str, u32, &str)> {
     Some((file, line.parse().ok()?, function))
 }
 
-pub(super) fn stack_frame(frame: u32, name: &str, is_python: bool) -> StackFrame {
+/// A library that holds one of these in its path is the system's, a toolkit's or a package's.
+const LIBRARY_FOLDERS: &str = "/usr/ /lib/ /lib64/ /opt/ -packages/ /bin/python nsight [";
+
+pub(super) fn native_frame(function: Option<&str>, library: Option<&str>) -> StackFrame {
+    let is_installed = |path: &str| {
+        LIBRARY_FOLDERS
+            .split(' ')
+            .any(|folder| path.contains(folder))
+    };
+    // The CUDA runtime is linked into the program itself, and nvcc adds a stub for each kernel.
+    let is_generated = |name: &str| {
+        name.starts_with("__")
+            || name.starts_with("libcudart")
+            || name.contains("cudaLaunch")
+            || api_of(name) != Api::Other
+    };
+    StackFrame {
+        frame: 0,
+        language: StackFrame::NATIVE.into(),
+        function: function.map(Into::into),
+        file: None,
+        line: None,
+        library: library.map(Into::into),
+        address: None,
+        is_inlined: false,
+        is_user: library.is_some_and(|path| !is_installed(path))
+            && function.is_some_and(|name| !is_generated(name)),
+        operator: None,
+    }
+}
+
+pub(super) fn stack_frame(name: &str, level: Level) -> StackFrame {
+    let is_python = level == Level::Python;
     let source = source(name).filter(|_| is_python);
     let function = match source {
         Some((_, _, function)) => function,
@@ -57,7 +91,7 @@ pub(super) fn stack_frame(frame: u32, name: &str, is_python: bool) -> StackFrame
         None => name.strip_prefix(NODE_PREFIX).unwrap_or(name),
     };
     StackFrame {
-        frame,
+        frame: 0,
         language: match is_python {
             true => StackFrame::PYTHON.into(),
             false => StackFrame::NATIVE.into(),
@@ -69,7 +103,7 @@ pub(super) fn stack_frame(frame: u32, name: &str, is_python: bool) -> StackFrame
         address: None,
         is_inlined: false,
         is_user: source.is_some_and(|(file, ..)| is_users(file)),
-        operator: (!is_python).then(|| function.into()),
+        operator: (level == Level::Operator).then(|| function.into()),
     }
 }
 
@@ -93,7 +127,7 @@ mod tests {
             ("nn.Module: Linear_3", false),
         ];
         for (name, is_user) in cases {
-            assert_eq!(stack_frame(0, name, true).is_user, is_user, "{name}");
+            assert_eq!(stack_frame(name, Level::Python).is_user, is_user, "{name}");
         }
     }
 }

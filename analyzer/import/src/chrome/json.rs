@@ -23,7 +23,7 @@ pub(super) enum Fault {
 pub(super) type Scanned<T> = Result<T, Fault>;
 
 pub(super) struct Cursor<'a> {
-    bytes: &'a [u8],
+    pub bytes: &'a [u8],
     pub at: usize,
 }
 
@@ -226,34 +226,36 @@ impl<'a> Cursor<'a> {
 
 /// A value as it is written. One that is absent is empty.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Raw<'a>(pub &'a [u8]);
+pub(crate) struct Raw<'a>(pub &'a [u8]);
 
 impl<'a> Raw<'a> {
-    pub(super) fn is_absent(self) -> bool {
+    pub(crate) fn is_absent(self) -> bool {
         matches!(self.0, b"" | b"null")
     }
 
-    pub(super) fn unquoted(self) -> &'a [u8] {
+    pub(crate) fn unquoted(self) -> &'a [u8] {
         match self.0 {
             [b'"', inside @ .., b'"'] => inside,
             other => other,
         }
     }
 
-    /// A backslash that begins no escape, as in a Windows path, leaves the string as it is written.
-    pub(super) fn text(self) -> Cow<'a, str> {
+    /// A backslash that begins no escape, as in a Windows path, leaves the string as it is written. So
+    /// does a quote that has none.
+    pub(crate) fn text(self) -> Cow<'a, str> {
         let inside = self.unquoted();
-        if memchr::memchr(b'\\', inside).is_some()
-            && let Ok(text) = serde_json::Deserializer::from_slice(self.0).deserialize_bytes(Lossy)
-        {
-            return text.into();
+        if memchr::memchr(b'\\', inside).is_some() {
+            let mut json = serde_json::Deserializer::from_slice(self.0);
+            if let (Ok(text), Ok(())) = (json.deserialize_bytes(Lossy), json.end()) {
+                return text.into();
+            }
         }
         str::from_utf8(inside).map_or_else(|_| String::from_utf8_lossy(inside), Cow::from)
     }
 
     /// Returns a number, in quotes or not, times `10^decimals` and rounded to the nearest whole
     /// one.
-    pub(super) fn scaled(self, decimals: i64) -> Option<i64> {
+    pub(crate) fn scaled(self, decimals: i64) -> Option<i64> {
         let (sign, text) = match self.unquoted().trim_ascii() {
             [b'-', rest @ ..] => (-1, rest),
             text => (1, text),
@@ -281,12 +283,12 @@ impl<'a> Raw<'a> {
         Some(sign * value.checked_add((digit(places) >= 5).into())?)
     }
 
-    pub(super) fn count(self) -> Option<u64> {
+    pub(crate) fn count(self) -> Option<u64> {
         self.scaled(0)?.try_into().ok()
     }
 
     /// Reads an array of three counts.
-    pub(super) fn size(self) -> Option<[u64; 3]> {
+    pub(crate) fn size(self) -> Option<[u64; 3]> {
         let mut items = self
             .0
             .strip_prefix(b"[")?

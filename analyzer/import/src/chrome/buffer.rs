@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Read};
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, ensure};
 
 use super::json::{Cursor, Fault, Scanned};
 
@@ -16,6 +16,8 @@ const MAX_PIECE_BYTES: usize = 64 << 20;
 pub(super) enum Stop {
     /// The file ends too soon, at this place.
     Cut(String),
+    /// Something else was expected at this byte of the buffer. The piece has not been passed.
+    Malformed(usize, &'static str),
     Failed(Error),
 }
 
@@ -25,6 +27,8 @@ pub(super) struct Buffer<R> {
     /// The bytes from `start` to `end` are still to be scanned.
     start: usize,
     end: usize,
+    /// The byte at which the last piece began.
+    pub last_piece: usize,
     is_last: bool,
     /// The lines before the buffer, and the bytes of its first line that lie before it.
     passed: (u64, u64),
@@ -37,6 +41,7 @@ impl<R: Read> Buffer<R> {
             bytes: vec![0; BUFFER_BYTES],
             start: 0,
             end: 0,
+            last_piece: 0,
             is_last: false,
             passed: (0, 0),
         }
@@ -53,13 +58,14 @@ impl<R: Read> Buffer<R> {
             let mut cursor = Cursor::new(&self.bytes[self.start..self.end]);
             match scan(&mut cursor) {
                 Ok(value) => {
+                    self.last_piece = self.start;
                     self.start += cursor.at;
                     return Ok(value);
                 }
                 Err(Fault::Short) if self.is_last => return Err(Stop::Cut(self.place(self.end))),
                 Err(Fault::Short) => self.refill().map_err(Stop::Failed)?,
                 Err(Fault::Expected(what)) => {
-                    return Err(Stop::Failed(self.malformed(self.start + cursor.at, what)));
+                    return Err(Stop::Malformed(self.start + cursor.at, what));
                 }
             }
         }
@@ -100,17 +106,16 @@ impl<R: Read> Buffer<R> {
         (lines, columns.unwrap_or(self.passed.1 + at as u64))
     }
 
-    fn place(&self, at: usize) -> String {
+    pub(super) fn place(&self, at: usize) -> String {
         let (lines, columns) = self.before(at);
         format!("line {}, column {}", lines + 1, columns + 1)
     }
 
-    fn malformed(&self, at: usize, expected: &str) -> Error {
+    pub(super) fn malformed(&self, at: usize, expected: &str) -> String {
         let found = String::from_utf8_lossy(&self.bytes[at..self.end.min(at + 200)]);
         let found = Vec::from_iter(found.split_whitespace()).join(" ");
-        anyhow!(
-            "{}: expected {expected}, but found `{found:.40}`; mend that, or cut the file there to \
-             import the events before it",
+        format!(
+            "{}: expected {expected}, but found `{found:.40}`",
             self.place(at)
         )
     }

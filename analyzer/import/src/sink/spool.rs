@@ -1,4 +1,4 @@
-//! Time 0 is known only once every file has been read. Until then the processes wait in a temporary
+//! Time 0 is known only once every file has been read. Until then the captures wait in a temporary
 //! trace, each on a clock of its own, so that memory holds one file's events at a time.
 
 use std::os::fd::AsRawFd;
@@ -6,7 +6,8 @@ use std::os::fd::AsRawFd;
 use anyhow::{Context, Result, anyhow, bail};
 use gprec_format::tables::ColumnType;
 use gprec_format::{
-    Calls, Catalog, Chunk, Commands, Frame, Kind, ProcessId, Ranges, Table, Trace, Writer,
+    Calls, Catalog, Chunk, Commands, CounterSamples, Frame, Kind, PcSamples, Ranges, Table, Trace,
+    Writer,
 };
 
 use crate::output::Output;
@@ -28,54 +29,53 @@ impl Spool {
         Ok(Self { file, waiting })
     }
 
-    /// Passes it all on to the real trace, each process later by its entry of `delays_ns`.
-    pub(super) fn release(self, delays_ns: &[u64], output: &mut Output) -> Result<()> {
+    /// Passes it all on to the real trace. `delays` has each capture's first chunk, and how much
+    /// later its chunks are to be.
+    pub(super) fn release(self, delays: &[(u64, u64)], output: &mut Output) -> Result<()> {
         output.divert(self.waiting).finish().context(UNWRITABLE)?;
         // The file has no name, so that an interrupted import leaves nothing behind.
         let path = format!("/proc/self/fd/{}", self.file.as_raw_fd());
         let trace =
             Trace::open(path.as_ref()).map_err(|error| anyhow!("a temporary file {error}"))?;
-        let delay = |process: ProcessId| delays_ns[process.0 as usize];
-        for frame in trace.frames() {
+        for (chunk, frame) in (0..).zip(trace.frames()) {
+            let begun = &delays[..delays.partition_point(|&(first, _)| first <= chunk)];
+            let delay_ns = begun.last().map_or(0, |&(_, delay_ns)| delay_ns);
+            let delay = |time_ns: &mut u64| *time_ns += delay_ns;
             match frame.kind {
-                Kind::CATALOG => pass_on(&trace, frame, output, |catalog: &mut Catalog| {
-                    for process in &mut catalog.processes {
-                        process.start_ns += delay(process.id);
-                        process.end_ns = process.end_ns.map(|end_ns| end_ns + delay(process.id));
-                    }
+                Kind::CATALOG => pass_on(&trace, frame, output, |_: &mut Catalog| {}),
+                Kind::CALLS => pass_on(&trace, frame, output, |Calls { rows, .. }| {
+                    rows.iter_mut().for_each(|row| delay(&mut row.start_ns));
                 }),
-                Kind::CALLS => pass_on(&trace, frame, output, |Calls { process, rows, .. }| {
-                    rows.iter_mut()
-                        .for_each(|row| row.start_ns += delay(*process));
+                Kind::RANGES => pass_on(&trace, frame, output, |Ranges { rows, .. }| {
+                    rows.iter_mut().for_each(|row| delay(&mut row.start_ns));
                 }),
-                Kind::RANGES => {
-                    pass_on(&trace, frame, output, |Ranges { process, rows, .. }| {
-                        rows.iter_mut()
-                            .for_each(|row| row.start_ns += delay(*process));
+                Kind::COMMANDS => pass_on(
+                    &trace,
+                    frame,
+                    output,
+                    |Commands { clocks, rows, .. }| {
+                        clocks
+                            .iter_mut()
+                            .for_each(|clock| delay(&mut clock.host_ns));
+                        for row in rows {
+                            delay(&mut row.launch_ns);
+                            delay(&mut row.start_ns);
+                        }
+                    },
+                ),
+                CounterSamples::KIND => {
+                    pass_on(&trace, frame, output, |CounterSamples { rows, .. }| {
+                        rows.iter_mut().for_each(|row| delay(&mut row.launch_ns));
                     })
                 }
-                Kind::COMMANDS => pass_on(&trace, frame, output, |commands: &mut Commands| {
-                    let delay_ns = delay(commands.process);
-                    commands
-                        .clocks
-                        .iter_mut()
-                        .for_each(|clock| clock.host_ns += delay_ns);
-                    for row in &mut commands.rows {
-                        row.launch_ns += delay_ns;
-                        row.start_ns += delay_ns;
-                    }
+                PcSamples::KIND => pass_on(&trace, frame, output, |samples: &mut PcSamples| {
+                    delay(&mut samples.start_ns);
+                    delay(&mut samples.end_ns);
                 }),
                 kind if kind.is_table() => pass_on(&trace, frame, output, |table: &mut Table| {
-                    let delay_ns = table.process.map_or(0, delay);
-                    for column in &mut table.columns {
-                        if column.column_type == ColumnType::Time {
-                            column
-                                .values
-                                .iter_mut()
-                                .flatten()
-                                .for_each(|time| *time += delay_ns);
-                        }
-                    }
+                    let columns = table.columns.iter_mut();
+                    let times = columns.filter(|column| column.column_type == ColumnType::Time);
+                    (times.flat_map(|column| column.values.iter_mut().flatten())).for_each(delay);
                 }),
                 Kind::INDEX => Ok(()),
                 kind => bail!("a chunk of kind {} cannot be moved in time", kind.0),
@@ -101,7 +101,7 @@ fn pass_on<C: Chunk>(
 #[cfg(test)]
 mod tests {
     use gprec_format::tables::Row;
-    use gprec_format::{Module, TableBuilder};
+    use gprec_format::{Module, ProcessId, TableBuilder};
 
     use super::*;
 
@@ -117,7 +117,7 @@ mod tests {
         let mut output = Output::new(file.reopen()?, "test".into(), false)?;
         let spool = Spool::open(&mut output)?;
         output.write(chunk)?;
-        spool.release(&[0, 500], &mut output)?;
+        spool.release(&[(0, 500), (1, 900)], &mut output)?;
         output.finish()?;
         Ok(Trace::open(file.path())?)
     }
