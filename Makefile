@@ -31,7 +31,8 @@ test-slow:
 	@tests/setup test-slow
 	cargo build --release
 	cargo test --release --workspace --test e2e -- --ignored
-	cargo test --release --workspace --test cli -- --ignored spark
+	cargo test --release --workspace --test cli -- --ignored spark many_generated
+	cargo test --release --workspace --test sql -- --ignored
 
 # On a machine with no Rust, PREBUILT names a folder from `tests/gpu/run --build FOLDER`.
 test-gpu:

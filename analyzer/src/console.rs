@@ -9,6 +9,9 @@ use gprec_analysis::base::printable;
 use gprec_analysis::input::Inputs;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+/// The exit status that goes with an error.
+pub(crate) const BAD_INPUT: u8 = 2;
+
 /// Work that is done sooner than this shows no bar.
 const BAR_DELAY: Duration = Duration::from_millis(500);
 

@@ -15,8 +15,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 
-const BAD_INPUT: u8 = 2;
-
 /// glibc would hand each decoded chunk's memory back to the kernel, and fault it in for the next.
 fn keep_freed_memory() {
     #[cfg(target_env = "gnu")]
@@ -32,6 +30,6 @@ fn main() -> ExitCode {
     console::hide_progress();
     outcome.unwrap_or_else(|error| {
         console::say(format_args!("{error:#}"));
-        ExitCode::from(BAD_INPUT)
+        ExitCode::from(console::BAD_INPUT)
     })
 }

@@ -99,11 +99,11 @@ fn typed(field: &Field, cells: &[Cell]) -> polars::Column {
         }};
     }
     match field.of {
-        Type::Bool => column!(BooleanChunked, Cell::Bool(it) => *it),
-        Type::Int => column!(Int64Chunked, Cell::Int(it) => *it),
-        Type::Address => column!(UInt64Chunked, Cell::Address(it) => *it),
-        Type::Float => column!(Float64Chunked, Cell::Float(it) => *it),
-        Type::Text => column!(StringChunked, Cell::Text(it) => it.as_str()),
+        Type::Bool => column!(BooleanChunked, Cell::Bool(truth) => *truth),
+        Type::Int => column!(Int64Chunked, Cell::Int(number) => *number),
+        Type::Address => column!(UInt64Chunked, Cell::Address(address) => *address),
+        Type::Float => column!(Float64Chunked, Cell::Float(number) => *number),
+        Type::Text => column!(StringChunked, Cell::Text(text) => text.as_str()),
     }
 }
 

@@ -3,16 +3,9 @@
 //! No type of polars, and nothing generic, crosses this interface, so code that uses it compiles
 //! as quickly as any other. Nothing here knows what a trace is.
 
-mod aggregate;
 mod batch;
-mod bounds;
-mod dialect;
 mod file;
-mod grouped;
-mod nesting;
-mod plan;
 mod sql;
-mod step;
 
 use std::ops::{ControlFlow, RangeInclusive};
 

@@ -37,6 +37,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "report": analysis.report,
     "ranks": analysis.ranks,
     "tables": tables.tables,
+    "range-join": tables.range_join,
     "blocks": counting.blocks,
     "diff": diff.diff,
     "stalls": stalls.stalls,

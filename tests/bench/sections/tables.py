@@ -10,12 +10,53 @@ from functools import partial
 from pathlib import Path
 
 from harness import GANALYZE, Bench, interleave, output_of, report_of, require
-from results import Row, compare, memory_rows, millions, spread
+from results import MB, Row, compare, memory_rows, millions, spread
 
 from .analysis import build_generator, generate, seconds
 
 AGGREGATE = "SELECT name, count(*), sum(duration_ns), max(duration_ns) FROM calls {} GROUP BY name"
 TOP = "SELECT name, start_ns, duration_ns FROM calls ORDER BY duration_ns DESC, start_ns LIMIT 10"
+RANGE_JOIN = """SELECT r.name, count(*) AS launches, sum(k.duration_ns) AS ns
+    FROM kernels k JOIN ranges r ON k.process = r.process AND k.tid = r.tid
+    AND k.queued_ns BETWEEN r.start_ns AND r.start_ns + r.duration_ns GROUP BY r.name"""
+
+
+def range_join(bench: Bench) -> Iterator[Row]:
+    """query that joins 1 M kernels to the three ranges around each"""
+    kernels = bench.size(1_000_000, 100_000)
+    profile, trace = bench.scratch / "ranges.json", bench.scratch / "ranges.gpt"
+    with profile.open("w") as file:
+        file.write('{"traceEvents": [')
+        for at, event in enumerate(nested_launches(kernels)):
+            file.write(("," if at else "") + json.dumps(event) + "\n")
+        file.write("]}")
+    output_of([GANALYZE, "import", profile, "-o", trace])
+    began = time.perf_counter()
+    answer, peak = bench.watch_memory([GANALYZE, "query", trace, RANGE_JOIN, "--format", "json"])
+    took = time.perf_counter() - began
+    pairs = sum(row["launches"] for row in json.loads(answer)["rows"])
+    require(pairs == 3 * kernels, f"the join found {pairs} pairs")
+    what = f"{millions(kernels)} kernels joined to their ranges"
+    yield Row(what, f"{took:.2f} s")
+    yield Row(f"{what}, memory", f"{peak / MB:.0f} MB", "< 1000 MB", peak < 1000 * MB)
+
+
+def nested_launches(kernels: int) -> Iterator[dict[str, object]]:
+    """Yields a PyTorch profile: each launch is in an operator, each operator in a step of 1,000."""
+
+    def event(category: str, name: str, start: int, length: int, **args: int) -> dict[str, object]:
+        place = {"pid": 0, "tid": 7} if category == "kernel" else {"pid": 1, "tid": 1}
+        times = {"ts": start, "dur": length}
+        return {"ph": "X", "cat": category, "name": name, **place, **times, "args": args}
+
+    yield event("user_annotation", "epoch", 0, 10 * kernels)
+    for at in range(kernels):
+        now = 10 * at
+        if at % 1000 == 0:
+            yield event("user_annotation", f"step {at // 1000}", now, 9999)
+        yield event("cpu_op", f"aten::op{at % 50}", now, 8)
+        yield event("cuda_runtime", "cudaLaunchKernel", now + 1, 2, correlation=at + 1)
+        yield event("kernel", f"k{at % 100}", now + 4, 5, device=0, stream=7, correlation=at + 1)
 
 
 def tables(bench: Bench) -> Iterator[Row]:

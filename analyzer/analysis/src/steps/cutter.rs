@@ -251,6 +251,12 @@ impl Cutter {
                 .iter()
                 .filter(|work| work.class.is_kernel())
                 .count() as u32,
+            launched: Window {
+                start_ns: commands.first().map_or(0, |work| work.launch_ns),
+                end_ns: commands
+                    .last()
+                    .map_or(0, |work| work.launch_ns.saturating_add(1)),
+            },
             account: is_timed.then(|| ledger.between(span.start_ns, span.end_ns)),
         });
     }
@@ -323,7 +329,14 @@ impl Cutter {
     ) -> Option<Run> {
         let api = self.api?;
         self.cut_until(u64::MAX);
-        (self.steps.iter_mut()).for_each(|step| step.start_ns = input.common(step.start_ns));
+        for Step {
+            start_ns, launched, ..
+        } in &mut self.steps
+        {
+            for time_ns in [start_ns, &mut launched.start_ns, &mut launched.end_ns] {
+                *time_ns = input.common(*time_ns);
+            }
+        }
         let recorded_ns = self
             .recorded
             .windows()

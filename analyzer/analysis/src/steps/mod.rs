@@ -22,7 +22,7 @@ use gprec_format::{Api, ProcessId};
 use rayon::prelude::*;
 
 use crate::base::{Name, Selection, Window};
-use crate::input::Inputs;
+use crate::input::{Input, Inputs};
 
 pub use account::{Account, Bound};
 pub(crate) use account::{BRIEF_NS, MAX_DELAY_NS};
@@ -82,6 +82,8 @@ pub struct Step {
     /// The commands that it launched, and how many of those are kernels.
     pub launches: u32,
     pub kernels: u32,
+    /// When the first of those was launched, and just after the last was.
+    pub launched: Window,
     /// This is `None` if some of its commands have no times, since unknown time is not idle time.
     pub account: Option<Account>,
 }
@@ -135,6 +137,20 @@ impl Run {
             steady.step_ns > mean_busy_ns / 3
         })
     }
+}
+
+/// Finds every step of each process of one trace, whatever window is selected.
+pub fn of_trace(input: &Input, selection: &Selection) -> Vec<Run> {
+    let step_range = selection.step_range.clone();
+    read::runs(
+        input,
+        &Selection {
+            step_range,
+            ..Selection::ALL
+        },
+        Window::ALL,
+        None,
+    )
 }
 
 impl Job {

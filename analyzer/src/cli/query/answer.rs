@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use gprec_frames::FileFormat;
 
-use super::{Query, Target};
+use super::{Query, Target, memory};
 use crate::out::sql::Dataset;
 use crate::views::answer::document;
 
@@ -18,9 +18,14 @@ pub(super) fn give(options: &Query) -> Result<()> {
     let sql = text(&options.sql)?;
     let (inputs, selection) = options.selection.open(&options.paths)?;
     let data = Dataset::new(&inputs, &selection, Some(&sql))?;
+    memory::guard();
+    // Should polars panic, the query's error says so in one line.
+    let hook = std::panic::take_hook();
+    std::panic::set_hook(Box::new(|_| {}));
     let query = gprec_frames::Query::new(&sql, data.schemas())?;
     let output = options.output.open(&inputs)?;
     let answer = query.run(&data);
+    std::panic::set_hook(hook);
     data.finish();
     let (answer, format) = (answer?, options.output.format);
     match options.to {

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "frames")]
 mod answer;
+#[cfg(feature = "frames")]
+mod memory;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -14,7 +16,7 @@ use super::options::{OutputOptions, Paths, SelectionOptions};
     after_help = "\
 Tables: calls, commands, kernels, ranges, steps, blocks, stalls, counters, collectives, devices,
 processes, anomalies.
-`SELECT * FROM kernels LIMIT 0` lists a table's columns.
+`DESCRIBE kernels` lists a table's columns, and `SHOW FUNCTIONS` the functions.
 
 Examples:
   ganalyze query trace.gpt 'SELECT name, sum(duration_ns) AS ns FROM kernels GROUP BY name'

@@ -56,6 +56,9 @@ impl<Entry, Row> Chunk<'_, Entry, Row> {
 /// Every table of events begins with these columns, which say whose a row is.
 pub(crate) const OWNER: [&str; 3] = ["rank", "pid", "process"];
 
+/// The column that needs the steps of the whole trace.
+pub(super) const STEP: &str = "step";
+
 /// Makes one of `OWNER`. Rows that are about no process have only the rank of their run.
 pub(super) fn owner(column: usize, trace: &Trace, process: Option<ProcessId>) -> Column {
     let directory = &trace.input.directory;
@@ -175,6 +178,9 @@ impl<Entry, Row> Table for Events<Entry, Row> {
                 let times = ["start_ns", "queued_ns"];
                 let groups =
                     wanted_chunks(trace, self.kind, data.selection.window, &times, request);
+                if wanted.contains(&STEP) && !groups.is_empty() {
+                    trace.find_steps(data.selection);
+                }
                 groups.into_iter().map(move |frames| -> Piece {
                     Box::new(move || {
                         frames

@@ -13,7 +13,7 @@ use gprec_frames::{Cell, Column};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use super::chunks::{Chunk, Definition, Events};
+use super::chunks::{Chunk, Definition, Events, STEP};
 use super::trace::Trace;
 use super::{Dataset, cell};
 
@@ -67,16 +67,21 @@ pub(super) const CALLS: Events<Function, Call> = Events {
     ]],
 };
 
-/// An operation, with one way in which its commands ended, and the number of their stack if a column
-/// needs it.
-type Work = (Arc<(Operation, Arc<Name>)>, Outcome, Option<u32>);
+/// An operation, with one way in which its commands ended. If a column needs them, it also has their
+/// innermost range and the number of their stack.
+type Work = (
+    Arc<(Operation, Arc<Name>)>,
+    Outcome,
+    Option<Arc<str>>,
+    Option<u32>,
+);
 
 pub(super) const COMMANDS: Events<Work, Command> = Events {
     name: "commands",
     kind: Kind::COMMANDS,
     load: |data, trace, frame, wanted| commands(data, trace, frame, wanted, |_| true),
     pick: |command| command.operation,
-    columns: &[OF_COMMANDS, OF_STACKS],
+    columns: &[OF_COMMANDS, OF_STACKS, OF_PLACES],
 };
 
 pub(super) const KERNELS: Events<Work, Command> = Events {
@@ -86,7 +91,7 @@ pub(super) const KERNELS: Events<Work, Command> = Events {
             kind == CommandKind::Kernel
         })
     },
-    columns: &[OF_COMMANDS, OF_KERNELS, OF_STACKS],
+    columns: &[OF_COMMANDS, OF_KERNELS, OF_STACKS, OF_PLACES, OF_RESOURCES],
     ..COMMANDS
 };
 
@@ -118,7 +123,7 @@ const OF_COMMANDS: &[Definition<Work, Command>] = &[
         chunk.if_timed(|command| command.duration_ns as i64)
     }),
     ("outcome", Text, |chunk| {
-        chunk.picked(|(_, outcome, _)| cell(outcome.name()))
+        chunk.picked(|(_, outcome, ..)| cell(outcome.name()))
     }),
     ("bytes", Int, |chunk| {
         chunk.some_ints(|command| command.bytes.try_into().ok().filter(|&bytes| bytes > 0))
@@ -167,7 +172,43 @@ const OF_STACKS: &[Definition<Work, Command>] = &[
     }),
 ];
 
+const RANGE: &str = "range";
+
+const OF_PLACES: &[Definition<Work, Command>] = &[
+    (STEP, Int, |chunk| {
+        chunk.some_ints(|command| Some(chunk.trace.step(chunk.process, command.launch_ns)? as i64))
+    }),
+    (RANGE, Text, |chunk| {
+        chunk.picked(|(_, _, range, _)| cell(range.as_deref()))
+    }),
+];
+
+const OF_RESOURCES: &[Definition<Work, Command>] = &[
+    ("registers", Int, |chunk| {
+        chunk.properties(&["registers_per_thread"])
+    }),
+    // PyTorch's profiler gives only the sum.
+    ("shared_bytes", Int, |chunk| {
+        chunk.properties(&[
+            "shared_bytes",
+            "static_shared_bytes",
+            "dynamic_shared_bytes",
+        ])
+    }),
+];
+
 impl Chunk<'_, Work, Command> {
+    /// Adds up those of the properties that a launch has.
+    fn properties(&self, names: &[&str]) -> Column {
+        self.operations(|operation| {
+            let known = operation
+                .properties
+                .iter()
+                .filter(|(name, _)| names.contains(&&**name));
+            cell(known.map(|&(_, value)| value).reduce(i64::saturating_add))
+        })
+    }
+
     fn stacks(&self, make_cell: impl Fn(&CallTree, Node) -> Cell) -> Column {
         match self.trace.stacks() {
             Some(index) => {
@@ -218,6 +259,13 @@ fn commands<'a>(
         mut rows,
         ..
     } = trace.input.read(frame)?;
+    // The ranges are found before any row is left out, so that a selection does not change them.
+    let mut ranges = match wanted.contains(&RANGE) {
+        true => trace
+            .ranges()
+            .innermost(&trace.input, process, &operations, &rows),
+        false => Vec::new(),
+    };
     let named = operations.into_iter().map(|operation| {
         let name = data.names.of(&operation);
         Arc::new((operation, name))
@@ -228,6 +276,12 @@ fn commands<'a>(
         keeps(*kind) && data.selection.keeps(*kind, name)
     });
     let kept: Vec<bool> = kept.collect();
+    let window = trace.input.own(data.selection.window);
+    let mut verdicts = rows.iter().map(|command| {
+        kept[command.operation as usize]
+            && (data.selection.window == Window::ALL || window.contains(command.start_ns))
+    });
+    ranges.retain(|_| verdicts.next() == Some(true));
     if kept.contains(&false) {
         rows.retain(|command| kept[command.operation as usize]);
     }
@@ -235,28 +289,39 @@ fn commands<'a>(
     let entries = regroup(&mut rows, |command| {
         (&mut command.operation, command.outcome)
     });
-    let entry = |(operation, outcome): (u32, _), stack| {
-        (Arc::clone(&named[operation as usize]), outcome, stack)
+    let entry = |(operation, outcome): (u32, _), range, stack| {
+        (
+            Arc::clone(&named[operation as usize]),
+            outcome,
+            range,
+            stack,
+        )
     };
     let needs_stacks = OF_STACKS.iter().any(|column| wanted.contains(&column.0));
-    let entries = match needs_stacks.then(|| trace.stacks()).flatten() {
-        None => entries.into_iter().map(|own| entry(own, None)).collect(),
-        Some(index) => {
-            let captured = |&(operation, _): &(u32, _)| capture_stack(&named[operation as usize].0);
-            let captured = Vec::from_iter(entries.iter().map(captured));
-            let mut calls =
-                index.calls(&trace.input, process, rows.iter().map(|row| row.launch_ns));
-            let mut pairs = IndexSet::with_hasher(FxBuildHasher);
-            for row in &mut rows {
-                let own = row.operation as usize;
-                let stack = captured[own].or_else(|| calls.number(row.correlation));
-                row.operation = pairs.insert_full((own, stack)).0 as u32;
-            }
-            (pairs
-                .into_iter()
-                .map(|(own, stack)| entry(entries[own], stack)))
+    let stacks = needs_stacks.then(|| trace.stacks()).flatten();
+    let entries = if stacks.is_none() && ranges.iter().all(Option::is_none) {
+        entries
+            .into_iter()
+            .map(|own| entry(own, None, None))
             .collect()
+    } else {
+        let captured = |&(operation, _): &(u32, _)| capture_stack(&named[operation as usize].0);
+        let captured = Vec::from_iter(entries.iter().map(captured));
+        let launches = rows.iter().map(|row| row.launch_ns);
+        let mut calls = stacks.map(|index| index.calls(&trace.input, process, launches));
+        let (mut distinct, mut ranges) = (IndexSet::with_hasher(FxBuildHasher), ranges.into_iter());
+        for row in &mut rows {
+            let own = row.operation as usize;
+            let stack = (calls.as_mut())
+                .and_then(|calls| captured[own].or_else(|| calls.number(row.correlation)));
+            row.operation = distinct
+                .insert_full((own, ranges.next().flatten(), stack))
+                .0 as u32;
         }
+        let distinct = distinct.into_iter();
+        distinct
+            .map(|(own, range, stack)| entry(entries[own], range, stack))
+            .collect()
     };
     Some(Chunk {
         trace,

@@ -1,10 +1,14 @@
 //! One trace among many: its times and its ids as the tables have them.
 
+use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
 use gprec_analysis::base::units::counted;
+use gprec_analysis::base::{Selection, Window};
 use gprec_analysis::input::Input;
 use gprec_analysis::stacks::StackIndex;
+use gprec_analysis::steps;
+use gprec_analysis::summary::RangeIndex;
 use gprec_format::{DeviceId, ProcessId};
 
 /// Gives each trace's devices and processes the ids after those of the traces before it.
@@ -19,6 +23,9 @@ pub(super) struct Trace<'a> {
     first: Numbering,
     end: Numbering,
     stacks: OnceLock<Option<StackIndex>>,
+    ranges: OnceLock<RangeIndex>,
+    /// When each step of a process launched its commands, and its number.
+    steps: OnceLock<BTreeMap<ProcessId, Vec<(Window, u64)>>>,
 }
 
 impl Numbering {
@@ -37,6 +44,8 @@ impl Numbering {
             first,
             end,
             stacks: OnceLock::new(),
+            ranges: OnceLock::new(),
+            steps: OnceLock::new(),
         }
     }
 }
@@ -54,6 +63,35 @@ impl Trace<'_> {
     /// Reads the trace's stacks when they are first needed.
     pub(super) fn stacks(&self) -> Option<&StackIndex> {
         (self.stacks.get_or_init(|| StackIndex::read(&self.input))).as_ref()
+    }
+
+    pub(super) fn ranges(&self) -> &RangeIndex {
+        self.ranges.get_or_init(|| RangeIndex::read(&self.input))
+    }
+
+    /// This takes a pass over the trace on all cores, so it comes before the pieces that need it.
+    pub(super) fn find_steps(&self, selection: &Selection) {
+        let runs = steps::of_trace(&self.input, selection)
+            .into_iter()
+            .map(|run| {
+                let steps = run.steps.iter().filter(|step| step.launches > 0);
+                (
+                    run.process,
+                    steps.map(|step| (step.launched, step.number)).collect(),
+                )
+            });
+        _ = self.steps.set(runs.collect());
+    }
+
+    /// Returns the step that launched a command, once `find_steps` has run.
+    pub(super) fn step(&self, process: ProcessId, launch_ns: u64) -> Option<u64> {
+        let (steps, launch_ns) = (
+            self.steps.get()?.get(&process)?,
+            self.input.common(launch_ns),
+        );
+        let (launched, number) =
+            steps.get(steps.partition_point(|step| step.0.end_ns <= launch_ns))?;
+        launched.contains(launch_ns).then_some(*number)
     }
 
     /// On the common time base.

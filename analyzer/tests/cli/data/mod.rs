@@ -1,6 +1,8 @@
 //! `query`, the export of tables, and the Python package.
 
+mod compared;
 mod export;
+mod places;
 mod python;
 mod query;
 mod reading;

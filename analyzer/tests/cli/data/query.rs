@@ -26,7 +26,7 @@ fn sums_equal_the_reports() {
 fn the_manuals_recipes_give_what_duckdb_does() {
     let blocks = MANUAL.split("```sql\n").skip(1);
     let recipes: Vec<&str> = blocks.map(|it| it.split("```").next().unwrap()).collect();
-    assert_eq!(recipes.len(), 11);
+    assert_eq!(recipes.len(), 12);
     let folder = ranks(4);
     add_profiles(&folder);
     let mut job = folder.record("ranks/job.gpt", None, 0);

@@ -16,7 +16,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{RangeSummary, Totals, Work};
-use crate::base::{Window, is_autograd_range, is_autograd_thread};
+use crate::base::{Window, is_autograd_range};
 use crate::input::Input;
 
 type Span = (u64, u64);
@@ -127,11 +127,8 @@ impl Attribution {
         let nodes = names.iter().filter(|(name, _)| is_autograd_range(name));
         let evaluating = nodes.flat_map(|(_, spans)| spans.of_threads.keys());
         let evaluating: FxHashSet<&u32> = evaluating.collect();
-        let is_autograd = |tid: &u32| match input.directory.thread_name(process, *tid) {
-            Some(name) if is_autograd_thread(name) => true,
-            // The caller itself runs the nodes that are on the CPU.
-            _ => evaluating.contains(tid) && input.directory.pid(process) != Some(*tid),
-        };
+        let is_autograd =
+            |tid: &u32| super::is_autograd(input, process, *tid, evaluating.contains(tid));
         let mut backward = Vec::new();
         for (tid, devices) in &threads {
             for (&device, launches) in devices {

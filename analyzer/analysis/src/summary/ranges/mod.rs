@@ -1,14 +1,28 @@
 //! The program's named ranges: their time on the host, and the device time launched inside them.
 
 mod host;
+mod innermost;
 mod launched;
 
 use std::cmp::Reverse;
 
+use gprec_format::ProcessId;
 use rustc_hash::FxHashMap;
 
-use crate::base::Window;
+use crate::base::{Window, is_autograd_thread};
 use crate::input::Input;
+
+pub use innermost::RangeIndex;
+
+/// Whether a thread runs PyTorch's backward pass for another. It `evaluates` if it has the range of a
+/// node of autograd's graph.
+fn is_autograd(input: &Input, process: ProcessId, tid: u32, evaluates: bool) -> bool {
+    match input.directory.thread_name(process, tid) {
+        Some(name) if is_autograd_thread(name) => true,
+        // The caller itself runs the nodes that are on the CPU.
+        _ => evaluates && input.directory.pid(process) != Some(tid),
+    }
+}
 
 /// The sums over all the ranges of one name.
 pub struct RangeRow<'a> {

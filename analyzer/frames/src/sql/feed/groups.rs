@@ -1,0 +1,143 @@
+//! Has polars group, aggregate and sort the rows of one dataframe.
+
+use polars_core::frame::group_by::GroupsIndicator;
+use polars_core::prelude::{
+    Column, DataFrame, DataType, GroupPositions, GroupsType, IdxCa, IdxSize, PolarsResult,
+    SortMultipleOptions,
+};
+use polars_lazy::prelude::Expr;
+
+use super::{each, named};
+use crate::sql::functions::{Reduction, argument_name, sort_options};
+use crate::sql::plan::Definitions;
+use crate::sql::step::{Step, unflagged};
+use crate::sql::typed::{Order, Slot};
+
+/// Smaller dataframes are pieces of a table, and each core has one of its own.
+const PARALLEL_ROWS: usize = 1 << 18;
+
+/// Polars hashes an integer of 128 bits only as one of several keys, so a lone one is given twice.
+pub(super) fn hashable(mut keys: Vec<Column>) -> Vec<Column> {
+    if let [only] = &keys[..]
+        && *only.dtype() == DataType::Int128
+    {
+        keys.push(only.clone().with_name("again".into()));
+    }
+    keys
+}
+
+/// Returns the groups in the order of their first rows. With no keys, all rows are one.
+pub(super) fn groups_of(keys: &[Column], height: usize) -> PolarsResult<GroupPositions> {
+    if keys.is_empty() {
+        let all = vec![[0, height as IdxSize]];
+        return Ok(GroupsType::new_slice(all, false, true).into_sliceable());
+    }
+    let rows = DataFrame::empty_with_height(height);
+    let grouped =
+        rows.group_by_with_series(hashable(keys.to_vec()), height > PARALLEL_ROWS, true)?;
+    Ok(grouped.into_groups())
+}
+
+/// Returns each group's key.
+pub(super) fn keys_of(keys: &[Column], groups: &GroupPositions) -> PolarsResult<Vec<Column>> {
+    let firsts = groups.iter().map(|group| group.first()).collect();
+    let firsts = IdxCa::from_vec("".into(), firsts);
+    keys.iter().map(|key| key.take(&firsts)).collect()
+}
+
+/// Returns the rows of one group after another, and where each group begins and the last ends.
+pub(super) fn members(groups: &GroupPositions) -> (Vec<IdxSize>, Vec<usize>) {
+    let (mut rows, mut edges) = (Vec::new(), vec![0]);
+    for group in groups.iter() {
+        match group {
+            GroupsIndicator::Idx((_, members)) => rows.extend_from_slice(members),
+            GroupsIndicator::Slice([first, len]) => rows.extend(first..first + len),
+        }
+        edges.push(rows.len());
+    }
+    (rows, edges)
+}
+
+pub(super) struct Reducer {
+    args: Vec<Step>,
+    reduce: Step,
+}
+
+impl Reducer {
+    pub(super) fn new<'a>(args: impl IntoIterator<Item = &'a Expr>, reduce: &Expr) -> Self {
+        let (args, reduce) = (Step::each(args), Step::new(reduce.clone()));
+        Self { args, reduce }
+    }
+
+    pub(super) fn apply(&self, rows: &DataFrame, groups: &GroupPositions) -> PolarsResult<Column> {
+        let args = each(&self.args, rows)?.into_iter().enumerate();
+        let args = args.map(|(at, arg)| unflagged(arg.rechunk()).with_name(argument_name(at)));
+        (self.reduce).of_groups(&DataFrame::new(rows.height(), args.collect())?, groups)
+    }
+}
+
+pub(super) struct Grouper {
+    keys: Vec<Step>,
+    reducers: Vec<Reducer>,
+    slots: Vec<Slot>,
+}
+
+impl Grouper {
+    pub(super) fn of_rows(keys: &Definitions, reductions: &[(Slot, &Reduction)]) -> Self {
+        let states = reductions.iter().map(|state| state.0);
+        let reducers = reductions.iter();
+        let reducers = reducers.map(|(_, own)| Reducer::new(&own.args, &own.reduce));
+        Self {
+            keys: Step::each(keys.iter().map(|(_, key)| key)),
+            reducers: reducers.collect(),
+            slots: keys.iter().map(|key| key.0).chain(states).collect(),
+        }
+    }
+
+    /// Makes the grouper of the results of [`Self::of_rows`], unless an aggregate needs all rows.
+    pub(super) fn of_states(keys: &Definitions, reductions: &[(Slot, &Reduction)]) -> Option<Self> {
+        let reducers = reductions.iter().map(|(slot, reduction)| {
+            let (merge, own) = (reduction.merge.as_ref()?, slot.read());
+            let args = [&own].into_iter().chain(&merge.others);
+            Some(Reducer::new(args, &merge.reduce))
+        });
+        Some(Self {
+            keys: keys.iter().map(|key| Step::new(key.0.read())).collect(),
+            reducers: reducers.collect::<Option<_>>()?,
+            ..Self::of_rows(keys, reductions)
+        })
+    }
+
+    pub(super) fn apply(&self, rows: &DataFrame) -> PolarsResult<DataFrame> {
+        let keys = each(&self.keys, rows)?;
+        let groups = groups_of(&keys, rows.height())?;
+        let mut columns = keys_of(&keys, &groups)?;
+        for reducer in &self.reducers {
+            columns.push(reducer.apply(rows, &groups)?);
+        }
+        named(groups.len(), &self.slots, columns)
+    }
+}
+
+pub(super) struct Sorter {
+    pub keys: Vec<Step>,
+    options: SortMultipleOptions,
+}
+
+impl Sorter {
+    pub(super) fn new(keys: &[(Expr, Order)]) -> Self {
+        Self {
+            keys: Step::each(keys.iter().map(|(key, _)| key)),
+            options: sort_options(keys),
+        }
+    }
+
+    /// Rows that tie keep their order, unless only the `top` ones are wanted.
+    pub(super) fn sort(&self, rows: &DataFrame, top: Option<usize>) -> PolarsResult<DataFrame> {
+        let keys = each(&self.keys, rows)?.into_iter();
+        let keys = keys.map(|key| unflagged(key).with_name("".into()));
+        let options = self.options.clone().with_maintain_order(top.is_none());
+        let top = top.map(|top| (0, top.min(rows.height())));
+        rows.sort_impl(keys.collect(), options, top)
+    }
+}
