@@ -10,6 +10,8 @@ use gprec_format::CallsKept;
 use gprec_ring::{self as ring, Settings};
 use regex_lite::Regex;
 
+use crate::metrics;
+
 const EXAMPLES: &str = "\
 Examples:
   gprec -- ./app input.dat                record into trace.gpt
@@ -54,6 +56,11 @@ pub(crate) struct Options {
     /// builds
     #[arg(long, value_name = "WHICH", default_value = "all")]
     stacks: Stacks,
+
+    /// How often to read each GPU's power, clocks, throttling, temperature and load, or `off`
+    /// [default: 100ms, where the driver has them]
+    #[arg(long, value_name = "INTERVAL|off", value_parser = interval)]
+    pub(crate) metrics: Option<metrics::Choice>,
 
     /// Count how often each basic block of each kernel runs; see `ganalyze blocks`
     #[arg(long, group = "inside")]
@@ -191,6 +198,16 @@ fn launches(text: &str) -> Result<(u64, u64), &'static str> {
     parsed
         .filter(|&(_, count)| count != 0)
         .ok_or("give SKIP:COUNT with a COUNT above 0, such as 10:5")
+}
+
+fn interval(text: &str) -> Result<metrics::Choice, &'static str> {
+    match duration(text) {
+        _ if text == "off" => Ok(metrics::Choice::Off),
+        Ok(interval) if interval >= metrics::SHORTEST_INTERVAL => {
+            Ok(metrics::Choice::Every(interval))
+        }
+        _ => Err("give `off`, or a length of time from 10ms up, such as 500ms or 2s"),
+    }
 }
 
 fn duration(text: &str) -> Result<Duration, String> {

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::fs;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use gprec_format::Exit;
 use rustix::process::{self, Pid, WaitOptions};
@@ -14,6 +16,13 @@ const GPU_LIBRARIES: [&str; 4] = [
     "/libcudart.so",
 ];
 
+/// A child of ours that is no part of the program, though it may load a GPU library; or 0.
+static OVERLOOKED: AtomicU32 = AtomicU32::new(0);
+
+pub(crate) fn overlook(pid: u32) {
+    OVERLOOKED.store(pid, Relaxed);
+}
+
 pub(crate) fn adopt_orphans() {
     // Without it we only know less about children that outlive their parents.
     let _ = process::set_child_subreaper(Some(process::getpid()));
@@ -23,6 +32,7 @@ pub(crate) fn adopt_orphans() {
 pub(crate) fn reap() -> impl Iterator<Item = (u32, Exit)> {
     std::iter::from_fn(|| {
         let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
+        let _ = OVERLOOKED.compare_exchange(pid.as_raw_nonzero().get() as u32, 0, Relaxed, Relaxed);
         let exit = status
             .exit_status()
             .map(Exit::Code)
@@ -57,10 +67,11 @@ pub(crate) fn has_ended_elsewhere(pid: u32) -> bool {
     }
 }
 
-/// Every process of the machine.
+/// Every process of the machine, but for the one that we overlook.
 pub(crate) fn all_pids() -> impl Iterator<Item = u32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|&pid| pid != OVERLOOKED.load(Relaxed))
 }
 
 /// Whether a process is a descendant of this one.

@@ -9,6 +9,7 @@ mod descendants;
 mod host;
 mod job;
 mod level_zero;
+mod metrics;
 mod output;
 mod program;
 mod recording;
@@ -37,6 +38,7 @@ macro_rules! say {
 pub(crate) use say;
 
 fn main() -> ExitCode {
+    metrics::run_if_asked();
     if level_zero::answer_if_asked() {
         return ExitCode::SUCCESS;
     }

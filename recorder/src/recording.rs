@@ -10,6 +10,7 @@ use gprec_format::{Exit, MAX_TIME_NS, Run};
 use gprec_ring::{Clock, Listener, Session, Settings, StacksTaken};
 
 use crate::cli::Options;
+use crate::metrics::Metering;
 use crate::output::{self, Output};
 use crate::program::Program;
 use crate::signals::Signals;
@@ -79,7 +80,15 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
         ..run
     };
     let mut collector = Collector::new(writer, run, timebase.calibrated(), windows);
-    let exit = recording.collect(&mut collector);
+    let Settings {
+        blocks,
+        stalls,
+        counters,
+        ..
+    } = &session.settings;
+    let are_monitors_free = !blocks && !stalls && counters.is_empty();
+    let mut metering = Metering::new(options.metrics, session.clock, are_monitors_free);
+    let exit = recording.collect(&mut collector, &mut metering);
     recording.report_unrecorded(&mut collector);
     drop(recording);
 
@@ -98,6 +107,7 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
             "no GPU call began while recording was on; move the window with --delay, or widen it";
         collector.report("nothing-recorded", message.into(), false);
     }
+    metering.finish(&mut collector);
     let whereabouts = output.whereabouts();
     let summary = collector.finish(Some(exit));
     if whereabouts.as_ref() != Some(&output.path) {
@@ -197,7 +207,7 @@ impl Every {
 
 impl Recording<'_> {
     /// Collects until the program, and the descendants that are being recorded, have ended.
-    fn collect(&mut self, collector: &mut Collector) -> Exit {
+    fn collect(&mut self, collector: &mut Collector, metering: &mut Metering) -> Exit {
         let mut flush = Every(FLUSH_PERIOD, Instant::now());
         let mut liveness = Every(LIVENESS_PERIOD, Instant::now());
         let (mut interval, mut said_waiting, mut said_failure) = (LONGEST_SLEEP, false, false);
@@ -209,6 +219,7 @@ impl Recording<'_> {
                 .mul_f64((AIMED_FULLNESS / fullness).min(1.5))
                 .clamp(SHORTEST_SLEEP, LONGEST_SLEEP);
             self.announce_window(collector);
+            metering.follow(collector);
             if flush.is_due() {
                 collector.flush();
             }

@@ -26,6 +26,8 @@ mod level_zero_sycl;
 mod level_zero_work;
 mod lines;
 mod loaders;
+mod memory;
+mod metrics;
 mod names;
 mod nccl;
 mod page;

@@ -55,6 +55,10 @@ pub fn test_driver(major: u32) -> PathBuf {
     stand_in("drivers/cuda/driver.c", "libcuda.so.1", major).build()
 }
 
+pub fn test_nvml() -> PathBuf {
+    stand_in("drivers/cuda/nvml.c", "libnvidia-ml.so.1", 13).build()
+}
+
 pub fn test_cupti(major: u32) -> PathBuf {
     test_cupti_with(major, &[])
 }

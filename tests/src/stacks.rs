@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
-use gprec_format::tables::{CAPTURE_STACK, CallStack, Stack as StackRow, StackFrame, StackSample};
+use gprec_format::tables::{
+    CAPTURE_STACK, CallStack, MemoryEvent, Stack as StackRow, StackFrame, StackSample,
+};
 use gprec_format::{Catalog, CommandKind, Commands, ProcessId, Table};
 
-use crate::Trace;
+use crate::{Recording, Trace};
 
 #[derive(Clone, Debug, Default)]
 pub struct Stack {
@@ -168,5 +170,26 @@ impl Stacks {
             })
         };
         self.samples.iter().filter_map(sample).collect()
+    }
+}
+
+impl Recording {
+    /// Asserts that the trace has just the events of `programs/events.h` that the program said, in
+    /// order and with their lines.
+    #[track_caller]
+    pub fn assert_memory_as_said(&self) {
+        let stacks = self.trace.stacks();
+        let describe = |(_, row): (_, MemoryEvent)| {
+            let stack = row
+                .stack
+                .and_then(|number| stacks.resolve(ProcessId(0), number));
+            let line = stack.and_then(|stack| stack.users_frame()?.line);
+            assert_eq!(row.device, Some(0));
+            let (bytes, line) = (row.bytes.unwrap_or(0), line.unwrap_or(0));
+            format!("{:?} {} {bytes} {line}\n", row.event, row.kind).to_lowercase()
+        };
+        let recorded: String = self.trace.stored().into_iter().map(describe).collect();
+        assert!(self.stdout.lines().count() >= 5);
+        assert_eq!(recorded, self.stdout);
     }
 }

@@ -86,6 +86,16 @@ class Trace:
         return self.table("steps")
 
     @property
+    def allocations(self) -> pl.DataFrame:
+        """A row for each allocation of device memory, with its line and its free."""
+        return self.table("allocations")
+
+    @property
+    def metrics(self) -> pl.DataFrame:
+        """A row for each reading of a device's power, clocks, temperature and load."""
+        return self.table("metrics")
+
+    @property
     def blocks(self) -> pl.DataFrame:
         """A row for each basic block of each kernel."""
         return self.table("blocks")

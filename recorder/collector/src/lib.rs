@@ -10,6 +10,8 @@ mod collectives;
 mod commands;
 mod counters;
 mod measurements;
+mod memory;
+mod metrics;
 mod outstanding;
 mod process;
 mod ranges;
@@ -22,10 +24,12 @@ mod windows;
 
 use std::io;
 
-use gprec_format::{CallsKept, Exit, Run, Status, Writer};
-use gprec_ring::{Hello, Level, Region};
+use gprec_format::tables::Metrics;
+use gprec_format::{CallsKept, DeviceId, Exit, Run, Status, Writer};
+use gprec_ring::{DeviceInfo, Hello, Level, Region};
 
 pub use blocks::BlockSummary;
+use metrics::MetricsLog;
 use process::Process;
 use sink::Sink;
 pub use timebase::{Timebase, unix_ns};
@@ -37,6 +41,7 @@ const HEARTBEAT_NS: u64 = 2_000_000_000;
 pub struct Collector {
     sink: Sink,
     processes: Vec<Process>,
+    metrics: MetricsLog,
     /// The words of the ring that is being read.
     scratch: Vec<u64>,
     last_status: Status,
@@ -58,6 +63,7 @@ impl Collector {
         let mut collector = Self {
             sink: Sink::new(writer, run, timebase, windows),
             processes: Vec::new(),
+            metrics: MetricsLog::new(),
             scratch: Vec::new(),
             last_status: Status::default(),
             last_end_ns: None,
@@ -141,6 +147,20 @@ impl Collector {
         is_on
     }
 
+    /// Returns the devices that have come into use since the last call.
+    pub fn take_new_devices(&mut self) -> Vec<(DeviceId, DeviceInfo)> {
+        std::mem::take(&mut self.sink.new_devices)
+    }
+
+    /// Takes a reading of a device's sensors, which was made at this tick.
+    pub fn add_metrics(&mut self, tick: u64, reading: Metrics) {
+        // The wait for a late descendant is no part of the run.
+        let end_ns = self.last_end_ns.filter(|_| self.processes.is_empty());
+        if end_ns.is_none_or(|end_ns| self.sink.timebase.time_ns(tick) <= end_ns) {
+            self.metrics.add(tick, reading, &mut self.sink);
+        }
+    }
+
     pub fn report(&mut self, kind: &str, message: String, loss: bool) {
         self.sink.report(kind, loss, || message);
     }
@@ -175,6 +195,7 @@ impl Collector {
         for process in &mut self.processes {
             process.flush(&mut self.sink);
         }
+        self.metrics.flush(&mut self.sink);
         let status = self.status();
         let Status {
             time_ns, unix_ns, ..
@@ -207,6 +228,7 @@ impl Collector {
             process.abandon(&mut self.scratch, &mut self.sink);
         }
         let end_ns = end_ns.unwrap_or_else(|| self.now_ns());
+        self.metrics.flush(&mut self.sink);
         stacks::finish(&mut self.sink);
         counters::explain_absence(&mut self.sink);
         let now = self.sink.status(true);

@@ -48,6 +48,7 @@ impl Measurements {
             | Message::Range { .. }
             | Message::Collective(_)
             | Message::Stacks(_)
+            | Message::Memory(_)
             | Message::Anomaly(_) => {}
         }
     }

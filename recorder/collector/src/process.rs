@@ -7,6 +7,7 @@ use crate::calls::CallLog;
 use crate::collectives::CollectiveLog;
 use crate::commands::CommandLog;
 use crate::measurements::Measurements;
+use crate::memory::MemoryLog;
 use crate::ranges::RangeLog;
 use crate::sink::{Sink, count_anomaly};
 use crate::stacks::StackLog;
@@ -20,6 +21,8 @@ const MAX_CALLS_IN_FLIGHT: usize = 4096;
 const LAUNCH_COST: u64 = 3;
 /// Taking a stack counts as this many.
 const STACK_COST: u64 = 2;
+/// Reporting an allocation or a free, with a stack of its own, counts as this many.
+const MEMORY_COST: u64 = 10;
 /// A vendor's tracer takes about a microsecond to time a command, which counts as this many.
 const ACTIVITY_COST: u64 = 25;
 
@@ -56,6 +59,7 @@ struct Logs {
     ranges: RangeLog,
     stacks: StackLog,
     collectives: CollectiveLog,
+    memory: MemoryLog,
     /// What recording has cost the process, in plain calls.
     cost: u64,
 }
@@ -87,6 +91,7 @@ impl Process {
             measurements: Measurements::default(),
             ranges: RangeLog::new(id),
             collectives: CollectiveLog::new(id),
+            memory: MemoryLog::new(id),
             stacks: StackLog::new(id, pid),
             cost: 0,
         };
@@ -129,6 +134,7 @@ impl Process {
         }
         self.watch_threads(false, sink);
         self.logs.stacks.end_pass(sink);
+        self.logs.memory.end_pass(&mut self.logs.stacks, sink);
         for activity in self.logs.stacks.take_waiting_activities() {
             let stack = self.logs.stacks.capture_stack(activity.graph_node);
             (self.logs.commands).reported(&activity, stack, &self.logs.vocabulary, sink);
@@ -158,6 +164,7 @@ impl Process {
         self.logs.commands.flush(sink);
         self.logs.ranges.flush(sink);
         self.logs.collectives.flush(sink);
+        self.logs.memory.flush(sink);
         self.logs.stacks.flush(sink);
         self.logs.measurements.flush(sink);
     }
@@ -338,6 +345,10 @@ impl Logs {
                     sink.report(&anomaly.kind, anomaly.loss, || anomaly.message)
                 }
                 Message::Collective(message) => self.collectives.add(message, owner.tid, sink),
+                Message::Memory(message) => {
+                    self.cost += MEMORY_COST;
+                    self.memory.add(message, ring, &mut self.stacks, sink);
+                }
                 Message::Stacks(message) => self.stacks.add_message(ring, message, sink),
                 Message::Stalls(message) => self.stalls.add(message, sink),
                 message => self.measurements.add(message),

@@ -44,6 +44,8 @@ pub(crate) struct Sink {
     pub(crate) stack_workers: Workers,
     /// Whether hardware counters were asked for, and none have come.
     pub(crate) awaits_counters: bool,
+    /// The devices whose sensors `gprec` has not yet been told to read.
+    pub(crate) new_devices: Vec<(DeviceId, DeviceInfo)>,
     /// Entries that go before the next chunk.
     unwritten: Catalog,
     unwritten_roles: TableBuilder,
@@ -79,6 +81,7 @@ impl Sink {
             blocks: BlockSummary::default(),
             stack_workers: Workers::default(),
             awaits_counters,
+            new_devices: Vec::new(),
             unwritten: essentials.clone(),
             unwritten_roles: TableBuilder::of::<FunctionRole>(None),
             unwritten_vendors: TableBuilder::of::<DeviceVendor>(None),
@@ -194,6 +197,7 @@ impl Sink {
         }
         let id = DeviceId(self.devices.len() as u32);
         self.devices.insert(info.identity, id);
+        self.new_devices.push((id, info.clone()));
         let device = Device {
             id,
             api: api(info.api),

@@ -71,6 +71,7 @@ fn chunks<C: gprec_format::Chunk>(trace: &Trace, kind: Kind) -> Vec<C> {
 
 fn definitions() -> Vec<u64> {
     let device = DeviceInfo {
+        location: Default::default(),
         identity: 1,
         api: Api::OpenCl,
         device_type: DeviceType::Gpu,

@@ -60,6 +60,13 @@ impl Windows {
         self.contain(start_ns) || latest.is_some_and(|window| start_ns <= window.start_ns)
     }
 
+    /// Returns the start of the first window that opens after `since_ns`, and by `until_ns`.
+    pub(crate) fn opening(&self, since_ns: u64, until_ns: u64) -> Option<u64> {
+        let starts = self.planned.iter().flatten().map(|window| window.start_ns);
+        let later = starts.rev().take_while(|&start_ns| start_ns > since_ns);
+        later.last().filter(|&start_ns| start_ns <= until_ns)
+    }
+
     pub(crate) fn is_open_or_about_to_be(&self, now_ns: u64) -> bool {
         let next = self.planned.as_ref().and_then(|windows| windows.last());
         self.contain(now_ns)

@@ -11,6 +11,7 @@ mod activity;
 mod clock;
 mod collectives;
 mod counters;
+mod memory;
 mod message;
 mod record;
 mod region;
@@ -25,10 +26,11 @@ pub use clock::{Clock, monotonic_ns};
 pub use collectives::CollectiveMessage;
 pub use counters::{CounterMessage, CounterValue};
 pub use gprec_blockmap as blockmap;
-pub use gprec_tables::{CollectiveKind, DeviceVendor, Role};
+pub use gprec_tables::{CollectiveKind, DeviceVendor, MemoryKind, Role};
+pub use memory::{MemoryEdit, MemoryKey, MemoryMessage, MemoryRequest, Released};
 pub use message::{
     Anomaly, Api, ApiTable, ClockReading, DeviceInfo, DeviceType, Edge, FunctionInfo, Hello,
-    MAX_MODULE_BYTES, MAX_NAME_BYTES, Message, ResultInfo,
+    Location, MAX_MODULE_BYTES, MAX_NAME_BYTES, Message, PciAddress, ResultInfo,
 };
 pub use record::{
     Call, Completion, Ending, Flags, Launch, Malformed, NO_RESULT, Parser, Record, Work, WorkKind,

@@ -114,6 +114,7 @@ pub enum Message {
     Counters(crate::CounterMessage),
     Activity(crate::ActivityMessage),
     Collective(crate::CollectiveMessage),
+    Memory(crate::MemoryMessage),
     Anomaly(Anomaly),
     BlockMap(Box<KernelMap>),
     Uncounted(Uncounted),
@@ -166,6 +167,24 @@ pub struct DeviceInfo {
     pub tick_ns: f64,
     /// Its timestamps wrap at this width, where the API says.
     pub valid_bits: Option<u8>,
+    pub location: Location,
+}
+
+/// What finds a device outside its API, as far as the driver says. Its index would not: variables
+/// such as `CUDA_VISIBLE_DEVICES` change that.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub uuid: Option<[u8; 16]>,
+    pub pci: Option<PciAddress>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PciAddress {
+    /// AMD's OpenCL does not give it.
+    pub domain: Option<u32>,
+    pub bus: u32,
+    pub device: u32,
+    pub function: u32,
 }
 
 /// What a device's clock showed, between two ticks of the session's clock.

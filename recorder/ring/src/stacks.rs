@@ -142,14 +142,14 @@ pub struct PythonThread {
 }
 
 /// The stack that a thread has now.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Captured {
     pub stack: u32,
     pub autograd: Option<Autograd>,
 }
 
 /// The state of PyTorch's automatic differentiation on a thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Autograd {
     /// PyTorch's number for this thread, or 0 if the thread has made no node.
     pub thread: u32,
@@ -159,7 +159,7 @@ pub struct Autograd {
     pub node: Option<AutogradNode>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AutogradNode {
     /// PyTorch's number for the thread that made the node, and the node's place among its nodes.
     pub thread: u32,

@@ -42,6 +42,12 @@ static const char *const names[][IDS] = {
         DRIVER(cuGraphInstantiateWithFlags), DRIVER(cuGraphInstantiateWithParams),
         DRIVER(cuGraphExecUpdate_v2), DRIVER(cuCtxRecordEvent), DRIVER(cuCtxWaitEvent),
         DRIVER(cuStreamBatchMemOp_v2), DRIVER(cuFuncLoad), DRIVER(cuMemcpyPeer),
+        DRIVER(cuMemAllocPitch_v2), DRIVER(cuMemAllocManaged), DRIVER(cuMemFree_v2),
+        DRIVER(cuMemAllocAsync), DRIVER(cuMemAllocFromPoolAsync), DRIVER(cuMemFreeAsync),
+        DRIVER(cuMemCreate), DRIVER(cuMemRelease), DRIVER(cuMemMap), DRIVER(cuMemUnmap),
+        DRIVER(cuMemRetainAllocationHandle), DRIVER(cuArrayCreate_v2), DRIVER(cuArray3DCreate_v2),
+        DRIVER(cuMipmappedArrayCreate), DRIVER(cuArrayDestroy), DRIVER(cuMipmappedArrayDestroy),
+        DRIVER(cuCtxCreate_v4), DRIVER(cuCtxDestroy_v2), DRIVER(cuDevicePrimaryCtxRelease_v2),
         DRIVER(cuCoredumpSetAttributeGlobal)},
     [CUPTI_CB_DOMAIN_RUNTIME_API] = {
         [CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000] = "cudaLaunchKernel_v7000"}};

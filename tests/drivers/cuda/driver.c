@@ -47,6 +47,8 @@ static int leave(const struct call *call, int result) {
     return leave(&call, (__VA_ARGS__))
 #define TRACED(name, ...) TRACED_AS(name, NULL, NULL, __VA_ARGS__)
 
+#include "memory.c"
+
 static void fault(void) {
     test_has_faulted = 1;
     if (!writes_core_dumps) return;
@@ -133,15 +135,15 @@ CUresult cuGetErrorName(CUresult result, const char **name) {
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
-    *context = &contexts[device];
+    *context = &contexts[device], primary_references[device]++;
     if (test_tool) test_tool->created(*context, NULL);
     return 0;
 }
 
-CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters, unsigned flags, CUdevice device) {
+CUresult cuCtxCreate_v4(CUcontext *context, CUctxCreateParams *parameters_of_context, unsigned flags, CUdevice device) {
     (*context = current = malloc(sizeof **context))->device = device;
     if (test_tool) test_tool->created(*context, NULL);
-    return 0;
+    WITH_PARAMETERS(cuCtxCreate_v4, 0, context, parameters_of_context, flags, device);
 }
 
 CUresult cuCoredumpSetAttributeGlobal(CUcoredumpSettings attribute, void *value, size_t *size) {
@@ -150,7 +152,6 @@ CUresult cuCoredumpSetAttributeGlobal(CUcoredumpSettings attribute, void *value,
 }
 
 CUresult cuDevicePrimaryCtxSetFlags(CUdevice device, unsigned flags) { return 0; }
-CUresult cuDevicePrimaryCtxRelease(CUdevice device) { return 0; }
 CUresult cuCtxSetCurrent(CUcontext context) { return current = context, 0; }
 CUresult cuProfilerStart(void) { TRACED(cuProfilerStart, 0); }
 CUresult cuProfilerStop(void) { TRACED(cuProfilerStop, 0); }
@@ -184,6 +185,8 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
 }
 
 CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) { return *context = stream ? stream->context : current, 0; }
+CUresult cuCtxGetCurrent(CUcontext *context) { return *context = current, 0; }
+CUresult cuCtxGetDevice(CUdevice *device) { return current ? (*device = current->device, 0) : CUDA_ERROR_INVALID_CONTEXT; }
 CUresult cuEventCreate(CUevent *event, unsigned flags) { return *event = calloc(1, sizeof **event), 0; }
 CUresult cuEventRecord(CUevent event, CUstream stream) { return event->after = last_submitted, 0; }
 CUresult cuEventQuery(CUevent event) { return test_advance(), event->after->end ? 0 : CUDA_ERROR_NOT_READY; }
@@ -200,10 +203,6 @@ CUresult cuStreamQuery(CUstream stream) { TRACED(cuStreamQuery, test_advance() ?
 
 CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr word, cuuint32_t value, unsigned flags) {
     TRACED(cuStreamWaitValue32_v2, submit(stream, (struct command){GATE, .word = (int *)word}));
-}
-
-CUresult cuMemAlloc(CUdeviceptr *address, size_t bytes) {
-    TRACED(cuMemAlloc_v2, *address = (CUdeviceptr)calloc(1, bytes), 0);
 }
 
 CUresult cuMemAllocHost(void **address, size_t bytes) { return *address = malloc(bytes), 0; }

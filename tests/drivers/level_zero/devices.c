@@ -58,6 +58,13 @@ API device_properties(device_t *device, ze_device_properties_t *it) {
     return ZE_RESULT_SUCCESS;
 }
 
+API pci_properties(device_t *device, ze_pci_ext_properties_t *properties) {
+    REFUSE(properties->stype != ZE_STRUCTURE_TYPE_PCI_EXT_PROPERTIES, INVALID_ARGUMENT);
+    properties->address = (ze_pci_address_ext_t){.domain = 1, .bus = 0x4d};
+    properties->maxSpeed = (ze_pci_speed_ext_t){-1, -1, -1};
+    return ZE_RESULT_SUCCESS;
+}
+
 API queue_groups(device_t *device, uint32_t *count, ze_command_queue_group_properties_t *groups) {
     *count = 2;
     if (!groups) return ZE_RESULT_SUCCESS;
@@ -82,7 +89,7 @@ API destroy_context(context_t *context) {
 
 API allocate(context_t *context, size_t bytes, void **memory) {
     LOCKED;
-    REFUSE(!bytes, UNSUPPORTED_SIZE);
+    REFUSE(!bytes || bytes > 1ull << 32, UNSUPPORTED_SIZE);
     USE(context, context)->children++;
     // New memory holds anything.
     *memory = memset(aligned_alloc(4096, (bytes + 4095) & ~4095), 0xa5, bytes);
@@ -111,6 +118,11 @@ API free_memory(context_t *context, void *memory) {
     USE(context, context)->children--;
     free(memory);
     return ZE_RESULT_SUCCESS;
+}
+
+API create_physical(context_t *context, device_t *device, ze_physical_mem_desc_t *description, ze_physical_mem_handle_t *memory) {
+    REFUSE(description->size % (1 << 16), UNSUPPORTED_SIZE);
+    return allocate(context, description->size, (void **)memory);
 }
 
 // The handle is passed by value, and each of its bytes has to arrive.

@@ -41,6 +41,7 @@ TABLE(ze, Driver, driver, , .pfnGet = get_drivers, .pfnGetApiVersion = api_versi
       .pfnGetExtensionProperties = driver_extensions, .pfnGetExtensionFunctionAddress = find_extension)
 TABLE(ze, Device, device, , .pfnGet = get_devices, .pfnGetSubDevices = get_tiles, .pfnGetProperties = device_properties,
       .pfnGetCommandQueueGroupProperties = queue_groups, .pfnGetGlobalTimestamps = read_clocks,
+      .pfnPciGetPropertiesExt = pci_properties,
       .pfnGetComputeProperties = compute_properties, .pfnGetMemoryAccessProperties = memory_access,
       .pfnGetMemoryProperties = (void *)none, .pfnGetModuleProperties = (void *)succeed)
 TABLE(ze, Context, context, , .pfnCreate = create_context, .pfnDestroy = destroy_context,
@@ -54,7 +55,8 @@ TABLE(ze, CommandList, command_list, SLOT(28, wait_for_list); SLOT(37, append_la
       .pfnAppendQueryKernelTimestamps = append_query, .pfnAppendMemoryCopy = append_copy,
       .pfnAppendMemoryFill = append_fill, .pfnAppendMemoryCopyRegion = append_region,
       .pfnAppendImageCopyToMemory = append_image_read, .pfnAppendLaunchKernel = append_launch)
-TABLE(ze, Image, image, , .pfnCreate = create_image)
+TABLE(ze, Image, image, , .pfnCreate = create_image, .pfnDestroy = (void *)succeed)
+TABLE(ze, PhysicalMem, physical_mem, , .pfnCreate = create_physical, .pfnDestroy = (void *)free_memory)
 TABLE(ze, Fence, fence, , .pfnCreate = create_fence, .pfnDestroy = destroy_fence, .pfnReset = reset_fence,
       .pfnHostSynchronize = wait_for_fence, .pfnQueryStatus = query_fence)
 TABLE(ze, EventPool, event_pool, SLOT(7, pool_flags), .pfnCreate = create_pool, .pfnDestroy = destroy_pool)
@@ -81,7 +83,7 @@ TABLE(zet, MetricStreamer, metric_streamer, , .pfnOpen = open_streamer, .pfnRead
 #define EMPTY(name) BARE_TABLE(name, )
 
 BARE_TABLE(zeGetCommandListExp, SLOT(1, append_lists))
-EMPTY(zeGetModuleBuildLog) EMPTY(zeGetSampler) EMPTY(zeGetPhysicalMem) EMPTY(zeGetVirtualMem)
+EMPTY(zeGetModuleBuildLog) EMPTY(zeGetSampler) EMPTY(zeGetVirtualMem)
 EMPTY(zetGetDevice) EMPTY(zetGetCommandList) EMPTY(zetGetModule) EMPTY(zetGetKernel) EMPTY(zetGetMetric)
 EMPTY(zetGetMetricQueryPool) EMPTY(zetGetMetricQuery) EMPTY(zetGetTracerExp) EMPTY(zetGetDebug)
 EMPTY(zesGetDriver) EMPTY(zesGetDevice) EMPTY(zesGetScheduler) EMPTY(zesGetPerformanceFactor) EMPTY(zesGetPower)

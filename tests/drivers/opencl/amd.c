@@ -258,6 +258,7 @@ QUERY(amd_device_info) {
     cl_device_topology_amd topology = {.pcie = {CL_DEVICE_TOPOLOGY_TYPE_PCIE_AMD, .bus = (cl_char)PCI_BUS}};
     if (name == CL_DEVICE_TOPOLOGY_AMD) return answer(&topology, sizeof topology, room, to, size);
     TEXT(CL_DEVICE_NAME, chip());
+    VALUE(CL_DEVICE_VENDOR_ID, cl_uint, 0x1002);
     TEXT(CL_DEVICE_EXTENSIONS, "cl_amd_device_attribute_query");
     VALUE(CL_DEVICE_GFXIP_MAJOR_AMD, cl_uint, generation());
     return device_info(self, name, room, to, size);

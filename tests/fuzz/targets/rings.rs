@@ -30,6 +30,7 @@ fn words(mut input: &[u8], now: u64) -> Vec<Option<u64>> {
 
 fn queue() -> Message {
     let device = DeviceInfo {
+ location: Default::default(),
         identity: 1,
         api: Api::OpenCl,
         device_type: DeviceType::Gpu,

@@ -35,3 +35,14 @@ void gpu_wait_unseen(void) {
 }
 
 int gpu_read(void) { return read_counter(&b); }
+
+void *gpu_allocate(size_t bytes) {
+    CUdeviceptr memory;
+    stream();
+    return cuMemAlloc(&memory, bytes) ? NULL : (void *)memory;
+}
+
+void gpu_free(void *memory) {
+    stream();
+    OK(cuMemFree((CUdeviceptr)memory));
+}

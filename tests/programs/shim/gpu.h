@@ -1,6 +1,7 @@
 // The little that a hazard program needs from a GPU API. Each API has one implementation, so the
 // same programs, and the same expectations, serve them all. Any failure ends the process.
 #pragma once
+#include <stddef.h>
 
 // Picks the first device, and makes a queue, a counter and the kernels `bump` and `spin`.
 void gpu_init(void);
@@ -23,6 +24,10 @@ void gpu_wait(void);
 void gpu_wait_unseen(void);
 // Copies the counter, four bytes, from the device.
 int gpu_read(void);
+
+// Returns device memory, or null if there is no room. Both are safe from any thread.
+void *gpu_allocate(size_t bytes);
+void gpu_free(void *memory);
 
 // Launches `bump` so many times, and waits.
 static inline void gpu_run(long launches) {

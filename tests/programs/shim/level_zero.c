@@ -63,3 +63,11 @@ int gpu_read(void) {
     gpu_wait_unseen();
     return value;
 }
+
+void *gpu_allocate(size_t bytes) {
+    void *memory;
+    ze_device_mem_alloc_desc_t description = {ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC};
+    return zeMemAllocDevice(context, &description, bytes, 8, device, &memory) ? NULL : memory;
+}
+
+void gpu_free(void *memory) { OK(zeMemFree(context, memory)); }

@@ -45,3 +45,6 @@ void gpu_wait_unseen(void) {
 }
 
 int gpu_read(void) { return read_counter(&b); }
+
+void *gpu_allocate(size_t bytes) { return clCreateBuffer(b.context, 0, bytes, NULL, NULL); }
+void gpu_free(void *memory) { OK(clReleaseMemObject(memory)); }

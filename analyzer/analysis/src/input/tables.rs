@@ -137,6 +137,12 @@ impl StoredTables {
         Ok(found)
     }
 
+    /// Adds a table with all of its columns, whether or not any trace has rows of it.
+    pub fn declare<R: Row>(&mut self) {
+        let columns = R::COLUMNS.iter().map(|&(name, of)| (name.into(), of));
+        self.add(R::TABLE.into(), columns.collect());
+    }
+
     fn add(&mut self, table: String, columns: Vec<(String, ColumnType)>) {
         if self.tables.len() == MAX_TABLES && !self.tables.contains_key(&table) {
             let warning =

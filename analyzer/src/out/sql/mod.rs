@@ -1,5 +1,6 @@
 //! Traces as tables, which are the same for `query` and `export`.
 
+mod allocations;
 mod analyses;
 mod catalog;
 mod cell;
@@ -17,6 +18,7 @@ use anyhow::Result;
 use gprec_analysis::base::{Names, Selection, lock};
 use gprec_analysis::input::{Inputs, StoredTables};
 use gprec_format::Kind;
+use gprec_format::tables::Metrics;
 use gprec_frames::{Batch, Cell, Column, Field, Request, Schema, Sink, Source, Type};
 
 use crate::console::warn;
@@ -31,7 +33,7 @@ const MAX_WARNINGS: usize = 10;
 
 const BATCH_ROWS: usize = 1 << 14;
 
-const BUILT_IN: [&dyn Table; 12] = [
+const BUILT_IN: [&dyn Table; 13] = [
     &events::CALLS,
     &events::COMMANDS,
     &events::KERNELS,
@@ -44,6 +46,7 @@ const BUILT_IN: [&dyn Table; 12] = [
     &catalog::PROCESSES,
     &catalog::ANOMALIES,
     &analyses::STEPS,
+    &allocations::AllocationsTable,
 ];
 
 trait Table {
@@ -87,7 +90,10 @@ impl<'a> Dataset<'a> {
         // A stored table that has a built-in one's name is mentioned with an underscore after it.
         let names = words.flat_map(|word| [word, word.strip_suffix('_').unwrap_or(word)]);
         let kinds: BTreeSet<Kind> = names.map(Kind::of_table).collect();
-        let found = StoredTables::find(inputs, |kind| mentions.is_none() || kinds.contains(&kind))?;
+        let mut found =
+            StoredTables::find(inputs, |kind| mentions.is_none() || kinds.contains(&kind))?;
+        // A query about metrics must work on a machine whose devices have none.
+        found.declare::<Metrics>();
         found.warnings.iter().take(MAX_WARNINGS).for_each(warn);
 
         let taken = BUILT_IN.map(|table| table.schema().name);

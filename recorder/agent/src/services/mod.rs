@@ -5,6 +5,7 @@ pub(crate) mod blocks;
 pub(crate) mod captures;
 pub(crate) mod harvester;
 pub(crate) mod identity;
+pub(crate) mod memory;
 pub(crate) mod modules;
 pub(crate) mod ranges;
 pub(crate) mod selection;

@@ -139,6 +139,7 @@ impl Recorder {
         let mut log = CommandLog::new(ProcessId(0));
         let is_opencl = matches!(device.driver, Driver::OpenCl | Driver::OpenClQueuedLate);
         let info = DeviceInfo {
+            location: Default::default(),
             identity: 1,
             api: Api::LevelZero,
             device_type: DeviceType::Gpu,

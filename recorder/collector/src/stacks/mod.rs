@@ -55,6 +55,8 @@ pub(crate) struct StackLog {
     /// is in another ring, so it is read by the next pass, and linked by the one after.
     waiting: [Vec<Activity>; 3],
     events: Events,
+    /// The stacks that other logs have asked for, by their tickets.
+    ticketed: FxHashMap<u64, u32>,
     /// `None` once it is known that the process cannot be sampled.
     target: Option<Arc<Target>>,
     replies: (Sender<Reply>, Receiver<Reply>),
@@ -90,6 +92,7 @@ enum Use {
     Call { correlation: u64, start_ns: u64 },
     GraphNode(u64),
     Sample(StackSample),
+    Ticket(u64),
 }
 
 impl StackLog {
@@ -105,6 +108,7 @@ impl StackLog {
             graph_nodes: GraphNodes::default(),
             waiting: Default::default(),
             events: Events::new(process),
+            ticketed: FxHashMap::default(),
             target: Some(Target::new(pid)),
             replies: mpsc::channel(),
         }
@@ -168,6 +172,23 @@ impl StackLog {
                 thread.open_calls.push((start, taken));
             }
         }
+    }
+
+    /// Takes a stack that a message carries. Its number is known by the end of the next pass.
+    pub(crate) fn add_for_ticket(
+        &mut self,
+        ring: usize,
+        stack: Captured,
+        (ticket, tick): (u64, u64),
+        sink: &mut Sink,
+    ) {
+        if let Some(taken) = self.take(ring, stack, sink.timebase.time_ns(tick), sink) {
+            self.apply(taken, Use::Ticket(ticket), sink);
+        }
+    }
+
+    pub(crate) fn redeem(&mut self, ticket: u64) -> Option<u32> {
+        self.ticketed.remove(&ticket)
     }
 
     /// Returns the starting tick of the call that the ring's last stack is waiting for.
@@ -288,6 +309,9 @@ impl StackLog {
         match (taken, purpose) {
             (Taken::Backward(backward), purpose) => self.unlinked[0].push((backward, purpose)),
             (Taken::Numbered(stack), Use::GraphNode(node)) => self.graph_nodes.made(node, stack),
+            (Taken::Numbered(stack), Use::Ticket(ticket)) => {
+                _ = self.ticketed.insert(ticket, stack)
+            }
             (Taken::Numbered(stack), Use::Sample(sample)) => {
                 (self.events).add_sample(StackSample { stack, ..sample }, sink);
             }

@@ -44,6 +44,8 @@ struct State {
     /// If the outermost call is being recorded: its start, and the call that was in flight.
     open: Cell<Option<(u64, [u64; 2])>>,
     launch: Cell<Option<Started>>,
+    /// When the last of the driver's calls about memory began.
+    memory_since: Cell<u64>,
 }
 
 thread_local! {
@@ -53,6 +55,7 @@ thread_local! {
             depth: Cell::new(0),
             open: Cell::new(None),
             launch: Cell::new(None),
+            memory_since: Cell::new(0),
         }
     };
 }
@@ -84,6 +87,9 @@ pub(super) unsafe fn callback(
             return;
         }
         if data.site == ENTRY {
+            if function.memory.is_some() {
+                state.memory_since.set(thread.now());
+            }
             if let Some(effect) = function.effect {
                 effect.before_call(tracer, thread);
             }
@@ -102,6 +108,11 @@ pub(super) unsafe fn callback(
         records::follow_faults(result);
         if function.is_traced {
             state.exit(tracer, thread, function, number, data.command(), result);
+        }
+        if let Some(call) = function.memory {
+            let (words, since) = (data.parameters.cast(), state.memory_since.get());
+            // SAFETY: the caller vouches for the data, whose parameters are a word each.
+            unsafe { call.returned(tracer.cupti, words, result, since) };
         }
         if let Some(effect) = function.effect {
             // SAFETY: the caller vouches for the data.

@@ -4,6 +4,7 @@ use gprec_ring::{Api, ApiTable, CallsTraced, FunctionInfo, NO_RESULT, ResultInfo
 
 use super::cupti::{Cupti, ask_text};
 use super::effects::Effect;
+use super::memory::MemoryCall;
 
 pub(super) const DRIVER_DOMAIN: u32 = 1;
 pub(super) const RUNTIME_DOMAIN: u32 = 2;
@@ -94,6 +95,7 @@ pub(super) enum Handling {
 pub(super) struct Function {
     pub(super) handling: Handling,
     pub(super) effect: Option<Effect>,
+    pub(super) memory: Option<MemoryCall>,
     pub(super) role: Role,
     /// Whether `--calls` keeps its calls. If not, we get them only for their effect.
     pub(super) is_traced: bool,
@@ -136,7 +138,9 @@ impl Functions {
     pub(super) fn wanted(&self) -> impl Iterator<Item = (u32, u32)> {
         (self.domains.iter().zip(DRIVER_DOMAIN..)).flat_map(|(functions, domain)| {
             (functions.iter().zip(0..))
-                .filter(|((_, function), _)| function.is_traced || function.effect.is_some())
+                .filter(|((_, function), _)| {
+                    function.is_traced || function.effect.is_some() || function.memory.is_some()
+                })
                 .map(move |(_, id)| (domain, id))
         })
     }
@@ -200,6 +204,7 @@ fn describe(full_name: &str, calls: CallsTraced) -> (String, Function) {
     let function = Function {
         handling,
         effect: Effect::of(full_name, name),
+        memory: MemoryCall::of(full_name),
         role: role_of(verb, is_work),
         is_traced: match calls {
             // The runtime calls the second only to give CUPTI a kernel's name.

@@ -16,6 +16,7 @@ mod handover;
 mod inside;
 mod kernels;
 mod launch;
+mod memory;
 mod records;
 mod streams;
 mod tracer;

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ffi::CStr;
 
 use gprec_cupti::Context;
-use gprec_ring::{ActivityMessage, Api, DeviceInfo, DeviceType, DeviceVendor, Message};
+use gprec_ring::{
+    ActivityMessage, Api, DeviceInfo, DeviceType, DeviceVendor, Location, Message, PciAddress,
+};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::calls::unrecorded;
@@ -17,6 +19,8 @@ const LEGACY_STREAM: usize = 1;
 
 const MULTIPROCESSOR_COUNT: u32 = 16;
 const COMPUTE_CAPABILITY: [u32; 2] = [75, 76];
+/// The domain, the bus and the device.
+const PCI_ADDRESS: [u32; 3] = [50, 33, 34];
 
 /// The queue of each stream, and of each context's default stream. 0 once a handle is reused.
 static QUEUES: HandleMap = HandleMap::new();
@@ -137,7 +141,7 @@ fn device_of(cupti: &Cupti, context: Context) -> Option<u32> {
     unrecorded(|| ask(|ordinal| unsafe { (cupti.call.device_id)(context, ordinal) }))
 }
 
-fn device(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
+pub(super) fn device(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
     let known = DEVICES.with(|devices| devices.get(&ordinal).cloned());
     known.unwrap_or_else(|| {
         let info = unrecorded(|| describe(cupti, ordinal));
@@ -149,7 +153,7 @@ fn device(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
 fn describe(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
     let (driver, mut name) = (&cupti.driver, [0; 256]);
     // SAFETY: each takes any ordinal, and a place for its answer with the room that we say.
-    let (uuid, memory, units, [major, minor]) = unsafe {
+    let (uuid, memory, units, [major, minor], pci) = unsafe {
         let attribute =
             |attribute| ask(|value| (driver.device_attribute)(value, attribute, ordinal));
         (driver.device_name)(name.as_mut_ptr(), name.len() as i32, ordinal);
@@ -158,6 +162,7 @@ fn describe(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
             ask(|bytes| (driver.device_memory)(bytes, ordinal)),
             attribute(MULTIPROCESSOR_COUNT),
             COMPUTE_CAPABILITY.map(attribute),
+            PCI_ADDRESS.map(|part| attribute(part).map(i32::cast_unsigned)),
         )
     };
     let release = cupti.driver_version;
@@ -186,5 +191,14 @@ fn describe(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
             .collect(),
         tick_ns: 1.0,
         valid_bits: None,
+        location: Location {
+            uuid,
+            pci: pci[1].zip(pci[2]).map(|(bus, device)| PciAddress {
+                domain: pci[0],
+                bus,
+                device,
+                function: 0,
+            }),
+        },
     }
 }

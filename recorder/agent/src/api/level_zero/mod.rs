@@ -11,6 +11,7 @@ mod arguments;
 mod call;
 mod commands;
 mod function;
+mod memory;
 mod preload;
 mod table;
 

@@ -15,7 +15,7 @@ use super::commands::{
     append, blocks, captures, events, execute, kernels, lists, queues, substitutes, waits, work,
 };
 use super::function::functions;
-use super::preload;
+use super::{memory, preload};
 
 functions! {
     core {
@@ -128,12 +128,12 @@ functions! {
         zeFenceQueryStatus(1) Query, After(waits::for_fence);
         zeFenceReset(1) Other;
         zeImageGetProperties(3) Query;
-        zeImageCreate(4) Allocate, After(work::image_created);
-        zeImageDestroy(1) Free;
-        zeMemAllocShared(7) Allocate, After(work::shared_allocated);
-        zeMemAllocDevice(6) Allocate, After(work::device_allocated);
+        zeImageCreate(4) Allocate, Around(memory::create_image);
+        zeImageDestroy(1) Free, Around(memory::destroy::<0>);
+        zeMemAllocShared(7) Allocate, Around(memory::allocate_shared);
+        zeMemAllocDevice(6) Allocate, Around(memory::allocate_device);
         zeMemAllocHost(5) Allocate;
-        zeMemFree(2) Free, Before(work::freeing);
+        zeMemFree(2) Free, Around(memory::free::<1>);
         zeMemGetAllocProperties(4) Query;
         zeMemGetAddressRange(4) Query;
         zeMemGetIpcHandle(3) Query;
@@ -182,8 +182,8 @@ functions! {
         zeVirtualMemFree(3) Free;
         zeVirtualMemQueryPageSize(4) Query;
         zePhysicalMemGetProperties(3) Query;
-        zePhysicalMemCreate(4) Work;
-        zePhysicalMemDestroy(2) Work;
+        zePhysicalMemCreate(4) Work, Around(memory::create_physical);
+        zePhysicalMemDestroy(2) Work, Around(memory::destroy::<1>);
         zeVirtualMemMap(6) Work, After(work::mapped);
         zeVirtualMemUnmap(3) Work, Before(work::freeing);
         zeVirtualMemSetAccessAttribute(4) Other;
@@ -201,7 +201,7 @@ functions! {
         zeCommandListAppendImageCopyFromMemoryExt(9) Copy, Append(WritesImage);
         zeImageGetAllocPropertiesExt(3) Query;
         zeModuleInspectLinkageExt(4) Other;
-        zeMemFreeExt(3) Free, Before(work::freeing_by_policy);
+        zeMemFreeExt(3) Free, Around(memory::free::<2>);
         zeFabricVertexGetExp(3) Query;
         zeFabricVertexGetSubVerticesExp(3) Query;
         zeFabricVertexGetPropertiesExp(2) Query;

@@ -1,6 +1,6 @@
 //! Describes devices, and tells them apart across processes.
 
-use gprec_ring::{Api, DeviceInfo, DeviceType};
+use gprec_ring::{Api, DeviceInfo, DeviceType, Location, PciAddress};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::call::Call;
@@ -53,6 +53,30 @@ fn ancestry(mut device: usize) -> (usize, Vec<usize>) {
     })
 }
 
+fn pci_address(device: usize, extensions: &str) -> Option<PciAddress> {
+    if extensions.contains("cl_khr_pci_bus_info") {
+        let fields = driver::DEVICE_PCI_ADDRESS.list_of(device)?;
+        let [domain, bus, device, function] = fields.try_into().ok()?;
+        let domain = Some(domain);
+        return Some(PciAddress {
+            domain,
+            bus,
+            device,
+            function,
+        });
+    }
+    // A `cl_device_topology_amd` has 24 bytes, and ends with these three.
+    let topology = (extensions.contains("cl_amd_device_attribute_query"))
+        .then(|| driver::DEVICE_TOPOLOGY_AMD.list_of::<u8>(device))??;
+    let [.., bus, device, function] = <[u8; 24]>::try_from(topology).ok()?.map(u32::from);
+    Some(PciAddress {
+        domain: None,
+        bus,
+        device,
+        function,
+    })
+}
+
 pub(super) fn describe(device: usize) -> DeviceInfo {
     let (root, places) = ancestry(device);
     let platform = driver::DEVICE_PLATFORM.of::<usize>(root).unwrap_or(0);
@@ -102,6 +126,10 @@ pub(super) fn describe(device: usize) -> DeviceInfo {
     let uuid = uuid
         .flatten()
         .filter(|uuid: &Vec<u8>| uuid.iter().any(|&byte| byte != 0));
+    let location = Location {
+        uuid: uuid.as_deref().and_then(|uuid| uuid.try_into().ok()),
+        pci: pci_address(root, &extensions),
+    };
     let place = uuid.ok_or_else(|| {
         driver::devices(platform)
             .iter()
@@ -122,5 +150,6 @@ pub(super) fn describe(device: usize) -> DeviceInfo {
             .collect(),
         tick_ns: 1.0,
         valid_bits: None,
+        location,
     }
 }

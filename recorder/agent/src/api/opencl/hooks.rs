@@ -12,10 +12,12 @@ use super::function::{COUNT, FUNCTIONS, Id, Object, Returns};
 use super::table::with_rows;
 use super::thunks::{Arity, Thunks};
 use super::work::Action::{
-    self, Batch, CopiesPointers, FreesPointers, Groups, Maps, MapsAt, Moves, Range, Task, Unmaps,
+    self, Batch, CopiesPointers, Groups, Maps, MapsAt, Moves, Range, Task, Unmaps,
 };
 use super::work::Size::{Bytes, Objects, Pixels, Region, Unknown};
-use super::{blocks, commands, devices, kernels, memory, objects, preload, queues, thunks, waits};
+use super::{
+    allocations, blocks, commands, devices, kernels, objects, preload, queues, thunks, waits,
+};
 use crate::core::guard::guard;
 use crate::sys::arch::routed_export;
 
@@ -93,6 +95,9 @@ pub(super) fn intercept(
         blocks::intercept(&mut call, is_blocking, |call| hook.run(call));
     } else {
         hook.run(&mut call);
+    }
+    if call.record.result == allocations::ALLOCATION_FAILURE && function.object == Object::Queue {
+        allocations::command_refused(&call);
     }
     call.finish()
 }

@@ -7,6 +7,7 @@
 //! words and need no declarations. A hook reads through a pointer only once the driver has
 //! accepted it, or where the driver would read it too.
 
+mod allocations;
 mod backlog;
 mod blocks;
 mod call;

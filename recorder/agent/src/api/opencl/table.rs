@@ -25,11 +25,11 @@ macro_rules! with_rows { ($expand:ident) => { $expand! {
          11 clReleaseCommandQueue(1, Queue) -> Status, Other, Before(waits::before_queue_release);
          12 clGetCommandQueueInfo(5, Queue) -> Status, Query, Around(waits::query_queue);
          13 clSetCommandQueueProperty(4, Queue) -> Status, Other, Around(queues::set_property);
-         14 clCreateBuffer(5, Context) -> Handle, Allocate;
-         15 clCreateImage2D(8, Context) -> Handle, Allocate;
-         16 clCreateImage3D(10, Context) -> Handle, Allocate;
-         17 clRetainMemObject(1, Memory) -> Status, Other;
-         18 clReleaseMemObject(1, Memory) -> Status, Free;
+         14 clCreateBuffer(5, Context) -> Handle, Allocate, Around(allocations::create_buffer::<2>);
+         15 clCreateImage2D(8, Context) -> Handle, Allocate, Around(allocations::create_image::<0>);
+         16 clCreateImage3D(10, Context) -> Handle, Allocate, Around(allocations::create_image::<0>);
+         17 clRetainMemObject(1, Memory) -> Status, Other, After(allocations::retained);
+         18 clReleaseMemObject(1, Memory) -> Status, Free, Around(allocations::release);
          19 clGetSupportedImageFormats(6, Context) -> Status, Query;
          20 clGetMemObjectInfo(5, Memory) -> Status, Query;
          21 clGetImageInfo(5, Memory) -> Status, Query;
@@ -87,7 +87,7 @@ macro_rules! with_rows { ($expand:ident) => { $expand! {
          73 clEnqueueReleaseGLObjects(6, Queue) -> Status, Copy, Enqueue(Moves(OtherTransfer, Unknown));
          74 clGetGLContextInfoKHR(5, Platform) -> Status, Query;
          81 clSetEventCallback(4, Event) -> Status, Other;
-         82 clCreateSubBuffer(5, Memory) -> Handle, Work;
+         82 clCreateSubBuffer(5, Memory) -> Handle, Work, After(allocations::sub_buffer_created);
          83 clSetMemObjectDestructorCallback(3, Memory) -> Status, Other;
          84 clCreateUserEvent(2, Context) -> Handle, Other;
          85 clSetUserEventStatus(2, Event) -> Status, Other;
@@ -101,7 +101,7 @@ macro_rules! with_rows { ($expand:ident) => { $expand! {
          93 clCreateSubDevices(5, Device) -> Status, Other, Around(devices::partition);
          94 clRetainDevice(1, Device) -> Status, Other;
          95 clReleaseDevice(1, Device) -> Status, Other;
-         96 clCreateImage(6, Context) -> Handle, Allocate;
+         96 clCreateImage(6, Context) -> Handle, Allocate, Around(allocations::create_image::<3>);
          97 clCreateProgramWithBuiltInKernels(5, Context) -> Handle, Compile, After(kernels::built_ins_loaded);
          98 clCompileProgram(9, Program) -> Status, Compile, Before(kernels::building);
          99 clLinkProgram(9, Context) -> Handle, Build, After(kernels::linked);
@@ -119,11 +119,11 @@ macro_rules! with_rows { ($expand:ident) => { $expand! {
         121 clEnqueueReleaseEGLObjectsKHR(6, Queue) -> Status, Copy, Enqueue(Moves(OtherTransfer, Unknown));
         122 clCreateEventFromEGLSyncKHR(4, Context) -> Handle, Other;
         123 clCreateCommandQueueWithProperties(4, Context) -> Handle, Other, Around(queues::create_with_properties);
-        124 clCreatePipe(6, Context) -> Handle, Work;
+        124 clCreatePipe(6, Context) -> Handle, Work, Around(allocations::create_pipe);
         125 clGetPipeInfo(5, Memory) -> Status, Query;
-        126 clSVMAlloc(4, Context) -> Pointer, Allocate, After(memory::svm_allocated);
-        127 clSVMFree(2, Context) -> Nothing, Free, Before(memory::freeing);
-        128 clEnqueueSVMFree(8, Queue) -> Status, Work, Enqueue(FreesPointers);
+        126 clSVMAlloc(4, Context) -> Pointer, Allocate, Around(allocations::allocate_svm);
+        127 clSVMFree(2, Context) -> Nothing, Free, Around(allocations::free_pointer);
+        128 clEnqueueSVMFree(8, Queue) -> Status, Work, Around(allocations::enqueue_free);
         129 clEnqueueSVMMemcpy(8, Queue) -> Status, Copy, MayBlock(1, CopiesPointers);
         130 clEnqueueSVMMemFill(8, Queue) -> Status, Copy, Enqueue(Moves(Fill, Bytes(4)));
         131 clEnqueueSVMMap(8, Queue) -> Status, Copy, MayBlock(1, MapsAt(3, Bytes(4)));
@@ -141,8 +141,8 @@ macro_rules! with_rows { ($expand:ident) => { $expand! {
         143 clSetDefaultDeviceCommandQueue(3, Context) -> Status, Other;
         144 clSetProgramReleaseCallback(3, Program) -> Status, Other;
         145 clSetProgramSpecializationConstant(4, Program) -> Status, Other;
-        146 clCreateBufferWithProperties(6, Context) -> Handle, Allocate;
-        147 clCreateImageWithProperties(7, Context) -> Handle, Allocate;
+        146 clCreateBufferWithProperties(6, Context) -> Handle, Allocate, Around(allocations::create_buffer::<3>);
+        147 clCreateImageWithProperties(7, Context) -> Handle, Allocate, Around(allocations::create_image::<4>);
         148 clSetContextDestructorCallback(3, Context) -> Status, Other;
         149 clGetKernelSuggestedLocalWorkSize(6, Queue) -> Status, Query;
     }
@@ -151,10 +151,10 @@ macro_rules! with_rows { ($expand:ident) => { $expand! {
     // caller did not set, and that the driver does not read, is harmless.
     extensions {
         clHostMemAllocINTEL(5, Context) -> Handle, Allocate;
-        clDeviceMemAllocINTEL(6, Context) -> Handle, Allocate, After(memory::usm_allocated);
-        clSharedMemAllocINTEL(6, Context) -> Handle, Allocate, After(memory::usm_allocated);
-        clMemFreeINTEL(2, Context) -> Status, Free, Before(memory::freeing);
-        clMemBlockingFreeINTEL(2, Context) -> Status, Free, Before(memory::freeing);
+        clDeviceMemAllocINTEL(6, Context) -> Handle, Allocate, Around(allocations::allocate_device_usm);
+        clSharedMemAllocINTEL(6, Context) -> Handle, Allocate, Around(allocations::allocate_shared_usm);
+        clMemFreeINTEL(2, Context) -> Status, Free, Around(allocations::free_pointer);
+        clMemBlockingFreeINTEL(2, Context) -> Status, Free, Around(allocations::free_pointer);
         clGetMemAllocInfoINTEL(6, Context) -> Status, Query;
         clSetKernelArgMemPointerINTEL(3, Kernel) -> Status, Other;
         clSetKernelArgDevicePointerEXT(3, Kernel) -> Status, Other;
@@ -168,7 +168,7 @@ macro_rules! with_rows { ($expand:ident) => { $expand! {
         clEnqueueNDCountKernelINTEL(9, Queue) -> Status, Launch, Enqueue(Groups);
         clGetDeviceGlobalVariablePointerINTEL(5, Device) -> Status, Query;
         clGetKernelSuggestedLocalWorkSizeINTEL(6, Queue) -> Status, Query;
-        clCreateBufferWithPropertiesINTEL(6, Context) -> Handle, Allocate;
+        clCreateBufferWithPropertiesINTEL(6, Context) -> Handle, Allocate, Around(allocations::create_buffer::<3>);
         clGetKernelSuggestedLocalWorkSizeKHR(6, Queue) -> Status, Query;
         clCreateCommandQueueWithPropertiesKHR(4, Context) -> Handle, Other, Around(queues::create_with_properties);
         clCreateProgramWithILKHR(4, Context) -> Handle, Compile, After(kernels::il_loaded);

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use gprec_ring::{Api, DeviceInfo, DeviceType, DeviceVendor};
+use gprec_ring::{Api, DeviceInfo, DeviceType, DeviceVendor, Location, PciAddress};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::structures::{Structure, bodies};
@@ -36,6 +36,7 @@ bodies! {
         pub(crate) uuid: [u8; 16],
         name: [u8; 256],
     }
+    PciProperties = 0x1_0008 { address: [u32; 4], _speed: [u64; 2] }
     IpVersion = 0x1_000f { version: u32 }
     QueueGroupProperties = 0x6 { flags: u32, _fill_pattern_and_queues: [u64; 2] }
     DriverTypes = 0x2_0021 { flags: u32 }
@@ -53,6 +54,7 @@ declare! {
     unsafe fn zeDeviceGetCommandQueueGroupProperties(
         device: Device, count: &mut u32, groups: *mut Structure<QueueGroupProperties>,
     );
+    fn zeDevicePciGetPropertiesExt(device: Device, properties: &mut Structure<PciProperties>);
     fn zeDeviceGetGlobalTimestamps(device: Device, host_ns: &mut u64, device_tick: &mut u64);
 }
 
@@ -138,6 +140,22 @@ impl Device {
         zeDeviceGetGlobalTimestamps(self, &mut 0, &mut tick).map(|()| tick)
     }
 
+    fn pci_address(self) -> Option<PciAddress> {
+        let mut properties = Structure::new(PciProperties {
+            address: [0; 4],
+            _speed: [0; 2],
+        });
+        zeDevicePciGetPropertiesExt(self, &mut properties).ok()?;
+        let [domain, bus, device, function] = properties.body.address;
+        let domain = Some(domain);
+        Some(PciAddress {
+            domain,
+            bus,
+            device,
+            function,
+        })
+    }
+
     pub(crate) fn describe(self) -> DeviceInfo {
         let device = self.properties();
         let units =
@@ -160,6 +178,10 @@ impl Device {
             properties: properties.map(|(key, value)| (key.into(), value)).into(),
             tick_ns: device.tick_ns(),
             valid_bits: Some(device.kernel_timestamp_bits as u8).filter(|&bits| bits != 0),
+            location: Location {
+                uuid: None,
+                pci: self.pci_address(),
+            },
         }
     }
 }

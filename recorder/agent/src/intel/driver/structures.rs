@@ -103,6 +103,7 @@ bodies! {
         pub(crate) layers: u32,
     }
     DeviceMemoryDescription = 0x15 { pub(crate) flags: u32, pub(crate) ordinal: u32 }
+    PhysicalMemoryDescription = 0x20 { pub(crate) flags: u32, pub(crate) bytes: u64 }
     HostMemoryDescription = 0x16 { pub(crate) flags: u32 }
     /// The driver writes back what it has made of both numbers.
     StreamerDescription = 0x3 { pub(crate) notify_every: u32, pub(crate) period_ns: u32 }

@@ -179,17 +179,28 @@ fn product<const N: usize>(factors: [u64; N]) -> u64 {
 
 /// Hooks `zeImageViewCreateExt`, which has the image to view before the view.
 pub(in crate::api::level_zero) fn image_view_created(
-    call: &mut Call,
-    (owner, description, _, view): (Skip<2>, &Structure<ImageDescription>, Skip, Created<Image>),
+    _: &mut Call,
+    (_, description, _, Created(view)): (
+        Skip<2>,
+        &Structure<ImageDescription>,
+        Skip,
+        Created<Image>,
+    ),
 ) {
-    image_created(call, (owner, description, view));
+    remember_image(view.word(), description.body);
 }
 
-pub(in crate::api::level_zero) fn image_created(
-    _: &mut Call,
-    (_, description, Created(handle)): (Skip<2>, &Structure<ImageDescription>, Created<Image>),
-) {
-    let image = description.body;
+pub(in crate::api::level_zero) fn remember_image(handle: usize, image: ImageDescription) {
+    let [pixels, pixel_bytes] = measure(image);
+    IMAGES.insert(handle, pixels << 8 | pixel_bytes);
+}
+
+pub(in crate::api::level_zero) fn image_bytes(image: ImageDescription) -> Option<u64> {
+    Some(product(measure(image))).filter(|&bytes| bytes > 0)
+}
+
+/// Returns the number of an image's pixels, and the bytes of each.
+fn measure(image: ImageDescription) -> [u64; 2] {
     // By `ze_image_format_layout_t`. Media formats have no one size.
     let pixel_bytes = match image.layout {
         0 => 1,
@@ -210,22 +221,10 @@ pub(in crate::api::level_zero) fn image_created(
         4 => [image.height, image.depth],
         _ => [1, 1],
     };
-    let pixels = product([image.width, rows.into(), planes.into()]);
-    IMAGES.insert(handle.word(), pixels << 8 | pixel_bytes);
-}
-
-pub(in crate::api::level_zero) fn device_allocated(
-    _: &mut Call,
-    (_, bytes, _, &start): (Skip<2>, usize, Skip<2>, &usize),
-) {
-    allocations::on_device(start, bytes);
-}
-
-pub(in crate::api::level_zero) fn shared_allocated(
-    _: &mut Call,
-    (_, bytes, _, &start): (Skip<3>, usize, Skip<2>, &usize),
-) {
-    allocations::on_device(start, bytes);
+    [
+        product([image.width, rows.into(), planes.into()]),
+        pixel_bytes,
+    ]
 }
 
 /// Hooks `zeVirtualMemMap`.
@@ -245,9 +244,5 @@ pub(in crate::api::level_zero) fn opened(
 
 /// Runs before another thread can be given the same address.
 pub(in crate::api::level_zero) fn freeing(_: &mut Call, (_, start): (Skip, usize)) {
-    allocations::forget(&[start]);
-}
-
-pub(in crate::api::level_zero) fn freeing_by_policy(_: &mut Call, (_, start): (Skip<2>, usize)) {
     allocations::forget(&[start]);
 }
