@@ -30,7 +30,7 @@ class Package(unittest.TestCase):
 
     def test_each_table_is_the_same_as_in_sql(self):
         tables = self.trace.sql("SHOW TABLES")["name"]
-        self.assertEqual(len(tables), 12)
+        self.assertEqual(len(tables), 14)
         for table in tables:
             dataframe, answer = getattr(self.trace, table), self.trace.sql(f"SELECT * FROM {table}")
             self.assertEqual(dataframe.schema, answer.schema)

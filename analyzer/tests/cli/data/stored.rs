@@ -317,7 +317,7 @@ fn tables_and_columns_past_the_limits_are_left_out_with_a_warning() {
         json!([[1]])
     );
     folder.text("export t.gpt --to csv -o out");
-    assert_eq!(fs::read_dir(folder.path("out")).unwrap().count(), 12 + 256);
+    assert_eq!(fs::read_dir(folder.path("out")).unwrap().count(), 13 + 256);
 }
 
 /// The rows take 13 MB with their text, which is several batches.
