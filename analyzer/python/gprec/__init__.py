@@ -7,16 +7,18 @@
 
 import json
 import os
+import shutil
 import tempfile
+import weakref
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from ._ganalyze import Error, TraceWarning, ganalyze
-from ._recordings import recordings
+from ._recordings import are_foreign, recordings
 
-__all__ = ["Error", "Trace", "TraceWarning", "load"]
+__all__ = ["Error", "Trace", "TraceWarning", "diff", "load"]
 
 
 class Trace:
@@ -24,13 +26,14 @@ class Trace:
 
     def __init__(self, path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> None:
         # Absolute, so that they outlast a change of directory, and none reads as an option.
-        self._paths = [Path(each).expanduser().absolute() for each in (path, *more)]
+        self._given = [Path(each).expanduser().absolute() for each in (path, *more)]
+        self._paths = [self._import()] if are_foreign(self._given) else self._given
         self._recordings = recordings(self._paths)
         self._kept: dict[str, pl.DataFrame] = {}
         self._run("query", "SHOW TABLES")
 
     def __repr__(self) -> str:
-        return f"gprec.load({', '.join(repr(str(path)) for path in self._paths)})"
+        return f"gprec.load({', '.join(repr(str(path)) for path in self._given)})"
 
     def __getattr__(self, name: str) -> pl.DataFrame:
         """Gives each table that the traces store as an attribute, like the built-in ones."""
@@ -130,16 +133,59 @@ class Trace:
         """What the recorder could not do or did not believe, and damage to the files."""
         return self.table("anomalies")
 
+    def _import(self) -> Path:
+        """Converts another profiler's files once, into a folder that goes with this object."""
+        trace = Path(tempfile.mkdtemp(prefix="gprec-"), f"{self._given[0].name[:48]}.gpt")
+        weakref.finalize(self, _remove, trace.parent, os.getpid())
+        ganalyze("import", *self._given, "-o", trace)
+        return trace
+
+    def _as_one_path(self, spare: Path) -> Path:
+        """`ganalyze diff` takes one path for a run, so several traces go as their saved report."""
+        if len(self._paths) > 1:
+            spare.write_bytes(self._run("report", "--format", "json"))
+            return spare
+        self._check()
+        return self._paths[0]
+
     def _run(self, command: str, *arguments: str, text: str = "") -> bytes:
-        # Tables are read at different times, and must all be of the same recordings.
         answer = ganalyze(command, *self._paths, *arguments, text=text)
+        self._check()
+        return answer
+
+    def _check(self) -> None:
+        """Tables are read at different times, and must all be of the same recordings."""
         now = recordings(self._paths)
         for path in self._recordings.keys() | now.keys():
             if self._recordings.get(path) != now.get(path):
                 raise Error(f"{path} has changed since it was loaded; call gprec.load again")
-        return answer
+
+
+def _remove(folder: Path, owner: int) -> None:
+    # A forked child has a copy of the object, but the folder is its parent's.
+    if os.getpid() == owner:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def load(path: str | os.PathLike[str], *more: str | os.PathLike[str]) -> Trace:
-    """Opens traces, or folders that hold them. Raises `Error` if one is not a trace."""
+    """Opens traces, another profiler's files, or folders of either. Raises `Error` for others."""
     return Trace(path, *more)
+
+
+def diff(
+    base: Trace | str | os.PathLike[str],
+    new: Trace | str | os.PathLike[str],
+    *,
+    fail_above: float | None = None,
+) -> dict[str, Any]:
+    """The JSON of `ganalyze diff`. With a limit in percent, `failed` is the gate's verdict."""
+    limit = [] if fail_above is None else [f"--fail-above={fail_above}"]
+    with tempfile.TemporaryDirectory(prefix="gprec-") as folder:
+        paths = [
+            run._as_one_path(Path(folder, name))
+            if isinstance(run, Trace)
+            else Path(run).expanduser().absolute()
+            for name, run in (("base.json", base), ("new.json", new))
+        ]
+        answer: dict[str, Any] = json.loads(ganalyze("diff", *paths, *limit, "--format", "json"))
+    return answer

@@ -37,9 +37,10 @@ def ganalyze(*arguments: str | Path, text: str = "") -> bytes:
     """Gives it `text` on standard input, and returns its standard output."""
     done = subprocess.run([program(), *arguments], input=text.encode(), capture_output=True)
     said = done.stderr.decode(errors="replace").strip()
-    said = re.sub(r"(?m)^ganalyze: (warning: )?", "", said)
-    if done.returncode != 0:
+    # Status 1 is the verdict of a gate, which the answer has too.
+    if done.returncode not in (0, 1):
+        said = re.sub(r"(?m)^ganalyze: (warning: )?", "", said)
         raise Error(said or f"ganalyze ended with status {done.returncode}")
-    for line in said.splitlines():
-        warnings.warn(line, TraceWarning, stacklevel=4)
+    for warning in re.findall(r"(?m)^ganalyze: warning: (.*)", said):
+        warnings.warn(warning, TraceWarning, stacklevel=4)
     return done.stdout

@@ -3,15 +3,27 @@
 import os
 import re
 import shutil
+import sqlite3
+import tempfile
 import unittest
 import warnings
+from contextlib import closing
 from pathlib import Path
+from unittest import mock
 
 import gprec
 import polars as pl
 
 HOSTILE = '=cmd|"a,b"\n\'; DROP TABLE kernels; --'
 DOCS = Path(__file__).parents[3] / "docs"
+TESTDATA = DOCS.parent / "testdata"
+
+
+def nsys_export(name, change=""):
+    with closing(sqlite3.connect(name)) as database:
+        database.create_function("unhex", 1, bytes.fromhex)
+        database.executescript((TESTDATA / "nsys/two-ranks.sql").read_text() + change)
+    return name
 
 
 class Package(unittest.TestCase):
@@ -73,6 +85,37 @@ class Package(unittest.TestCase):
             gprec.load(__file__)
         with self.assertRaisesRegex(gprec.Error, "kernels has .*duration_ns"):
             self.trace.sql("SELECT duration FROM kernels")
+
+    def test_another_tools_file_is_converted_once_and_leaves_nothing(self):
+        with tempfile.TemporaryDirectory() as spare, mock.patch("tempfile.tempdir", spare):
+            trace = gprec.load(nsys_export("once.sqlite"))
+            os.remove("once.sqlite")
+            self.assertIn("once.sqlite')", repr(trace))
+            self.assertEqual(trace.kernels["duration_ns"].sum(), 4_800_006)
+            self.assertEqual(trace.steps.height, 6)
+            self.assertEqual(trace.collectives["bytes"].to_list(), [1 << 20] * 6)
+            self.assertLessEqual(
+                set(trace.kernels["stack"].drop_nulls()), set(trace.stacks["stack"])
+            )
+            del trace
+            self.assertEqual(os.listdir(spare), [])
+
+    def test_diff_takes_paths_and_traces_and_gives_the_gates_verdict(self):
+        base = nsys_export("base.sqlite")
+        twice = "".join(
+            f"UPDATE {table} SET start = 2 * start, end = 2 * end;"
+            for table in ["NVTX_EVENTS"]
+            + [f"CUPTI_ACTIVITY_KIND_{kind}" for kind in ("KERNEL", "MEMCPY", "RUNTIME")]
+        )
+        slow = gprec.load(nsys_export("slow.sqlite", twice))
+        self.assertTrue(gprec.diff(base, slow, fail_above=5)["failed"])
+        self.assertFalse(gprec.diff(slow, Path(base), fail_above=5)["failed"])
+        two = gprec.load("ranks/0.gpt", "ranks/1.gpt")
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", gprec.TraceWarning)
+            self.assertTrue(gprec.diff(two, two)["kernels"])
+        with self.assertRaisesRegex(gprec.Error, "missing.gpt"):
+            gprec.diff(base, "missing.gpt")
 
     def test_a_cut_trace_warns_and_gives_the_rest(self):
         whole = Path("ranks/0.gpt").read_bytes()
