@@ -44,6 +44,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "findings": findings.findings,
     "tutorial": findings.tutorial,
     "kineto": importing.kineto,
+    "importers": importing.importers,
     "cuda": cuda.cuda,
     "cuda-inside": cuda.inside,
     "llama-stacks": llama.stacks,
