@@ -5,6 +5,7 @@
 //! is on a track such as `2.1` for its queue, or `17.2` for its number and queue if it is given in
 //! stages, or on one with its own name. Both have the number of the enqueue as their `id`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
@@ -30,6 +31,8 @@ type Event<'a> = chrome::Event<'a, Arguments<'a>>;
 const TAGS: [&str; 8] = [
     " SIMD", " REG", " SLM=", " TPM=", " SPILL=", " GWO[", " GWS[", " LWS[",
 ];
+
+const STAGES: [&str; 3] = [" (Queued)", " (Submitted)", " (Execution)"];
 
 /// The queue of the commands whose track does not say.
 const ANY_QUEUE: u64 = 0;
@@ -81,10 +84,9 @@ impl Dialect for Reader {
 
     fn event(&mut self, event: &Event) -> Result<(), Flaw> {
         let process = self.processes.entry(id(event.pid)).or_default();
-        let is_thread = event.tid.0.iter().all(u8::is_ascii_digit);
         match event.phase.unquoted() {
             b"M" => process.add_label(event),
-            b"X" if is_thread => process.add_call(event)?,
+            b"X" if is_on_a_thread(event) => process.add_call(event)?,
             b"X" => process.add_work(event).map_err(Flaw::of_work)?,
             b"s" | b"f" => {}
             _ => self.left_out.add(&event.kind(), false, 1),
@@ -99,9 +101,26 @@ impl Dialect for Reader {
     }
 }
 
+/// Returns an event's `tid` as cliloader spells it, since a script may have written it again.
+fn tid<'a>(event: &Event<'a>) -> Cow<'a, str> {
+    let text = event.tid.text();
+    match text.contains(['e', 'E']).then(|| text.parse::<f64>()) {
+        Some(Ok(number)) => number.to_string().into(),
+        _ => text,
+    }
+}
+
+fn is_on_a_thread(event: &Event) -> bool {
+    let tid = tid(event);
+    // In stages, `17.0` is a command of a queue that has no number.
+    let is_a_stage = || STAGES.iter().any(|own| event.name.text().ends_with(own));
+    let whole = tid.strip_suffix(".0").filter(|_| !is_a_stage());
+    (whole.unwrap_or(&tid).bytes()).all(|byte| byte.is_ascii_digit())
+}
+
 /// Returns the two numbers of a track such as `2.1`. Old releases give a queue's number a minus sign.
 fn track(event: &Event) -> Option<[u64; 2]> {
-    let text = str::from_utf8(event.tid.0).ok()?;
+    let text = tid(event);
     let numbers = text
         .split_once('.')
         .or(text.strip_prefix('-').map(|queue| (queue, "1")))?;
@@ -176,10 +195,10 @@ impl Process {
 
     fn add_work(&mut self, event: &Event) -> Result<(), Flaw> {
         let (label, span) = (event.label()?, self.span(event));
-        if label.ends_with(" (Queued)") || label.ends_with(" (Submitted)") {
+        if STAGES[..2].iter().any(|stage| label.ends_with(stage)) {
             return Ok(());
         }
-        let staged = label.strip_suffix(" (Execution)");
+        let staged = label.strip_suffix(STAGES[2]);
         let queue =
             track(event).map_or(ANY_QUEUE, |numbers| numbers[usize::from(staged.is_some())]);
         let label = staged.unwrap_or(&label);

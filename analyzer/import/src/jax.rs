@@ -14,7 +14,7 @@ use crate::chrome::{self, Dialect, Flaw, arguments, id};
 use crate::output::{LeftOut, Output};
 use crate::sink::{
     Capture, Cause, Clock, Gpu, Level, QueueKind, Settings, Shape, Span, Text, api_of, direction,
-    import_each, in_items,
+    import_each, in_items, is_within,
 };
 use crate::source::Source;
 
@@ -38,6 +38,8 @@ pub(crate) const ENDING: &str = ".trace.json.gz";
 /// XLA keeps the earliest events up to this number, which older releases set lower, and says nothing.
 const CAPS: [u64; 2] = [1_000_000, 5_000_000];
 
+const MAX_REGISTERS: u64 = 1024;
+
 /// JAX gives only the name of a Python frame's file. A program enters JAX, and the libraries that go
 /// with it, through these.
 const LIBRARY_FILES: &str = "ad api api_util array array_constructors array_creation array_methods \
@@ -58,6 +60,14 @@ pub(crate) fn import(sources: &[&Source], output: &mut Output) -> Result<String>
         let mut reader = Reader::default();
         chrome::read(source, &mut reader, output)?;
         output.leave_out(source, &reader.left_out);
+        if !reader.join_threads() {
+            output.report("threads-not-matched", false, || {
+                format!(
+                    "{source} has its calls on other tracks than their threads' ranges, so only \
+                     steps and operators have device time"
+                )
+            });
+        }
         if CAPS.contains(&reader.events) {
             output.report("file-cut", true, || {
                 format!(
@@ -108,6 +118,22 @@ fn detail<'d>(details: &'d str, key: &str) -> Option<&'d str> {
     details
         .split([' ', '\n'])
         .find_map(|word| word.strip_prefix(key))
+}
+
+/// XLA names a call of CUDA's after its work, such as `MemcpyH2D`. Returns the driver's name for it.
+fn transfer_function(word: &str, args: &Arguments) -> Option<String> {
+    let (function, details) = match word.strip_prefix("Memcpy") {
+        Some(ends @ ("H2D" | "D2H" | "D2D")) => {
+            (format!("cuMemcpy{}", ends.replace('2', "to")), args.copy)
+        }
+        Some(_) => ("cuMemcpy".into(), args.copy),
+        None => (
+            word.starts_with("Memset").then(|| "cuMemset".into())?,
+            args.fill,
+        ),
+    };
+    let is_async = detail(&details.text(), "async:") == Some("1");
+    Some(function + if is_async { "Async" } else { "" })
 }
 
 /// Whether an instruction only holds others, whose events lie within its own.
@@ -180,6 +206,8 @@ impl Reader {
         );
         let path = match (name.trim_end_matches([':', '/']), &*instruction) {
             ("", "") => return None,
+            // The kernels of a graph are all named after it.
+            ("", _) if instruction.starts_with("command_buffer") => module.clone(),
             ("", _) => Cow::Owned(format!("{module}/{instruction}")),
             (path, _) => path.into(),
         };
@@ -191,9 +219,13 @@ impl Reader {
         if args.kernel.is_absent() && args.correlation.is_absent() && is_control_flow(&name) {
             return Ok(());
         }
-        let copied = name
-            .strip_prefix("Memcpy")
-            .map(|ends| direction(ends).unwrap_or(CommandKind::OtherTransfer));
+        let copied = match &*name {
+            "CopyHostToDevice" => Some(CommandKind::HostToDevice),
+            "CopyDeviceToHost" => Some(CommandKind::DeviceToHost),
+            "CopyDeviceToDevice" => Some(CommandKind::DeviceToDevice),
+            _ => (name.strip_prefix("Memcpy"))
+                .map(|ends| direction(ends).unwrap_or(CommandKind::OtherTransfer)),
+        };
         let (kind, details) = match copied {
             Some(kind) => (kind, args.copy.text()),
             None if name == "Memset" => (CommandKind::Fill, args.fill.text()),
@@ -207,13 +239,18 @@ impl Reader {
                 .map(|axis| axis.parse().ok());
             axes.collect::<Option<Vec<u64>>>()?.try_into().ok()
         };
-        let name = self.capture.texts.intern(&name);
+        // On ROCm a name is that of the kernel's descriptor, and its resources can be garbage.
+        let name = name
+            .trim_end_matches(" [clone .kd]")
+            .trim_end_matches(".kd");
+        let name = self.capture.texts.intern(name);
+        let registers = number("regs:").filter(|&count| count <= MAX_REGISTERS);
         let shape = Shape {
             global_size: in_items(size("grid:"), size("block:")),
             local_size: size("block:"),
             settings: Settings {
-                registers: number("regs:"),
-                static_shared_bytes: number("static_shared:"),
+                registers,
+                static_shared_bytes: registers.and(number("static_shared:")),
                 dynamic_shared_bytes: number("dynamic_shared:"),
                 in_graph: !args.graph.is_absent(),
                 ..Settings::default()
@@ -239,14 +276,12 @@ impl Reader {
         }
         let span = event.span()?;
         if let Some(correlation) = args.correlation.count() {
-            let function = name.split(' ').next().unwrap_or_default();
-            if api_of(function) == Api::Other
-                && !["Memcpy", "Memset", "Memory"]
-                    .iter()
-                    .any(|own| name.starts_with(own))
-            {
+            let word = name.split(' ').next().unwrap_or_default();
+            let transfer = transfer_function(word, args);
+            if api_of(word) == Api::Other && transfer.is_none() && !word.starts_with("Memory") {
                 self.launches.push(self.capture.calls.len());
             }
+            let function = transfer.as_deref().unwrap_or(word);
             (self.capture).add_call(function, Cause { tid, correlation }, span, None);
         } else if let Some(frame) = name.strip_prefix('$') {
             (self.python_frames).push((tid, span, self.capture.texts.intern(frame)));
@@ -262,6 +297,22 @@ impl Reader {
             self.capture.add_marker(name, scope, tid, span);
         }
         Ok(())
+    }
+
+    /// ROCm's tracer can number threads in another way than XLA. Returns whether the calls are now
+    /// on the threads of the ranges, which is certain only if there is one of each.
+    fn join_threads(&mut self) -> bool {
+        let Capture { calls, markers, .. } = &mut self.capture;
+        let callers = FxHashSet::from_iter(calls.iter().map(|call| call.cause.tid));
+        let named = FxHashSet::from_iter(markers.iter().map(|marker| marker.tid));
+        if callers.is_empty() || named.is_empty() || !callers.is_disjoint(&named) {
+            return true;
+        }
+        let is_certain = (callers.len(), named.len()) == (1, 1);
+        if is_certain {
+            (calls.iter_mut()).for_each(|call| call.cause.tid = markers[0].tid);
+        }
+        is_certain
     }
 
     /// Names each frame such as `train.py:12 step` as PyTorch would. A file is the program's own if
@@ -311,8 +362,34 @@ impl Reader {
         }
     }
 
+    /// A launch that XLA captures into a graph runs nothing, and only the range around it says so.
+    fn disown_captured_launches(&mut self) {
+        let Capture {
+            calls,
+            markers,
+            texts,
+            work,
+            ..
+        } = &mut self.capture;
+        let captures = markers.iter().filter(|marker| {
+            let action = texts.get(marker.name).strip_prefix("command_buffer::");
+            action.is_some_and(|action| action != "execute")
+        });
+        let mut spans = Vec::from_iter(captures.map(|marker| marker.span));
+        spans.sort_unstable();
+        // Those of several threads overlap.
+        (1..spans.len()).for_each(|at| spans[at][1] = spans[at][1].max(spans[at - 1][1]));
+        let caused = FxHashSet::from_iter(work.iter().map(|work| work.cause.correlation));
+        for call in calls {
+            if is_within(&spans, call.span[0]) && !caused.contains(&call.cause.correlation) {
+                call.cause.correlation = 0;
+            }
+        }
+    }
+
     fn finish(mut self) -> Capture {
         self.add_python_frames();
+        self.disown_captured_launches();
         let mut capture = self.capture;
         // The file does not name the vendor.
         let is_amd =

@@ -259,8 +259,8 @@ impl<'a> Checks<'a> {
     }
 }
 
-/// Whether a time lies in any of some spans, which are in order and apart.
-pub(super) fn is_within(spans: &[Span], time: u64) -> bool {
+/// Whether a time lies in any of some spans, whose starts and whose ends are in order.
+pub(crate) fn is_within(spans: &[Span], time: u64) -> bool {
     let begun = &spans[..spans.partition_point(|span| span[0] <= time)];
     begun.last().is_some_and(|span| time <= span[1])
 }

@@ -36,6 +36,7 @@ pub(crate) use capture::{
     Capture, Cause, Clock, Gpu, HostCall, QueueKind, Settings, Shape, Span, Text, Work, as_name,
     in_items,
 };
+pub(crate) use checks::is_within;
 pub(crate) use collectives::{Collectives, collective_kind};
 pub(crate) use scopes::{Level, NativeFrame};
 pub(crate) use tensors::TensorEvent;

@@ -192,10 +192,75 @@ fn cliloader_reads_the_same_in_each_of_its_layouts() {
 }
 
 #[test]
+fn cliloaders_tracks_may_be_spelt_as_a_script_would() {
+    for (thread, queue) in [("71.0", "1.1e0"), ("\"71\"", "\"1.1\"")] {
+        let file = CLILOADER.replace("\"tid\":71", &format!("\"tid\":{thread}"));
+        let report = report_of(&file.replace("\"tid\":1.1", &format!("\"tid\":{queue}")));
+        for table in ["devices", "api"] {
+            assert_eq!(report[table], report_of(CLILOADER)[table]);
+        }
+    }
+}
+
+#[test]
 fn cliloaders_file_of_a_killed_program_is_incomplete() {
     let report = report_of(&CLILOADER[..CLILOADER.rfind("{\"ph\":\"M\"").unwrap()]);
     assert_eq!(anomalies(&report), json!([["file-cut", 1, true]]));
     assert_eq!(report["health"]["commands_timed"], 3);
+}
+
+#[test]
+fn jax_on_rocm_has_descriptors_for_names_and_its_calls_on_tracks_of_their_own() {
+    let moved = |file: &str, time, tid| {
+        file.replace(
+            &format!("4250643240,\"ts\":{time},"),
+            &format!("{tid},\"ts\":{time},"),
+        )
+    };
+    let file = JAX.replace("\"gemm_fusion\"", "\"gemm_fusion.kd\"");
+    let file = moved(
+        &moved(&file.replace("MemcpyD2H\"", "CopyDeviceToHost\""), 10, 7),
+        110,
+        7,
+    );
+    let report = report_of(&moved(&file, 120, 7));
+    assert_eq!(anomalies(&report), json!([]));
+    for table in ["kernels", "lines"] {
+        assert_eq!(report[table], report_of(JAX)[table]);
+    }
+    assert_eq!(
+        anomalies(&report_of(&moved(&file, 120, 8))),
+        json!([["threads-not-matched", 1, false]])
+    );
+}
+
+#[test]
+fn a_real_trace_of_jax_on_a_gpu_is_complete_though_its_graph_captured_launches() {
+    let file = include_bytes!("../../../../testdata/chrome/jax-h200.trace.json.gz");
+    let report = folder_of(&[("a", file)]).json("report a");
+    assert_eq!(anomalies(&report), json!([]));
+    for (table, key, total) in [
+        ("kernels", "calls", 144),
+        ("kernels", "total_ns", 957_115),
+        ("transfers", "total_ns", 722_013),
+    ] {
+        assert_eq!(sum(&report[table], key, |_| true), total);
+    }
+    assert_eq!(report["verdict"]["steps"], 12);
+    assert_eq!(report["operators"][0]["name"], "jit__lambda");
+    assert_eq!(
+        sum(&report["api"], "calls", |row| row["name"]
+            == "cuMemcpyHtoDAsync"),
+        36
+    );
+}
+
+#[test]
+fn a_tpus_work_is_on_its_track_of_instructions() {
+    let file = JAX.replace("GPU:0", "TPU:0");
+    let report = report_of(&file.replace("Stream #13(Compute,MemcpyD2H)", "XLA Ops"));
+    assert_eq!(report["devices"][0]["name"], "TPU 0");
+    assert_eq!(sum(&report["kernels"], "total_ns", |_| true), 77_001);
 }
 
 #[test]

@@ -193,3 +193,19 @@ fn what_cannot_be_read_says_why() {
         2
     );
 }
+
+#[test]
+fn the_log_of_more_processes_than_are_held_whole_is_complete_and_in_order() {
+    // Each of 1,100 processes makes a first call and a last, and one makes 3,000 between them.
+    let calls = "
+        CREATE TABLE StringIds AS SELECT 1 AS id, 'cudaGetDevice' AS value;
+        CREATE TEMP TABLE numbers AS
+            WITH RECURSIVE up(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM up LIMIT 3000) SELECT n FROM up;
+        CREATE TABLE CUPTI_ACTIVITY_KIND_RUNTIME AS
+            SELECT n AS start, n + 1 AS end, n << 24 AS globalTid, 1 AS nameId FROM numbers WHERE n <= 1100
+            UNION ALL SELECT n + 4100, n + 4101, n << 24, 1 FROM numbers WHERE n <= 1100
+            UNION ALL SELECT n + 1100, n + 1101, 7 << 24, 1 FROM numbers;";
+    let log = folder_of(&[("a", database(&[calls]))]).text("log a --format csv");
+    let starts = (log.lines().skip(1)).map(|row| row.split(',').next().unwrap().parse::<u32>());
+    assert!(starts.eq((0..5200).map(Ok)));
+}
