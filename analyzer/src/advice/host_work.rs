@@ -163,7 +163,7 @@ fn advice(timeline: &Timeline, ranges: &[(&str, u64)], is_in_calls: bool) -> Str
     let program = timeline.program;
     let next = match (is_in_calls, program.is_pytorch) {
         (true, _) => "",
-        _ if program.has_samples => " ganalyze stacks shows the callers and callees of that line.",
+        _ if program.has_samples => " ganalyze stacks shows the callers and callees of that work.",
         (_, true) if program.has_loader_threads && ranges.is_empty() => {
             " A Python profiler such as py-spy shows what that work is. If it is a wait for the \
              DataLoader, raise its num_workers."

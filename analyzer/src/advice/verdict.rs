@@ -117,13 +117,14 @@ impl Verdict {
                  The line of health says what is missing."
             ),
             None => format!(
-                "{facts}. Kernels that had been launched did not start, so they waited for an \
-                 event, for the driver to compile them, or for another process on the device."
+                "{facts}. Kernels started long after their launches began, so they waited for an \
+                 event, for the driver to load or compile them, or for another process on the device."
             ),
             Some(bound) => {
                 verdict.bound = Some(name(bound));
                 let (cause, next) = subject.diagnosis(bound, findings);
-                format!("{facts}: bound by {cause}. {next}{}", subject.slow_steps())
+                let (doubt, slow) = (subject.doubt(bound), subject.slow_steps());
+                format!("{facts}: bound by {cause}. {next}{doubt}{slow}")
             }
         };
         if let Some(Late { clause, .. }) = late {
@@ -207,6 +208,26 @@ impl Subject<'_> {
             share,
             finding: place + 1,
         })
+    }
+
+    /// Says how the way in which the job was seen may have led to its bound.
+    fn doubt(&self, bound: Bound) -> &'static str {
+        let tool = self
+            .summary
+            .health
+            .iter()
+            .find_map(|trace| trace.imported_from.as_deref());
+        match bound {
+            Bound::Launches | Bound::Host if tool == Some("kineto") => {
+                " PyTorch's profiler slows the host, so the device may be idle less without it."
+            }
+            Bound::Communication
+                if self.summary.job.runs.len() == 1 && self.summary.devices.len() == 1 =>
+            {
+                " With only one rank here, that may also be its wait for a slower one."
+            }
+            _ => "",
+        }
     }
 
     fn slow_steps(&self) -> String {

@@ -51,6 +51,7 @@ pub(super) fn judged_time(timeline: &Timeline) -> &'static str {
 pub(super) fn idleness(timeline: &Timeline) -> String {
     let subject = match timeline.devices() {
         1 => "The device was".into(),
+        2 => "Both devices were".into(),
         devices => format!("All {devices} devices were"),
     };
     let idle_ns = timeline.idle_ns();

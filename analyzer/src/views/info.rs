@@ -28,17 +28,19 @@ fn describe(contents: &Contents) -> Vec<String> {
             .rank
             .map_or(String::new(), |rank| format!(", rank {rank}"));
         let kept = calls_kept_name(run.calls_kept);
-        lines.push(format!("- Program: {}", run.command_line.join(" ")));
+        if !run.command_line.is_empty() {
+            lines.push(format!("- Program: {}", run.command_line.join(" ")));
+        }
         let host = if run.host.is_empty() {
             "unknown"
         } else {
             &run.host
         };
         lines.push(format!("- Host: {host}{rank}"));
-        lines.push(format!(
-            "- Recorded by: {}, with calls kept: {kept}",
-            run.producer
-        ));
+        lines.push(match run.property("imported_from") {
+            Some(_) => format!("- Imported by: {}", run.producer),
+            None => format!("- Recorded by: {}, with calls kept: {kept}", run.producer),
+        });
         lines.extend(
             run.properties
                 .iter()

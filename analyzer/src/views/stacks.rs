@@ -15,8 +15,8 @@ const TREE_PARTS: u64 = 50;
 const FRAME_COLUMNS: usize = 68;
 const MAX_INDENT: usize = 32;
 
-pub(crate) const NO_STACKS: &str = "no trace holds call stacks; record with this release of gprec \
-    and without --stacks none, or import a trace of PyTorch's profiler";
+pub(crate) const NO_STACKS: &str = "no trace holds call stacks; gprec records them unless it gets \
+    --stacks none, PyTorch's and JAX's profilers do too, and nsys does with --cudabacktrace";
 
 /// What `ganalyze stacks` shows.
 pub(crate) struct View<'a> {
@@ -124,7 +124,11 @@ fn opening(profile: &Profile) -> String {
         text += &format!("; {} of idle time", duration(total.idle_ns));
     }
     if total.startup_idle_ns > 0 {
-        text += &format!(", after {} in start-up", duration(total.startup_idle_ns));
+        let idle = duration(total.startup_idle_ns);
+        text += &match profile.imported_from {
+            Some(_) => format!(", and {idle} before the steady steps"),
+            None => format!(", after {idle} in start-up"),
+        };
     }
     text + &summed(profile)
 }
@@ -150,19 +154,25 @@ fn remarks(profile: &Profile) -> Vec<String> {
     let parts =
         Vec::from_iter(parts.map(|(ns, _, kind)| format!("{} of {kind} time", duration(*ns))));
     let lacks_debug = |row: &LineRow| row.line.kind == SiteKind::Native && row.line.line.is_none();
-    let remarks = [
-        (rows.is_empty() && profile.has_function_lines)
-            .then(|| "For lines, give PyTorch's profiler with_stack=True.".into()),
-        (!rows.is_empty() && profile.has_function_lines).then(|| {
+    let of_the_tool = match (profile.imported_from.as_deref(), rows.is_empty()) {
+        (Some("kineto"), true) => Some("For lines, give PyTorch's profiler with_stack=True."),
+        (Some("kineto"), false) => Some(
             "PyTorch's profiler gives one line for each function, usually its first; gprec records \
-             the line of each call."
-                .into()
-        }),
-        (!(parts.is_empty() || rows.is_empty() && profile.has_function_lines))
+             the line of each call.",
+        ),
+        (Some("jax"), false) => Some("JAX's profiler gives only the first line of each function."),
+        (Some("nsys"), false) => {
+            Some("nsys exports functions without their lines; gprec records the line of each call.")
+        }
+        _ => None,
+    };
+    let remarks = [
+        of_the_tool.map(String::from),
+        (!(parts.is_empty() || rows.is_empty() && of_the_tool.is_some()))
             .then(|| format!("No line of your own is known for {}.", parts.join(" and "))),
         (profile.has_stand_ins)
             .then(|| "No frame is your own, so the lines are those of installed packages.".into()),
-        (rows.iter().any(lacks_debug))
+        (rows.iter().any(lacks_debug) && profile.imported_from.is_none())
             .then(|| "For files and lines of native code, compile it with -g.".into()),
         (profile.lacks_records).then(|| "Records are missing, so idle time is not known.".into()),
     ];

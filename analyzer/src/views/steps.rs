@@ -203,8 +203,12 @@ fn description(job: &Job, run: &Run) -> Vec<String> {
             steps => format!(", with {} in the first {steps} steps", duration(warm_up_ns)),
         };
         let (startup, steady_time) = (duration(startup_ns), duration(steady.total.total_ns()));
+        let before = match run.is_imported {
+            true => "The time before the steady steps was",
+            false => "Start-up took",
+        };
         lines.push(format!(
-            "- Start-up took {startup}{warm_up}. The steady steps took {steady_time}."
+            "- {before} {startup}{warm_up}. The steady steps took {steady_time}."
         ));
     }
     let slow = slowest(run);

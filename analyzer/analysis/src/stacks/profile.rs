@@ -74,8 +74,8 @@ pub struct Profile {
     pub is_filtered: bool,
     /// Whether installed applications stand in for the user's code in any trace.
     pub has_stand_ins: bool,
-    /// Whether any trace is from PyTorch's profiler, whose lines are those of functions.
-    pub has_function_lines: bool,
+    /// The format of the first trace that another tool recorded.
+    pub imported_from: Option<String>,
     /// The traces that define more stacks than were read.
     pub warnings: Vec<String>,
     /// What the traces have lost.
@@ -102,7 +102,7 @@ struct Contribution {
     commands: FxHashMap<(Node, Site), Cost>,
     idle: Vec<(ProcessLines, FxHashMap<Position, Cost>)>,
     is_whole: bool,
-    is_from_pytorch: bool,
+    imported_from: Option<String>,
     name: String,
     gaps: Vec<String>,
 }
@@ -135,7 +135,7 @@ impl Profile {
         self.traces += 1;
         self.lacks_records |= !own.is_whole;
         self.has_stand_ins |= own.index.has_stand_ins;
-        self.has_function_lines |= own.is_from_pytorch;
+        self.imported_from = self.imported_from.take().or(own.imported_from.clone());
         self.gaps.extend(own.gaps);
         self.warnings.extend(own.index.is_cut.then(|| {
             let name = own.name;
@@ -272,7 +272,7 @@ fn contribute(
         is_whole: input.dropped().is_none()
             && input.losses().describe().is_none()
             && !input.anomalies().any(|anomaly| anomaly.loss),
-        is_from_pytorch: input.property("imported_from") == Some("kineto"),
+        imported_from: input.property("imported_from").map(String::from),
         name: input.name(),
         gaps: input.gaps(),
     })

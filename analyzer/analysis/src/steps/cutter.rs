@@ -349,6 +349,7 @@ impl Cutter {
             pid: input.directory.pid(process),
             api,
             recorded_from_ns: input.common(recorded_ns),
+            is_imported: input.property("imported_from").is_some(),
             estimated_steps: None,
             steady: Steady::of(&self.steps),
             active: self.active,

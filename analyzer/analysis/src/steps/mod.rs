@@ -50,6 +50,8 @@ pub struct Run {
     pub api: Api,
     /// When the recording of it began.
     pub recorded_from_ns: u64,
+    /// Whether another tool recorded it, which may have begun long after the program did.
+    pub is_imported: bool,
     /// The range that marks the steps, unless they were found from the launches.
     pub marker: Option<String>,
     /// The steps whose middle lies in the selected window.

@@ -26,6 +26,8 @@ pub struct Health {
     pub dropped: Option<u64>,
     pub overhead_ns: Option<u64>,
     pub calls_kept: Option<CallsKept>,
+    /// The format of the file that it was made from. Its tool chose which calls to keep.
+    pub imported_from: Option<String>,
     /// When recording was on, unless it always was.
     pub windows: Option<Vec<(u64, Option<u64>)>>,
     pub calls_in_flight: Vec<InFlight>,
@@ -117,6 +119,7 @@ impl Health {
             dropped: status.map(|status| status.records_dropped),
             overhead_ns: status.and_then(|status| status.overhead_ns),
             calls_kept: input.directory.run.as_ref().map(|run| run.calls_kept),
+            imported_from: input.property("imported_from").map(String::from),
             windows,
             calls_in_flight: status.map_or(Vec::new(), |status| calls_in_flight(input, status)),
             commands_in_flight: commands_in_flight(input, devices),

@@ -75,7 +75,9 @@ pub(super) fn read(
         let frames = frames_of(input, cell.window).into_par_iter();
         let pieces = frames.filter_map(|frame| match frame.kind {
             Kind::CALLS => calls(input, frame, cell.window),
-            Kind::RANGES => input.read(frame).map(|chunk| ranges(chunk, cell.window)),
+            Kind::RANGES => input
+                .read(frame)
+                .map(|chunk| ranges(chunk, cell.window, input.property("step_range"))),
             _ => input.read(frame).map(|chunk| commands(chunk, cell.window)),
         });
         pieces.collect::<Vec<_>>()
@@ -178,13 +180,14 @@ fn calls(input: &Input, frame: &Frame, cell: Window) -> Option<(ProcessId, Piece
     Some((chunk.process, Piece::Calls(names.collect(), calls)))
 }
 
-fn ranges(chunk: Ranges, cell: Window) -> (ProcessId, Piece) {
+fn ranges(chunk: Ranges, cell: Window, step_range: Option<&str>) -> (ProcessId, Piece) {
+    let is_step = |name: &str| name.starts_with("ProfilerStep#") || step_range == Some(name);
     let rows = chunk.rows.iter().filter(|row| {
         // A range that never ended, or that is a whole step, says nothing of a part of a step.
         row.duration_ns >= MIN_RANGE_NS
             && row.finished
             && cell.overlaps(row.start_ns, row.end_ns())
-            && !chunk.names[row.name as usize].starts_with("ProfilerStep#")
+            && !is_step(&chunk.names[row.name as usize])
     });
     let rows = rows.map(|row| Range {
         name: row.name,

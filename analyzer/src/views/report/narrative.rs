@@ -183,7 +183,10 @@ pub(super) fn scope(summary: &Summary) -> Vec<String> {
         let own = duration(ns);
         format!("gprec's own code took about {own}, which leaves out the driver's profiling")
     }));
-    facts.extend(calls_kept(summary).map(String::from));
+    match traces.iter().find_map(|trace| trace.imported_from.as_ref()) {
+        Some(format) => facts.push(format!("imported from {format}")),
+        None => facts.extend(calls_kept(summary).map(String::from)),
+    }
     let mut lines = vec![facts.join("; ")];
     if summary.window != Window::ALL {
         let (start, end) = summary.window.clip(0, summary.wall_ns.unwrap_or(0));

@@ -32,3 +32,12 @@ fn exports_of_nsight_systems_have_their_totals() {
         assert_eq!(columns(&report["ranks"], "rank"), json!([[0], [1]]));
     }
 }
+
+#[test]
+#[ignore = "needs GPREC_SAMPLES"]
+fn the_unequal_phases_of_a_step_are_not_taken_for_steps() {
+    let folder = import_samples("nsys", &["mfu_2gpu_before.sqlite"]).0;
+    let text = folder.text("steps t.gpt");
+    assert!(text.contains("157 launches in each"), "{text}");
+    assert!(!text.contains("Start-up"), "{text}");
+}

@@ -30,6 +30,8 @@ const MIN_SINGLE_TURNS: usize = 5;
 /// several.
 const FEW_KERNELS: u64 = 16;
 
+const MAX_PHASES: usize = 8;
+
 /// A model has at most so many layers, of at most so many kernels.
 const MAX_LAYERS: usize = 128;
 const MAX_LAYER_KERNELS: u64 = 200;
@@ -92,7 +94,7 @@ fn choose<'a>(launches: &[Launch], loops: &'a [Loop]) -> Option<&'a Loop> {
     let mut main = loops.iter().filter(|found| found.time_share >= 0.6 * most);
     let mut step = main.next()?;
     for outer in main {
-        if step.is_part_of(outer, launches) {
+        if step.is_part_of(outer, launches) || step.is_phase_of(outer) {
             step = outer;
         }
     }
@@ -148,6 +150,17 @@ impl Loop {
         let adds_kernels = added.any(|launch| launch.kernels > 0);
         let is_slight = self.kernels == 1 || (self.kernels < FEW_KERNELS && !adds_kernels);
         !self.stands_alone() && (is_prepared || (self.waits == 0 && is_slight))
+    }
+
+    /// Whether each turn of `outer` is a few of these, which differ in the same way every time. A
+    /// model's forward pass, its loss and its backward pass can have most kernels in common.
+    fn is_phase_of(&self, outer: &Self) -> bool {
+        let lengths = Vec::from_iter(self.cuts.windows(2).map(|cuts| cuts[1] - cuts[0]));
+        let phases = (lengths.len() as f64 / (outer.cuts.len() - 1) as f64).round() as usize;
+        let cycles = || lengths.windows(phases + 1);
+        let repeats = |cycle: &&[usize]| cycle[0] != cycle[1] && cycle[0] == cycle[phases];
+        (3..=MAX_PHASES).contains(&phases)
+            && 4 * cycles().filter(repeats).count() > 3 * cycles().count()
     }
 
     /// Whether the turns are the layers of a model that ran only once or twice: other kernels lead
