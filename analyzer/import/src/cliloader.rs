@@ -9,7 +9,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use gprec_format::{Api, CommandKind, DeviceType};
+use gprec_format::{Api, CommandKind, DeviceType, Scope};
 use rustc_hash::FxHashMap;
 
 use crate::chrome::{self, Dialect, Flaw, arguments, id};
@@ -184,6 +184,12 @@ impl Process {
 
     fn add_call(&mut self, event: &Event) -> Result<(), Flaw> {
         let (label, span) = (event.label()?, self.span(event)?);
+        // Its own work has a name such as `(device timing overhead)`.
+        if let Some(work) = label.strip_prefix('(') {
+            let name = format!("cliloader:{}", work.trim_end_matches(')'));
+            (self.capture).add_range(&name, Scope::Thread, id(event.tid), span);
+            return Ok(());
+        }
         let function = label.split('(').next().unwrap_or_default();
         let cause = Cause {
             tid: id(event.tid),

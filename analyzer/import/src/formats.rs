@@ -134,6 +134,8 @@ fn without_twins(sources: &[Source]) -> Vec<&Source> {
         database.is_some_and(|database| paths.contains(&*path.with_file_name(database)))
             || nsys::advice_for_a_report(source).is_some()
                 && paths.contains(&*path.with_extension("sqlite"))
+            || name == "clintercept_report.txt"
+                && paths.contains(&*path.with_file_name("clintercept_trace.json"))
             || (name == "perfetto_trace.json.gz" || name.ends_with(".xplane.pb"))
                 && jax_folders.contains(&path.parent())
     };

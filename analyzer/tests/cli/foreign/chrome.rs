@@ -192,10 +192,35 @@ fn cliloader_reads_the_same_in_each_of_its_layouts() {
 }
 
 #[test]
+fn a_real_folder_of_cliloader_has_the_totals_of_its_own_report() {
+    let trace = include_str!("../../../../testdata/chrome/cliloader-pocl.json");
+    let folder = folder_of(&[
+        ("run/clintercept_trace.json", trace),
+        ("run/clintercept_report.txt", "Total Enqueues: 24"),
+    ]);
+    let report = folder.json("report run");
+    assert_eq!(anomalies(&report), json!([]));
+    assert_eq!(
+        columns(&report["kernels"], "name calls total_ns"),
+        json!([["scale", 6, 83_619], ["shift", 6, 74_060]])
+    );
+    assert_eq!(
+        sum(&report["transfers"], "total_ns", |_| true),
+        116_238 + 124_855
+    );
+    assert_eq!(report["verdict"]["steps"], 6);
+    assert_eq!(
+        sum(&report["api"], "calls", |row| row["api"] != "opencl"),
+        0
+    );
+    assert_eq!(sum(&report["ranges"], "calls", |_| true), 14);
+}
+
+#[test]
 fn cliloaders_tracks_may_be_spelt_as_a_script_would() {
     for (thread, queue) in [("71.0", "1.1e0"), ("\"71\"", "\"1.1\"")] {
         let file = CLILOADER.replace("\"tid\":71", &format!("\"tid\":{thread}"));
-        let report = report_of(&file.replace("\"tid\":1.1", &format!("\"tid\":{queue}")));
+        let report = report_of(file.replace("\"tid\":1.1", &format!("\"tid\":{queue}")));
         for table in ["devices", "api"] {
             assert_eq!(report[table], report_of(CLILOADER)[table]);
         }
@@ -223,13 +248,13 @@ fn jax_on_rocm_has_descriptors_for_names_and_its_calls_on_tracks_of_their_own() 
         110,
         7,
     );
-    let report = report_of(&moved(&file, 120, 7));
+    let report = report_of(moved(&file, 120, 7));
     assert_eq!(anomalies(&report), json!([]));
     for table in ["kernels", "lines"] {
         assert_eq!(report[table], report_of(JAX)[table]);
     }
     assert_eq!(
-        anomalies(&report_of(&moved(&file, 120, 8))),
+        anomalies(&report_of(moved(&file, 120, 8))),
         json!([["threads-not-matched", 1, false]])
     );
 }
@@ -258,7 +283,7 @@ fn a_real_trace_of_jax_on_a_gpu_is_complete_though_its_graph_captured_launches()
 #[test]
 fn a_tpus_work_is_on_its_track_of_instructions() {
     let file = JAX.replace("GPU:0", "TPU:0");
-    let report = report_of(&file.replace("Stream #13(Compute,MemcpyD2H)", "XLA Ops"));
+    let report = report_of(file.replace("Stream #13(Compute,MemcpyD2H)", "XLA Ops"));
     assert_eq!(report["devices"][0]["name"], "TPU 0");
     assert_eq!(sum(&report["kernels"], "total_ns", |_| true), 77_001);
 }
