@@ -50,7 +50,9 @@ class Package(unittest.TestCase):
             for name, of in dataframe.schema.items():
                 if of.is_integer():
                     self.assertEqual(
-                        of, pl.UInt64 if name in ("ip", "communicator") else pl.Int64, name
+                        of,
+                        pl.UInt64 if name in ("ip", "communicator", "address") else pl.Int64,
+                        name,
                     )
 
     def test_names_stay_as_they_are(self):
