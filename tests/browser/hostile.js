@@ -2,15 +2,18 @@
 'use strict';
 
 const assert = require('node:assert/strict');
-const { assertFitsAPhone, column } = require('./look.js');
+const { assertFitsAPhone, column, press, says } = require('./look.js');
 
 /** Every name in the trace is one of `names`, which would set `window.owned` or add an element. */
 async function names({ open, faults }, file, ...expected) {
   const page = await open(file);
   for (const toggle of await page.locator('.unfold').all()) await toggle.dispatchEvent('click');
-  await page.hover('.plots');
+  await page.focus('.plots');
+  await press(page, 'ArrowRight', 'Enter');
+  await says(page, '.timeline .picked', /from/);
+  assert(await page.locator('.label').evaluateAll((labels, name) => labels.some((label) => label.title.includes(name)), expected[0]));
   assert.deepEqual(await page.locator('#kernels dd.whole').allTextContents(), expected);
-  for (const section of ['overview', 'timeline', 'api', 'ranges', 'blocks', 'stalls', 'counters']) {
+  for (const section of ['overview', 'api', 'ranges', 'blocks', 'stalls', 'counters']) {
     assert((await page.textContent(`#${section}`)).includes(expected[0]), section);
   }
   assert(await page.locator('#stalls .listing .stacked').first().isVisible());
@@ -39,7 +42,7 @@ async function names({ open, faults }, file, ...expected) {
   }));
   assert.equal(blocked, 'connect-src');
   assert.equal(await page.evaluate(() => window.owned), undefined);
-  // Chromium has logged those refusals.
+  // The browser has logged those refusals.
   faults.length = 0;
 }
 
@@ -54,7 +57,7 @@ async function huge({ open }, file, kernels) {
   assert(shown >= 10, `only ${shown} rows`);
   assert.equal(shown + Number(cut), Number(kernels));
   const listed = await page.locator('.cuts a').allInnerTexts();
-  for (const title of ['Timeline', 'Kernels', 'Block counts', 'Stalls', 'Counters']) assert(listed.includes(title), title);
+  for (const title of ['Kernels', 'Block counts', 'Stalls', 'Counters']) assert(listed.includes(title), title);
   await assertFitsAPhone(page);
 }
 

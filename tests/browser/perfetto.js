@@ -2,9 +2,6 @@
 'use strict';
 
 const assert = require('node:assert/strict');
-const { spawn } = require('node:child_process');
-const { once } = require('node:events');
-const readline = require('node:readline');
 const { serve } = require('../tools/browser.js');
 const { perfettoDir } = require('../tools/perfetto-common.js');
 
@@ -23,33 +20,25 @@ async function handOver(page, name) {
   return launches;
 }
 
-async function perfetto({ open }, ganalyze, trace) {
+async function perfetto({ open, view }, ganalyze, trace) {
   const ui = await serve(perfettoDir());
   // See perfetto-shot for what the address switches off.
-  const args = ['view', trace, '--no-open', '--perfetto-ui', `${ui}/?testing=1#!/viewer`];
-  const server = spawn(ganalyze, args, { stdio: ['ignore', 'pipe', 'inherit'] });
-  try {
-    const lines = readline.createInterface(server.stdout);
-    const [address] = await Promise.race([once(lines, 'line'), once(lines, 'close')]);
-    const page = await open(address, [new URL(address).origin, ui]);
-    assert.equal(await handOver(page, 'Open in Perfetto'), 3000);
+  const { address } = await view(ganalyze, trace, '--perfetto-ui', `${ui}/?testing=1#!/viewer`);
+  const page = await open(address, [new URL(address).origin, ui]);
+  assert.equal(await handOver(page, 'Open in Perfetto'), 3000);
 
-    // From the middle of the device's kernels to the end.
-    const lane = await page.evaluate(() => {
-      const { sections } = JSON.parse(document.getElementById('data').textContent);
-      return sections.find((section) => section.is.key === 'timeline').items.at(-1);
-    });
-    const steps = lane.longest.flatMap((name, step) => (lane.names[name] === 'diffuse' ? [step] : []));
-    const box = await page.locator('.plots').boundingBox();
-    await page.mouse.move(box.x + (box.width * steps[steps.length >> 1]) / lane.longest.length, box.y + 5);
-    await page.mouse.down();
-    await page.mouse.move(box.x + box.width + 5, box.y + 5);
-    await page.mouse.up();
-    const part = await handOver(page, 'Open this part in Perfetto');
-    assert(part > 0 && part < 3000, `${part} launches`);
-  } finally {
-    server.kill();
-  }
+  // From the middle of the steps to their end.
+  await page.locator('.plots').scrollIntoViewIfNeeded();
+  const box = await page.locator('.plots').boundingBox();
+  await page.mouse.move(box.x + box.width / 2, box.y + box.height / 2);
+  await page.mouse.down();
+  await page.mouse.move(box.x + box.width + 5, box.y + box.height / 2);
+  await page.mouse.up();
+  const part = await handOver(page, 'Open this part in Perfetto');
+  assert(part > 0 && part < 3000, `${part} launches`);
 }
+
+// The UI probes loopback for a trace processor, from which only Chromium can be kept by its options.
+perfetto.browsers = ['chromium'];
 
 module.exports = { perfetto };

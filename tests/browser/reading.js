@@ -2,29 +2,22 @@
 'use strict';
 
 const assert = require('node:assert/strict');
-const { assertFitsAPhone, column } = require('./look.js');
-
-async function tabTo(page, locator) {
-  for (let presses = 0; presses < 200; presses++) {
-    await page.keyboard.press('Tab');
-    if (await locator.evaluate((element) => element === document.activeElement)) return;
-  }
-  assert.fail(`Tab never reaches ${locator}`);
-}
+const { assertFitsAPhone, column, press, says, tabTo } = require('./look.js');
 
 async function timeline(page) {
   await tabTo(page, page.locator('.plots'));
-  for (const key of ['Home', 'ArrowDown', 'Shift+End']) await page.keyboard.press(key);
-  assert.match(await page.innerText('.readout'), /^[\d.]+ m?s 0: .*% busy/);
-  assert.match(await page.innerText('.selected'), /--start 0[.0]*m?s --end [\d.]+m?s/);
-  // All of it is selected, so the lane is as busy as the table of devices says.
-  assert.deepEqual([await page.locator('.busy').last().innerText()], await column(page, '#devices', 'Of total'));
-  await page.keyboard.press('Escape');
+  await press(page, '0', 'Home', 'Shift+End');
+  await says(page, '.selected', /--start 0m?s --end [\d.]+m?s/);
+  // All of it is selected, so the track is as busy as the table of devices says.
+  const [busy] = await column(page, '#devices', 'Of total');
+  await says(page, '.busy', new RegExp(`^${busy} busy$`, 'm'));
+  await press(page, 'Escape');
   assert(await page.isHidden('.selected'));
 }
 
 async function kernels(page) {
   const calls = page.locator('#kernels').getByRole('button', { name: 'Calls' });
+  await page.focus('#kernels input');
   await tabTo(page, calls);
   await page.keyboard.press('Enter');
   assert.deepEqual(await column(page, '#kernels', 'Calls'), ['3,000', '3,000', '30']);
@@ -51,10 +44,34 @@ async function kernels(page) {
 }
 
 async function blocks(page) {
-  await page.selectOption('#blocks .panels select', 'sum_rows');
+  // The search turns to the kernel that has the text, and finds it by its line too.
+  await page.fill('#blocks input', 'sum += plate[');
+  assert.equal(await page.inputValue('#blocks .panels select'), 'sum_rows');
+  const [line] = await column(page, '#blocks .listing', 'Line');
+  const [, file] = await says(page, '#blocks .listing h3', /^Lines of (.*)/);
+  await page.fill('#blocks input', `${file}:${line}`);
+  assert((await column(page, '#blocks .listing', 'Source')).some((text) => text.includes('sum += plate[')));
+
+  await page.fill('#blocks input', '');
   const [counts, source] = [await column(page, '#blocks .listing', 'Count'), await column(page, '#blocks .listing', 'Source')];
-  assert.equal(counts[source.findIndex((line) => line.includes('sums[row] = sum;'))], '7,680');
-  assert(await page.locator('#blocks .listing span.bar').first().isVisible());
+  const at = (text) => source.findIndex((own) => own.includes(text));
+  assert.equal(counts[at('sums[row] = sum;')], '7,680');
+  // The loop stands on one line, and turns 256 times for each time that its neighbours run.
+  assert.equal((await column(page, '#blocks .listing', 'Iterations'))[at('sum += plate[')], '1,966,080');
+  const heats = await page.locator('#blocks .listing tbody tr').evaluateAll((rows) => rows.map((row) => Number(row.style.getPropertyValue('--heat'))));
+  assert.deepEqual([heats[at('sum += plate[')], heats[at('sums[row] = sum;')]], [1, 1 / 256]);
+}
+
+/** In a narrow window, a heading that has the keyboard is never under the column of names. */
+async function focusStaysInSight(page) {
+  await page.fill('#kernels input', '');
+  const headings = page.locator('#kernels .group > .scroll > table > thead button');
+  await headings.last().focus();
+  for (let left = await headings.count(); left > 2; left--) {
+    await press(page, 'Shift+Tab');
+    const [focused, names] = await page.evaluate(() => [document.activeElement, document.activeElement.closest('tr').firstChild].map((own) => own.getBoundingClientRect().toJSON()));
+    assert(focused.left >= names.right && focused.right <= 360, `${focused.left} to ${focused.right}, beside ${names.right}`);
+  }
 }
 
 /** The lowest contrast, by WCAG's formula, of the text colours on the grounds. */
@@ -77,11 +94,20 @@ function contrast(page) {
 
 async function themes(page) {
   const light = await contrast(page);
-  await page.emulateMedia({ colorScheme: 'dark' });
+  await page.getByRole('button', { name: 'Dark theme' }).click();
   const dark = await contrast(page);
-  await page.getByRole('button', { name: 'Light theme' }).click();
-  const chosen = await contrast(page);
-  assert.deepEqual([light.isDark, dark.isDark, chosen.isDark], [false, true, false]);
+  await page.reload();
+  await page.waitForSelector('footer');
+  const reloaded = await contrast(page);
+  assert.deepEqual([light, dark, reloaded].map((own) => own.isDark), [false, true, true]);
+  // Only Chromium can be given another theme of the system.
+  if (page.context().browser().browserType().name() === 'chromium') {
+    await page.evaluate(() => localStorage.clear());
+    await page.emulateMedia({ colorScheme: 'dark' });
+    await page.reload();
+    await page.getByRole('button', { name: 'Light theme' }).waitFor();
+    assert((await contrast(page)).isDark);
+  }
   assert(light.least >= 4.5 && dark.least >= 4.5, `contrast of ${light.least} and ${dark.least}`);
 }
 
@@ -89,7 +115,7 @@ async function reading({ open }, file) {
   const page = await open(file);
   assert.match(await page.innerText('.health'), /Health: complete.*exit status 0/);
   assert.equal(await page.locator('.cut, .cuts').count(), 0);
-  for (const step of [timeline, kernels, blocks, themes, assertFitsAPhone]) await step(page);
+  for (const step of [timeline, kernels, blocks, themes, assertFitsAPhone, focusStaysInSight]) await step(page);
 }
 
 module.exports = { reading };

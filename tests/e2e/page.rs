@@ -1,4 +1,4 @@
-//! The demo program's HTML report in Chromium. The scenarios are in `tests/browser/`.
+//! The demo program's HTML report in browsers. The scenarios are in `tests/browser/`.
 
 use std::fs;
 
@@ -9,9 +9,8 @@ use crate::reports::heat;
 fn browser(scenario: &str) -> Job {
     let job = Job::new(paths::source("browser/run")).arg(scenario);
     let job = job.env("XDG_CACHE_HOME", paths::dev_cache("").parent().unwrap());
-    std::env::var_os("CHROMIUM")
-        .into_iter()
-        .fold(job, |job, path| job.env("CHROMIUM", path))
+    let chosen = ["CHROMIUM", "FIREFOX"].map(|name| Some((name, std::env::var_os(name)?)));
+    (chosen.into_iter().flatten()).fold(job, |job, (name, path)| job.env(name, path))
 }
 
 #[test]

@@ -1,5 +1,5 @@
-// Shared by perfetto-shot and the tests of the HTML report: a headless Chromium
-// that reaches only the servers named to it, and a server for Perfetto's UI.
+// Shared by perfetto-shot and the tests of the HTML report: headless browsers
+// that reach only the servers named to them, and a server for Perfetto's UI.
 'use strict';
 
 const { once } = require('node:events');
@@ -9,6 +9,8 @@ const path = require('node:path');
 const { cached, install } = require('./perfetto-common.js');
 
 const PLAYWRIGHT_VERSION = '1.66.1';
+/** Later releases send a command that Debian's Firefox does not have. */
+const PLAYWRIGHT_FOR_FIREFOX = '1.60.0';
 const CONTENT_TYPES = {
   '.css': 'text/css',
   '.html': 'text/html',
@@ -17,20 +19,23 @@ const CONTENT_TYPES = {
   '.wasm': 'application/wasm',
 };
 
-function loadPlaywright() {
-  return require(cached(`playwright-core-${PLAYWRIGHT_VERSION}`, (scratch) => {
-    const spec = `playwright-core@${PLAYWRIGHT_VERSION}`;
+function loadPlaywright(version = PLAYWRIGHT_VERSION) {
+  return require(cached(`playwright-core-${version}`, (scratch) => {
+    const spec = `playwright-core@${version}`;
     install('npm', ['install', '--prefix', scratch, '--ignore-scripts', '--no-audit', spec]);
     return path.join(scratch, 'node_modules', 'playwright-core');
   }));
 }
 
-function findChromium() {
-  if (process.env.CHROMIUM) return process.env.CHROMIUM;
+/** Installs what both browsers are driven with. */
+const installPlaywrights = () => [PLAYWRIGHT_VERSION, PLAYWRIGHT_FOR_FIREFOX].forEach((version) => loadPlaywright(version));
+
+function findBrowser(variable, names) {
+  if (process.env[variable]) return process.env[variable];
   const found = (process.env.PATH ?? '').split(path.delimiter)
-    .flatMap((dir) => ['chromium', 'chromium-browser'].map((name) => path.join(dir, name)))
+    .flatMap((dir) => names.map((name) => path.join(dir, name)))
     .find((file) => fs.existsSync(file));
-  if (!found) throw new Error('chromium is not on PATH; install it or set CHROMIUM');
+  if (!found) throw new Error(`${names[0]} is not on PATH; install it or set ${variable}`);
   return found;
 }
 
@@ -59,8 +64,17 @@ async function serve(dir, trace) {
 function launch(origins) {
   const allowed = origins.map((origin) => new URL(origin).host).map((host) => `MAP ${host} ${host}`);
   return loadPlaywright().chromium.launch({
-    executablePath: findChromium(),
+    executablePath: findBrowser('CHROMIUM', ['chromium', 'chromium-browser']),
     args: ['--no-proxy-server', `--host-resolver-rules=${[...allowed, 'MAP * ~NOTFOUND'].join(', ')}`],
+  });
+}
+
+/** The system's own Firefox, driven by WebDriver BiDi. It resolves no name, and uses no proxy. */
+function launchFirefox() {
+  return loadPlaywright(PLAYWRIGHT_FOR_FIREFOX).firefox.launch({
+    channel: 'moz-firefox',
+    executablePath: findBrowser('FIREFOX', ['firefox-esr', 'firefox']),
+    firefoxUserPrefs: { 'network.dns.disabled': true, 'network.proxy.type': 0 },
   });
 }
 
@@ -73,4 +87,4 @@ async function confinedContext(browser, origins, options) {
   return context;
 }
 
-module.exports = { confinedContext, launch, loadPlaywright, serve };
+module.exports = { confinedContext, installPlaywrights, launch, launchFirefox, loadPlaywright, serve };

@@ -23,4 +23,4 @@ pub mod steps;
 pub mod stops;
 pub mod summary;
 pub mod timeline;
-pub mod utilisation;
+pub mod tracks;

@@ -16,6 +16,7 @@ mod kernel_time;
 mod launch_bound;
 mod lines;
 pub(crate) mod memory;
+mod mentions;
 mod outliers;
 mod rank_imbalance;
 mod rebuilds;

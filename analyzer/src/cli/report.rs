@@ -10,7 +10,7 @@ use super::options::{OutputOptions, Paths, SelectionOptions, limit};
 use crate::advice::Findings;
 use crate::console::warn;
 use crate::doc::Format;
-use crate::out::page;
+use crate::out::page::Page;
 use crate::views::report::{Sort, View, narrative};
 
 /// How many rows of a table, and how many devices, people see unless they ask for more.
@@ -62,7 +62,7 @@ impl Report {
             Form::Md => Format::Md,
             Form::Html => {
                 let top = limit(self.top, false, DEFAULT_TOP);
-                let page = page::build(&inputs, &selection, self.sort, top, None)?;
+                let page = Page::gather(&inputs, &selection, self.sort, top)?.html(None)?;
                 return output.write(|out| Ok(out.write_all(page.as_bytes())?));
             }
         };

@@ -93,6 +93,21 @@ pub(crate) fn table(memory: &Memory, top: usize) -> Part<'_> {
         )])
 }
 
+/// Returns the page's table of those who held the memory at the highest of the processes' peaks.
+pub(crate) fn highest_peak(memory: &Memory, top: usize) -> Document<'_> {
+    let highest = (memory.usages.iter()).max_by_key(|usage| usage.at_peak.bytes);
+    let parts = highest.map(|usage| {
+        let owner = usage.rank.map(|rank| format!(" on rank {rank}"));
+        let (level, owner) = (bytes(usage.at_peak.bytes), owner.unwrap_or_default());
+        snapshot(
+            &format!("Who held the {level} of the peak{owner}"),
+            &usage.at_peak,
+            top,
+        )
+    });
+    parts.into_iter().flatten().collect()
+}
+
 /// Returns the report's table, with its remarks for people.
 pub(crate) fn section(memory: &Memory, top: usize) -> Document<'_> {
     let mut usages = memory.usages.iter();

@@ -100,17 +100,6 @@ pub(crate) fn line_section(profile: &Profile, top: usize) -> Document<'_> {
         .collect()
 }
 
-/// Returns the page's section.
-pub(crate) fn tree_section(profile: &Profile) -> Document<'_> {
-    let view = View {
-        profile,
-        top: 0,
-        is_full: false,
-        is_pruned: true,
-    };
-    vec![view.tree()]
-}
-
 fn opening(profile: &Profile) -> String {
     let total = profile.total();
     let mut text = format!("Stacks: {}", counted(total.launches, "kernel"));
@@ -262,6 +251,7 @@ fn lines(profile: &Profile, top: usize) -> Part<'_> {
             known(profile, row.cost.startup_idle_ns)
         })
         .shown_if(total.startup_idle_ns > 0)
+        .figure("place", |row| Value::Text(row.line.full_label()))
         .groups([Group::top(title, profile.lines().0, top)])
 }
 

@@ -38,6 +38,25 @@ pub(crate) fn query<const N: usize>(
 }
 
 #[test]
+fn a_queues_track_begins_with_its_device_and_its_stream() {
+    let folder = Folder::new();
+    let mut trace = folder.record_as("t.gpt", None, 0, |catalog| {
+        catalog.devices[0].properties = vec![("ordinal".into(), "3".into())];
+        catalog.queues[0].name = Some("stream 7".into());
+    });
+    let mut on_the_cpu = kernel("b", 0, 10, 10);
+    (on_the_cpu.0.device.0, on_the_cpu.0.queue.0) = (1, 1);
+    trace.commands([kernel("a", 0, 10, 10), on_the_cpu]);
+    trace.finish();
+    let names =
+        "select track.name from slice join track on track_id = track.id order by slice.name";
+    assert_eq!(
+        query(&folder, "t.gpt", [names]),
+        ["GPU 3, stream 7 (Big GPU);CPU 1, queue 1 (Small CPU)"]
+    );
+}
+
+#[test]
 fn nested_calls_and_overlapping_commands_keep_their_times() {
     let folder = Folder::with(|trace| {
         trace.calls([

@@ -89,6 +89,7 @@ impl CommandLog {
         &mut self,
         queue: u32,
         in_order: bool,
+        stream: Option<u32>,
         message: &DeviceInfo,
         sink: &mut Sink,
     ) {
@@ -96,7 +97,8 @@ impl CommandLog {
         self.clocks
             .entry(device)
             .or_insert_with(|| DeviceClock::new(message.tick_ns, message.valid_bits));
-        let new = || (sink.new_queue(self.chunk.process, device, in_order), device);
+        let (process, name) = (self.chunk.process, stream.map(|id| format!("stream {id}")));
+        let new = || (sink.new_queue(process, device, in_order, name), device);
         self.queues.entry(queue).or_insert_with(new);
     }
 

@@ -330,8 +330,9 @@ impl Logs {
                     queue,
                     in_order,
                     device,
+                    stream,
                 } => {
-                    self.commands.define_queue(queue, in_order, &device, sink);
+                    (self.commands).define_queue(queue, in_order, stream, &device, sink);
                 }
                 Message::Clock(reading) => self.commands.add_clock_reading(reading, sink),
                 Message::Kernel { kernel, name } => self.commands.define_kernel(kernel, name),

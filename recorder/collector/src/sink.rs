@@ -178,6 +178,7 @@ impl Sink {
         process: ProcessId,
         device: DeviceId,
         in_order: bool,
+        name: Option<String>,
     ) -> QueueId {
         let id = QueueId(self.queues);
         self.queues = self.queues.wrapping_add(1);
@@ -186,7 +187,7 @@ impl Sink {
             process,
             device,
             in_order,
-            name: None,
+            name,
         });
         id
     }

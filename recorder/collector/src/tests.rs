@@ -86,6 +86,7 @@ fn definitions() -> Vec<u64> {
             queue: 0,
             in_order: true,
             device,
+            stream: None,
         },
         Message::Kernel {
             kernel: 9,

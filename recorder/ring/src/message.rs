@@ -98,6 +98,8 @@ pub enum Message {
         queue: u32,
         in_order: bool,
         device: DeviceInfo,
+        /// The number by which CUDA's own tools know the stream.
+        stream: Option<u32>,
     },
     Clock(ClockReading),
     /// Functions that were not known when the process attached.

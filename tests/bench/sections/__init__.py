@@ -36,6 +36,7 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "kills": kills.kills,
     "report": analysis.report,
     "ranks": analysis.ranks,
+    "page": analysis.page,
     "tables": tables.tables,
     "range-join": tables.range_join,
     "blocks": counting.blocks,

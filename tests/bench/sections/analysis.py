@@ -87,6 +87,29 @@ def ranks(bench: Bench) -> Iterator[Row]:
     yield Row("memory", f"{peak / MB:.1f} MB", "< 512 MB", peak < 512 * MB)
 
 
+def page(bench: Bench) -> Iterator[Row]:
+    """the page of 50 M events and of 1,000 ranks: its size, and its time against the report's"""
+    build_generator()
+    count, events = bench.size(1000, 20), bench.size(50_000_000, 200_000)
+    folder, html = bench.scratch / "page-ranks", bench.scratch / "page.html"
+    folder.mkdir()
+    output_of([GENERATOR, events // count, "ranks", count, folder])
+    jobs = {f"{millions(events)} events": generate(bench, events), f"{count:,} ranks": folder}
+    os.sync()
+    for name, path in jobs.items():
+        commands: dict[str, Command] = {
+            "page": [GANALYZE, "report", path, "--format=html", "-o", html],
+            "text": [GANALYZE, "report", path],
+        }
+        runs = {key: partial(seconds, partial(output_of, line)) for key, line in commands.items()}
+        times = interleave(bench.size(5, 3), runs)
+        _, text = compare(operator.truediv, times["page"], times["text"])
+        size = html.stat().st_size
+        yield Row(f"{name}: time", spread(times["page"], "s"))
+        yield Row(f"{name}: time over the text report's", text)
+        yield Row(f"{name}: size", f"{size / MB:.2f} MB", "< 2 MB", size < 2_000_000)
+
+
 def build_generator() -> None:
     manifest = ROOT / "Cargo.toml"
     output_of(["cargo", "build", "--release", "--manifest-path", manifest, "-p", "gprec-bench"])

@@ -44,6 +44,7 @@ fn queue() -> Message {
         queue: 0,
         in_order: true,
         device,
+        stream: None,
     }
 }
 

@@ -15,6 +15,7 @@ mod lateness;
 mod read;
 mod sweep;
 mod totals;
+mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -29,6 +30,7 @@ use crate::input::{Input, Inputs};
 pub(crate) use groups::{Group, Member};
 pub use lateness::{Cause, Judgement, Lateness};
 pub use totals::{CollectiveRow, RankTimes};
+pub use waits::Waits;
 
 /// The report matches this many kernels of all ranks together, and each rank's last ones.
 const REPORT_LAUNCHES: usize = 400_000;

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use gprec_format::{
-    Catalog, Device, DeviceId, Process, ProcessId, Queue, QueueId, Run, mask_command_line,
+    Catalog, Device, DeviceId, DeviceType, Process, ProcessId, Queue, QueueId, Run,
+    mask_command_line,
 };
 
 #[derive(Default)]
@@ -79,6 +80,27 @@ impl Directory {
     pub fn ranks(&self) -> impl Iterator<Item = u32> {
         let own = self.processes.values().filter_map(|process| process.rank);
         own.chain(self.run_rank())
+    }
+
+    /// Returns a text such as `GPU 0`, with the number by which the program knows the device.
+    pub fn device_label(&self, id: DeviceId) -> String {
+        let Some(device) = self.devices.get(&id) else {
+            return format!("Device {}", id.0);
+        };
+        let kind = match device.device_type {
+            DeviceType::Gpu => "GPU",
+            DeviceType::Cpu => "CPU",
+            DeviceType::Accelerator => "Accelerator",
+        };
+        let ordinal = device.properties.iter().find(|(key, _)| key == "ordinal");
+        let ordinal = ordinal.and_then(|(_, number)| number.parse().ok());
+        format!("{kind} {}", ordinal.unwrap_or(id.0))
+    }
+
+    /// Returns a text such as `stream 7`, or `queue 2` if the API has no name for it.
+    pub fn queue_label(&self, id: QueueId) -> String {
+        let name = self.queues.get(&id).and_then(|queue| queue.name.clone());
+        name.unwrap_or_else(|| format!("queue {}", id.0))
     }
 
     pub fn thread_name(&self, process: ProcessId, tid: u32) -> Option<&str> {

@@ -38,6 +38,11 @@ impl Inputs {
         }
         Ok(())
     }
+
+    /// Returns the ranks that were asked for, unless all are read.
+    pub fn kept_ranks(&self) -> Option<&[RangeInclusive<u32>]> {
+        self.sources.first()?.ranks.as_deref()
+    }
 }
 
 impl Input<'_> {

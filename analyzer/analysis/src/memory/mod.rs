@@ -42,6 +42,8 @@ pub struct Usage {
     pub pid: Option<u32>,
     /// The device's number in the report. A context of several devices has none.
     pub device: Option<u64>,
+    /// Its id in its own trace.
+    pub device_id: Option<DeviceId>,
     pub device_name: Option<String>,
     pub capacity_bytes: Option<u64>,
     /// The greatest of each figure.
@@ -245,6 +247,7 @@ fn usage(
         rank: directory.rank(process),
         pid: directory.pid(process),
         device: device.map(|id| id.0.into()),
+        device_id: device,
         device_name: entry.map(|entry| entry.name.clone()),
         capacity_bytes: capacity.filter(|&bytes| bytes > 0),
         peak: tally.peak,

@@ -27,6 +27,8 @@ pub struct DeviceMetrics {
     pub trace: usize,
     /// The device's number in the report.
     pub device: u64,
+    /// Its id in its own trace.
+    pub device_id: DeviceId,
     pub device_name: Option<String>,
     /// The rank of the process that uses it.
     pub rank: Option<u32>,
@@ -150,6 +152,7 @@ impl Tally<'_> {
         DeviceMetrics {
             trace: input.source.index,
             device: device.0.into(),
+            device_id: device,
             device_name: (directory.devices.get(&device)).map(|entry| entry.name.clone()),
             rank: (self.run.and_then(|run| run.rank)).or(directory.run_rank()),
             is_steady,

@@ -88,6 +88,14 @@ impl Health {
                 *untimed.entry(outcome).or_default() += count;
             }
         }
+        // Commands that were launched before the window, and never ended, are unfinished in it too.
+        let in_flight = status.iter().flat_map(|status| &status.commands_in_flight);
+        let earlier = in_flight.filter(|entry| shift(entry.launch_ns) < window.start_ns);
+        let earlier: u128 = earlier.map(|entry| u128::from(entry.count)).sum();
+        if earlier > 0 {
+            let unfinished = untimed.entry(Outcome::Unfinished).or_default();
+            *unfinished = earlier.max(*unfinished);
+        }
         let windows = status
             .and_then(|status| status.windows.as_ref())
             .map(|windows| {

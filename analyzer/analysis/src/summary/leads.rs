@@ -8,7 +8,7 @@ use gprec_format::{CommandKind, Exit, Outcome};
 use super::tally::{FunctionKey, Tallies};
 use super::{DeviceSummary, Health, Imbalance, InFlight, Summary};
 use crate::base::{Distribution, Window};
-use crate::collectives::{Cause, CollectiveRow, Collectives, Judgement, Lateness, Who};
+use crate::collectives::{Cause, CollectiveRow, Collectives, Judgement, Lateness, Waits, Who};
 use crate::input::{Input, Inputs};
 use crate::stops::{Fault, Signs, Stops, UsualTimes, is_fault};
 
@@ -22,6 +22,7 @@ pub struct Communication {
     /// How many processes have collectives.
     pub participants: usize,
     pub straggler: Option<Straggler>,
+    pub waits: Vec<Waits>,
 }
 
 pub struct Straggler {
@@ -151,6 +152,7 @@ impl Communication {
             is_judged,
             participants: collectives.participants.len(),
             straggler,
+            waits: collectives.waits(),
         }
     }
 }

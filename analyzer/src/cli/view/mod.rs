@@ -1,5 +1,6 @@
-//! `ganalyze view`: the HTML report in a browser, with the timeline to hand to Perfetto's UI.
+//! `ganalyze view`: the HTML report in a browser, with more of the trace as the page asks for it.
 
+mod parts;
 mod server;
 #[cfg(feature = "perfetto")]
 mod timeline;
@@ -12,7 +13,7 @@ use clap::Args;
 use super::options::{Paths, SelectionOptions};
 use crate::console::{say, warn};
 use crate::out::destination::Output;
-use crate::out::page::{self, Served};
+use crate::out::page::{Page, Served};
 use crate::views::report::Sort;
 use server::Server;
 
@@ -55,13 +56,8 @@ impl View {
         let served = Served {
             perfetto_ui: cfg!(feature = "perfetto").then(|| self.perfetto_ui.clone()),
         };
-        let page = page::build(
-            &inputs,
-            &selection,
-            Sort::default(),
-            usize::MAX,
-            Some(&served),
-        )?;
+        let page = Page::gather(&inputs, &selection, Sort::default(), usize::MAX)?;
+        let html = page.html(Some(&served))?;
 
         let address = server.address();
         Output::stdout().write(|out| Ok(writeln!(out, "{address}")?))?;
@@ -72,7 +68,11 @@ impl View {
             open_browser(&address, server.port());
         }
         server.serve(|name, query| match (name, query) {
-            ("", _) => server::page(&page),
+            ("", _) => server::page(&html),
+            ("tables.json", query) => parts::tables(&page, selection.window, query),
+            ("tile.json", query) => parts::tile(&page, selection.window, query),
+            ("gauges.json", query) => parts::gauges(&page, query),
+            ("steps.json", query) => parts::steps(&page, query),
             #[cfg(feature = "perfetto")]
             ("timeline.pftrace", query) => timeline::answer(&inputs, &selection, query),
             _ => server::not_found(),

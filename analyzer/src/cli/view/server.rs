@@ -87,6 +87,11 @@ impl Server {
             let refusal = refusal(405, "This server only gives files.");
             return Err(refusal.with_header(header("Allow", "GET, HEAD")));
         }
+        // The page's requests are relative to its address, so that needs its last slash.
+        if self.root.strip_suffix('/') == Some(request.url()) {
+            let moved = refusal(307, "The address ends in a slash.");
+            return Err(moved.with_header(header("Location", &self.root)));
+        }
         let rest = request
             .url()
             .strip_prefix(&self.root)
@@ -110,6 +115,11 @@ pub(super) fn header(name: &str, value: &str) -> Header {
 pub(super) fn page(html: &str) -> ResponseBox {
     let kind = header("Content-Type", "text/html; charset=utf-8");
     Response::from_data(html).with_header(kind).boxed()
+}
+
+pub(super) fn json(text: String) -> ResponseBox {
+    let kind = header("Content-Type", "application/json");
+    Response::from_data(text).with_header(kind).boxed()
 }
 
 pub(super) fn refusal(status: u16, reason: &str) -> ResponseBox {

@@ -3,17 +3,19 @@
 use std::io::{BufWriter, Seek};
 
 use anyhow::{Context, Result};
-use gprec_analysis::base::{Selection, Window};
+use gprec_analysis::base::Selection;
 use gprec_analysis::input::Inputs;
 use tiny_http::{Response, ResponseBox};
 
+use super::parts::{no_part, window};
 use super::server::{header, refusal};
 use crate::out::perfetto;
 
 /// The query is empty, or `START-END` in nanoseconds.
 pub(super) fn answer(inputs: &Inputs, selection: &Selection, query: &str) -> ResponseBox {
-    let Some(window) = window(selection.window, query) else {
-        return refusal(400, "That is no part of the timeline.");
+    let whole = query.is_empty().then_some(selection.window);
+    let Some(window) = whole.or_else(|| window(selection.window, query)) else {
+        return no_part();
     };
     export(
         inputs,
@@ -23,15 +25,6 @@ pub(super) fn answer(inputs: &Inputs, selection: &Selection, query: &str) -> Res
         },
     )
     .unwrap_or_else(|error| refusal(500, &format!("{error:#}")))
-}
-
-fn window(whole: Window, query: &str) -> Option<Window> {
-    if query.is_empty() {
-        return Some(whole);
-    }
-    let (start, end) = query.split_once('-')?;
-    let (start_ns, end_ns) = whole.clip(start.parse().ok()?, end.parse().ok()?);
-    (start_ns < end_ns).then_some(Window { start_ns, end_ns })
 }
 
 fn export(inputs: &Inputs, selection: &Selection) -> Result<ResponseBox> {

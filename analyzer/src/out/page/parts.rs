@@ -6,6 +6,7 @@
 use std::cmp::Reverse;
 
 use gprec_analysis::base::printable;
+use gprec_analysis::stacks::Site;
 use serde_json::{Map, Value as Json, json};
 
 use super::node::Node;
@@ -14,6 +15,8 @@ use crate::doc::{Column, Document, Group, Labels, Part, Table, Value, is_numeric
 /// The most bytes that any one name, sentence or cell may have.
 const MAX_TEXT_BYTES: usize = 2000;
 const LABEL_COLUMNS: usize = 80;
+/// The cells under this heading are lines of source, which keep their middles.
+const SOURCE_HEADING: &str = "Source";
 const MAX_GROUPS: usize = 256;
 /// A table's groups share this many rows, which is more than any page has room for.
 const MAX_ROWS: usize = 10_000;
@@ -29,6 +32,15 @@ pub(super) fn text(text: &str) -> String {
     let head = text.floor_char_boundary(MAX_TEXT_BYTES * 3 / 4);
     let tail = text.ceil_char_boundary(text.len() - MAX_TEXT_BYTES / 4);
     format!("{}…{}", &text[..head], &text[tail..])
+}
+
+/// Returns a line's label, and the whole text by which the table of lines knows it.
+pub(super) fn line(site: &Site) -> [String; 2] {
+    [text(&site.label()), text(&site.full_label())]
+}
+
+pub(super) fn section(key: &str, parts: Vec<Node>) -> Option<Node> {
+    list(json!({ "key": key }), parts)
 }
 
 pub(super) fn nodes(document: Document) -> Vec<Node> {
@@ -123,6 +135,7 @@ fn group(columns: &[Column], mut group: Group<Vec<Value>>, most: usize) -> Node 
             .iter()
             .map(|&at| match (&row[at], columns[at].figure) {
                 (value, Some(_)) => figure(value),
+                (value, None) if columns[at].heading == Some(SOURCE_HEADING) => figure(value),
                 (value, None) => cell(value, &mut labels),
             });
         let heat = row.iter().find_map(|value| match value {
@@ -131,7 +144,8 @@ fn group(columns: &[Column], mut group: Group<Vec<Value>>, most: usize) -> Node 
         });
         Node::leaf(&cells.collect()).weighing(heat.unwrap_or(0.0))
     });
-    let own = json!({ "title": text(&group.title), "columns": described });
+    let own =
+        json!({ "title": text(&group.title), "columns": described, "omitted": group.omitted });
     Node::new(&own, items.collect()).lacking(group.omitted + group.rows.count())
 }
 
@@ -151,6 +165,7 @@ fn cell(value: &Value, labels: &mut Labels) -> Json {
 fn figure(value: &Value) -> Json {
     match value {
         Value::Text(own) => text(own).into(),
+        Value::List(items) => items.iter().map(figure).collect(),
         Value::Object(fields) => {
             let fields = fields.iter().map(|(key, field)| (text(key), figure(field)));
             let mut fields: Vec<_> = fields.collect();

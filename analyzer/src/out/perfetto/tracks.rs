@@ -126,18 +126,12 @@ impl<'a, 'w> Tracks<'a, 'w> {
         }
         let (parent, _) = self.process(process)?;
         let directory = &self.input.directory;
-        let queue = directory.queues.get(&operation.queue);
-        let mut name = format!("Queue {}", operation.queue.0);
-        name.extend(
-            queue
-                .and_then(|queue| queue.name.as_ref())
-                .map(|name| format!(" ({name})")),
-        );
-        name.extend((!timed).then_some(", not timed,"));
-        name += &match directory.devices.get(&operation.device) {
-            Some(device) => format!(" on {}", device.name),
-            None => format!(" on device {}", operation.device.0),
-        };
+        // Perfetto cuts a long name at its end, so the device's model comes last.
+        let mut name = directory.device_label(operation.device);
+        name += &format!(", {}", directory.queue_label(operation.queue));
+        name.extend((!timed).then_some(", not timed"));
+        let device = directory.devices.get(&operation.device);
+        name.extend(device.map(|device| format!(" ({})", device.name)));
         let track = self.timeline.track(parent, &name)?;
         self.tracks.insert(key, track);
         Ok(track)

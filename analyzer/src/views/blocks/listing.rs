@@ -48,13 +48,31 @@ struct SourceRow {
     /// A gap in the listing has no line number.
     number: Option<u32>,
     line: Option<Line>,
+    /// The iterations of a loop that stands on the line, and the count that sets its bar.
+    turns: Option<u128>,
+    heat: u128,
     text: Option<String>,
 }
 
 /// Returns a table for each file.
 pub(super) fn source<'a>(profile: &Profile<'a>, full: bool, margins: Margins) -> Vec<Part<'a>> {
     // Compilers hoist a part of a line out of its loop, so its first instruction says too little.
-    let heat = |line: &Line| line.instructions.unwrap_or(line.count);
+    // A loop that stands on one line is entered far less often than it turns.
+    let mut turns = BTreeMap::<Place, u128>::new();
+    for own in &profile.loops {
+        // The count of a body on the next line says the same.
+        let is_alone = |place: &Place| {
+            let next = profile.lines.partition_point(|line| line.place <= *place);
+            (profile.lines.get(next)).is_none_or(|line| line.count != own.iterations)
+        };
+        if let Some(place) = own.place.filter(is_alone) {
+            let most = turns.entry(place).or_default();
+            *most = own.iterations.max(*most);
+        }
+    }
+    let turns_of = |line: &Line| turns.get(&line.place).copied();
+    let heat =
+        |line: &Line| (line.instructions).unwrap_or(line.count.max(turns_of(line).unwrap_or(0)));
     let hottest = profile.lines.iter().map(heat).max().unwrap_or(0);
     let counted: BTreeMap<_, _> = profile
         .lines
@@ -72,10 +90,17 @@ pub(super) fn source<'a>(profile: &Profile<'a>, full: bool, margins: Margins) ->
         let numbers = lines.iter().map(|line| line.place.line);
         let rows = excerpt(text, numbers, margins)
             .into_iter()
-            .map(|(number, text)| SourceRow {
-                number,
-                line: number.and_then(|line| counted.get(&Place { line, ..first }).copied()),
-                text,
+            .map(|(number, text)| {
+                let line = number.and_then(|line| counted.get(&Place { line, ..first }));
+                SourceRow {
+                    number,
+                    line: line.copied(),
+                    turns: line
+                        .filter(|line| line.instructions.is_none())
+                        .and_then(turns_of),
+                    heat: line.map_or(0, heat),
+                    text,
+                }
             });
         let rows: Vec<_> = rows.collect();
         let absent = if text.is_none() {
@@ -86,12 +111,11 @@ pub(super) fn source<'a>(profile: &Profile<'a>, full: bool, margins: Margins) ->
         Layout::<SourceRow>::new("source")
             .display("Line", |row| row.number.map(Value::id))
             .display("Count", |row| row.line.map(|line| Value::Count(line.count)))
+            .display("Iterations", |row| row.turns.map(Value::Count))
             .display("Instructions", |row| {
                 row.line?.instructions.map(Value::Count)
             })
-            .display("", move |row| {
-                Value::bar(row.line.as_ref().map_or(0, heat), hottest, BAR_COLUMNS)
-            })
+            .display("", move |row| Value::bar(row.heat, hottest, BAR_COLUMNS))
             .display("Source", |row| row.text.clone().map(Value::Text))
             .rows(
                 &format!("Lines of {}{absent}{remark}", profile.file(first)),

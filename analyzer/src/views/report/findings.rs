@@ -1,6 +1,7 @@
 //! The findings as a part of the report: sentences for people, and a table for programs.
 
 use gprec_analysis::base::units::{counted, duration};
+use gprec_analysis::stacks::Site;
 
 use crate::advice::{Finding, Findings, Scope};
 use crate::doc::{Layout, Part, Value};
@@ -53,6 +54,11 @@ impl Findings {
             .figure("title", |finding| Value::text(&finding.title))
             .figure("evidence", |finding| Value::text(&finding.evidence))
             .figure("advice", |finding| Value::text(&finding.advice))
+            .figure("places", |finding| {
+                let lines = finding.culprit.lines().iter().map(|blame| &blame.line);
+                let place = |line: &Site| [line.label(), line.full_label()].map(Value::Text);
+                Value::List(lines.map(|line| Value::List(place(line).into())).collect())
+            })
             .figure("saving", |finding| Value::Text(self.saving(finding)))
             .figure("share", |finding| {
                 Some(Value::share(

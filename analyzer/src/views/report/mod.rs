@@ -103,11 +103,13 @@ impl<'a> View<'a> {
     }
 
     /// Returns the parts of the document in sections, under the keys by which the page knows them.
-    pub(crate) fn sections(&self) -> [(&'static str, Document<'a>); 15] {
+    pub(crate) fn sections(&self) -> [(&'static str, Document<'a>); 14] {
         let [devices, kernels, functions, transfers, batches] = self.tables();
         let profile = &self.summary.profile;
         let mut overview = self.overview();
         overview.push(self.straggler());
+        let mut memory = self.memory();
+        memory.extend(memory::highest_peak(&self.summary.memory, self.top));
         [
             ("overview", overview),
             ("steps", steps::overview(&self.summary.job)),
@@ -125,14 +127,13 @@ impl<'a> View<'a> {
                 "operators",
                 vec![stacks::operators(profile, self.top, false)],
             ),
-            ("tree", stacks::tree_section(profile)),
             ("devices", vec![devices]),
             ("kernels", vec![kernels]),
             ("api", vec![functions]),
             ("transfers", vec![transfers]),
             ("batches", vec![batches]),
             ("ranges", self.ranges()),
-            ("memory", self.memory()),
+            ("memory", memory),
             ("metrics", self.metrics()),
             ("findings", self.findings.parts()),
         ]
@@ -154,7 +155,7 @@ impl<'a> View<'a> {
         let summary = self.summary;
         vec![
             Part::Prose(narrative::health(summary)),
-            Part::Prose(narrative::scope(summary)),
+            Part::Prose(narrative::scope(summary, self.selection)),
             Part::Field("wall_ns", summary.wall_ns.map(Value::duration).into()),
             verdict::object(&self.findings.verdict),
             health::object(summary),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use gprec_analysis::base::units::{count, counted, duration};
-use gprec_analysis::base::{MARKS, Window};
+use gprec_analysis::base::{MARKS, Selection, Window};
 use gprec_analysis::summary::{Health, InFlight, Summary};
 use gprec_format::{Anomaly, Api, CallsKept, Exit, Outcome};
 
@@ -162,7 +162,8 @@ fn in_flight(entry: &InFlight) -> String {
     let thread = (origin.thread.as_ref()).map_or(String::new(), |name| format!(" ({name})"));
     let (elapsed, tid) = (duration(origin.elapsed_ns), origin.tid);
     let place = if entry.kind.is_some() { "from" } else { "in" };
-    format!("{what}, for {elapsed}, {place} pid {pid}, thread {tid}{thread}")
+    let rank = (origin.rank).map_or(String::new(), |rank| format!("rank {rank}, "));
+    format!("{what}, for {elapsed}, {place} {rank}pid {pid}, thread {tid}{thread}")
 }
 
 fn anomaly(anomaly: &Anomaly) -> String {
@@ -174,7 +175,7 @@ fn anomaly(anomaly: &Anomaly) -> String {
 }
 
 /// Returns the length of the run, and what part of it the tables describe.
-pub(super) fn scope(summary: &Summary) -> Vec<String> {
+pub(super) fn scope(summary: &Summary, selection: &Selection) -> Vec<String> {
     let traces = &summary.health[..];
     let wall = summary.wall_ns.map_or("unknown".into(), duration);
     let mut facts = vec![format!("Total time: {wall}")];
@@ -188,18 +189,7 @@ pub(super) fn scope(summary: &Summary) -> Vec<String> {
         None => facts.extend(calls_kept(summary).map(String::from)),
     }
     let mut lines = vec![facts.join("; ")];
-    if summary.window != Window::ALL {
-        let (start, end) = summary.window.clip(0, summary.wall_ns.unwrap_or(0));
-        lines.push(if start < end {
-            format!(
-                "Showing what starts from {} to {}",
-                duration(start),
-                duration(end)
-            )
-        } else {
-            format!("Showing nothing: the trace ends before {}", duration(start))
-        });
-    }
+    lines.extend(selected(summary, selection));
     lines.extend(listed(traces, |trace| {
         Vec::from_iter(trace.windows.as_deref().map(recorded))
     }));
@@ -215,6 +205,41 @@ pub(super) fn scope(summary: &Summary) -> Vec<String> {
         }
     }
     lines
+}
+
+/// Says what the options have chosen of the run.
+pub(crate) fn selected(summary: &Summary, selection: &Selection) -> Vec<String> {
+    let window = (summary.window != Window::ALL).then(|| {
+        let (start, end) = summary.window.clip(0, summary.wall_ns.unwrap_or(0));
+        if start >= end {
+            return format!("Showing nothing: the trace ends before {}", duration(start));
+        }
+        let steps = selection.steps.as_ref().map(|steps| match steps.end {
+            u64::MAX => format!("the steps from {} on: ", steps.start),
+            end if end == steps.start + 1 => format!("step {}: ", steps.start),
+            end => format!("steps {} to {}: ", steps.start, end - 1),
+        });
+        // Three digits do not tell the ends of a short window apart.
+        let decimals = 11_u32.saturating_sub((end - start).ilog10()).min(9) as usize;
+        let moment = |ns: u64| match end - start > end / 10 {
+            true => duration(ns),
+            false => format!("{:.decimals$} s", ns as f64 / 1e9),
+        };
+        format!(
+            "Showing {}what starts from {} to {}, which is {} of the run",
+            steps.unwrap_or_default(),
+            moment(start),
+            moment(end),
+            duration(end - start)
+        )
+    });
+    let kernels = selection.kernels.as_ref().map(|pattern| {
+        format!(
+            "Showing only the kernels that match {pattern}; the verdict, the steps and the \
+             devices' times are of all kernels"
+        )
+    });
+    window.into_iter().chain(kernels).collect()
 }
 
 /// Says which calls were kept. Of several traces, the one that kept least decides.

@@ -1,15 +1,11 @@
 //! The page's figures are those of the other formats, or follow from the trace by arithmetic.
 
-use gprec_format::{CommandKind, DeviceId};
+use gprec_format::{CommandKind, DeviceId, Outcome};
 use serde_json::{Value, json};
 
-use super::{data, items, rows, section};
+use super::{busy_times, chart, data, numbers, rows, section, unpack};
 use crate::fixture::*;
 use crate::stalls::{complaint, testdata};
-
-fn numbers(list: &Value) -> Vec<u64> {
-    serde_json::from_value(list.clone()).unwrap()
-}
 
 /// Three ranks that start apart, whose commands overlap and come in chunks that do too.
 fn ranks() -> Folder {
@@ -67,37 +63,56 @@ fn tables_histograms_and_the_timeline_agree_with_json() {
                 }
             }
         }
-        let tracks = items(section(&page, "timeline"))
-            .iter()
-            .filter(|track| track["host"] == false);
-        let busy: Value = tracks
-            .map(|track| json!([numbers(&track["busy"]).iter().sum::<u64>()]))
-            .collect();
-        assert_eq!(busy, select(&report["devices"], "busy_ns"));
+        assert_eq!(busy_times(&page), select(&report["devices"], "busy_ns"));
     }
 }
 
 #[test]
-fn a_step_of_the_timeline_has_the_time_that_falls_in_it() {
+fn a_bin_of_the_timeline_has_the_time_that_falls_in_it() {
     let folder = Folder::with(|trace| {
-        trace.status.time_ns = 100_000;
-        trace.calls([call("outer", 0, 150), call("nested", 10, 20)]);
+        trace.status.time_ns = 400_000;
+        trace.calls([call("outer", 0, 150), call("clFinish", 10, 20)]);
         trace.commands([
             kernel("long", 0, 50, 200),
-            kernel("short", 0, 240, 20),
+            kernel("ncclDevKernel_AllReduce_Sum_f32_RING_LL", 0, 240, 20),
             other(CommandKind::Fill, 8, 230, 100),
         ]);
     });
     let page = data(&folder.text("report t.gpt --format html"));
-    let timeline = section(&page, "timeline");
-    assert_eq!(timeline["is"]["step"], 100);
-    let [host, device] = items(timeline) else {
-        panic!("{timeline}");
+    let tile = &chart(&page, "timeline")["tiles"][0];
+    assert_eq!(select(&json!([tile]), "bin full"), json!([[100, 200]]));
+    let parts = |track: usize| {
+        [0, 1, 2].map(|part| numbers(&tile["tracks"][track]["parts"][part])[..4].to_vec())
     };
-    assert_eq!(numbers(&host["busy"])[..3], [100, 50, 0]);
-    assert_eq!(numbers(&device["kernels"])[..5], [50, 100, 60, 0, 0]);
-    assert_eq!(numbers(&device["busy"])[..5], [50, 100, 100, 30, 0]);
-    assert_eq!(device["names"], json!(["long", "clEnqueueOther"]));
+    assert_eq!(parts(0), [[40, 0, 0, 0], [0; 4], [160, 100, 0, 0]]);
+    assert_eq!(
+        parts(1),
+        [[100, 200, 100, 0], [0, 0, 20, 0], [0, 0, 80, 60]]
+    );
+
+    let events = unpack(&page["charts"]["details"][0]);
+    assert_eq!(
+        select(&events["tracks"], "start length")[1],
+        json!([[50, 180, 10], [200, 100, 20]])
+    );
+}
+
+#[test]
+fn time_in_which_an_untimed_command_may_have_run_is_not_known() {
+    let folder = Folder::with(|trace| {
+        trace.status.time_ns = 400_000;
+        trace.commands([
+            kernel("timed", 0, 50, 200),
+            untimed("lost", 1000, Outcome::NoTimestamps),
+            kernel("timed", 5000, 5050, 200),
+            untimed("lost", 9000, Outcome::NoTimestamps),
+            untimed("lost", 20_000, Outcome::NoTimestamps),
+        ]);
+    });
+    let page = data(&folder.text("report t.gpt --format html"));
+    let track = &chart(&page, "timeline")["tiles"][0]["tracks"][0];
+    assert_eq!(track["unknown"], json!([[1000, 5050], [9000, 400_000]]));
+    assert_eq!(numbers(&track["untimed"]).iter().sum::<u64>(), 3);
 }
 
 #[test]

@@ -1,11 +1,11 @@
-//! Names that attack the page, and a trace that is too large in every way, in Chromium.
+//! Names that attack the page, and a trace that is too large in every way, in browsers.
 
 use std::fs;
 
 use gprec_format::blockmap::{Block, Buffer, Count, File, KernelMap, Line, Place};
 use gprec_format::*;
 
-use super::{data, items, rows, section};
+use super::{data, in_browsers, items, rows, section};
 use crate::fixture::*;
 use crate::{blocks, stalls};
 
@@ -23,17 +23,7 @@ const MARKUP: [&str; 7] = [
 #[track_caller]
 fn browse(folder: &Folder, scenario: &str, arguments: &[&str]) -> String {
     folder.text("report . --format html -o page.html");
-    let mut browser = folder.command(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/browser/run"));
-    let output = browser
-        .args([scenario, "page.html"])
-        .args(arguments)
-        .output()
-        .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
+    in_browsers(folder, &[&[scenario, "page.html"], arguments].concat());
     fs::read_to_string(folder.path("page.html")).unwrap()
 }
 

@@ -2,9 +2,49 @@
 
 mod figures;
 mod hostile;
+mod jobs;
+mod scale;
 mod view;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use flate2::read::DeflateDecoder;
 use serde_json::Value;
+
+use crate::fixture::Folder;
+
+/// Runs a scenario of `tests/browser/` in Chromium and in Firefox.
+#[track_caller]
+fn in_browsers(folder: &Folder, arguments: &[&str]) {
+    let mut runner = folder.command(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/browser/run"));
+    let output = runner.args(arguments).output().unwrap();
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{complaint}");
+}
+
+#[track_caller]
+fn unpack(packed: &Value) -> Value {
+    let bytes = BASE64_STANDARD.decode(packed.as_str().unwrap()).unwrap();
+    serde_json::from_reader(DeflateDecoder::new(&bytes[..])).unwrap()
+}
+
+#[track_caller]
+fn chart(data: &Value, name: &str) -> Value {
+    unpack(&data["charts"][name])
+}
+
+fn numbers(list: &Value) -> Vec<u64> {
+    serde_json::from_value(list.clone()).unwrap()
+}
+
+/// The busy time of each device's track in the tile of the whole run.
+fn busy_times(data: &Value) -> Value {
+    let timeline = chart(data, "timeline");
+    let tracks = timeline["tiles"][0]["tracks"].as_array().unwrap().iter();
+    let devices = tracks.filter(|track| track["place"].as_str().unwrap().parse::<u32>().is_ok());
+    devices
+        .map(|track| Value::from_iter([track["busy"].clone()]))
+        .collect()
+}
 
 /// The data from which the page's script builds it.
 pub(crate) fn data(page: &str) -> Value {

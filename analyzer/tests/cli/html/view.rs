@@ -7,7 +7,9 @@ use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use super::data;
+use serde_json::{Value, json};
+
+use super::{data, section};
 use crate::fixture::*;
 use crate::stalls::complaint;
 
@@ -124,6 +126,60 @@ fn the_timeline_is_that_of_the_page_whatever_happens_to_the_file() {
     let (status, reason) = viewer.get("timeline.pftrace");
     assert_eq!(status, 500);
     assert_says(str::from_utf8(&reason).unwrap(), &["t.gpt was replaced"]);
+}
+
+#[test]
+fn it_serves_the_tables_and_the_events_of_a_part() {
+    let folder = two_kernels();
+    let viewer = Viewer::start(&folder, "");
+    let json = |name| serde_json::from_slice::<Value>(&viewer.get(name).1).unwrap();
+    let written = data(&folder.text("report t.gpt --format html --start 40ns --end 90ns"));
+    let served = json("tables.json?40-90");
+    assert_eq!(section(&served, "kernels"), section(&written, "kernels"));
+    let tile = json("tile.json?40-90&0.0h");
+    assert_eq!(tile["names"], json!([["late", "late"]]));
+    assert_eq!(
+        select(&tile["tracks"], "start length delay"),
+        json!([[[60], [10], [10]]])
+    );
+    // A process that is not there has no tracks, whatever the window.
+    assert_eq!(
+        json("tile.json?0-18446744073709551615&7.7,0.9h")["tracks"],
+        json!([])
+    );
+    for name in "tables.json tables.json?9-9 tile.json?0-90 tile.json?0-90& tile.json?0-90&0.x \
+        tile.json?90-0&0.0 steps.json?0 steps.json?-1 gauges.json?1.0"
+        .split_whitespace()
+    {
+        assert_eq!(viewer.get(name).0, 400, "{name}");
+    }
+}
+
+#[test]
+fn every_part_is_guarded_like_the_page() {
+    let viewer = Viewer::start(&two_kernels(), "");
+    for name in [
+        "tables.json?0-90",
+        "tile.json?0-90&0.0",
+        "steps.json?0",
+        "gauges.json?0.0",
+    ] {
+        let (path, own) = (format!("{}{name}", viewer.root), "Host: localhost\r\n");
+        assert_eq!(viewer.ask("GET", &path, "Host: rebound.example\r\n").0, 403);
+        assert_eq!(viewer.ask("GET", &format!("/{name}"), own).0, 404);
+        assert_eq!(viewer.ask("POST", &path, own).0, 405);
+    }
+    let without_slash = viewer.root.trim_end_matches('/');
+    assert_eq!(
+        viewer.ask("GET", without_slash, "Host: localhost\r\n").0,
+        307
+    );
+    assert_eq!(
+        viewer
+            .ask("GET", without_slash, "Host: rebound.example\r\n")
+            .0,
+        403
+    );
 }
 
 #[test]

@@ -149,7 +149,7 @@ impl Recorder {
             tick_ns: device.tick_ns,
             valid_bits: (!is_opencl).then_some(device.bits),
         };
-        (0..3).for_each(|queue| log.define_queue(queue, true, &info, &mut sink));
+        (0..3).for_each(|queue| log.define_queue(queue, true, None, &info, &mut sink));
         let now = monotonic_ns();
         Self {
             log,

@@ -3,7 +3,7 @@
 function fill(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value === null || value === undefined || value === false) continue;
-    if (name.startsWith('on')) element.addEventListener(name.slice(2), value);
+    if (name.startsWith('on')) element.addEventListener(name.slice(2), value, { passive: false });
     else if (name === 'style') restyle(element, value);
     else element.setAttribute(name, value);
   }
@@ -46,6 +46,19 @@ function button(label, onclick, attributes = {}) {
 /** A sentence, with what stands in backticks as code. */
 function sentence(text) {
   return text.split(/`([^`]+)`/).map((piece, at) => (at % 2 ? h('code', {}, piece) : piece));
+}
+
+const clamp = (number, least, most) => Math.max(least, Math.min(most, number));
+
+/** Returns the first index of a list from which on `holds` is true. */
+function firstWhere(list, holds) {
+  let [low, high] = [0, list.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (holds(list[middle])) high = middle;
+    else low = middle + 1;
+  }
+  return low;
 }
 
 /** A share as a CSS length. */

@@ -3,18 +3,19 @@
 
 /** In the page's order: each section's title, and the command that has all of it. */
 const SECTIONS = new Map([
-  ['overview', ['Overview']],
-  ['timeline', ['Timeline']],
-  ['findings', ['Findings']],
+  ['overview', ['Verdict']],
   ['steps', ['Steps', 'ganalyze steps']],
+  ['timeline', ['Timeline', 'ganalyze export --to perfetto']],
   ['ranks', ['Ranks']],
+  ['flame', ['Flame graph', 'ganalyze stacks --full']],
   ['lines', ['Lines', 'ganalyze stacks --format json']],
   ['operators', ['Operators', 'ganalyze stacks --format json']],
-  ['tree', ['Call tree', 'ganalyze stacks --full']],
   ['kernels', ['Kernels']],
   ['blocks', ['Block counts', 'ganalyze blocks --full']],
   ['stalls', ['Stalls', 'ganalyze stalls --format json']],
   ['counters', ['Counters', 'ganalyze counters --format json']],
+  ['memory', ['Memory', 'ganalyze memory']],
+  ['metrics', ['Metrics']],
   ['api', ['API functions']],
   ['transfers', ['Transfers']],
   ['batches', ['Command buffers']],
@@ -22,31 +23,78 @@ const SECTIONS = new Map([
   ['devices', ['Devices']],
 ]);
 
-const titleOf = (key) => SECTIONS.get(key)?.[0] ?? key.replace(/^./, capital);
+/** These stay as they are when the reader selects a part of the run. */
+const OF_THE_WHOLE_RUN = ['overview', 'steps', 'timeline', 'blocks', 'stalls', 'counters'];
 
-function contentOf(section, sections, about) {
-  switch (section.is.key) {
+const titleOf = (key) => SECTIONS.get(key)?.[0] ?? key.replace(/^./, capital);
+const byKey = (sections) => new Map(sections.map((section) => [section.is.key, section]));
+
+/** The chart comes first, and the table of the steady steps starts closed. */
+function stepsView(section, chart) {
+  const parts = (is) => ({ items: section?.items.filter(is) ?? [], cut: 0 });
+  const [words, table] = [parts((part) => !isTable(part)), parts((part) => isTable(part))].map(partsView);
+  const rows = table.filter([]);
+  return {
+    tools: page.steps?.tools,
+    body: h('div.parts', {},
+      page.steps?.element,
+      chart?.tooMany && h('p.hint', {}, sentence('The job has too many steps to draw. Choose a part of it with `--start` and `--end`, or with `--rank`.')),
+      h('div.notes', {}, words.element, rows > 0 && h('details', {}, h('summary', {}, 'The spread of the steady steps'), table.element))),
+  };
+}
+
+/** The report's sentence about the straggler stands above the picture, and its tables below. */
+function ranksView(section) {
+  const view = searchable(section ?? { items: [], cut: 0 }, 'Ranks');
+  const opening = view.body.querySelector(':scope > .prose');
+  if (page.ranks) view.body.insertBefore(page.ranks.element, opening ? opening.nextSibling : view.body.firstChild);
+  return view;
+}
+
+/** Returns { body, tools }, or nothing if there is nothing to show. */
+function viewOf(key, sections, charts) {
+  const section = sections.get(key);
+  switch (key) {
     case 'overview':
-      return { body: overview(sections, about) };
+      return verdictView(sections);
     case 'findings':
-      return findings(section);
+      return null;
+    case 'steps':
+      return (section || charts.steps) && stepsView(section, charts.steps);
     case 'timeline':
-      return {
-        body: new Timeline(section, about).element,
-        tools: about.perfetto_ui
-          ? [h('a', { href: TIMELINE_FILE, download: '' }, 'Download'), perfettoButton('Open in Perfetto', about, '')]
-          : h('span.hint', {}, sentence('`ganalyze view` opens every event in Perfetto')),
-      };
+      return page.timeline;
+    case 'ranks':
+      return (section || page.ranks) && ranksView(section);
+    case 'flame':
+      return page.flame;
     default:
-      return searchable(section, titleOf(section.is.key));
+      return section && searchable(section, titleOf(key));
   }
 }
 
-function sectionElement(section, sections, about) {
-  const { key } = section.is;
-  const { body, tools } = contentOf(section, sections, about);
-  return h('section', { id: key, 'aria-label': titleOf(key) },
-    h('div.head', {}, h('h2', {}, titleOf(key)), h('div.tools', {}, tools)), body);
+/** `part` names the part of the run that the view is of, unless that is all of it. */
+function fillSection(element, view, part) {
+  page.views.set(element.id, view);
+  return replace(element,
+    h('div.head', {}, h('h2', {}, titleOf(element.id), part && h('span.part', {}, part)), h('div.tools', {}, view?.tools)),
+    view?.body ?? h('p.hint', {}, 'Nothing of this kind starts in the selected time.'));
+}
+
+/** Makes the charts that a selection changes. */
+async function makePartCharts(packed) {
+  const [ranks, flame] = await Promise.all([packed.ranks, packed.flame].map(unpack));
+  page.ranks = ranks && new RankMap(ranks);
+  page.flame = flame && MEASURES.some(([key]) => flame[key].some(Boolean)) ? new FlameGraph(flame) : null;
+  return { ranks, flame };
+}
+
+/** Fills the sections in place with the server's data for a part of the run, or with null with the page's own. */
+async function showTables(part, name) {
+  const { sections, charts } = part ?? page.data;
+  await makePartCharts(charts);
+  for (const element of document.querySelectorAll('section')) {
+    if (!OF_THE_WHOLE_RUN.includes(element.id)) fillSection(element, viewOf(element.id, byKey(sections), {}), name);
+  }
 }
 
 function masthead(about) {
@@ -60,63 +108,48 @@ function masthead(about) {
     h('p', {}, facts.filter(Boolean).map((fact) => [h('span.fact', {}, fact), ' '])));
 }
 
-function themeButton() {
-  const { dataset } = document.documentElement;
-  const system = matchMedia('(prefers-color-scheme: dark)');
-  const other = () => ((dataset.theme ?? (system.matches ? 'dark' : 'light')) === 'dark' ? 'light' : 'dark');
-  const label = () => replace(toggle, `◐ ${capital(other())}`, h('span', {}, ' theme'));
-  const toggle = button('', () => {
-    dataset.theme = other();
-    label();
-  }, { class: 'theme' });
-  system.addEventListener('change', label);
-  return label();
-}
-
-/** The first section that reaches well into the window. */
-const sectionInView = (elements) => elements.find((element) => element.getBoundingClientRect().bottom > innerHeight / 5);
-
-function navigation(elements) {
+function navigation(elements, theme) {
   const links = elements.map(({ id }) => h('a', { href: `#${id}` }, titleOf(id)));
   const follow = () => {
     // The last sections cannot reach the top of the window.
     const isAtEnd = scrollY > 0 && scrollY + innerHeight >= document.body.scrollHeight - 2;
     const current = isAtEnd ? document.querySelector('section:target') ?? elements.at(-1) : sectionInView(elements);
-    links.forEach((link, at) => { link.ariaCurrent = elements[at] === current ? 'location' : null; });
+    links.forEach((own, at) => { own.ariaCurrent = elements[at] === current ? 'location' : null; });
   };
-  for (const event of ['scroll', 'hashchange', 'load']) addEventListener(event, follow, { passive: true });
+  for (const event of ['scroll', 'hashchange']) addEventListener(event, follow, { passive: true });
+  requestAnimationFrame(follow);
   const logo = plot(16, 16, svg('path', { d: 'M1 2h9v3H1zm3 4.5h11v3H4zM2 11h6v3H2z' }));
-  return h('nav', { 'aria-label': 'Sections' }, h('div.brand', {}, logo, h('span', {}, 'gprec')), h('div.links', {}, links), themeButton());
+  return h('nav', { 'aria-label': 'Sections' }, h('div.brand', {}, logo, h('span', {}, 'gprec')), h('div.links', {}, links), theme);
 }
 
-function footer(sections, about) {
-  const isCut = (node) => node?.cut > 0 || node?.items?.some(isCut);
-  const commandFor = (key) => (key === 'timeline' ? 'ganalyze export --to perfetto' : SECTIONS.get(key)?.[1] ?? 'ganalyze report --format json');
-  const entry = ({ is: { key } }) => h('li', {}, h('a', { href: `#${key}` }, titleOf(key)), ': ', h('code', {}, commandFor(key)), ' has the rest.');
-  const cut = sections.filter(isCut);
+function footer(keys, sections, charts) {
+  const isCut = (node) => (node?.cut > 0 && !(node.is && isCutByTop(node))) || node?.items?.some(isCut);
+  const entry = (key) => h('li', {}, h('a', { href: `#${key}` }, titleOf(key)), ': ', h('code', {}, SECTIONS.get(key)?.[1] ?? 'ganalyze report --format json'), ' has the rest.');
+  const cut = keys.filter((key) => isCut(sections.get(key)) || isCut(charts[key]));
   return h('footer', {},
     cut.length > 0 && h('div.cuts', {}, h('p', {}, 'This page stays under 2 MB, and leaves out parts of these sections.'), h('ul', {}, cut.map(entry))),
-    h('p', {}, `Made by ganalyze ${about.version}. Names over 2,000 bytes lose their middle. Press `, h('kbd', {}, '/'), ' to search.'));
+    h('p', {}, `Made by ganalyze ${page.about.version}. Names over 2,000 bytes lose their middle. Press `, h('kbd', {}, '/'), ' to search.'));
 }
 
-function searchOnSlash() {
-  addEventListener('keydown', (event) => {
-    if (event.key !== '/' || event.ctrlKey || event.metaKey || event.target.matches('input, select')) return;
-    const boxes = [...document.querySelectorAll('input[type=search]')];
-    const section = sectionInView(boxes.map((box) => box.closest('section')));
-    event.preventDefault();
-    (section?.querySelector('input') ?? boxes.at(-1))?.focus();
-  });
-}
+async function start(data) {
+  const { about, charts: packed } = data;
+  Object.assign(page, { about, data });
+  const [theme, sections] = [themeButton(), byKey(data.sections)];
+  const [steps, timeline, gauges, ...details] = await Promise.all([packed.steps, packed.timeline, packed.gauges, ...packed.details ?? []].map(unpack));
+  page.steps = steps?.runs.length ? new StepChart(steps) : null;
+  page.timeline = timeline && new Timeline(timeline, details, gauges);
+  if (!page.timeline?.rows.length) page.timeline = null;
+  const charts = { steps, timeline, ...await makePartCharts(packed) };
 
-function start({ about, sections: listed }) {
-  const sections = new Map(listed.map((section) => [section.is.key, section]));
-  const keys = [...new Set([...SECTIONS.keys(), ...sections.keys()])].filter((key) => sections.has(key));
-  const ordered = keys.map((key) => sections.get(key));
-  const elements = ordered.map((section) => sectionElement(section, sections, about));
+  const views = [...new Set([...SECTIONS.keys(), ...sections.keys()])].map((key) => [key, viewOf(key, sections, charts)]).filter(([, view]) => view);
+  const elements = views.map(([key, view]) => fillSection(h('section', { id: key, 'aria-label': titleOf(key) }), view));
   document.title = `${about.trace} – gprec`;
-  document.body.append(navigation(elements), h('main', {}, masthead(about), elements, footer(ordered, about)), toast);
+  const main = h('main', {}, masthead(about), elements, footer(views.map(([key]) => key), sections, charts));
+  document.body.append(navigation(elements, theme), main, selectionBar, toast, tip);
   searchOnSlash();
+  addEventListener('scroll', () => document.activeElement.role === 'application' || hideTip(), { passive: true });
+  addEventListener('wheel', hideTip, { passive: true });
+  document.querySelector(`section[id="${CSS.escape(location.hash.slice(1))}"]`)?.scrollIntoView();
 }
 
-start(JSON.parse(document.getElementById('data').textContent));
+await start(JSON.parse(document.getElementById('data').textContent));

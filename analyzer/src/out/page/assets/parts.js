@@ -8,7 +8,7 @@ const NARROW_COLUMNS = 5;
 const isTable = (part, key) => part.is.type === 'table' && (key === undefined || part.is.key === key);
 
 function prose({ items, cut }) {
-  return h('div.prose', {}, items.map((text) => h('p', {}, sentence(capital(text)))), cutNote(cut, 'line'));
+  return h('div.prose', {}, items.map((text) => h('p', {}, linked(capital(text.replace(/^- /, ''))))), cutNote(cut, 'line'));
 }
 
 function picker(label, options, choose) {
@@ -17,6 +17,7 @@ function picker(label, options, choose) {
 }
 
 // Each of these gives an element, and a `filter` that takes words and returns how many rows match.
+// Its `find` takes a table's key and a row's name, and returns a function that shows that row.
 
 function tableView({ is: { key }, items, cut }) {
   const grids = items.map((group) => new Grid(key, group));
@@ -42,50 +43,74 @@ function tableView({ is: { key }, items, cut }) {
     }
     return sum(numbers);
   };
-  return { element, filter };
+  const find = (table, name) => {
+    const at = table === key ? grids.findIndex((grid) => grid.find(name)) : -1;
+    return at >= 0 && (() => {
+      const select = shown.querySelector('.picker select');
+      if (select) Object.assign(select, { selectedIndex: at }).dispatchEvent(new Event('change'));
+      grids[at].reveal(grids[at].find(name));
+    });
+  };
+  return { element, filter, find };
 }
 
+/** A search covers every panel, and turns to the first that has a match if the present one has none. */
 function panelsView({ items, cut }) {
+  // The listings are what most readers come for.
+  const rank = (part) => (part.is.type === 'prose' ? 0 : isTable(part, 'source') || isTable(part, 'code') ? 1 : 2);
+  const views = [];
+  const viewOf = (at) => (views[at] ??= partsView({ ...items[at], items: items[at].items.toSorted((a, b) => rank(a) - rank(b)) }));
+  let words = [];
+  const isNamed = ({ is: { name } }) => words.length > 0 && hasAll(`${textOf(name)} ${name?.name ?? ''} ${name?.id ?? ''}`.toLowerCase(), words);
+  const filterOne = (at) => viewOf(at).filter(isNamed(items[at]) ? [] : words);
   const shown = h('div.panel');
-  let [words, view] = [[], null];
   const choose = (at) => {
-    // The listings are what most readers come for.
-    const rank = (part) => (part.is.type === 'prose' ? 0 : isTable(part, 'source') || isTable(part, 'code') ? 1 : 2);
-    view = partsView({ ...items[at], items: [...items[at].items].sort((a, b) => rank(a) - rank(b)) });
-    view.filter(words);
-    replace(shown, view.element);
+    replace(shown, viewOf(at).element);
+    return filterOne(at);
   };
-  if (items.length) choose(0);
-  const names = items.map((panel) => textOf(panel.is.name));
-  return {
-    element: h('div.panels', {}, picker('Inside', names, choose), shown, cutNote(cut, 'kernel')),
-    filter: (wanted) => view?.filter(words = wanted) ?? 0,
+  const chooser = picker('Inside', items.map((panel) => textOf(panel.is.name)), choose);
+  const select = chooser.querySelector('select');
+  const filter = (wanted) => {
+    words = wanted;
+    if (!items.length) return 0;
+    const numbers = words.length ? items.map((_, at) => filterOne(at)) : [];
+    // A listing quotes the lines around its kernel too, so a match that ran counts for more.
+    const worth = numbers.map((number, at) => (number ? 1 + Boolean(viewOf(at).element.querySelector('.listing tr.ran')) : 0));
+    if (worth[select.selectedIndex] < greatest(worth)) select.selectedIndex = worth.indexOf(greatest(worth));
+    const here = choose(select.selectedIndex);
+    return words.length ? sum(numbers) : here;
   };
+  return { element: h('div.panels', {}, chooser, shown, cutNote(cut, 'kernel')), filter };
 }
 
 function partsView({ items, cut }) {
   // The legend's colours must be settled before any bar is drawn.
-  const legend = items.filter((part) => isTable(part, 'legend')).flatMap((part) => part.items).map(stallLegend);
-  const views = items.filter((part) => !isTable(part, 'legend')).map((part) => {
+  const legends = items.filter((part) => isTable(part, 'legend')).flatMap((part) => part.items).map(stallLegend);
+  const views = items.filter((part) => !isTable(part, 'legend') && part.is.type !== 'fields').map((part) => {
     if (part.is.type === 'prose') return { element: prose(part), filter: () => 0 };
     return part.is.type === 'panels' ? panelsView(part) : tableView(part);
   });
   const element = h('div.parts', {}, views.map((view) => view.element), cutNote(cut, 'part'));
   const firstTable = views.find((view) => view.element.matches('.table'));
-  firstTable?.element.after(...legend);
-  return { element, filter: (words) => sum(views.map((view) => view.filter(words))) };
+  firstTable?.element.after(...legends);
+  return {
+    element,
+    filter: (words) => sum(views.map((view) => view.filter(words))),
+    find: (table, name) => views.map((view) => view.find?.(table, name)).find(Boolean),
+  };
 }
 
 /** A section's parts, with a box that searches their tables. */
 function searchable(section, title) {
   const view = partsView(section);
   const rows = view.filter([]);
-  const status = h('span.matches', { role: 'status' });
-  const search = () => {
-    const words = input.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const found = view.filter(words);
-    replace(status, words.length > 0 && (found ? `${counted(found, 'row')} found` : 'No row matches'));
+  const search = searchBox(title, view.filter, (found) => (found ? `${counted(found, 'row')} found` : 'No row matches'));
+  const reveal = (table, name) => {
+    const show = view.find(table, name);
+    if (!show) return false;
+    search.set('');
+    show();
+    return true;
   };
-  const input = h('input', { type: 'search', placeholder: 'Search', 'aria-label': `Search ${title}`, spellcheck: 'false', oninput: search });
-  return { body: view.element, tools: rows > 1 && [status, input] };
+  return { body: view.element, tools: rows > 1 && search.elements, reveal, has: (table, name) => Boolean(view.find(table, name)) };
 }

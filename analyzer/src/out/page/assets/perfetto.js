@@ -3,12 +3,6 @@
 const TIMELINE_FILE = 'timeline.pftrace';
 const PERFETTO_PATIENCE_MS = 60_000;
 
-const toast = h('div.toast', { role: 'status' });
-
-function announce(text) {
-  replace(toast, text && [h('span', {}, sentence(text)), button('Close', () => announce(''))]);
-}
-
 /** The UI misses what is sent before it has loaded, so it is asked until it answers. */
 function perfettoReady(tab, origin) {
   return new Promise((resolve, reject) => {
@@ -31,22 +25,15 @@ function perfettoReady(tab, origin) {
   });
 }
 
-async function fetchTimeline(part) {
-  const response = await fetch(`${TIMELINE_FILE}?${part}`).catch(() => {
-    throw new Error('`ganalyze view` has stopped; start it again.');
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response.arrayBuffer();
-}
-
-async function openInPerfetto(about, part) {
+async function openInPerfetto(part) {
+  const { about } = page;
   // A browser opens a tab only while the click is fresh, so this comes first.
   const tab = open(about.perfetto_ui);
   if (!tab) return announce('The browser blocked Perfetto\'s tab. Allow pop-ups for this page.');
   announce('Preparing the timeline…');
   try {
     const { origin } = new URL(about.perfetto_ui);
-    const [buffer] = await Promise.all([fetchTimeline(part), perfettoReady(tab, origin)]);
+    const [buffer] = await Promise.all([ask(TIMELINE_FILE, part).then((response) => response.arrayBuffer()), perfettoReady(tab, origin)]);
     tab.postMessage({ perfetto: { buffer, title: about.trace, fileName: TIMELINE_FILE } }, origin, [buffer]);
     announce('');
   } catch (error) {
@@ -56,6 +43,23 @@ async function openInPerfetto(about, part) {
 }
 
 /** `part` is 'START-END' in nanoseconds, or empty for all. */
-function perfettoButton(label, about, part) {
-  return button(label, () => openInPerfetto(about, part), { class: 'primary' });
+function perfettoButton(label, part) {
+  return button(label, () => openInPerfetto(part));
+}
+
+/** A plain link would save a refusal as a failed download, and show none of its reason. */
+async function downloadTimeline() {
+  announce('Preparing the timeline…');
+  try {
+    const address = URL.createObjectURL(await (await ask(TIMELINE_FILE, '')).blob());
+    h('a', { href: address, download: TIMELINE_FILE }).click();
+    setTimeout(() => URL.revokeObjectURL(address), PERFETTO_PATIENCE_MS);
+    announce('');
+  } catch (error) {
+    announce(error.message);
+  }
+}
+
+function perfettoTools() {
+  return page.about.perfetto_ui && h('span.buttons', {}, perfettoButton('Open in Perfetto', ''), button('Download', downloadTimeline));
 }

@@ -3,7 +3,6 @@
 const STALL_COLOURS = 7;
 const reasonColours = new Map();
 const reasonColour = (reason) => reasonColours.get(reason) ?? 'var(--other)';
-const swatch = (colour) => h('i.swatch', { style: { background: colour } });
 
 /** Also gives each reason its colour, for the bars that are drawn later. */
 function stallLegend(group) {

@@ -3,7 +3,7 @@
 const TIME_UNITS = [['ns', 1], ['us', 1e3], ['ms', 1e6], ['s', 1e9], ['min', 6e10], ['h', 3.6e12]];
 
 const count = (number) => number.toLocaleString('en-US');
-const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
+const counted = (number, noun, plural = `${noun}s`) => `${count(number)} ${number === 1 ? noun : plural}`;
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 /** A text that starts with a name, such as a file's, stays as it is. */
 const capital = (text) => text.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => letter.toUpperCase());
@@ -11,6 +11,11 @@ const capital = (text) => text.replace(/^[a-z](?=[a-z]*( |$))/, (letter) => lett
 function duration(ns) {
   const [unit, size] = TIME_UNITS.find(([, size]) => ns / size < 999.5) ?? TIME_UNITS.at(-1);
   return `${size === 1 ? Math.round(ns) : (ns / size).toPrecision(3)} ${unit}`;
+}
+
+function bytes(number) {
+  const power = [0, 1, 2, 3, 4].find((exponent) => number / 1000 ** exponent < 999.5) ?? 5;
+  return `${power ? (number / 1000 ** power).toPrecision(3) : Math.round(number)} ${['B', 'kB', 'MB', 'GB', 'TB', 'PB'][power]}`;
 }
 
 /** A time in the unit that suits `end`, with the digits that tell times `step` apart. */

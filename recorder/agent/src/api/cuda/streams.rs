@@ -129,6 +129,7 @@ pub(super) fn announced(cupti: &Cupti, thread: &Thread, ordinal: u32, stream: u3
             queue,
             in_order: true,
             device: device(cupti, ordinal),
+            stream: Some(stream),
         })
     {
         ANNOUNCED.insert(queue as usize, 1);
@@ -171,6 +172,7 @@ fn describe(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
             "driver",
             Some(format!("CUDA {}.{}", release / 1000, release % 1000 / 10)),
         ),
+        ("ordinal", Some(ordinal.to_string())),
         ("cupti", Some(cupti.library.version.to_string())),
         (
             "compute_capability",

@@ -91,6 +91,7 @@ impl Queue {
             queue: self.id(),
             in_order: self.in_order(),
             device,
+            stream: None,
         }) {
             return self;
         }

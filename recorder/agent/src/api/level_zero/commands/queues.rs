@@ -69,6 +69,7 @@ impl Queue {
                 queue: self.id,
                 in_order: self.engine.in_order,
                 device: self.engine.place.device.describe(),
+                stream: None,
             });
         }
     }
