@@ -143,3 +143,4 @@ SELECT sum(id) OVER (ORDER BY big RANGE 1 PRECEDING), sum(id) OVER (ORDER BY 1) 
 SELECT coalesce(max(id), 1 // 0), sum(id) * 0.0 + 2.25 FROM kernels
 SELECT /* a /* b */ c */ id FROM ranges -- d
 SELECT list(id ORDER BY -id) OVER (ORDER BY id ROWS 2 PRECEDING), first(name ORDER BY duration_ns, id) OVER (PARTITION BY rank) FROM kernels
+SELECT count(*) FROM kernels GROUP BY id BETWEEN 3 AND 9 HAVING id BETWEEN 3 AND 9

@@ -10,6 +10,8 @@ use gprec_frames::{
     Type,
 };
 
+type Fields = &'static [(&'static str, Type)];
+
 const SHARED: [(&str, Type); 5] = [
     ("id", Int),
     ("rank", Int),
@@ -19,7 +21,7 @@ const SHARED: [(&str, Type); 5] = [
 ];
 
 /// Each table's name, its number of rows, and the columns that it has besides the shared ones.
-const TABLES: [(&str, usize, &[(&str, Type)]); 4] = [
+const TABLES: [(&str, usize, Fields); 4] = [
     (
         "kernels",
         40,

@@ -54,7 +54,7 @@ def verdict(sql):
         return f"refused: {answer.stderr}"
     ours = [list(row.values()) for row in json.loads(answer.stdout)["rows"]]
     theirs = [[plain(value) for value in row] for row in duckdb.execute(sql).fetchall()]
-    _, is_ordered, order = sql.rpartition("ORDER BY")
+    _, is_ordered, order = re.sub("'[^']*'", "", sql).rpartition("ORDER BY")
     if not is_ordered or order.count(")") > order.count("("):
         ours, theirs = sorted(ours, key=in_order), sorted(theirs, key=in_order)
     if len(ours) != len(theirs):

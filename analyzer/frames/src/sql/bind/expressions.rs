@@ -10,7 +10,7 @@ use super::literals::{literal, target};
 use crate::sql::functions::{
     self, arithmetic, call, compare, concatenate, condition, explicit_cast, joined, like, unify,
 };
-use crate::sql::typed::{SqlType, Typed, conjuncts};
+use crate::sql::typed::{SqlType, Typed};
 use crate::sql::{BY_EXPORT, unsupported};
 
 /// The time that polars takes to plan an expression grows with the cube of its depth. The parser also
@@ -31,11 +31,11 @@ impl<'a> Binder<'a> {
         Ok(bound)
     }
 
-    /// Binds a clause that filters.
-    pub(super) fn conditions(&mut self, clause: Option<&'a ast::Expr>) -> Result<Vec<Expr>> {
-        clause.map_or(Ok(Vec::new()), |clause| {
-            Ok(conjuncts(&condition(self.operand(clause)?)?))
-        })
+    /// Binds a clause that filters. It is split only later, since all of it may be a key of the groups.
+    pub(super) fn clause(&mut self, clause: Option<&'a ast::Expr>) -> Result<Option<Expr>> {
+        clause
+            .map(|clause| condition(self.operand(clause)?))
+            .transpose()
     }
 
     pub(super) fn operand(&mut self, expr: &'a ast::Expr) -> Result<Typed> {

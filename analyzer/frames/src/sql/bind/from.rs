@@ -7,9 +7,9 @@ use sqlparser::ast::{self, JoinConstraint, JoinOperator, TableFactor};
 
 use super::scope::{Scope, named};
 use super::{Binder, Origin, Relation, is_same, refuse_any};
-use crate::sql::functions::{call, compare};
+use crate::sql::functions::{call, compare, condition};
 use crate::sql::plan::{JoinKind, Node, Plan};
-use crate::sql::typed::{Slot, reads};
+use crate::sql::typed::{Slot, conjuncts, reads};
 use crate::sql::{BY_EXPORT, excerpt, unsupported};
 
 /// Some tables of a `FROM`, joined.
@@ -94,7 +94,7 @@ impl<'a> Binder<'a> {
             None => Vec::new(),
             Some(JoinConstraint::On(on)) => {
                 self.level().scope = scope;
-                let on = self.conditions(Some(on))?;
+                let on = conjuncts(&condition(self.operand(on)?)?);
                 scope = std::mem::take(&mut self.level().scope);
                 on
             }

@@ -16,8 +16,8 @@ use crate::sql::unsupported;
 #[derive(Default)]
 struct Output {
     items: Columns,
-    having: Vec<Expr>,
-    qualify: Vec<Expr>,
+    having: Option<Expr>,
+    qualify: Option<Expr>,
     is_distinct: bool,
     distinct_on: Vec<Expr>,
     order: Vec<(Expr, Order)>,
@@ -101,13 +101,13 @@ impl<'a> Binder<'a> {
             "SELECT has no columns; name some, or a table for *"
         );
 
-        let filter = self.conditions(selection.as_ref())?;
+        let filter = self.clause(selection.as_ref())?;
         let mut plan = self.filtered(plan, filter)?;
         let grouping = self.grouping(group_by, &output.items, &plan)?;
         self.level().having_keys = Some(grouping.keys.clone());
-        output.having = self.conditions(having.as_ref())?;
+        output.having = self.clause(having.as_ref())?;
         self.level().having_keys = None;
-        output.qualify = self.conditions(qualify.as_ref())?;
+        output.qualify = self.clause(qualify.as_ref())?;
         match distinct {
             Some(ast::Distinct::On(keys)) => {
                 let keys = keys
@@ -162,12 +162,12 @@ impl<'a> Binder<'a> {
     }
 
     fn finish(&mut self, plan: Plan, mut output: Output) -> Result<Relation> {
-        let mut plan = self.filtered(plan, std::mem::take(&mut output.having))?;
+        let mut plan = self.filtered(plan, output.having.take())?;
         for (window, calls) in std::mem::take(&mut self.level().windows) {
             let node = Node::Window(window, calls);
             plan = self.attach(plan, &node.reads())?.then(node);
         }
-        plan = self.filtered(plan, std::mem::take(&mut output.qualify))?;
+        plan = self.filtered(plan, output.qualify.take())?;
         let read: Slots = output.exprs().flat_map(|expr| reads([&*expr])).collect();
         plan = self.attach(plan, &read)?;
 

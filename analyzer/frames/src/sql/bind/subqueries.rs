@@ -12,7 +12,7 @@ use super::keys::comparable;
 use super::{Binder, Origin, Relation};
 use crate::sql::functions::{Usage, compare, joined, only_row};
 use crate::sql::plan::{JoinKind, Node, Plan, Window, unchanged};
-use crate::sql::typed::{Slots, Typed, reads, unknown};
+use crate::sql::typed::{Slots, Typed, conjuncts, reads, unknown};
 use crate::sql::unsupported;
 
 /// A join that is still to be made.
@@ -113,7 +113,15 @@ impl<'a> Binder<'a> {
     }
 
     /// The conditions that need no subquery come first, and so shrink the domains.
-    pub(super) fn filtered(&mut self, plan: Plan, mut conditions: Vec<Expr>) -> Result<Plan> {
+    pub(super) fn filtered(
+        &mut self,
+        plan: Plan,
+        filters: impl IntoIterator<Item = Expr>,
+    ) -> Result<Plan> {
+        let mut conditions = filters
+            .into_iter()
+            .flat_map(|filter| conjuncts(&filter))
+            .collect();
         let ready = plan.take_own(&mut conditions);
         let plan = self.attach(plan.filter(ready), &reads(&conditions))?;
         Ok(plan.filter(conditions))
