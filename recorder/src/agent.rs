@@ -113,7 +113,8 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
     let layer = [layer_of(agent).into()]
         .into_iter()
         .filter(|_| !session.settings.skipped.contains(&Api::OpenCl));
-    let has_cuda = !session.settings.skipped.contains(&Api::Cuda);
+    // Under `--watch`, the driver is to know of no tool.
+    let has_cuda = !session.settings.skipped.contains(&Api::Cuda) && !session.settings.watch;
     let needs_source = session.settings.blocks && !session.settings.skipped.contains(&Api::OpenCl);
     let has_counters =
         !session.settings.counters.is_empty() && !session.settings.skipped.contains(&Api::OpenCl);
@@ -139,7 +140,7 @@ pub(crate) fn environment(agent: &Path, session: &Session) -> Vec<(&'static str,
         variables.extend(gprec_amd::ENVIRONMENT.map(|(name, value)| (name, value.into())));
     }
     // Each of these names one library, so another tool that is there already stays.
-    let cuda = has_cuda.then_some(("CUDA_INJECTION64_PATH", "CUDA's calls and kernels"));
+    let cuda = has_cuda.then_some(("CUDA_INJECTION64_PATH", "CUDA's device times"));
     let ranges = [
         ("NVTX_INJECTION64_PATH", "NVTX's ranges"),
         ("INTEL_LIBITTNOTIFY64", "ITT's ranges"),

@@ -19,6 +19,8 @@ Examples:
   gprec --delay 10m --duration 30s -- ./app
                                           record half a minute of a long run
   gprec --paused -- ./server              record between two `kill -USR1 PID`
+  gprec --watch --keep 200MB -- python train.py
+                                          leave it on; `kill -USR1 PID` opens a timed window
   mpirun -n 4 gprec -o run.gpt -- ./app   write run.0.gpt to run.3.gpt
   gprec --check                           say what can be recorded on this machine
   gprec --check --self-test               test recording on each OpenCL and Level Zero device
@@ -48,14 +50,19 @@ pub(crate) struct Options {
     api: Vec<Api>,
 
     /// The host calls to keep; work is those that enqueue, wait, allocate or build. Device work
-    /// is recorded in any case [default: all, and work for CUDA]
+    /// is recorded in any case [default: all, and work for CUDA and with --watch]
     #[arg(long, value_name = "WHICH")]
     calls: Option<Calls>,
 
     /// The frames of the host's stack to keep, at each call that enqueues, waits, allocates or
-    /// builds
-    #[arg(long, value_name = "WHICH", default_value = "all")]
-    stacks: Stacks,
+    /// builds [default: all, and python with --watch]
+    #[arg(long, value_name = "WHICH")]
+    stacks: Option<Stacks>,
+
+    /// The cheapest mode, to leave on: launches, waits, Python lines, ranges and collectives, with
+    /// no device times. SIGUSR1 to gprec, or --delay and --duration, opens a timed window
+    #[arg(long, conflicts_with = "inside")]
+    pub(crate) watch: bool,
 
     /// How often to read each GPU's power, clocks, throttling, temperature and load, or `off`
     /// [default: 100ms, where the driver has them]
@@ -153,11 +160,17 @@ enum Stacks {
 impl Options {
     pub(crate) fn calls_kept(&self) -> CallsKept {
         match self.calls {
+            None if self.watch => CallsKept::Work,
             None => CallsKept::Default,
             Some(Calls::All) => CallsKept::All,
             Some(Calls::Work) => CallsKept::Work,
             Some(Calls::None) => CallsKept::None,
         }
+    }
+
+    /// Whether the first window waits for a signal, unless `--delay` opens it.
+    pub(crate) fn starts_closed(&self) -> bool {
+        self.paused || self.watch && self.duration.is_none()
     }
 
     pub(crate) fn settings(&self) -> Settings {
@@ -177,11 +190,13 @@ impl Options {
                 Some(Calls::None) => ring::CallsTraced::None,
             },
             stacks: match self.stacks {
-                Stacks::All => ring::StacksTaken::All,
-                Stacks::Python => ring::StacksTaken::Python,
-                Stacks::None => ring::StacksTaken::None,
+                None if self.watch => ring::StacksTaken::Python,
+                None | Some(Stacks::All) => ring::StacksTaken::All,
+                Some(Stacks::Python) => ring::StacksTaken::Python,
+                Some(Stacks::None) => ring::StacksTaken::None,
             },
             paused: self.paused,
+            watch: self.watch,
             blocks: self.blocks,
             stalls: self.stalls,
             counters: self.counters.clone(),

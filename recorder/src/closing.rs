@@ -18,6 +18,7 @@ pub(crate) fn conclude(options: &Options, path: &Path, summary: Summary) {
     let Summary {
         status,
         commands_untimed,
+        commands_watched,
         blocks,
         written,
     } = summary;
@@ -46,8 +47,13 @@ pub(crate) fn conclude(options: &Options, path: &Path, summary: Summary) {
                 None if is_counting => "Next: ganalyze blocks".into(),
                 None => "Next: ganalyze report".into(),
             };
+            let untimed = match commands_watched {
+                0 => "",
+                _ if commands_watched >= status.commands_written => " with no device times",
+                _ => ", some with no device times",
+            };
             say!(
-                "wrote {path}: {} calls, {} commands, {}. {next} {path}",
+                "wrote {path}: {} calls, {} commands{untimed}, {}. {next} {path}",
                 status.calls_written,
                 status.commands_written,
                 size(bytes)

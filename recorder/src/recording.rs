@@ -62,7 +62,11 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
 
     let ns =
         |time: Option<Duration>| time.map(|time| time.as_nanos().min(MAX_TIME_NS.into()) as u64);
-    let windows = Windows::new(ns(options.delay), ns(options.duration), options.paused);
+    let windows = Windows::new(
+        ns(options.delay),
+        ns(options.duration),
+        options.starts_closed(),
+    );
     let mut recording = Recording {
         options,
         output: &output,
@@ -71,7 +75,7 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
         unattached: Watch::start(),
         pid,
         ended: None,
-        was_recording: !options.paused && options.delay.is_none(),
+        was_recording: !options.starts_closed() && options.delay.is_none(),
     };
     recording.signals.renew_sentinel();
     host::keep_freed_memory();
@@ -92,7 +96,8 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
     recording.report_unrecorded(&mut collector);
     drop(recording);
 
-    let has_windows = options.paused || options.delay.or(options.duration).is_some();
+    let has_windows =
+        !options.watch && (options.paused || options.delay.or(options.duration).is_some());
     if !collector.has_recorded() {
         let message = "the program ended before recording began; shorten --delay, or with --paused send SIGUSR1 to gprec";
         collector.report("nothing-recorded", message.into(), false);
@@ -141,6 +146,7 @@ fn describe_run(options: &Options, clock: Clock) -> Run {
         ..
     } = options.settings();
     let modes = [
+        (gprec_format::tables::WATCHED, options.watch),
         ("blocks", blocks),
         ("stalls", stalls),
         ("counters", !counters.is_empty()),
@@ -265,10 +271,16 @@ impl Recording<'_> {
         if std::mem::replace(&mut self.was_recording, is_recording) != is_recording
             && !self.options.quiet
         {
-            say!(
-                "recording {}",
-                if is_recording { "started" } else { "stopped" }
-            );
+            self.say_switched(["stopped", "started"]);
+        }
+    }
+
+    /// Takes the words for a recording that has gone off, and on.
+    fn say_switched(&self, words: [&str; 2]) {
+        let is_open = usize::from(self.was_recording);
+        match self.options.watch {
+            true => say!("timed window {}", ["closed", "opened"][is_open]),
+            false => say!("recording {}", words[is_open]),
         }
     }
 
@@ -294,16 +306,11 @@ impl Recording<'_> {
     fn handle_signals(&mut self, collector: &mut Collector) -> bool {
         let mut is_interrupted = false;
         for received in self.signals.receive() {
-            if received.signal == libc::SIGUSR1 && self.options.paused {
+            // A scheduler warns a whole job with this signal, which is no request for a window.
+            let is_ours = self.options.paused || self.options.watch && !received.reached_our_group;
+            if received.signal == libc::SIGUSR1 && is_ours {
                 self.was_recording = collector.toggle();
-                say!(
-                    "recording {}",
-                    if self.was_recording {
-                        "resumed"
-                    } else {
-                        "paused"
-                    }
-                );
+                self.say_switched(["paused", "resumed"]);
                 continue;
             }
             let stops = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT];

@@ -108,7 +108,7 @@ pub(crate) fn end_as(exit: Exit) -> ExitCode {
 #[derive(Clone, Copy)]
 pub(crate) struct Received {
     pub(crate) signal: c_int,
-    reached_our_group: bool,
+    pub(crate) reached_our_group: bool,
 }
 
 impl Received {

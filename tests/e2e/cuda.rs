@@ -203,14 +203,19 @@ fn commands_that_were_polled_for_are_timed_at_an_immediate_exit() {
         .assert_launches("void tile<float>(int*)", 2, 1);
 }
 
-#[test]
-fn the_users_core_dump_comes_first() {
+/// A program that faults, and is set to write a small GPU core dump.
+pub(crate) fn dumping_core() -> gprec_tests::Job {
     let skipped = "skip_nonrelocated_elf_images,skip_global_memory,skip_shared_memory,\
                    skip_local_memory,skip_constbank_memory";
-    let job = cuda::program("features faults", &[])
+    cuda::program("features faults", &[])
         .inside(&["bash", "-c", r#"ulimit -c 0; exec "$@""#, "bash"])
         .env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "1")
-        .env("CUDA_COREDUMP_GENERATION_FLAGS", skipped);
+        .env("CUDA_COREDUMP_GENERATION_FLAGS", skipped)
+}
+
+#[test]
+fn the_users_core_dump_comes_first() {
+    let job = dumping_core();
     let dumping_to = |name| job.clone().env("CUDA_COREDUMP_FILE", job.path(name));
     let bare = dumping_to("bare.core").run();
     let run = dumping_to("recorded.core").start().finish();
@@ -227,7 +232,7 @@ fn the_users_core_dump_comes_first() {
     let cure = ["core dumps", "unset CUDA_ENABLE_COREDUMP_ON_EXCEPTION"];
     assert_mentions(&run.stderr, &cure);
     let report = run.trace.report();
-    assert_mentions(&report.anomaly("cuda-not-recorded").message, &cure);
+    assert_mentions(&report.anomaly("cuda-not-timed").message, &cure);
     assert!(!report.health.complete);
 }
 
@@ -237,13 +242,15 @@ fn the_programs_own_cupti_client_keeps_working() {
     for flags in [&[][..], &["-DLINKED", cupti.to_str().unwrap()]] {
         let run = cuda::program("client midway", flags).arg(&cupti).record();
         assert_eq!(run.said("kernels"), 20);
-        assert_mentions(&run.stderr, &["stop early", "torch.profiler"]);
+        assert_mentions(&run.stderr, &["no device times", "torch.profiler"]);
         let report = run.trace.report();
-        assert!(!report.assert_launches("bump", 10, 10).health.complete);
+        assert!(!report.assert_launches("bump", 30, 10).health.complete);
+        assert_eq!(report.calls("cuLaunchKernel"), 30);
 
         let run = cuda::program("client first", flags).arg(&cupti).record();
         assert_eq!(run.said("kernels"), 20);
-        assert_mentions(&run.stderr, &["CUDA is not recorded", "torch.profiler"]);
+        assert_mentions(&run.stderr, &["no device times", "torch.profiler"]);
+        run.trace.report().assert_launches("bump", 20, 0);
     }
 }
 
@@ -257,7 +264,7 @@ fn a_program_without_cupti_does_not_find_ours() {
 fn cuda_can_be_left_out() {
     let job = cuda::program("features ranges", &[]).options(&["--api", "opencl"]);
     let report: Value = job.record().trace.json(&["report"]);
-    assert_eq!([&report["kernels"], &report["ranges"]], [&json!([]); 2]);
+    assert_eq!([&report["kernels"], &report["api"]], [&json!([]); 2]);
 }
 
 #[test]

@@ -54,7 +54,7 @@ fn another_injected_tool_stays() {
         &run.stderr,
         &["CUDA_INJECTION64_PATH", "/opt/other tool.so"],
     );
-    assert_eq!(run.trace.report().launches(), 0);
+    run.trace.report().assert_launches("bump", 10, 0);
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn a_copy_to_a_peer_has_both_devices() {
 }
 
 #[test]
-fn only_a_request_for_core_dumps_stops_the_recording() {
+fn only_a_request_for_core_dumps_stops_the_timing() {
     let job = Api::CUDA.job("plain launches 10");
     let off = job.clone().env("CUDA_ENABLE_COREDUMP_ON_EXCEPTION", "0");
     off.record().trace.report().assert_bumps(10);
@@ -196,11 +196,11 @@ fn only_a_request_for_core_dumps_stops_the_recording() {
     let variable = "CUDA_ENABLE_USER_TRIGGERED_COREDUMP";
     let run = job.env(variable, "1").record_unchanged();
     assert!(!run.trace.report().health.complete);
-    assert_mentions(&run.stderr, &["CUDA is not recorded", variable]);
+    assert_mentions(&run.stderr, &["no device times", variable]);
     let check = gprec_tests::gprec(&["--check"]).on(Api::CUDA.runtime);
     assert_mentions(
         &check.env(variable, "1").run().stderr,
-        &["is not recorded", variable],
+        &["no device times", variable],
     );
 }
 

@@ -138,6 +138,6 @@ fn a_refusal_comes_with_its_cure() {
     for (result, cure) in [("35", "NVreg_Restrict"), ("39", "one tool at a time")] {
         let job = Api::CUDA.job("plain launches 10");
         let run = job.env("TEST_CUPTI_REFUSES", result).record_unchanged();
-        assert_mentions(&run.stderr, &["CUDA is not recorded", cure]);
+        assert_mentions(&run.stderr, &["no device times", cure]);
     }
 }

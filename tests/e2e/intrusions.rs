@@ -34,7 +34,10 @@ fn the_environment_may_be_cleaned_before_the_first_call(api: &Api) {
 fn a_lost_injection_variable_is_named(api: &Api) {
     let run = api.job("intrusions cleans_environment_first").record();
     let report = run.trace.report();
-    let message = &report.anomaly("cuda-not-recorded").message;
+    let message = &report
+        .assert_launches("bump", 100, 0)
+        .anomaly("cuda-not-timed")
+        .message;
     assert_mentions(message, &["CUDA_INJECTION64_PATH"]);
     assert!(!report.health.complete);
 }

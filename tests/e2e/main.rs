@@ -45,5 +45,6 @@ mod third_party;
 mod timeline;
 mod transfers;
 mod unchanged;
+mod watch;
 mod wheel;
 mod windows;

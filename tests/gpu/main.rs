@@ -5,3 +5,4 @@ mod kernels;
 mod ranks;
 mod stacks;
 mod timelines;
+mod watch;

@@ -204,3 +204,26 @@ fn a_hang_is_traced_to_its_sleep_while_it_lasts() {
         (hung > 1_000_000_000 && other == 0).then_some(())
     });
 }
+
+#[test]
+fn watching_names_the_slow_rank_and_its_line() {
+    let job = ranks("rank 1 & rank 0 && wait $!", free_port()).env("MODE", "slow");
+    let run = job.options(&["--watch"]).record();
+    assert_sizes_and_ranks(&run);
+    let report: Value = run.trace.json(&["report"]);
+    assert_eq!(report["straggler"]["rank"], 0, "{}", evidence(&run));
+    assert_mentions(report["verdict"]["text"].as_str().unwrap(), &["load_batch"]);
+}
+
+#[test]
+fn watching_names_the_rank_and_the_line_of_a_hang() {
+    let job = ranks("echo ready 1; rank 1 & rank 0", free_port()).env("MODE", "hang");
+    let running = job.options(&["--watch", "--keep", "1s"]).start();
+    running.await_fact("ready");
+    let report = eventually("a hang", || {
+        let report: Value = running.trace.json(&["report"]);
+        report["hang"].is_object().then_some(report)
+    });
+    assert_eq!(report["hang"]["missing_ranks"], serde_json::json!([0]));
+    assert_mentions(report["verdict"]["text"].as_str().unwrap(), &["load_batch"]);
+}

@@ -78,7 +78,7 @@ fn proton_keeps_working_with_a_cupti_of_its_own() {
     job.record()
         .trace
         .report()
-        .assert_launches("triton_bump", 22, 22);
+        .assert_launches("triton_bump", 23, 22);
     let profile = fs::read_to_string(job.path("proton.hatchet")).unwrap();
     assert_mentions(&profile, &["triton_bump"]);
 }

@@ -159,8 +159,12 @@ impl Running {
 
     /// Kills `gprec` and the program at the same moment.
     pub fn kill_all(&self) {
+        self.signal_all(libc::SIGKILL);
+    }
+
+    pub fn signal_all(&self, signal: i32) {
         // SAFETY: the call takes plain integers, and the group is the one that we started.
-        unsafe { libc::killpg(self.pid() as i32, libc::SIGKILL) };
+        unsafe { libc::killpg(self.pid() as i32, signal) };
     }
 
     pub fn press_ctrl_c(&self) {

@@ -29,6 +29,7 @@ mod throttling;
 mod verdict;
 mod waits;
 mod warm_up;
+pub(crate) mod watched;
 pub(crate) mod who;
 mod words;
 

@@ -28,6 +28,9 @@ const OF_THE_HOST: &str = "Look at what that rank's host does between launches a
 pub(super) fn find(summary: &Summary) -> Option<Finding> {
     let straggler = summary.communication.straggler.as_ref()?;
     let (evidence, saving_ns) = match &straggler.measured {
+        Some(lateness) if summary.communication.is_from_hosts => {
+            from_hosts(lateness, straggler.line.as_ref())
+        }
         Some(lateness) => measured(lateness, summary.communication.participants as u64),
         None => compared(summary, straggler)?,
     };
@@ -51,7 +54,7 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
         slower_kernels(summary, straggler).filter(|_| straggler.cause == Cause::Kernels);
     let culprit = match slower.next() {
         Some(kernel) => Culprit::Kernel(kernel.name.clone()),
-        None => Culprit::Named(Vec::from_iter(host.map(|(blame, _)| blame.clone()))),
+        None => Culprit::Named(Vec::from_iter(line(summary, straggler).cloned())),
     };
     (saving_ns >= least_saving_ns(0, 0)).then(|| Finding {
         id: ID,
@@ -98,6 +101,31 @@ fn measured(lateness: &Lateness, ranks: u64) -> (String, u64) {
         counted(lateness.collectives as u64, "collective"),
     );
     (evidence, saving_ns)
+}
+
+/// Returns the same from the time that each host is blocked in its GPU calls.
+fn from_hosts(lateness: &Lateness, line: Option<&Blame>) -> (String, u64) {
+    let (who, late) = (with_host(&lateness.who), duration(lateness.late_ns));
+    let (share, span) = (percent(lateness.share()), duration(lateness.span_ns));
+    let waited = match lateness.cause {
+        Cause::Host => format!(
+            "The other ranks' hosts each waited {late} longer for their devices than that of {who}"
+        ),
+        Cause::Kernels => format!(
+            "The host of {who} waited {late} longer for its device than the other ranks' did"
+        ),
+    };
+    let place = line.map(|line| format!(" Meanwhile its host was mostly {}.", line.phrase()));
+    let evidence = format!(
+        "{waited}, which is {share} of the {span} that were judged. This is from the calls alone, \
+         with no device times.{}",
+        place.unwrap_or_default()
+    );
+    (evidence, lateness.late_ns)
+}
+
+fn line<'a>(summary: &'a Summary, straggler: &'a Straggler) -> Option<&'a Blame> {
+    (straggler.line.as_ref()).or_else(|| Some(&host_line(summary, straggler)?.0))
 }
 
 /// Returns the same from the kernels' times, for a job that waits on the host, as with MPI.
@@ -155,8 +183,8 @@ pub(super) fn clause(summary: &Summary, straggler: &Straggler) -> String {
         Cause::Kernels => "whose kernels take longer",
     };
     let who = one(&straggler.who);
-    match host_line(summary, straggler) {
-        Some((blame, _)) => format!("{who}, whose host is held up {}", blame.phrase()),
+    match line(summary, straggler) {
+        Some(blame) => format!("{who}, whose host is held up {}", blame.phrase()),
         None => format!("{who}, {why}"),
     }
 }

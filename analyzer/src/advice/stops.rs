@@ -133,6 +133,19 @@ fn hang_sentence(hang: &Hang) -> String {
     };
     let Some(kernel) = &hang.kernel else {
         let call = hang.call.as_deref().map(short).unwrap_or_default();
+        if hang.is_watched {
+            let last = hang
+                .last_launched
+                .as_ref()
+                .map(|name| name.short(NAME_COLUMNS));
+            let last = last.map(|name| {
+                format!(" The last launch was {name}, but an earlier one may be what does not end.")
+            });
+            return format!(
+                "{opening}: {waiting} {has}waited {elapsed} in {call}.{}",
+                last.unwrap_or_default()
+            );
+        }
         return format!(
             "{opening}: {waiting} {has}waited {elapsed} in {call}, for work that the trace does not \
              name, such as a graph's."
@@ -214,6 +227,9 @@ fn hang_advice(hang: &Hang, summary: &Summary) -> String {
             (None, Some(_)) => {
                 "Look in it for a loop that does not end or a barrier that some threads skip, and \
                  check that every event that it waits for is signalled."
+            }
+            (None, None) if hang.is_watched => {
+                "Only a timed run shows which command it is: record without --watch."
             }
             (None, None) => "Record the program without graphs to learn which kernel it is.",
         }

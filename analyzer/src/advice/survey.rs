@@ -41,6 +41,10 @@ const INCOMPLETE: &str = "Records are missing, so a gap may not be idle time, an
 const NO_CALLS: &str = "The trace has no calls, so waits, blocking transfers, builds, allocations \
     and failures were not looked for.";
 
+const WATCHED: &str = "There are no device times, so only hangs, faults, failed calls and late \
+    ranks were looked for.";
+const PARTLY_WATCHED: &str = "The rules about time judged only the commands that were timed.";
+
 fn is_marked(summary: &Summary) -> bool {
     let mut commands = summary.devices.iter().flat_map(|device| &device.commands);
     commands.any(|command| command.figures.marked.iter().any(|&count| count > 0))
@@ -85,7 +89,15 @@ impl Survey {
             self.caveats.insert(DISTORTED);
             return;
         }
-        let is_whole = summary.health[trace].has_all_records();
+        let health = &summary.health[trace];
+        if health.watched() > 0 {
+            self.caveats
+                .insert([WATCHED, PARTLY_WATCHED][usize::from(health.timed > 0)]);
+            if health.timed == 0 {
+                return;
+            }
+        }
+        let is_whole = health.has_all_records();
         self.caveats.extend((!is_whole).then_some(INCOMPLETE));
         self.caveats.extend((!has(Kind::CALLS)).then_some(NO_CALLS));
 

@@ -6,7 +6,7 @@ use gprec_analysis::summary::{Health, Summary};
 use gprec_format::Api;
 
 use super::words::{NAME_COLUMNS, percent};
-use super::{Finding, inside, memory, rank_imbalance, stops};
+use super::{Finding, inside, memory, rank_imbalance, stops, watched};
 
 /// A kernel with this share of the time bounds the job by itself.
 const ONE_KERNEL_SHARE: f64 = 0.5;
@@ -56,6 +56,11 @@ impl Verdict {
     /// `is_distorted` says that measuring inside kernels changed the run's timing.
     pub(super) fn of(summary: &Summary, findings: &[Finding], is_distorted: bool) -> Self {
         let mut verdict = Self::of_the_speed(summary, findings, is_distorted);
+        if let Some(run) =
+            (summary.job.main()).filter(|_| summary.health.iter().any(|own| own.watched() > 0))
+        {
+            verdict.add_what_was_watched(summary, run, findings);
+        }
         if let Some(text) = stops::verdict(summary) {
             verdict.bound = summary.stops.hang.as_ref().map(|_| "hang");
             verdict.text = text;
@@ -66,6 +71,24 @@ impl Verdict {
             );
         }
         verdict
+    }
+
+    fn add_what_was_watched(&mut self, summary: &Summary, run: &Run, findings: &[Finding]) {
+        // A window that is shorter than a step says too little of the job.
+        if run.active.busy_ns() == 0 || run.steady.is_none() && run.watched.is_some() {
+            let facts = watched::facts(summary, run);
+            let late = Late::find(summary, run.watched.as_ref(), findings);
+            self.step_ns = run.watched.as_ref().map(|steady| steady.step_ns);
+            self.bound = late.as_ref().map(|_| name(Bound::Communication));
+            self.text = match late {
+                Some(late) => late.verdict(&facts),
+                None => format!("{facts}. {}", watched::next_step(summary)),
+            };
+        }
+        let remarks = [watched::beside_the_timed_steps(run), watched::change(run)];
+        for remark in remarks.into_iter().flatten() {
+            self.text += &format!(" {remark}");
+        }
     }
 
     fn of_the_speed(summary: &Summary, findings: &[Finding], is_distorted: bool) -> Self {
@@ -98,13 +121,10 @@ impl Verdict {
         let is_gapless = summary.health.iter().all(Health::has_all_records)
             && (steady.is_some() || !run.has_untimed);
         let facts = subject.facts();
-        let late = subject.straggler(findings);
+        let late = Late::find(summary, steady, findings);
         if let Some(late) = late.as_ref().filter(|late| late.share >= STRAGGLER_SHARE) {
             verdict.bound = Some(name(Bound::Communication));
-            verdict.text = format!(
-                "{facts}: bound by the wait for {}. Start with finding {}.",
-                late.clause, late.finding
-            );
+            verdict.text = late.verdict(&facts);
             return verdict;
         }
         verdict.text = match bound {
@@ -141,6 +161,36 @@ fn name(bound: Bound) -> &'static str {
         Bound::Host => "host",
         Bound::Transfers => "transfers",
         Bound::Communication => "communication",
+    }
+}
+
+impl Late {
+    fn find(summary: &Summary, steady: Option<&Steady>, findings: &[Finding]) -> Option<Self> {
+        let straggler = summary.communication.straggler.as_ref()?;
+        let share = straggler.measured.as_ref()?.share();
+        let place = findings
+            .iter()
+            .position(|finding| finding.id == rank_imbalance::ID)?;
+        let cost = match steady {
+            Some(steady) => format!(
+                "about {} of each step",
+                duration((share * steady.step_ns as f64) as u64)
+            ),
+            None => format!("{} of the time", percent(share)),
+        };
+        Some(Self {
+            clause: format!(
+                "{}, which costs the others {cost}",
+                rank_imbalance::clause(summary, straggler)
+            ),
+            share,
+            finding: place + 1,
+        })
+    }
+
+    fn verdict(&self, facts: &str) -> String {
+        let (clause, finding) = (&self.clause, self.finding);
+        format!("{facts}: bound by the wait for {clause}. Start with finding {finding}.")
     }
 }
 
@@ -185,29 +235,6 @@ impl Subject<'_> {
             counted(run.step_count(), "step"),
             duration(steady.step_ns),
         )
-    }
-
-    fn straggler(&self, findings: &[Finding]) -> Option<Late> {
-        let straggler = self.summary.communication.straggler.as_ref()?;
-        let share = straggler.measured.as_ref()?.share();
-        let place = findings
-            .iter()
-            .position(|finding| finding.id == rank_imbalance::ID)?;
-        let cost = match self.steady {
-            Some(steady) => format!(
-                "about {} of each step",
-                duration((share * steady.step_ns as f64) as u64)
-            ),
-            None => format!("{} of the time", percent(share)),
-        };
-        Some(Late {
-            clause: format!(
-                "{}, which costs the others {cost}",
-                rank_imbalance::clause(self.summary, straggler)
-            ),
-            share,
-            finding: place + 1,
-        })
     }
 
     /// Says how the way in which the job was seen may have led to its bound.

@@ -58,6 +58,11 @@ impl Export {
         let output = Output::create(&self.output, inputs.include(&self.output))?;
         let profile = super::stacks::gather(&inputs, &selection)?;
         ensure!(profile.traces > 0, NO_STACKS);
+        ensure!(
+            !profile.is_untimed,
+            "this format weighs stacks by device time, and no command here has any; record a timed \
+             window or without --watch, or count launches by line with `ganalyze stacks`"
+        );
         output.write(|out| Ok(write(&profile, out)?))
     }
 

@@ -56,13 +56,13 @@ impl<'a> View<'a> {
         let (profile, total) = (self.profile, self.profile.total());
         let least_ns = self
             .is_pruned
-            .then(|| total.weight_ns().div_ceil(TREE_PARTS));
+            .then(|| profile.size(total).div_ceil(TREE_PARTS));
         let rows = profile.outline(self.is_full, least_ns.unwrap_or(0));
         let mut title = String::from("Call tree");
-        title.extend(
-            self.is_pruned
-                .then_some(", down to 2% of the device and idle time"),
-        );
+        title.extend(self.is_pruned.then_some(match profile.is_untimed {
+            true => ", down to 2% of the launches",
+            false => ", down to 2% of the device and idle time",
+        }));
         let columns = if self.is_full {
             usize::MAX
         } else {
@@ -108,6 +108,8 @@ fn opening(profile: &Profile) -> String {
     }
     if total.is_timed() {
         text += &format!("; {} of device time", duration(total.device_ns()));
+    } else {
+        text += "; no device times";
     }
     if profile.has_idle() {
         text += &format!("; {} of idle time", duration(total.idle_ns));
@@ -231,10 +233,8 @@ fn lines(profile: &Profile, top: usize) -> Part<'_> {
     let total = profile.total();
     let layout =
         Layout::<LineRow>::new("lines").display("Line", |row| Value::Text(row.line.label()));
-    let title = format!(
-        "Lines of your own code, by device and idle time{}",
-        summed(profile)
-    );
+    let order = ["device and idle time", "launches"][usize::from(profile.is_untimed)];
+    let title = format!("Lines of your own code, by {order}{}", summed(profile));
     source(layout, |row| Some(row.line))
         .column("launches", "Kernels", |row| Value::count(row.cost.launches))
         .data("transfers", |row| Value::count(row.cost.transfers))

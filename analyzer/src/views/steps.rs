@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use gprec_analysis::base::units::{count, counted, duration};
 use gprec_analysis::base::{Selection, Window, ellipsize, printable};
-use gprec_analysis::steps::{Account, Job, Run, Steady, Step};
+use gprec_analysis::steps::{Account, Job, Part as Stretch, Run, Steady, Step};
 
+use crate::advice::watched;
 use crate::doc::{Document, Group, Layout, Part, Value};
 
 /// So many slow steps are named in a sentence.
@@ -75,16 +76,27 @@ pub(crate) fn document<'a>(
     let spreads = spreads(job, max_runs);
     // Programs get the steps first, and people the summary.
     match max_runs {
-        usize::MAX => vec![table, spreads],
+        usize::MAX => vec![table, spreads, trend(job)],
         _ => vec![Part::Prose(sentences), spreads, table],
     }
 }
 
 /// Returns the report's section: the steady steps of the examined processes.
 pub(crate) fn overview(job: &Job) -> Document<'_> {
-    let main = job.main().filter(|run| run.typical().is_some());
+    let main = (job.main()).filter(|run| run.typical().is_some() || run.watched.is_some());
     let sentences = main.map(|run| description(job, run)).unwrap_or_default();
     vec![Part::Prose(sentences), spreads(job, usize::MAX)]
+}
+
+/// Returns the main process's steady steps in up to ten parts, for programs.
+pub(crate) fn trend(job: &Job) -> Part<'static> {
+    let parts = job.main().map(Run::trend).unwrap_or_default();
+    let layout = Layout::<&Stretch>::new("step_trend")
+        .data("start_ns", |part| Value::Time(part.start_ns))
+        .data("end_ns", |part| Value::Time(part.end_ns))
+        .data("steps", |part| Value::count(part.steps))
+        .data("p50_ns", |part| Value::duration(part.step_ns));
+    Part::Field("step_trend", layout.list(&parts))
 }
 
 /// Returns a row for each process that has steady steps.
@@ -93,10 +105,13 @@ fn spreads(job: &Job, max_runs: usize) -> Part<'_> {
     let rows = job
         .runs
         .iter()
-        .filter_map(|run| Some((run, run.steady.as_ref()?)));
+        .filter_map(|run| Some((run, run.steady.as_ref().or(run.watched.as_ref())?)));
     let time = |of: fn(&Steady) -> u64| move |row: &Row| Value::duration(of(row.1));
     let share = |of: fn(&Account) -> u64| {
-        move |row: &Row| Value::share(of(&row.1.total).into(), row.1.total.total_ns().into())
+        move |&(_, steady): &Row| {
+            let (part_ns, total_ns) = (of(&steady.total), steady.total.total_ns());
+            (!steady.is_watched).then(|| Value::share(part_ns.into(), total_ns.into()))
+        }
     };
     Layout::<Row>::new("steady_steps")
         .column("rank", "Rank", |row| row.0.rank.map(Value::id))
@@ -154,11 +169,7 @@ fn shown(run: &Run, top: usize) -> Vec<&Step> {
 }
 
 fn slowest(run: &Run) -> Vec<&Step> {
-    let is_slow = |step: &&Step| {
-        run.steady
-            .as_ref()
-            .is_some_and(|steady| steady.is_slow(step))
-    };
+    let is_slow = |step: &&Step| run.paced().is_some_and(|steady| steady.is_slow(step));
     let mut slow: Vec<&Step> = run.steps.iter().filter(is_slow).collect();
     slow.sort_by_key(|step| Reverse(step.duration_ns));
     slow
@@ -179,7 +190,7 @@ fn description(job: &Job, run: &Run) -> Vec<String> {
         },
     );
     let mut opening = format!("Steps{owner}: {about}{}, {source}", count(run.step_count()));
-    let Some(steady) = &run.steady else {
+    let Some(steady) = run.paced() else {
         return vec![
             opening,
             "- Each has commands with no times, so none has an account.".into(),
@@ -187,6 +198,15 @@ fn description(job: &Job, run: &Run) -> Vec<String> {
     };
     opening += &format!("; {} in each", launches(steady.launches));
     let mut lines = vec![opening];
+    if steady.is_watched {
+        let which = if run.steady.is_some() {
+            "Most have"
+        } else {
+            "They have"
+        };
+        lines.push(format!("- {which} no device times, so their lengths are the host's, and their parts are not known."));
+    }
+    lines.extend(trend_sentence(run));
     if run.estimated_steps.is_some() {
         let sampled = counted(run.steps.len() as u64, "step");
         lines.push(format!(
@@ -202,7 +222,11 @@ fn description(job: &Job, run: &Run) -> Vec<String> {
             1 => format!(", with {} in the first step", duration(warm_up_ns)),
             steps => format!(", with {} in the first {steps} steps", duration(warm_up_ns)),
         };
-        let (startup, steady_time) = (duration(startup_ns), duration(steady.total.total_ns()));
+        let steady_ns = match steady.is_watched {
+            true => steady.window.end_ns - steady.window.start_ns,
+            false => steady.total.total_ns(),
+        };
+        let (startup, steady_time) = (duration(startup_ns), duration(steady_ns));
         let before = match run.is_imported {
             true => "The time before the steady steps was",
             false => "Start-up took",
@@ -229,6 +253,17 @@ fn description(job: &Job, run: &Run) -> Vec<String> {
         ));
     }
     lines
+}
+
+fn trend_sentence(run: &Run) -> Option<String> {
+    let parts = run.trend();
+    let medians = || parts.iter().map(|part| part.step_ns);
+    let (least, most) = (duration(medians().min()?), duration(medians().max()?));
+    let parts = parts.len();
+    let even = format!(
+        "No trend: the medians of {parts} parts of the run lie between {least} and {most}."
+    );
+    Some(format!("- {}", watched::change(run).unwrap_or(even)))
 }
 
 fn launches(number: u64) -> String {

@@ -42,6 +42,13 @@ pub struct Operation {
     pub properties: Vec<(String, i64)>,
 }
 
+impl Operation {
+    pub fn is_watched(&self) -> bool {
+        let mut properties = self.properties.iter();
+        properties.any(|(name, _)| name == gprec_tables::WATCHED)
+    }
+}
+
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Archive, Serialize, Deserialize,
 )]
@@ -88,6 +95,9 @@ pub enum Outcome {
     NoTimestamps,
     /// Its timestamps cannot be true.
     BadTimestamps,
+    /// Only its launch was recorded. The file has no number for this: it stores `NoTimestamps`, and
+    /// the operation [is watched](Operation::is_watched).
+    Watched,
 }
 
 impl Outcome {
@@ -100,6 +110,13 @@ impl Outcome {
         Self::BadTimestamps,
     ];
 
+    fn number(self) -> u64 {
+        match self {
+            Self::Watched => Self::NoTimestamps as u64,
+            stored => stored as u64,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Timed => "timed",
@@ -107,6 +124,7 @@ impl Outcome {
             Self::Failed => "failed",
             Self::NoTimestamps => "no-timestamps",
             Self::BadTimestamps => "bad-timestamps",
+            Self::Watched => "watched",
         }
     }
 }
@@ -261,7 +279,7 @@ impl Codec for Commands {
                 row.operation.into(),
                 row.clock.into(),
                 row.tid.into(),
-                row.outcome as u64,
+                row.outcome.number(),
                 zigzag(row.correlation.wrapping_sub(correlation)),
                 zigzag(row.launch_ns.wrapping_sub(launch_ns)),
                 row.bytes,

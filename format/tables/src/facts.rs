@@ -4,6 +4,13 @@ use std::sync::Arc;
 
 use crate::{Cell, Field};
 
+/// The setting of an operation whose commands were only seen to be launched, with no attempt to time
+/// them. It is also the property of a run under `gprec --watch`.
+pub const WATCHED: &str = "watched";
+
+/// The property of a run whose start `gprec --keep` has let go: the time from which the file is whole.
+pub const KEPT_FROM: &str = "kept_from_ns";
+
 crate::table! {
     /// The role of a function of which the trace holds calls.
     FunctionRole in "function_roles" {

@@ -5,7 +5,7 @@
 //! the two belong together. They are paired at a flush, since either can overtake the other in
 //! another thread's ring.
 
-use gprec_format::tables::{CollectiveCall, Communicator, Row};
+use gprec_format::tables::{CollectiveCall, CollectiveKind, Communicator, Row};
 use gprec_format::{ProcessId, TableBuilder};
 use gprec_ring::CollectiveMessage;
 use rustc_hash::FxHashMap;
@@ -22,6 +22,8 @@ pub(crate) struct CollectiveLog {
     hashes: FxHashMap<u64, bool>,
     /// The size and the member of each communicator that lacks its hash.
     unnamed: Vec<[Option<u32>; 2]>,
+    /// How many collectives each communicator has had.
+    counts: FxHashMap<u64, u64>,
 }
 
 impl CollectiveLog {
@@ -31,6 +33,7 @@ impl CollectiveLog {
             communicators: TableBuilder::of::<Communicator>(Some(process)),
             hashes: FxHashMap::default(),
             unnamed: Vec::new(),
+            counts: FxHashMap::default(),
         }
     }
 
@@ -57,7 +60,8 @@ impl CollectiveLog {
                         communicator,
                         peer,
                         correlation: None,
-                        sequence: None,
+                        sequence: (communicator.filter(|_| !is_captured))
+                            .and_then(|hash| self.next_number(hash, kind, sink)),
                         is_captured: is_captured.then_some(true),
                     };
                     self.calls.push(call.cells());
@@ -72,6 +76,17 @@ impl CollectiveLog {
         if self.calls.is_full() || self.communicators.is_full() {
             self.write(sink);
         }
+    }
+
+    /// Every member of a communicator calls its collectives in one order, so their numbers match
+    /// ranks whose traces lack device times or their starts. Sends and receives are between two
+    /// members only, and calls that a pause hid cannot be counted.
+    fn next_number(&mut self, hash: u64, kind: CollectiveKind, sink: &Sink) -> Option<u64> {
+        let is_of_all = !matches!(kind, CollectiveKind::Send | CollectiveKind::Receive);
+        (is_of_all && sink.windows.is_always_on() && self.hashes.contains_key(&hash)).then(|| {
+            let count = self.counts.entry(hash).or_default();
+            std::mem::replace(count, *count + 1)
+        })
     }
 
     fn has_room(&self) -> bool {

@@ -64,6 +64,8 @@ pub(crate) struct CommandLog {
     measured: [FxHashMap<u64, Launched>; 2],
     /// Completions that came too early: in the pass before, and in this one.
     early: [Vec<Completion>; 2],
+    /// The launches that were only watched, which wait a pass for their names in the same way.
+    watched: [Vec<Launched>; 2],
     activities: activity::Activities,
     chunk: Commands,
     operations: FxHashMap<Key, u32>,
@@ -143,6 +145,10 @@ impl CommandLog {
             returned_ns: sink.timebase.time_ns(call.end),
             bytes: work.bytes,
         };
+        if work.flags.is_watched() {
+            self.watched[1].push(launched);
+            return self.ignore(command);
+        }
         self.launched.insert(command, launched);
         if work.flags != Flags::default() {
             if self.measured[0].len() == REMEMBERED_LAUNCHES {
@@ -209,6 +215,11 @@ impl CommandLog {
             self.completed(completion, names, sink);
         }
         self.early.swap(0, 1);
+        let [mut named, recent] = std::mem::take(&mut self.watched);
+        for launched in named.drain(..) {
+            self.add_row(&launched, Outcome::Watched, Ticks::default(), names, sink);
+        }
+        self.watched = [recent, named];
         self.retry_activities(false, names, sink);
     }
 
@@ -366,8 +377,12 @@ impl CommandLog {
         sink.write(&self.chunk);
         sink.blocks.add_commands(&self.chunk);
         sink.totals.commands_written += self.chunk.rows.len() as u64;
-        sink.commands_untimed +=
-            self.chunk.rows.iter().filter(|row| !row.is_timed()).count() as u64;
+        for row in self.chunk.rows.iter().filter(|row| !row.is_timed()) {
+            match row.outcome {
+                Outcome::Watched => sink.commands_watched += 1,
+                _ => sink.commands_untimed += 1,
+            }
+        }
         self.chunk.rows.clear();
         self.chunk.operations.clear();
         self.operations.clear();

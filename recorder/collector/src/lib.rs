@@ -53,6 +53,7 @@ pub struct Collector {
 pub struct Summary {
     pub status: Status,
     pub commands_untimed: u64,
+    pub commands_watched: u64,
     pub blocks: BlockSummary,
     /// The file's length, or why it could not be written to its end.
     pub written: io::Result<u64>,
@@ -122,14 +123,16 @@ impl Collector {
             CallsKept::Default | CallsKept::All => Level::All,
             CallsKept::Work | CallsKept::None => Level::Work,
         };
-        self.processes
-            .iter()
-            .for_each(|process| process.set_level(level));
+        let is_timed = self.sink.is_watching() && self.is_recording() && level != Level::Paused;
+        for process in &self.processes {
+            process.set_level(level);
+            process.set_timed_window(is_timed);
+        }
     }
 
-    /// Whether a window is open.
+    /// Whether a window is open. Under `--watch` that is a timed one.
     pub fn is_recording(&self) -> bool {
-        self.sink.windows.contain(self.now_ns())
+        self.sink.switched_windows().contain(self.now_ns())
     }
 
     /// Whether a window has ever been open.
@@ -140,9 +143,9 @@ impl Collector {
             .is_none_or(|windows| !windows.is_empty())
     }
 
-    /// Pauses or resumes recording. Returns whether it is on.
+    /// Opens a window or closes it. Returns whether it is open.
     pub fn toggle(&mut self) -> bool {
-        let is_on = self.sink.windows.toggle(self.now_ns());
+        let is_on = self.sink.toggle();
         self.publish_level();
         is_on
     }
@@ -242,6 +245,7 @@ impl Collector {
         };
         let commands_untimed = self.sink.commands_untimed;
         Summary {
+            commands_watched: self.sink.commands_watched,
             blocks: std::mem::take(&mut self.sink.blocks),
             written: self.sink.finish(&status),
             status,

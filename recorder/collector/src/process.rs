@@ -110,6 +110,10 @@ impl Process {
         self.region.set_level(level);
     }
 
+    pub(crate) fn set_timed_window(&self, is_open: bool) {
+        self.region.set_timed_window(is_open);
+    }
+
     /// Returns how full the fullest ring was.
     pub(crate) fn drain(&mut self, words: &mut Vec<u64>, sink: &mut Sink) -> f64 {
         let consumers = self.region.consumers();
@@ -370,8 +374,8 @@ impl Logs {
             }
             ActivityMessage::Recording(is_on) => {
                 let now_ns = sink.timebase.now_ns();
-                if sink.windows.contain(now_ns) != is_on {
-                    sink.windows.toggle(now_ns);
+                if sink.switched_windows().contain(now_ns) != is_on {
+                    sink.toggle();
                 }
             }
         }

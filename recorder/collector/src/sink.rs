@@ -2,7 +2,7 @@
 
 use std::io;
 
-use gprec_format::tables::{DeviceVendor, FunctionRole, Role, Row};
+use gprec_format::tables::{DeviceVendor, FunctionRole, Role, Row, WATCHED};
 use gprec_format::{
     Anomaly, CallsKept, Catalog, Chunk, Device, DeviceId, DeviceType, Module, ProcessId, Queue,
     QueueId, Run, Status, TableBuilder, Writer,
@@ -35,11 +35,14 @@ const MAX_MESSAGE_BYTES: usize = 4 << 10;
 pub(crate) struct Sink {
     writer: io::Result<Writer>,
     pub(crate) timebase: Timebase,
+    /// When recording is on. Under `--watch` it always is, and `timing` has the timed windows.
     pub(crate) windows: Windows,
+    timing: Option<Windows>,
     pub(crate) call_cost_ns: u64,
     /// The totals so far, and what is left of processes that have ended.
     pub(crate) totals: Status,
     pub(crate) commands_untimed: u64,
+    pub(crate) commands_watched: u64,
     pub(crate) blocks: BlockSummary,
     pub(crate) stack_workers: Workers,
     /// Whether hardware counters were asked for, and none have come.
@@ -64,6 +67,10 @@ impl Sink {
     pub(crate) fn new(writer: Writer, run: Run, timebase: Timebase, windows: Windows) -> Self {
         let calls_kept = run.calls_kept;
         let awaits_counters = run.properties.iter().any(|(key, _)| key == "counters");
+        let (windows, timing) = match run.property(WATCHED) {
+            Some(_) => (Windows::default(), Some(windows)),
+            None => (windows, None),
+        };
         let essentials = Catalog {
             run: Some(run),
             ..Catalog::default()
@@ -72,12 +79,14 @@ impl Sink {
             writer: Ok(writer),
             timebase,
             windows,
+            timing,
             call_cost_ns: timebase.call_cost_ns(),
             totals: Status {
                 overhead_ns: Some(0),
                 ..Status::default()
             },
             commands_untimed: 0,
+            commands_watched: 0,
             blocks: BlockSummary::default(),
             stack_workers: Workers::default(),
             awaits_counters,
@@ -98,6 +107,21 @@ impl Sink {
     #[inline]
     pub(crate) fn calls_kept(&self) -> CallsKept {
         self.calls_kept
+    }
+
+    pub(crate) fn is_watching(&self) -> bool {
+        self.timing.is_some()
+    }
+
+    /// The windows that the user opens and closes.
+    pub(crate) fn switched_windows(&self) -> &Windows {
+        self.timing.as_ref().unwrap_or(&self.windows)
+    }
+
+    /// Opens a window or closes it. Returns whether it is open.
+    pub(crate) fn toggle(&mut self) -> bool {
+        let windows = self.timing.as_mut().unwrap_or(&mut self.windows);
+        windows.toggle(self.timebase.now_ns())
     }
 
     pub(crate) fn keeps_full_command_lines(&self) -> bool {
@@ -227,7 +251,7 @@ impl Sink {
         Status {
             time_ns,
             unix_ns: unix_ns(),
-            windows: self.windows.until(time_ns),
+            windows: self.switched_windows().until(time_ns),
             calls_in_flight: totals
                 .calls_in_flight
                 .iter()

@@ -17,7 +17,7 @@ pub fn check_core_dumps_are_off() -> Result<(), String> {
         [] => Ok(()),
         names => Err(format!(
             "the program is set to write GPU core dumps, and the driver writes none while CUPTI \
-             records; unset {} to record CUDA instead",
+             records; unset {} to get device times instead",
             names.join(" and ")
         )),
     }

@@ -99,7 +99,7 @@ pub struct Work {
     pub local_size: [u64; 3],
 }
 
-/// What we did to a command, beyond timing it.
+/// What we did to a command, other than timing it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Flags(pub u8);
 
@@ -108,11 +108,18 @@ impl Flags {
     pub const INSTRUMENTED: Self = Self(1 << 0);
     /// It ran alone, so that hardware counters could be read around it.
     pub const SERIALISED: Self = Self(1 << 1);
+    /// We only saw its launch, so no completion follows.
+    pub const WATCHED: Self = Self(1 << 2);
+
+    pub fn is_watched(self) -> bool {
+        self.0 & Self::WATCHED.0 != 0
+    }
 
     pub fn names(self) -> impl Iterator<Item = &'static str> {
         let all = [
             (Self::INSTRUMENTED, "instrumented"),
             (Self::SERIALISED, "serialised"),
+            (Self::WATCHED, gprec_tables::WATCHED),
         ];
         all.into_iter()
             .filter(move |(flag, _)| self.0 & flag.0 != 0)

@@ -115,6 +115,8 @@ fn control_offset(ring: usize) -> usize {
 #[repr(C, align(128))]
 struct Header {
     level: AtomicU32,
+    /// 0 until the collector has said whether a timed window of `--watch` is open, then 1 + that.
+    timed_window: AtomicU32,
     /// No ring from this one on has been written to.
     rings_used: AtomicU32,
     /// Records of threads that found every ring taken.
@@ -209,11 +211,29 @@ impl Region {
 
     /// Has no effect once the level is `Stopped`.
     pub fn set_level(&self, level: Level) {
-        let unless_stopped = |old| (old != Level::Stopped as u32).then_some(level as u32);
+        let unless_stopped =
+            |old| (old != Level::Stopped as u32 && old != level as u32).then_some(level as u32);
         let _ = self
             .header()
             .level
             .fetch_update(Release, Relaxed, unless_stopped);
+    }
+
+    #[inline(always)]
+    pub fn is_in_a_timed_window(&self) -> bool {
+        self.header().timed_window.load(Relaxed) == 2
+    }
+
+    pub fn knows_of_timed_windows(&self) -> bool {
+        self.header().timed_window.load(Relaxed) != 0
+    }
+
+    pub fn set_timed_window(&self, is_open: bool) {
+        // A store would take the line from every thread that reads the level, at each pass.
+        let (word, state) = (&self.header().timed_window, 1 + u32::from(is_open));
+        if word.load(Relaxed) != state {
+            word.store(state, Relaxed);
+        }
     }
 
     pub fn count_dropped(&self) {

@@ -23,6 +23,8 @@ pub struct Settings {
     pub stacks: StacksTaken,
     /// Whether the program may turn recording on and off.
     pub paused: bool,
+    /// Whether commands get device times only in timed windows.
+    pub watch: bool,
     pub blocks: bool,
     pub stalls: bool,
     pub counters: Vec<String>,

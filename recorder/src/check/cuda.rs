@@ -36,9 +36,11 @@ pub(crate) fn find(
     };
     // SAFETY: the driver is loaded, and `look_up` is `dlsym`.
     let cupti = unsafe { Cupti::load(version, &[], look_up, attach) }.map_err(|cause| {
-        let exception =
-            "a program that brings its own CUPTI, as PyTorch does, is recorded with that";
-        vec![format!("cannot be recorded: {cause}"), exception.into()]
+        let exception = "a program that brings its own CUPTI, as PyTorch does, is timed with that";
+        vec![
+            format!("is recorded with no device times: {cause}"),
+            exception.into(),
+        ]
     })?;
     Ok((cupti, devices))
 }
@@ -77,7 +79,7 @@ pub(super) fn describe() -> Vec<String> {
     };
     let heading = match gprec_cupti::check_core_dumps_are_off() {
         Ok(()) => format!("can be recorded, with {}, on", cupti.path.display()),
-        Err(cause) => return vec![format!("is not recorded: {cause}")],
+        Err(cause) => return vec![format!("is recorded with no device times: {cause}")],
     };
     let restriction = is_restricted().then(|| {
         "--stalls, --blocks and --counters need root, or the nvidia module loaded with \

@@ -35,7 +35,8 @@ static const char *const names[][IDS] = {
         DRIVER(cuStreamSynchronize), DRIVER(cuStreamQuery), DRIVER(cuStreamWaitValue32_v2),
         DRIVER(cuMemAlloc_v2), DRIVER(cuMemcpyHtoD_v2), DRIVER(cuMemcpyDtoH_v2),
         DRIVER(cuMemcpyDtoD_v2), DRIVER(cuMemsetD8Async), DRIVER(cuLaunchKernel),
-        DRIVER(cuLaunchKernelEx), DRIVER(cuStreamBeginCapture_v2), DRIVER(cuStreamEndCapture),
+        DRIVER(cuLaunchKernelEx), DRIVER(cuLaunchKernel_ptsz),
+        DRIVER(cuStreamBeginCapture_v2), DRIVER(cuStreamEndCapture),
         DRIVER(cuStreamIsCapturing), DRIVER(cuGraphLaunch), DRIVER(cuModuleUnload),
         DRIVER(cuStreamBeginRecaptureToGraph), DRIVER(cuStreamBeginCaptureToCig),
         DRIVER(cuStreamEndCaptureToCig), DRIVER(cuGraphConditionalHandleCreate),
@@ -276,6 +277,7 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext context, uint32_t stream
 }
 
 CUptiResult cuptiGetStreamIdEx(CUcontext context, CUstream stream, uint8_t per_thread, uint32_t *id) {
+    stream = test_stream(stream);
     if (stream ? context && context != stream->context : !context) return CUPTI_ERROR_INVALID_STREAM;
     return *id = stream ? stream->id : FIRST_DEFAULT_STREAM + context->device, CUPTI_SUCCESS;
 }

@@ -2,10 +2,11 @@
 // know the kernels of programs/cuda/common.h by name.
 //
 // As NVIDIA's driver does, it writes a GPU core dump at a fault if the user has asked for one,
-// unless a tool is attached.
+// unless a tool is attached. It gives the handles of freed streams and functions out again at once.
 #include <cupti.h>
 #include <dlfcn.h>
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,17 +50,10 @@ static int leave(const struct call *call, int result) {
 
 #include "memory.c"
 
-static void fault(void) {
-    test_has_faulted = 1;
-    if (!writes_core_dumps) return;
-    fclose(fopen(getenv("CUDA_COREDUMP_FILE"), "w"));
-    abort();
-}
-
 int test_advance(void) {
     pthread_mutex_lock(&lock);
     for (; head; head = head->next) {
-        if (head->kind == KERNEL && !head->word) fault();
+        if (head->kind == KERNEL && !head->word) test_has_faulted = 1;
         if (test_has_faulted) continue;
         if (head->kind == GATE ? !*head->word : head->name && !strcmp(head->name, "spin") && *head->word >= 0) break;
         head->start = real_time();
@@ -80,7 +74,15 @@ static uintptr_t new_node(uintptr_t original) {
     return node;
 }
 
+CUstream test_stream(CUstream stream) {
+    static __thread struct CUstream_st own;
+    if (stream != CU_STREAM_PER_THREAD) return stream == CU_STREAM_LEGACY ? NULL : stream;
+    if (!own.id) own = (struct CUstream_st){++last_stream, current};
+    return &own;
+}
+
 static CUresult submit(CUstream stream, struct command command) {
+    stream = test_stream(stream);
     if (stream && stream->capture) {
         command.node = new_node(0);
         stream->capture->nodes[stream->capture->count++] = command;
@@ -101,6 +103,10 @@ static CUresult submit(CUstream stream, struct command command) {
 
 static CUresult finish(void) {
     while (!test_advance()) usleep(20000);
+    if (test_has_faulted && writes_core_dumps && !test_tool) {
+        fclose(fopen(getenv("CUDA_COREDUMP_FILE"), "w"));
+        abort();
+    }
     return test_has_faulted ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS;
 }
 
@@ -162,8 +168,36 @@ static CUresult change_module(const char *loaded) {
     return 0;
 }
 
-CUresult cuModuleLoadData(CUmodule *module, const void *image) { TRACED(cuModuleLoadData, change_module(image)); }
-CUresult cuModuleUnload(CUmodule module) { TRACED(cuModuleUnload, change_module(NULL)); }
+static struct CUfunc_st functions[4096];
+
+static CUfunction new_function(const char *name, CUmodule module) {
+    pthread_mutex_lock(&lock);
+    CUfunction function = functions;
+    while (function->name) function++;
+    *function = (struct CUfunc_st){strdup(name), module};
+    pthread_mutex_unlock(&lock);
+    return function;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image) {
+    TRACED(cuModuleLoadData, *module = malloc(1), change_module(image));
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+    for (size_t at = 0; at < sizeof functions / sizeof *functions; at++)
+        if (functions[at].module == module) functions[at].name = NULL;
+    TRACED(cuModuleUnload, change_module(NULL));
+}
+
+// A launch takes both kinds of handle, and each of these takes only its own.
+CUresult cuFuncGetName(const char **name, CUfunction function) {
+    return function->module ? (*name = function->name, 0) : CUDA_ERROR_INVALID_HANDLE;
+}
+
+CUresult cuKernelGetName(const char **name, CUkernel kernel) {
+    CUfunction function = (CUfunction)kernel;
+    return function->module ? CUDA_ERROR_INVALID_HANDLE : (*name = function->name, 0);
+}
 
 CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *options, void **values,
                            unsigned count, CUlibraryOption *own_options, void **own_values, unsigned own_count) {
@@ -171,20 +205,48 @@ CUresult cuLibraryLoadData(CUlibrary *library, const void *image, CUjit_option *
 }
 
 CUresult cuLibraryGetKernel(CUkernel *kernel, CUlibrary library, const char *name) {
-    return *kernel = (CUkernel)strdup(name), 0;
+    return *kernel = (CUkernel)new_function(name, NULL), 0;
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
-    return *function = (CUfunction)strdup(name), 0;
+    return *function = new_function(name, module), 0;
 }
 
+static CUstream _Atomic destroyed_stream;
+
+CUresult cuStreamDestroy(CUstream stream) { return atomic_store(&destroyed_stream, stream), CUDA_SUCCESS; }
+
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
-    *(*stream = malloc(sizeof **stream)) = (struct CUstream_st){++last_stream, current};
+    *stream = atomic_exchange(&destroyed_stream, NULL) ?: malloc(sizeof **stream);
+    **stream = (struct CUstream_st){++last_stream, current};
     if (test_tool) test_tool->created(current, *stream);
     return 0;
 }
 
-CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) { return *context = stream ? stream->context : current, 0; }
+CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
+    stream = test_stream(stream);
+    return *context = stream ? stream->context : current, 0;
+}
+
+// Such a question would end a capture in an error.
+static CUstream without_capture(CUstream stream) {
+    if ((stream = test_stream(stream)) && stream->capture) abort();
+    return stream;
+}
+
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
+    stream = without_capture(stream);
+    return *id = stream ? stream->id : FIRST_DEFAULT_STREAM + current->device, 0;
+}
+
+// CUDA 12.8 added it.
+#if CUDA_VERSION >= 13000
+CUresult cuStreamGetDevice(CUstream stream, CUdevice *device) {
+    stream = without_capture(stream);
+    return *device = (stream ? stream->context : current)->device, 0;
+}
+#endif
+
 CUresult cuCtxGetCurrent(CUcontext *context) { return *context = current, 0; }
 CUresult cuCtxGetDevice(CUdevice *device) { return current ? (*device = current->device, 0) : CUDA_ERROR_INVALID_CONTEXT; }
 CUresult cuEventCreate(CUevent *event, unsigned flags) { return *event = calloc(1, sizeof **event), 0; }
@@ -238,7 +300,7 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUst
 
 static CUresult launch(const CUlaunchConfig *it, CUfunction function, void **arguments) {
     if (it->blockDimX > 1024) return CUDA_ERROR_INVALID_VALUE;
-    const char *name = (const char *)function;
+    const char *name = function->name;
     return submit(it->hStream, (struct command){KERNEL, name,
                                                 {it->gridDimX, it->gridDimY, it->gridDimZ},
                                                 {it->blockDimX, it->blockDimY, it->blockDimZ},
@@ -246,21 +308,26 @@ static CUresult launch(const CUlaunchConfig *it, CUfunction function, void **arg
                                                 .word = *(int **)arguments[0]});
 }
 
-CUresult cuLaunchKernel(CUfunction f, unsigned x, unsigned y, unsigned z, unsigned i, unsigned j,
-                        unsigned k, unsigned shared, CUstream stream, void **arguments, void **extra) {
-    cuLaunchKernel_params parameters = {f, x, y, z, i, j, k, shared, stream, arguments, extra};
-    CUlaunchConfig config = {x, y, z, i, j, k, shared, stream};
-    TRACED_AS(cuLaunchKernel, &parameters, (char *)f, launch(&config, f, arguments));
-}
+// `if_null` is the stream that a null handle stands for.
+#define LAUNCH(entry, traced_as, if_null)                                                              \
+    CUresult entry(CUfunction f, unsigned x, unsigned y, unsigned z, unsigned i, unsigned j, unsigned k, \
+                  unsigned shared, CUstream stream, void **arguments, void **extra) {                  \
+        cuLaunchKernel_params parameters = {f, x, y, z, i, j, k, shared, stream, arguments, extra};    \
+        CUlaunchConfig config = {x, y, z, i, j, k, shared, stream ?: if_null};                         \
+        TRACED_AS(traced_as, &parameters, f->name, launch(&config, f, arguments));                     \
+    }
+
+LAUNCH(cuLaunchKernel, cuLaunchKernel, NULL)
+LAUNCH(cuLaunchKernel_ptsz, cuLaunchKernel_ptsz, CU_STREAM_PER_THREAD)
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig *config, CUfunction f, void **arguments, void **extra) {
     cuLaunchKernelEx_params parameters = {config, f, arguments, extra};
-    TRACED_AS(cuLaunchKernelEx, &parameters, (char *)f, launch(config, f, arguments));
+    TRACED_AS(cuLaunchKernelEx, &parameters, f->name, launch(config, f, arguments));
 }
 
 // The one function of the runtime's, which is the driver's launch inside a call of its own.
 int test_runtime_launch(CUfunction f, CUstream stream, void **arguments) {
-    struct call call = enter(1, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, NULL, (char *)f);
+    struct call call = enter(1, CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000, NULL, f->name);
     return leave(&call, cuLaunchKernel(f, 1, 1, 1, 1, 1, 1, 0, stream, arguments, NULL));
 }
 
@@ -285,6 +352,7 @@ CUresult cuStreamEndCaptureToCig(CUstream stream) {
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
+    stream = test_stream(stream);
     TRACED(cuStreamIsCapturing, *status = stream && stream->capture, 0);
 }
 
@@ -329,3 +397,5 @@ static CUresult launch_graph(CUgraph graph, CUstream stream) {
 CUresult cuGraphLaunch(CUgraphExec instance, CUstream stream) {
     TRACED(cuGraphLaunch, launch_graph((CUgraph)instance, stream));
 }
+
+#include "look_up.c"

@@ -6,6 +6,8 @@
 
 struct CUctx_st { unsigned device; };
 struct CUstream_st { unsigned id; CUcontext context; struct CUgraph_st *capture; };
+// A kernel of a library has no module. The next function gets the handle of one that was unloaded.
+struct CUfunc_st { const char *name; CUmodule module; };
 
 // The ids that the headers of CUPTI 13.5 give to functions which are newer than ours.
 #if CUDA_VERSION < 13020
@@ -51,6 +53,8 @@ struct tool {
 };
 
 extern const struct tool *_Atomic test_tool;
+// The stream that a handle stands for, or null for the context's default stream.
+CUstream test_stream(CUstream);
 // Lets the device run as far as it can, and says whether it is idle.
 int test_advance(void);
 // Whether a kernel has faulted. The device then runs nothing more.

@@ -43,10 +43,13 @@ API pool_flags(pool_t *pool, ze_event_pool_flags_t *flags) {
     return ZE_RESULT_SUCCESS;
 }
 
+#include "../events_made.h"
+
 API create_event(pool_t *pool, const ze_event_desc_t *description, event_t **made) {
     LOCKED;
     REFUSE(description->stype != ZE_STRUCTURE_TYPE_EVENT_DESC || description->index >= USE(pool, pool)->count, INVALID_ARGUMENT);
     if (pool->events[description->index]) FAIL("two events have one place in their pool");
+    events_made++;
     event_t *event = *made = pool->events[description->index] = NEW(event);
     *event = (event_t){"event", pool->context, pool, description->index, description->signal,
                        .has_times = pool->flags & ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP,

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "clock.h"
+#include "../events_made.h"
 #include "opencl/api.h"
 
 // One shape for every kind of handle.
@@ -192,6 +193,7 @@ static cl_int enqueue_kernel(object *queue, object *kernel, cl_uint dimensions, 
     queue->end = start + kernel_ns();
     if (!out) return CL_SUCCESS;
     object *event = *out = create(queue, NULL, NULL);
+    events_made++;
     event->queued = now;
     event->start = start;
     event->end = queue->end;

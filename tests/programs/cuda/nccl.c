@@ -1,6 +1,9 @@
 // Makes the NVTX ranges of NCCL's functions, with payloads as its releases lay them out.
+#include <fcntl.h>
 #include <nvtx3/nvToolsExtPayload.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "cuda/common.h"
 
@@ -112,6 +115,31 @@ static void window(ARGS) {
         if (bytes > 1) OK(bytes == 2 ? cuProfilerStart() : cuProfilerStop());
         CALL(ALL_REDUCE, with_int, 70, bytes, MAX);
     }
+}
+
+// What follows is the library of python/two_ranks.py, for the test driver. The ranks meet in a file,
+// which has a word for each rank and all-reduce.
+static struct { struct bench b; CUfunction all_reduce; int rank, (*arrivals)[2]; } own;
+
+void join(int rank) {
+    enum { BYTES = 1 << 24 };
+    int file = open("arrivals", O_RDWR | O_CREAT, 0600);
+    OK(ftruncate(file, BYTES));
+    own.arrivals = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    own.b = open_bench(own.rank = rank);
+    OK(cuModuleGetFunction(&own.all_reduce, own.b.module, "ncclDevKernel_AllReduce_Sum_f32_RING_LL"));
+    MAKE(INIT, init, 70, 2, rank, rank);
+}
+
+void compute(int launches) { launch(&own.b, own.b.bump, own.b.stream, launches); }
+
+void all_reduce(int bytes) {
+    int *arrivals = *own.arrivals++;
+    CALL(ALL_REDUCE, with_int, 70, bytes, MAX);
+    OK(cuStreamWaitValue32(own.b.stream, (CUdeviceptr)&arrivals[!own.rank], 1, CU_STREAM_WAIT_VALUE_EQ));
+    launch(&own.b, own.all_reduce, own.b.stream, 1);
+    arrivals[own.rank] = 1;
+    OK(cuStreamSynchronize(own.b.stream));
 }
 
 CASES(CASE(collectives), CASE(old_release), CASE(communicators), CASE(without_blocking), CASE(groups), CASE(window))

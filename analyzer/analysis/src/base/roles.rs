@@ -51,6 +51,15 @@ impl Roles {
         }
     }
 
+    /// Says whether a function launches, copies or waits, any of which can block on the device.
+    /// Only a recording knows that of the first two.
+    pub fn blocking(&self, function: &str) -> Option<tables::Role> {
+        use tables::Role::{Copy, Launch, Wait};
+        let guessed = || (Role::of(function) == Role::Wait).then_some(Wait);
+        let role = self.0.get(function).copied().or_else(guessed);
+        role.filter(|role| matches!(role, Launch | Copy | Wait))
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.0.extend(other.0);
     }

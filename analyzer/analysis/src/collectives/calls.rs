@@ -27,7 +27,7 @@ pub(super) fn describe(
     if !input.has(Kind::of_table(CollectiveCall::TABLE)) {
         return;
     }
-    let is_windowed = window.start_ns > 0;
+    let is_windowed = window.start_ns > 0 || input.kept_from_ns().is_some();
     let indexes = (processes.iter()).map(|(&id, own)| (id, Index::of(own, is_windowed)));
     let mut indexes: BTreeMap<ProcessId, Index> = indexes.collect();
     // A call is earlier than its kernel, and so can lie before the window.

@@ -36,6 +36,8 @@ pub(crate) struct Group {
     pub members: Vec<Member>,
     /// Whether the trace says that they belong together.
     pub is_named: bool,
+    /// Whether each member's shift is known, and not merely assumed.
+    pub is_lined_up: bool,
 }
 
 pub(crate) struct Member {
@@ -58,7 +60,7 @@ enum Key {
 
 impl Key {
     /// Returns the key, and the queue if that is what tells a rank's channels apart.
-    fn of(participant: &Participant, launch: &Launch) -> (Self, Option<QueueId>) {
+    fn of(participant: &Participant, launch: &Launch, is_watched: bool) -> (Self, Option<QueueId>) {
         let member = participant.communicator(launch).and_then(|own| own.member);
         let kernel = &launch.kernel;
         match (launch.communicator, member.zip(launch.peer)) {
@@ -67,7 +69,7 @@ impl Key {
             (Some(id), None) => (Self::Unknown(kernel.kind, Some(id)), None),
             // A graph's kernels run on whichever queues the driver picks.
             (None, _) => {
-                let queue = (!kernel.in_graph).then_some(kernel.queue);
+                let queue = (!kernel.in_graph && !is_watched).then_some(kernel.queue);
                 (Self::Unknown(kernel.kind, None), queue)
             }
         }
@@ -76,10 +78,13 @@ impl Key {
 
 pub(super) fn find(participants: &[Participant]) -> Vec<Group> {
     let mut channels = BTreeMap::<_, Vec<Member>>::new();
+    // Peers are inferred from the ends of their kernels. Without those, a kind has one group.
+    let has_no_times = |own: &Participant| own.launches.iter().all(Launch::is_watched);
+    let is_watched = participants.iter().all(has_no_times);
     for (index, participant) in participants.iter().enumerate() {
         let mut own = BTreeMap::<_, Vec<u32>>::new();
         for (place, launch) in (0..).zip(&participant.launches) {
-            own.entry(Key::of(participant, launch))
+            own.entry(Key::of(participant, launch, is_watched))
                 .or_default()
                 .push(place);
         }
@@ -95,6 +100,10 @@ pub(super) fn find(participants: &[Participant]) -> Vec<Group> {
     let groups = channels
         .into_par_iter()
         .flat_map_iter(|((_, key), members)| match key {
+            Key::Unknown(..) if is_watched => vec![Group {
+                is_named: false,
+                ..line_up(members, participants)
+            }],
             Key::Unknown(..) => infer(members, participants),
             _ => vec![line_up(members, participants)],
         });
@@ -104,15 +113,21 @@ pub(super) fn find(participants: &[Participant]) -> Vec<Group> {
 /// Aligns channels that are known to belong together.
 fn line_up(mut members: Vec<Member>, participants: &[Participant]) -> Group {
     members.sort_by_key(|member| std::cmp::Reverse(member.places.len()));
+    let mut guessed = 0;
     if let Some((longest, others)) = members.split_first_mut() {
         let longest = longest.sequence(participants);
-        others.par_iter_mut().for_each(|member| {
-            let fit = align(longest, member.sequence(participants), true);
+        let is_guessed = |member: &mut Member| {
+            let own = member.sequence(participants);
+            let have_one_start = longest.is_from_the_start && own.is_from_the_start;
+            let fit = align(longest, own, true);
             member.shift = fit.map_or(0, |fit| fit.shift);
-        });
+            usize::from(fit.is_none() && !have_one_start)
+        };
+        guessed = others.par_iter_mut().map(is_guessed).sum();
     }
     Group {
         members,
+        is_lined_up: guessed == 0,
         is_named: true,
     }
 }
@@ -204,6 +219,7 @@ fn infer(mut channels: Vec<Member>, participants: &[Participant]) -> Vec<Group> 
     let group = |members| Group {
         members,
         is_named: false,
+        is_lined_up: true,
     };
     members.into_values().map(group).collect()
 }
@@ -228,6 +244,12 @@ impl Member {
 }
 
 impl Group {
+    /// Returns the number of the first collective that some member has not launched.
+    pub(crate) fn first_lacking(&self) -> isize {
+        let ends = (self.members.iter()).map(|own| own.places.len() as isize - own.shift);
+        ends.min().unwrap_or(0)
+    }
+
     /// Gives each launch its true time, if nine in ten of the members have a launch that fits it.
     /// With fewer, the rank that came last may well be among the rest.
     pub(super) fn match_launches(&self, participants: &mut [Participant], next_id: &mut u32) {

@@ -265,6 +265,10 @@ impl Launch {
         self.outcome == Outcome::Timed
     }
 
+    pub fn is_watched(&self) -> bool {
+        self.outcome == Outcome::Watched
+    }
+
     /// Whether all that it moves goes to or comes from one known peer.
     pub(crate) fn is_between_two(&self) -> bool {
         is_point_to_point(self.kind) && self.peer.is_some()

@@ -37,9 +37,7 @@ pub(super) fn participants(
         most,
         names,
     };
-    let is_whole = reader.window.start_ns == 0
-        && input.property("imported_from").is_none()
-        && (input.status.as_ref()).is_some_and(|status| status.windows.is_none());
+    let is_whole = reader.window.start_ns == 0 && input.is_from_the_start();
     let processes = reader.frames_by_process(window).into_par_iter();
     let processes = processes.map(|(process, frames)| {
         let communicators = Arc::new(communicators.get(&process).cloned().unwrap_or_default());

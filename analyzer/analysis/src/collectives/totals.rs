@@ -23,7 +23,7 @@ impl RankTimes {
     }
 }
 
-/// The timed launches of one operation on one communicator. Sums are over all of its ranks.
+/// The timed or watched launches of one operation on one communicator. Sums are over all of its ranks.
 pub struct CollectiveRow {
     pub kind: CollectiveKind,
     pub communicator: Option<u64>,
@@ -32,8 +32,9 @@ pub struct CollectiveRow {
     pub size: Option<u32>,
     pub ranks: usize,
     pub launches: u64,
-    pub total_ns: u128,
-    pub hidden_ns: u128,
+    /// These are of the launches that were timed, and `None` if none was.
+    pub total_ns: Option<u128>,
+    pub hidden_ns: Option<u128>,
     /// These are of the launches that were matched, and `None` if none was.
     pub matched: u64,
     pub true_ns: Option<u128>,
@@ -49,6 +50,7 @@ struct Sums {
     size: Option<u32>,
     ranks: BTreeSet<usize>,
     launches: u64,
+    has_times: bool,
     total_ns: u128,
     hidden_ns: u128,
     matched: u64,
@@ -65,7 +67,8 @@ impl Collectives {
     pub fn rows(&self) -> Vec<CollectiveRow> {
         let mut rows = BTreeMap::<_, Sums>::new();
         for (index, participant) in self.participants.iter().enumerate() {
-            for launch in participant.launches.iter().filter(|own| own.is_timed()) {
+            let launches = participant.launches.iter();
+            for launch in launches.filter(|own| own.is_timed() || own.is_watched()) {
                 let sums = rows.entry((launch.kind, launch.communicator)).or_default();
                 if let Some(known) = participant
                     .communicator(launch)
@@ -75,6 +78,7 @@ impl Collectives {
                 }
                 sums.ranks.insert(index);
                 sums.launches += 1;
+                sums.has_times |= launch.is_timed();
                 sums.total_ns += u128::from(launch.duration_ns);
                 sums.hidden_ns += u128::from(launch.hidden_ns);
                 if let Some(bytes) = participant.bytes(launch) {
@@ -102,8 +106,8 @@ impl Collectives {
                 size: sums.size,
                 ranks: sums.ranks.len(),
                 launches: sums.launches,
-                total_ns: sums.total_ns,
-                hidden_ns: sums.hidden_ns,
+                total_ns: sums.has_times.then_some(sums.total_ns),
+                hidden_ns: sums.has_times.then_some(sums.hidden_ns),
                 matched: sums.matched,
                 true_ns: (sums.matched > 0).then_some(sums.true_ns),
                 waiting_ns: (sums.matched > 0).then_some(sums.waiting_ns),
@@ -112,7 +116,7 @@ impl Collectives {
                     .then(|| sums.bus_bytes * 1e9 / sums.bus_ns as f64),
             });
         let mut rows = Vec::from_iter(rows);
-        rows.sort_by_key(|row| Reverse(row.total_ns));
+        rows.sort_by_key(|row| Reverse((row.total_ns, row.launches)));
         rows
     }
 }

@@ -1,7 +1,7 @@
 //! The time in which a trace could have recorded work. Any other time is unknown, and never idle.
 
-use gprec_format::ProcessId;
-use gprec_format::tables::CaptureWindow;
+use gprec_format::tables::{CaptureWindow, KEPT_FROM};
+use gprec_format::{MAX_TIME_NS, ProcessId};
 use rustc_hash::FxHashMap;
 
 use super::Input;
@@ -71,11 +71,46 @@ impl Input<'_> {
         })
     }
 
-    /// Returns the time in which any of `processes` was being recorded.
-    ///
+    /// Returns the time from which `gprec --keep` has kept the run, if it has let any of it go.
+    pub fn kept_from_ns(&self) -> Option<u64> {
+        let time_ns: u64 = self.property(KEPT_FROM)?.parse().ok()?;
+        Some(time_ns.min(MAX_TIME_NS))
+    }
+
+    /// Whether the trace has every launch since the program began.
+    pub fn is_from_the_start(&self) -> bool {
+        self.kept_from_ns().is_none()
+            && self.property("imported_from").is_none()
+            && (self.status.as_ref()).is_some_and(|status| status.windows.is_none())
+    }
+
+    /// Returns the time in which the commands of any of `processes` were being timed.
+    pub fn recorded(&self, processes: impl IntoIterator<Item = ProcessId>) -> Recorded {
+        let observed = self.observed(processes);
+        let Some(windows) = &self.timed_windows else {
+            return observed;
+        };
+        let parts = windows.iter().flat_map(|on| {
+            observed.parts(Window {
+                start_ns: on.start_ns,
+                end_ns: on.end_ns.unwrap_or(u64::MAX),
+            })
+        });
+        parts.collect()
+    }
+
+    /// Returns the time of which the trace has the calls and launches of any of `processes`.
+    pub fn observed(&self, processes: impl IntoIterator<Item = ProcessId>) -> Recorded {
+        let kept = Window {
+            start_ns: self.kept_from_ns().unwrap_or(0),
+            ..Window::ALL
+        };
+        self.switched_on(processes).parts(kept).collect()
+    }
+
     /// `gprec` stores the windows in which it was on. An import knows of a process only in the other
     /// tool's captures of it, which are listed if there are several.
-    pub fn recorded(&self, processes: impl IntoIterator<Item = ProcessId>) -> Recorded {
+    fn switched_on(&self, processes: impl IntoIterator<Item = ProcessId>) -> Recorded {
         let window = |start_ns, end_ns: Option<u64>| Window {
             start_ns,
             end_ns: end_ns.unwrap_or(u64::MAX),

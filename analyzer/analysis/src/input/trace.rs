@@ -4,6 +4,7 @@ use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use gprec_format::tables::WATCHED;
 use gprec_format::{Anomaly, Catalog, Chunk, Damage, Frame, Kind, MAX_TIME_NS, Status, Trace};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -19,6 +20,8 @@ pub struct Input<'a> {
     pub directory: Directory,
     /// The last status that can be read, without the commands that may have ended since.
     pub status: Option<Status>,
+    /// Under `gprec --watch`, when commands were timed. Recording itself was always on.
+    pub timed_windows: Option<Vec<gprec_format::Window>>,
     on_progress: fn(u64),
     /// The calls and the commands that the status counts, and that no frame does.
     unframed: [u128; 2],
@@ -55,6 +58,7 @@ impl<'a> Input<'a> {
             source,
             directory: Directory::default(),
             status: None,
+            timed_windows: None,
             on_progress,
             unframed: [0; 2],
             hidden: FxHashSet::default(),
@@ -72,6 +76,10 @@ impl<'a> Input<'a> {
             .map_or((None, [0; 2]), |(status, unframed)| {
                 (Some(status), unframed)
             });
+        if input.property(WATCHED).is_some() {
+            let windows = (input.status.as_mut()).and_then(|status| status.windows.take());
+            input.timed_windows = Some(windows.unwrap_or_default());
+        }
         if let Some(status) = &mut input.status {
             status.anomalies.extend(source.doubt.clone());
         }

@@ -72,6 +72,8 @@ pub struct Profile {
     pub lacks_records: bool,
     /// Whether it has only some kernels, and so neither transfers nor idle time.
     pub is_filtered: bool,
+    /// Whether no command has device times, so that only their counts say anything.
+    pub is_untimed: bool,
     /// Whether installed applications stand in for the user's code in any trace.
     pub has_stand_ins: bool,
     /// The format of the first trace that another tool recorded.
@@ -124,6 +126,7 @@ impl Profile {
             }
         }
         profile.is_filtered = selection.names_kernels();
+        profile.is_untimed = !profile.total().is_timed();
         if !profile.has_idle() {
             let is_idle = |node| profile.tree.site(node).kind == SiteKind::Idle;
             profile.costs.retain(|&node, _| !is_idle(node));
@@ -186,7 +189,15 @@ impl Profile {
     }
 
     pub fn has_idle(&self) -> bool {
-        !self.lacks_records && !self.is_filtered
+        !self.lacks_records && !self.is_filtered && !self.is_untimed
+    }
+
+    /// Returns the figure by which a tree is pruned.
+    pub fn size(&self, cost: Cost) -> u64 {
+        match self.is_untimed {
+            true => cost.launches + cost.transfers,
+            false => cost.weight_ns(),
+        }
     }
 
     pub fn total(&self) -> Cost {

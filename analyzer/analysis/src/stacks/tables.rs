@@ -119,7 +119,7 @@ impl Profile {
         for node in (1..tree.size() as Node).rev() {
             let (parent, cost) = (tree.parent(node), costs[node as usize]);
             costs[parent as usize] += cost;
-            if cost != Cost::default() && cost.weight_ns() >= least_ns {
+            if cost != Cost::default() && self.size(cost) >= least_ns {
                 children.entry(parent).or_default().push(node);
             }
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use gprec_format::{Api, Outcome, ProcessId};
 use rustc_hash::FxHashMap;
 
-use super::account::Ledger;
+use super::account::{Ledger, MAX_DELAY_NS};
 use super::marked::Marks;
 use super::work::{Class, Labels, Wait, Work};
 use super::{Account, Hottest, Run, Steady, Step, sequence};
@@ -25,8 +25,9 @@ pub(super) struct Cutter {
     pub works: Vec<Work>,
     pub waits: Vec<Wait>,
     pub api: Option<Api>,
-    /// The selected window, and when recording was on.
+    /// The selected window, when launches were recorded, and when they were also timed.
     window: Option<Window>,
+    observed: Recorded,
     recorded: Recorded,
     /// The steps to keep, unless the window chooses them.
     numbers: Option<Range<u64>>,
@@ -63,6 +64,7 @@ impl Cutter {
         }
         Self {
             window: Some(input.own(selection.window)),
+            observed: input.observed([process]),
             recorded: input.recorded([process]),
             numbers: selection
                 .steps
@@ -179,7 +181,7 @@ impl Cutter {
     /// Whether no recording began between two times.
     fn is_unbroken(&self, start_ns: u64, end_ns: u64) -> bool {
         let begun = |ns: u64| {
-            self.recorded
+            self.observed
                 .windows()
                 .partition_point(|window| window.start_ns <= ns)
         };
@@ -187,6 +189,7 @@ impl Cutter {
     }
 
     /// A step runs from the end of the device's work for the one before it, to the end of its own.
+    /// With no device times, that end is the end of the host's last wait for the work.
     /// Ranges give the times instead, unless the host ran so far ahead that they say nothing.
     fn spans(&self, page: &[Work], turns: &[Turn]) -> Vec<Window> {
         let commands = |turn: &Turn| page[turn.0.clone()].iter();
@@ -214,16 +217,39 @@ impl Cutter {
             let next =
                 next.filter(|work| work.class == Class::Compute && work.outcome == Outcome::Timed);
             let next_ns = next.map(|work| work.start_ns).min().unwrap_or(u64::MAX);
-            let own_end_ns = end(turn).unwrap_or(launch_ns).min(next_ns).max(start_ns);
+            let own_end_ns = end(turn).max(self.last_wait_ns(page, turn.0.clone()));
+            let own_end_ns = own_end_ns.unwrap_or(launch_ns).min(next_ns).max(start_ns);
             // Nothing says when a command with no times ended, so the next step starts at its launch.
-            let is_timed = commands(turn).all(|work| work.outcome == Outcome::Timed);
-            end_ns = is_timed.then_some(own_end_ns);
+            let is_known =
+                commands(turn).all(|work| work.outcome == Outcome::Timed || work.is_watched());
+            end_ns = is_known.then_some(own_end_ns);
             spans.push(Window {
                 start_ns,
                 end_ns: own_end_ns,
             });
         }
         spans
+    }
+
+    /// Returns when a watched step's threads ended their last wait before the next launch.
+    fn last_wait_ns(&self, page: &[Work], commands: Range<usize>) -> Option<u64> {
+        let next_ns = page
+            .get(commands.end)
+            .map_or(u64::MAX, |next| next.launch_ns);
+        let commands = &page[commands];
+        let last = commands.last().filter(|last| last.is_watched())?;
+        let first_after = |ns: u64| self.waits.partition_point(|wait| wait.start_ns < ns);
+        let waits = &self.waits[first_after(last.launch_ns)..first_after(next_ns)];
+        // A wait that comes much later is the next step's, which has not launched yet.
+        let mut end_ns = None;
+        for wait in waits {
+            let since_ns = end_ns.unwrap_or(last.launch_ns);
+            let is_prompt = wait.start_ns.saturating_sub(since_ns) < MAX_DELAY_NS;
+            if (end_ns.is_none() || is_prompt) && commands.iter().any(|own| own.tid == wait.tid) {
+                end_ns = Some(wait.end_ns.min(next_ns));
+            }
+        }
+        end_ns
     }
 
     fn add_step(&mut self, commands: &[Work], span: Window, ledger: &Ledger) {
@@ -257,6 +283,9 @@ impl Cutter {
                     .last()
                     .map_or(0, |work| work.launch_ns.saturating_add(1)),
             },
+            is_watched: commands.iter().any(Work::is_watched)
+                && (commands.iter())
+                    .all(|work| work.outcome == Outcome::Timed || work.is_watched()),
             account: is_timed.then(|| ledger.between(span.start_ns, span.end_ns)),
         });
     }
@@ -338,7 +367,7 @@ impl Cutter {
             }
         }
         let recorded_ns = self
-            .recorded
+            .observed
             .windows()
             .first()
             .map_or(0, |window| window.start_ns);
@@ -351,7 +380,9 @@ impl Cutter {
             recorded_from_ns: input.common(recorded_ns),
             is_imported: input.property("imported_from").is_some(),
             estimated_steps: None,
-            steady: Steady::of(&self.steps),
+            steady: Steady::of(&self.steps, false),
+            watched: Steady::of(&self.steps, true),
+            has_its_start: input.kept_from_ns().is_none(),
             active: self.active,
             has_untimed: self.has_untimed,
             hottest: self.hottest(0, labels),

@@ -13,6 +13,7 @@ mod read;
 mod sample;
 mod sequence;
 mod steady;
+mod trend;
 mod work;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub use account::{Account, Bound};
 pub(crate) use account::{BRIEF_NS, MAX_DELAY_NS};
 pub use sample::spaced;
 pub use steady::Steady;
+pub use trend::{Change, Part};
 
 /// The report examines no more traces than this, and no more processes of each.
 const EXAMINED: usize = 8;
@@ -60,6 +62,10 @@ pub struct Run {
     pub estimated_steps: Option<u64>,
     /// This is `None` if no step has an account.
     pub steady: Option<Steady>,
+    /// The same of the steps that were only watched.
+    pub watched: Option<Steady>,
+    /// This is false if `gprec --keep` has let the start of the run go.
+    has_its_start: bool,
     /// The recorded time from the first command to the last, within the window.
     pub active: Account,
     pub has_untimed: bool,
@@ -88,6 +94,8 @@ pub struct Step {
     pub launched: Window,
     /// This is `None` if some of its commands have no times, since unknown time is not idle time.
     pub account: Option<Account>,
+    /// Whether it lacks an account only because commands were not to be timed.
+    pub is_watched: bool,
 }
 
 impl Step {
@@ -105,12 +113,24 @@ impl Run {
 
     /// Says what sets one of its steps apart, if anything does.
     pub fn remark(&self, step: &Step) -> Option<&'static str> {
-        match &self.steady {
-            _ if step.account.is_none() => Some("untimed"),
+        match self.steady_of(step) {
+            _ if step.account.is_none() && !step.is_watched => Some("untimed"),
             Some(steady) if steady.is_warm_up(step) => Some("warm-up"),
             Some(steady) if steady.is_slow(step) => Some("slow"),
             _ => None,
         }
+    }
+
+    /// Returns the steady steps of this step's kind.
+    pub fn steady_of(&self, step: &Step) -> Option<&Steady> {
+        [&self.steady, &self.watched][usize::from(step.is_watched)].as_ref()
+    }
+
+    /// Returns the steady steps that best give the length of a step: the timed ones, or the watched
+    /// ones if those are more.
+    pub fn paced(&self) -> Option<&Steady> {
+        let both = self.watched.iter().chain(&self.steady);
+        both.max_by_key(|steady| steady.steps)
     }
 
     pub fn step_count(&self) -> u64 {
@@ -119,8 +139,10 @@ impl Run {
 
     /// Returns the time before the steady steps: start-up, and the steps of the warm-up.
     pub fn startup_ns(&self) -> Option<u64> {
-        let steady = self.steady.as_ref()?;
-        let is_known = self.estimated_steps.is_none() && self.steps[0].number == 0;
+        let both = self.steady.iter().chain(&self.watched);
+        let steady = both.min_by_key(|steady| steady.window.start_ns)?;
+        let is_known =
+            self.has_its_start && self.estimated_steps.is_none() && self.steps[0].number == 0;
         is_known.then(|| steady.window.start_ns.saturating_sub(self.recorded_from_ns))
     }
 
@@ -134,6 +156,9 @@ impl Run {
     /// Returns the steady state, if its median step can stand for the run in a comparison. It cannot
     /// if a few long steps hold most of the devices' work.
     pub fn comparable(&self) -> Option<&Steady> {
+        if let Some(watched) = self.paced().filter(|steady| steady.is_watched) {
+            return Some(watched);
+        }
         self.typical().filter(|steady| {
             let mean_busy_ns = steady.total.busy_ns() / steady.steps.max(1);
             steady.step_ns > mean_busy_ns / 3
@@ -186,10 +211,11 @@ impl Job {
         Self { runs, warnings }
     }
 
-    /// Returns the process that stands for the job: the one that kept its devices busy longest.
+    /// Returns the process that stands for the job: the one that kept its devices busy longest, or
+    /// with no device times, one that has steps.
     pub fn main(&self) -> Option<&Run> {
         let runs = self.runs.iter().rev();
-        runs.max_by_key(|run| run.active.busy_ns())
+        runs.max_by_key(|run| (run.active.busy_ns(), run.watched.is_some()))
     }
 
     /// Returns the time in which any process was in one of these steps.

@@ -72,16 +72,19 @@ fn add(cutter: &mut Cutter, chunk: Picked<Operation, Work>, input: &Input, label
         .api
         .get_or_insert(device.map_or(Api::Other, |device| device.api));
     let entries = chunk.entries.into_iter();
-    let entries =
-        entries.map(|entry| (entry.kind != CommandKind::Marker).then(|| labels.of(entry)));
+    let entries = entries.map(|entry| {
+        let is_batch = entry.kind == CommandKind::Batch;
+        (entry.kind != CommandKind::Marker).then(|| (labels.of(entry), is_batch))
+    });
     let entries: Vec<_> = entries.collect();
     cutter
         .works
         .extend(chunk.rows.into_iter().filter_map(|work| {
-            let (label, class) = entries[work.label as usize]?;
+            let ((label, class), is_batch) = entries[work.label as usize]?;
             Some(Work {
                 label,
                 class,
+                is_batch,
                 ..work
             })
         }));
@@ -98,17 +101,26 @@ fn decode(input: &Input, roles: &Roles, frame: &Frame, part: Window) -> Option<P
             label: command.operation,
             class: Class::Compute,
             outcome: command.outcome,
+            is_batch: false,
         };
         let mut chunk = input.account(frame, input.trace.pick_commands(frame, pick))?;
         chunk.rows.retain(|work| part.contains(work.launch_ns));
         return Some(Piece::Commands(chunk));
     }
-    let picked = (input.trace).pick_calls(frame, |call| (call.function, call.tid, call.start_ns));
+    let picked = input.trace.pick_calls(frame, |call| {
+        let wait = Wait {
+            start_ns: call.start_ns,
+            end_ns: call.end_ns(),
+            tid: call.tid,
+        };
+        (call.function, wait)
+    });
     let chunk = input.account(frame, picked)?;
     let is_wait = |function: &Function| roles.of(&function.name) == Role::Wait;
     let waits: Vec<bool> = chunk.entries.iter().map(is_wait).collect();
     let calls = chunk.rows.into_iter();
-    let calls = calls.filter(|&(function, _, ns)| waits[function as usize] && part.contains(ns));
-    let waits = calls.map(|(_, tid, start_ns)| Wait { start_ns, tid });
+    let calls =
+        calls.filter(|&(function, wait)| waits[function as usize] && part.contains(wait.start_ns));
+    let waits = calls.map(|(_, wait)| wait);
     Some(Piece::Waits(chunk.process, waits.collect()))
 }

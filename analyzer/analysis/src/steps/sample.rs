@@ -54,7 +54,8 @@ pub(super) fn runs(input: &Input, selection: &Selection, traces: usize) -> Vec<R
     }
     let scale = rows(&frames) as f64 / parts.iter().map(|part| part.1).sum::<f64>().max(1.0);
     for run in runs.values_mut() {
-        run.steady = Steady::of(&run.steps);
+        run.steady = Steady::of(&run.steps, false);
+        run.watched = Steady::of(&run.steps, true);
         run.estimated_steps = Some((run.steps.len() as f64 * scale).round() as u64);
     }
     let steps: u64 = runs.values().map(Run::step_count).sum();

@@ -61,6 +61,10 @@ fn steps(
     let mut tokens = IndexSet::<u64, FxBuildHasher>::default();
     let mut waits = waits.iter().filter(|wait| follows(wait.tid)).peekable();
     let mut next = 0;
+    // A graph is one command when it is watched and many when it is timed, so if both occur, all
+    // graphs count as the same launch.
+    let are_graphs_alike = works.iter().any(|work| work.is_batch && work.is_watched())
+        && works.iter().any(|work| !work.is_watched());
     // A graph or a command list is one launch, in whatever order its commands ran.
     let call = |work: &Work| (work.tid, work.call, work.launch_ns);
     for commands in works.chunk_by(|a, b| call(a) == call(b)) {
@@ -81,10 +85,14 @@ fn steps(
         let hashes = commands
             .iter()
             .map(|work| FxBuildHasher.hash_one(work.label));
+        let token = match are_graphs_alike && (first.is_batch || commands.len() > 1) {
+            true => u64::MAX,
+            false => hashes.fold(0, u64::wrapping_add),
+        };
         let kernels = || commands.iter().filter(|work| work.class.is_kernel());
         launches.push(Launch {
             time_ns: first.launch_ns,
-            token: tokens.insert_full(hashes.fold(0, u64::wrapping_add)).0 as u32,
+            token: tokens.insert_full(token).0 as u32,
             kernels: kernels().count() as u32,
             kernel_ns: kernels()
                 .map(Work::duration_ns)

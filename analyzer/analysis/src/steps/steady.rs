@@ -17,8 +17,10 @@ const REGULAR: usize = 10;
 const SLOW_FACTOR: f64 = 1.5;
 const SLOW_SPREADS: u64 = 3;
 
-/// The steps after the warm-up that have an account.
+/// The steps after the warm-up that have an account, or else those that were only watched.
 pub struct Steady {
+    /// If so, only the lengths and the launches are known, and the accounts are empty.
+    pub is_watched: bool,
     pub steps: u64,
     pub warm_up_steps: u64,
     /// From the start of the first to the end of the last.
@@ -43,20 +45,27 @@ pub struct Steady {
     pub slow_excess_ns: u64,
 }
 
-fn sorted(values: impl Iterator<Item = u64>) -> Vec<u64> {
+pub(super) fn sorted(values: impl Iterator<Item = u64>) -> Vec<u64> {
     let mut values: Vec<u64> = values.collect();
     values.sort_unstable();
     values
 }
 
 /// Returns a nearest-rank quantile of sorted values, of which there is at least one.
-fn quantile(values: &[u64], percent: usize) -> u64 {
+pub(super) fn quantile(values: &[u64], percent: usize) -> u64 {
     values[(values.len() * percent).div_ceil(100).max(1) - 1]
 }
 
+fn is_of_kind(step: &Step, is_watched: bool) -> bool {
+    match is_watched {
+        true => step.is_watched,
+        false => step.account.is_some(),
+    }
+}
+
 impl Steady {
-    pub(super) fn of(steps: &[Step]) -> Option<Self> {
-        let known: Vec<&Step> = steps.iter().filter(|step| step.account.is_some()).collect();
+    pub(super) fn of(steps: &[Step], is_watched: bool) -> Option<Self> {
+        let known = Vec::from_iter(steps.iter().filter(|step| is_of_kind(step, is_watched)));
         let first = known.first()?;
         let median_ns = quantile(&sorted(known.iter().map(|step| step.duration_ns)), 50);
         let is_warming = |step: &&&Step| {
@@ -65,7 +74,7 @@ impl Steady {
         let warm_up = known.iter().take_while(is_warming).count();
         let warm_up = warm_up.min(MAX_WARM_UP.max(known.len() / 10));
         let steady = &known[warm_up..];
-        let accounts = || steady.iter().filter_map(|step| step.account);
+        let accounts = || steady.iter().map(|step| step.account.unwrap_or_default());
         let lengths = sorted(steady.iter().map(|step| step.duration_ns));
         let [min_ns, p10_ns, p25_ns, step_ns, p75_ns, p90_ns, max_ns] =
             [0, 10, 25, 50, 75, 90, 100].map(|percent| quantile(&lengths, percent));
@@ -83,6 +92,7 @@ impl Steady {
             .filter(is_usual)
             .for_each(|account| usual += account);
         Some(Self {
+            is_watched,
             usual,
             steps: steady.len() as u64,
             warm_up_steps: warm_up as u64,
@@ -106,10 +116,15 @@ impl Steady {
     }
 
     pub fn is_warm_up(&self, step: &Step) -> bool {
-        step.start_ns < self.window.start_ns
+        is_of_kind(step, self.is_watched) && step.start_ns < self.window.start_ns
+    }
+
+    /// Whether the step is one of these.
+    pub fn holds(&self, step: &Step) -> bool {
+        is_of_kind(step, self.is_watched) && !self.is_warm_up(step)
     }
 
     pub fn is_slow(&self, step: &Step) -> bool {
-        !self.is_warm_up(step) && step.account.is_some() && step.duration_ns > self.slow_above_ns
+        self.holds(step) && step.duration_ns > self.slow_above_ns
     }
 }

@@ -37,11 +37,17 @@ pub(super) struct Work {
     pub label: u32,
     pub class: Class,
     pub outcome: Outcome,
+    /// Whether it stands for a whole graph or list of commands.
+    pub is_batch: bool,
 }
 
 impl Work {
     pub(super) fn duration_ns(&self) -> u64 {
         self.end_ns - self.start_ns
+    }
+
+    pub(super) fn is_watched(&self) -> bool {
+        self.outcome == Outcome::Watched
     }
 }
 
@@ -49,6 +55,7 @@ impl Work {
 #[derive(Clone, Copy)]
 pub(super) struct Wait {
     pub start_ns: u64,
+    pub end_ns: u64,
     pub tid: u32,
 }
 

@@ -25,7 +25,8 @@ pub(super) struct Backlog {
     pub exit: Option<Exit>,
     /// Whether recording was ever paused, so that commands may be unknown.
     pub has_gaps: bool,
-    /// The end of its last command. If that was long ago, this may be 0.
+    /// The end of its last command, or the launch of one that was only watched. If that was long
+    /// ago, this may be 0.
     pub progress_ns: u64,
     /// Its oldest unfinished command, and the number of the others.
     pub oldest: Option<Unfinished>,
@@ -34,6 +35,11 @@ pub(super) struct Backlog {
     pub call: Option<(String, u64)>,
     /// Whether that call waits for the device.
     pub is_waiting: bool,
+    /// Whether it can, as a copy or a launch into a full queue does.
+    pub may_be_waiting: bool,
+    /// Whether it may be waiting for commands that were only watched, and the last of those.
+    pub is_watched: bool,
+    pub last_watched: Option<Arc<Name>>,
     pub fault: Option<Fault>,
 }
 
@@ -53,6 +59,7 @@ pub(super) struct Unfinished {
 struct Found {
     unfinished: Vec<Unfinished>,
     progress_ns: u64,
+    last_watched: Option<(u64, Arc<Name>)>,
     /// The launch of the last command that finished on each queue that keeps its order.
     passed_ns: BTreeMap<QueueId, u64>,
 }
@@ -70,6 +77,11 @@ impl Backlog {
         let from_ns = match signs.has_unlisted || !errors.is_empty() {
             true => 0,
             false => launches.fold(status.time_ns.saturating_sub(5 * PROGRESS_NS), u64::min),
+        };
+        let last_ns = input.frames(Kind::COMMANDS).map(|frame| frame.end_ns).max();
+        let from_ns = match last_ns.filter(|_| signs.has_watched) {
+            Some(last_ns) => from_ns.min(last_ns.saturating_sub(5 * PROGRESS_NS)),
+            None => from_ns,
         };
         let mut found = read(input, from_ns, &mut errors);
         let mut calls = BTreeMap::new();
@@ -101,6 +113,11 @@ impl Backlog {
                 launch_ns: input.common(own.launch_ns),
                 ..own.clone()
             });
+            let call = calls.get(&process);
+            let last_watched = found
+                .last_watched
+                .filter(|(ns, _)| *ns >= found.progress_ns);
+            let launched_ns = last_watched.as_ref().map_or(0, |(ns, _)| *ns);
             Self {
                 who,
                 world_size: directory
@@ -112,13 +129,15 @@ impl Backlog {
                 is_live: input.trace.is_live() && end_ns.is_none(),
                 exit: entry.and_then(|entry| entry.exit).or(status.exit),
                 has_gaps: status.windows.is_some(),
-                progress_ns: input.common(found.progress_ns),
+                progress_ns: input.common(found.progress_ns.max(launched_ns)),
+                is_watched: signs.has_watched && oldest.is_none(),
+                last_watched: last_watched.map(|(_, name)| name),
                 oldest,
                 later: count.saturating_sub(1),
                 call: (calls.get(&process))
                     .map(|call| (call.name.clone(), input.common(call.start_ns))),
-                is_waiting: (calls.get(&process))
-                    .is_some_and(|call| roles.of(&call.name) == Role::Wait),
+                is_waiting: call.is_some_and(|call| roles.of(&call.name) == Role::Wait),
+                may_be_waiting: call.is_some_and(|call| roles.blocking(&call.name).is_some()),
                 fault,
             }
         };
@@ -166,9 +185,20 @@ fn read(
                 own.progress_ns = own.progress_ns.max(command.end_ns());
                 let last_ns = &mut last_timed_ns[command.operation as usize];
                 *last_ns = command.launch_ns.max(*last_ns);
-            } else if command.outcome == Outcome::Unfinished || error.is_some() {
+            } else if command.outcome == Outcome::Unfinished
+                || error
+                    .as_ref()
+                    .is_some_and(|error| error.may_suspect(command))
+            {
                 (own.unfinished).push(unfinished(operation, command.launch_ns, 1, command.outcome));
             }
+        }
+        let watched = (chunk.rows.iter()).filter(|command| command.outcome == Outcome::Watched);
+        if let Some(last) = watched.max_by_key(|command| command.launch_ns)
+            && (own.last_watched.as_ref()).is_none_or(|(ns, _)| *ns <= last.launch_ns)
+        {
+            let name = names.of(&chunk.entries[last.operation as usize]);
+            own.last_watched = Some((last.launch_ns, name));
         }
         for (operation, last_ns) in chunk.entries.iter().zip(last_timed_ns) {
             let queue = input.directory.queues.get(&operation.queue);

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use gprec_format::{Api, CommandKind, Function, Kind, Outcome, ProcessId, QueueId};
+use gprec_format::{Api, Command, CommandKind, Function, Kind, Outcome, ProcessId, QueueId};
 use indexmap::IndexMap;
 
 use super::backlog::Unfinished;
@@ -146,6 +146,13 @@ impl FirstError {
             error.waits.sort_by_key(|wait| wait.start_ns);
         }
         errors
+    }
+
+    /// Every watched command lacks times, so those from before all known waits are taken to have run.
+    pub(super) fn may_suspect(&self, command: &Command) -> bool {
+        command.outcome != Outcome::Watched
+            || self.waits.len() < MAX_WAITS
+            || command.launch_ns >= self.waits[0].start_ns
     }
 
     pub(super) fn see_launch(&mut self, launch_ns: u64, queue: QueueId) {

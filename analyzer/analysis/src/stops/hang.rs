@@ -10,19 +10,19 @@ use std::sync::Arc;
 use gprec_format::tables::CollectiveKind;
 use gprec_format::{CommandKind, Exit};
 
-use super::UsualTimes;
 use super::backlog::{Backlog, PROGRESS_NS};
 use super::peers::Job;
+use super::{UsualTimes, UsualWaits, watched};
 use crate::base::Name;
 use crate::collectives::{Collectives, Group, Who};
 
 /// A command is stuck after this time, if that is also `USUAL_FACTOR` times its usual one.
-const STUCK_NS: u64 = PROGRESS_NS;
-const USUAL_FACTOR: u64 = 3;
+pub(super) const STUCK_NS: u64 = PROGRESS_NS;
+pub(super) const USUAL_FACTOR: u64 = 3;
 
 /// The time where the evidence is weaker: the host does not wait, the kernel is not known, or the
 /// collective ended in the end.
-const DOUBTFULLY_STUCK_NS: u64 = 10_000_000_000;
+pub(super) const DOUBTFULLY_STUCK_NS: u64 = 10_000_000_000;
 
 /// Ranks may wait this long for one whose device is at work, as in an evaluation.
 const PATIENCE_NS: u64 = 60_000_000_000;
@@ -40,6 +40,9 @@ pub struct Hang {
     /// The first one's call in flight, and how many commands it has launched since.
     pub call: Option<String>,
     pub later: u64,
+    /// Whether its commands were only watched, and if so the last that it launched.
+    pub is_watched: bool,
+    pub last_launched: Option<Arc<Name>>,
     pub waiting: Vec<Who>,
     /// The peers that never launched the collective.
     pub missing: Vec<Absent>,
@@ -86,10 +89,6 @@ pub(super) struct Stuck {
 
 impl Stuck {
     fn of(backlog: &Backlog, usual: &UsualTimes) -> Option<Self> {
-        if backlog.fault.is_some() || backlog.exit == Some(Exit::Code(0)) && backlog.call.is_none()
-        {
-            return None;
-        }
         let (kernel, kind, launch_ns, least_ns, usual_ns) = match (&backlog.oldest, &backlog.call) {
             (Some(oldest), call) => {
                 let is_sure = call.is_some() || oldest.name.is_collective();
@@ -136,8 +135,7 @@ impl Stuck {
 pub(super) fn aborted(collectives: &Collectives) -> Vec<Stuck> {
     let participants = &collectives.participants;
     let of_group = |group: &Group| {
-        let ends = (group.members.iter()).map(|own| own.places.len() as isize - own.shift);
-        let first_lacking = ends.min().unwrap_or(0);
+        let first_lacking = group.first_lacking();
         let stuck = group.members.iter().filter_map(|member| {
             let launch = member.launch(first_lacking, participants)?;
             (launch.duration_ns >= DOUBTFULLY_STUCK_NS).then(|| Stuck {
@@ -156,11 +154,18 @@ pub(super) fn aborted(collectives: &Collectives) -> Vec<Stuck> {
 impl Hang {
     pub(super) fn find(
         backlogs: &[Backlog],
-        usual: &UsualTimes,
+        (usual, usual_waits): (UsualTimes, UsualWaits),
         collectives: &Collectives,
         aborted: &[Stuck],
     ) -> Option<Self> {
-        let stuck = backlogs.iter().filter_map(|own| Stuck::of(own, usual));
+        let unanswered = watched::unanswered(collectives);
+        let stuck = backlogs.iter().filter_map(|own| match own.is_watched {
+            _ if own.fault.is_some() || own.exit == Some(Exit::Code(0)) && own.call.is_none() => {
+                None
+            }
+            true => watched::stuck(own, unanswered.get(&own.who).copied(), usual_waits),
+            false => Stuck::of(own, &usual),
+        });
         let stuck = stuck.chain(aborted.iter().cloned());
         let job = Job {
             backlogs: backlogs.iter().map(|own| (&own.who, own)).collect(),

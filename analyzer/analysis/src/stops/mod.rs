@@ -8,6 +8,7 @@ mod backlog;
 mod fault;
 mod hang;
 mod peers;
+mod watched;
 
 use anyhow::Result;
 use rustc_hash::FxHashMap;
@@ -20,6 +21,7 @@ use backlog::Backlog;
 pub(crate) use fault::is_fault;
 pub use fault::{Fault, Suspect};
 pub use hang::{Absent, Hang, State};
+pub(crate) use watched::UsualWaits;
 
 #[derive(Default)]
 pub struct Stops {
@@ -38,6 +40,10 @@ pub(crate) struct Signs {
     /// Some call returned, or outside the window may have returned, the error of a fault.
     pub may_have_faulted: bool,
     pub has_failed: bool,
+    /// Some commands were only watched.
+    pub has_watched: bool,
+    /// It also has collectives, and is not known to have succeeded.
+    pub may_wait_unseen: bool,
 }
 
 /// For each kernel, the longest time that is known to be normal.
@@ -45,7 +51,7 @@ pub(crate) type UsualTimes<'a> = FxHashMap<&'a Name, u64>;
 
 impl Signs {
     fn are_any(self) -> bool {
-        self.is_in_flight || self.has_unlisted || self.may_have_faulted
+        self.is_in_flight || self.has_unlisted || self.may_have_faulted || self.may_wait_unseen
     }
 }
 
@@ -54,7 +60,7 @@ impl Stops {
     pub(crate) fn find<'a>(
         inputs: &Inputs,
         signs: &[Signs],
-        usual: impl FnOnce() -> UsualTimes<'a>,
+        usual: impl FnOnce() -> (UsualTimes<'a>, UsualWaits),
         collectives: &Collectives,
     ) -> Result<Self> {
         let has_failed = signs.iter().any(|signs| signs.has_failed);
@@ -67,7 +73,7 @@ impl Stops {
             |input| Backlog::all_of(input, signs[input.source.index]),
             |own| backlogs.extend(own),
         )?;
-        let hang = Hang::find(&backlogs, &usual(), collectives, &aborted);
+        let hang = Hang::find(&backlogs, usual(), collectives, &aborted);
         let mut faults = Vec::from_iter(backlogs.into_iter().filter_map(|own| own.fault));
         faults.sort_by_key(|fault| fault.time_ns);
         Ok(Self { hang, faults })

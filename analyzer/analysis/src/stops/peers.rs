@@ -131,6 +131,8 @@ impl<'a> Job<'a> {
             is_live: backlog.is_some_and(|own| own.is_live),
             call: backlog.and_then(|own| Some(own.call.as_ref()?.0.clone())),
             later: backlog.map_or(0, |own| own.later),
+            is_watched: backlog.is_some_and(|own| own.is_watched),
+            last_launched: backlog.and_then(|own| own.last_watched.clone()),
             waiting: waiting.iter().map(|(own, _)| own.who.clone()).collect(),
             missing,
             blocked,
@@ -157,7 +159,7 @@ impl<'a> Job<'a> {
             .zip(place.before);
         let before = before.filter(|(theirs, ours)| theirs.is_timed() && ours.is_timed());
         let peer = Peer {
-            has_launched,
+            has_launched: has_launched || same.is_some_and(Launch::is_watched),
             ahead_ns: before.map_or(0, |(theirs, ours)| {
                 theirs.end_ns() as i64 - ours.end_ns() as i64
             }),

@@ -30,6 +30,10 @@ pub struct Health {
     pub imported_from: Option<String>,
     /// When recording was on, unless it always was.
     pub windows: Option<Vec<(u64, Option<u64>)>>,
+    /// Under `gprec --watch`, when commands were timed.
+    pub timed_windows: Option<Vec<(u64, Option<u64>)>>,
+    /// If `gprec --keep` has let the start of the run go, where the trace now begins.
+    pub kept_from_ns: Option<u64>,
     pub calls_in_flight: Vec<InFlight>,
     pub commands_in_flight: Vec<InFlight>,
     /// The anomalies that the recorder stored, and those that reading the file has found.
@@ -96,16 +100,13 @@ impl Health {
             let unfinished = untimed.entry(Outcome::Unfinished).or_default();
             *unfinished = earlier.max(*unfinished);
         }
-        let windows = status
-            .and_then(|status| status.windows.as_ref())
-            .map(|windows| {
-                let windows = windows.iter();
-                windows
-                    .map(|window| (shift(window.start_ns), window.end_ns.map(shift)))
-                    .collect()
-            });
+        let shifted = |windows: &Vec<gprec_format::Window>| {
+            let windows = windows.iter();
+            Vec::from_iter(windows.map(|on| (shift(on.start_ns), on.end_ns.map(shift))))
+        };
+        let windows = (status.and_then(|status| status.windows.as_ref())).map(shifted);
         let windows = windows.or_else(|| {
-            let captures = input.recorded(input.directory.processes.keys().copied());
+            let captures = input.observed(input.directory.processes.keys().copied());
             let captures = captures.windows().iter();
             let shifted =
                 captures.map(|on| (shift(on.start_ns), Some(shift(on.end_ns.min(MAX_TIME_NS)))));
@@ -129,6 +130,8 @@ impl Health {
             calls_kept: input.directory.run.as_ref().map(|run| run.calls_kept),
             imported_from: input.property("imported_from").map(String::from),
             windows,
+            timed_windows: input.timed_windows.as_ref().map(shifted),
+            kept_from_ns: input.kept_from_ns().map(shift),
             calls_in_flight: status.map_or(Vec::new(), |status| calls_in_flight(input, status)),
             commands_in_flight: commands_in_flight(input, devices),
             anomalies: anomalies(input),
@@ -140,8 +143,20 @@ impl Health {
         self.timed + self.lost + self.untimed.values().sum::<u128>()
     }
 
+    /// Returns the number of commands of which only the launch was recorded.
+    pub fn watched(&self) -> u128 {
+        self.untimed.get(&Outcome::Watched).copied().unwrap_or(0)
+    }
+
+    /// Returns those of them that the user did not want timed.
+    pub fn watched_on_request(&self) -> u128 {
+        self.timed_windows.as_ref().map_or(0, |_| self.watched())
+    }
+
     pub fn is_complete(&self) -> bool {
-        !self.live && self.submitted() == self.timed && self.has_all_records()
+        !self.live
+            && self.submitted() == self.timed + self.watched_on_request()
+            && self.has_all_records()
     }
 
     /// Whether nothing was dropped or lost. Commands may still lack their times.

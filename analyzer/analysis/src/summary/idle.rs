@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use gprec_format::{CommandKind, DeviceId, ProcessId};
+use gprec_format::{CommandKind, DeviceId, Outcome, ProcessId};
 
-use super::DeviceSummary;
 use super::busy::Interval;
+use super::{CommandSummary, DeviceSummary};
 use crate::base::Window;
 use crate::input::Input;
 
@@ -26,6 +26,13 @@ pub(super) fn assess(
         let length = |(start_ns, end_ns)| recorded.length_ns(Window { start_ns, end_ns });
         // What was launched while recording was on is recorded whenever it runs.
         device.recorded_ns = length(run).max(device.busy_ns);
+        // Nothing says when CUPTI was lost, so the time that was timed ends with the span.
+        let watched =
+            |command: &CommandSummary| command.figures.untimed.contains_key(&Outcome::Watched);
+        if input.timed_windows.is_none() && device.commands.iter().any(watched) {
+            let timed = spans.get(id).map_or(0, |span| length((run.0, span.1)));
+            device.recorded_ns = timed.max(device.busy_ns);
+        }
         let mut work =
             (device.commands.iter()).filter(|command| command.kind != CommandKind::Marker);
         let is_timed = work.all(|command| command.figures.untimed.is_empty());

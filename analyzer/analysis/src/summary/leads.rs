@@ -6,11 +6,12 @@ use anyhow::Result;
 use gprec_format::{CommandKind, Exit, Outcome};
 
 use super::tally::{FunctionKey, Tallies};
-use super::{DeviceSummary, Health, Imbalance, InFlight, Summary};
+use super::{DeviceSummary, Health, Imbalance, InFlight, Summary, hosts};
 use crate::base::{Distribution, Window};
 use crate::collectives::{Cause, CollectiveRow, Collectives, Judgement, Lateness, Waits, Who};
 use crate::input::{Input, Inputs};
-use crate::stops::{Fault, Signs, Stops, UsualTimes, is_fault};
+use crate::stacks::Blame;
+use crate::stops::{Fault, Signs, Stops, UsualTimes, UsualWaits, is_fault};
 
 #[derive(Default)]
 pub struct Communication {
@@ -19,6 +20,8 @@ pub struct Communication {
     pub is_cut: bool,
     /// Whether the collectives show who waits for whom. If not, only kernels' times are compared.
     pub is_judged: bool,
+    /// Whether that judgement is from the hosts' calls, for lack of device times.
+    pub is_from_hosts: bool,
     /// How many processes have collectives.
     pub participants: usize,
     pub straggler: Option<Straggler>,
@@ -32,6 +35,8 @@ pub struct Straggler {
     /// its kernels took.
     pub late_ns: u128,
     pub measured: Option<Lateness>,
+    /// Where its host is held up, if the judgement is from the hosts' calls.
+    pub line: Option<Blame>,
 }
 
 /// What one trace's tallies say of it.
@@ -63,7 +68,10 @@ impl Leads {
             let mut errors = tally.failures.results.iter();
             errors.any(|error| is_fault(&key.name, error))
         });
+        let has_watched = health.watched() > 0 || input.timed_windows.is_some();
         let signs = Signs {
+            has_watched,
+            may_wait_unseen: has_watched && participants > 0 && health.exit != Some(Exit::Code(0)),
             is_in_flight: listed > 0 || !health.calls_in_flight.is_empty(),
             has_unlisted: health.untimed.get(&Outcome::Unfinished) > Some(&listed),
             may_have_faulted: has_faulted || window != Window::ALL && listed > 0,
@@ -86,17 +94,39 @@ impl Summary {
             collectives = Collectives::bounded(inputs, self.window, participants, is_chosen)?;
         }
         self.imbalance.add_collectives(&collectives);
-        self.communication = Communication::of(&collectives, &self.imbalance);
+        let (mut judgement, mut line, mut is_from_hosts) = (collectives.judge(), None, false);
+        let has_watched = self.health.iter().any(|own| own.watched() > 0);
+        let has_peers = collectives.participants.len() > 1 || self.imbalance.ranks.len() > 1;
+        if has_watched && has_peers && !matches!(judgement, Judgement::Late(_)) {
+            // A timed window may have missed what the rest of the run shows.
+            let by_hosts = hosts::judge(inputs, self.window, &collectives)?;
+            is_from_hosts = match (&by_hosts.0, &judgement) {
+                (Judgement::Even, Judgement::Unknown) => self.imbalance.overall.is_none(),
+                (by_hosts, _) => matches!(by_hosts, Judgement::Late(_)),
+            };
+            if is_from_hosts {
+                (judgement, line) = by_hosts;
+            }
+        }
+        self.communication = Communication {
+            is_from_hosts,
+            ..Communication::of(&collectives, &self.imbalance, judgement, line)
+        };
 
         // How a run ended is a fact about all of it, like its health.
         let signs = Vec::from_iter(leads.iter().map(|leads| leads.signs));
         let mut in_flight = self.health.iter().flat_map(|own| &own.commands_in_flight);
-        if self.window != Window::ALL && in_flight.any(|entry| entry.name.is_collective()) {
+        let may_wait = in_flight.any(|entry| entry.name.is_collective())
+            || signs
+                .iter()
+                .any(|signs| signs.has_watched && signs.is_in_flight);
+        if self.window != Window::ALL && (may_wait || signs.iter().any(|own| own.may_wait_unseen)) {
             let participants = participants.max(leads.len());
             drop(collectives);
             collectives = Collectives::bounded(inputs, Window::ALL, participants, |_| true)?;
         }
-        self.stops = Stops::find(inputs, &signs, || self.usual_times(), &collectives)?;
+        let usual = || (self.usual_times(), self.usual_waits());
+        self.stops = Stops::find(inputs, &signs, usual, &collectives)?;
         for fault in &self.stops.faults {
             self.health[fault.trace].clear_the_innocent(fault, self.window);
         }
@@ -121,11 +151,31 @@ impl Summary {
         }
         usual
     }
+
+    fn usual_waits(&self) -> UsualWaits {
+        let waits = (self.functions.iter()).filter(|own| own.may_block);
+        let times = || waits.clone().filter_map(|own| own.figures.times);
+        let typical = |times: Distribution| {
+            if times.count >= 200 {
+                times.p99
+            } else {
+                times.p25
+            }
+        };
+        UsualWaits {
+            typical_ns: times().map(typical).max().unwrap_or(0),
+            longest_ns: times().map(|times| times.max).max().unwrap_or(0),
+        }
+    }
 }
 
 impl Communication {
-    fn of(collectives: &Collectives, imbalance: &Imbalance) -> Self {
-        let judgement = collectives.judge();
+    fn of(
+        collectives: &Collectives,
+        imbalance: &Imbalance,
+        judgement: Judgement,
+        line: Option<Blame>,
+    ) -> Self {
         let is_judged = !matches!(judgement, Judgement::Unknown);
         let straggler = match judgement {
             Judgement::Even => None,
@@ -134,6 +184,7 @@ impl Communication {
                 cause: lateness.cause,
                 late_ns: lateness.late_ns.into(),
                 measured: Some(lateness),
+                line,
             }),
             Judgement::Unknown => imbalance.busiest().map(|(rank, spread)| Straggler {
                 who: Who {
@@ -144,12 +195,14 @@ impl Communication {
                 cause: Cause::Kernels,
                 late_ns: spread.max_ns - spread.others_ns,
                 measured: None,
+                line: None,
             }),
         };
         Self {
             rows: collectives.rows(),
             is_cut: collectives.participants.iter().any(|own| own.is_cut),
             is_judged,
+            is_from_hosts: false,
             participants: collectives.participants.len(),
             straggler,
             waits: collectives.waits(),

@@ -3,6 +3,7 @@
 mod busy;
 mod fold;
 mod health;
+mod hosts;
 mod idle;
 mod leads;
 mod ranges;
@@ -80,6 +81,8 @@ pub struct CommandSummary {
 pub struct FunctionSummary {
     pub api: Api,
     pub role: Role,
+    /// Whether it launches, copies or waits.
+    may_block: bool,
     pub device_type: Option<DeviceType>,
     pub errors: u64,
     /// Whether `errors` says nothing, as the calls were imported without their results.
@@ -221,9 +224,11 @@ impl Summary {
             },
         )?;
         let functions = functions.drain().filter_map(|(key, mut tally)| {
+            let roles = lock(&roles);
             Some(FunctionSummary {
                 api: key.api,
-                role: lock(&roles).of(&key.name),
+                role: roles.of(&key.name),
+                may_block: roles.blocking(&key.name).is_some(),
                 device_type: key.device_type,
                 errors: tally.errors,
                 lacks_results: tally.lacks_results,

@@ -33,7 +33,10 @@ impl Recording {
             .iter()
             .flat_map(|&window| recorded.parts(window));
         let status = input.status.as_ref();
-        let windows = status.and_then(|status| status.windows.as_ref());
+        let is_from_the_start = recorded
+            .windows()
+            .first()
+            .is_some_and(|on| on.start_ns == 0);
         let command_ns =
             status.and_then(|status| status.overhead_ns?.checked_div(status.commands_written));
         Some(Self {
@@ -41,10 +44,11 @@ impl Recording {
             on: on.collect(),
             hull,
             // A program turns these profilers on when it likes, and mostly after warming up.
-            has_start: !matches!(
-                input.property("imported_from"),
-                Some("kineto" | "nsys" | "jax")
-            ) && windows.is_none_or(|windows| windows.iter().any(|on| on.start_ns == 0)),
+            has_start: match input.property("imported_from") {
+                Some("kineto" | "nsys" | "jax") => false,
+                Some(_) => is_from_the_start || status.is_none_or(|own| own.windows.is_none()),
+                None => is_from_the_start,
+            },
             command_ns: command_ns.unwrap_or(0),
         })
     }

@@ -32,12 +32,14 @@ impl<'a> View<'a> {
             .column("mean_bytes", "Message", |row| {
                 row.mean_bytes.map(Value::Bytes)
             })
-            .column("total_ns", "Total", |row| Value::Duration(row.total_ns))
+            .column("total_ns", "Total", |row| row.total_ns.map(Value::Duration))
             .column("true_ns", "True", |row| row.true_ns.map(Value::Duration))
             .column("waiting_ns", "Waiting", |row| {
                 row.waiting_ns.map(Value::Duration)
             })
-            .column("hidden_ns", "Hidden", |row| Value::Duration(row.hidden_ns))
+            .column("hidden_ns", "Hidden", |row| {
+                row.hidden_ns.map(Value::Duration)
+            })
             .column("bus_bytes_per_second", "Bus", |row| {
                 row.bus_bytes_per_second.map(Value::BytesPerSecond)
             })

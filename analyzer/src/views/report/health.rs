@@ -32,9 +32,7 @@ pub(super) fn object(summary: &Summary) -> Part<'_> {
             .iter()
             .map(|anomaly| (&*trace.trace, anomaly))
     });
-    let windows = Layout::<&(u64, Option<u64>)>::new("recording_windows")
-        .data("start_ns", |window| Value::Time(window.0))
-        .data("end_ns", |window| window.1.map(Value::Time));
+    let kept_from_ns = traces.iter().filter_map(|trace| trace.kept_from_ns).max();
     let parts = vec![
         Part::Field("complete", Value::Bool(summary.is_complete())),
         Part::Field("live", Value::Bool(summary.is_live())),
@@ -45,24 +43,39 @@ pub(super) fn object(summary: &Summary) -> Part<'_> {
         Part::Field("records_dropped", dropped.map(Value::Count).into()),
         Part::Field("calls_kept", summary.calls_kept().map(Value::text).into()),
         Part::Field("overhead_ns", overhead_ns.map(Value::Duration).into()),
-        if traces.iter().any(|trace| trace.windows.is_some()) {
-            windows.rows(
-                "",
-                traces
-                    .iter()
-                    .flat_map(|trace| trace.windows.iter().flatten()),
-            )
-        } else {
-            Part::Field("recording_windows", Value::Null)
-        },
+        windows(
+            "recording_windows",
+            traces.iter().map(|trace| &trace.windows),
+        ),
         calls.rows("", traces.iter().flat_map(|trace| &trace.calls_in_flight)),
         commands.rows(
             "",
             traces.iter().flat_map(|trace| &trace.commands_in_flight),
         ),
         anomalies.rows("", found),
+        Part::Field("commands_watched", sum(Health::watched)),
+        windows(
+            "timed_windows",
+            traces.iter().map(|trace| &trace.timed_windows),
+        ),
+        Part::Field("kept_from_ns", kept_from_ns.map(Value::Time).into()),
     ];
     Part::Object("health", parts)
+}
+
+/// Returns the windows of all traces, or null if none has any such.
+fn windows<'a>(
+    key: &'static str,
+    of_each: impl Iterator<Item = &'a Option<Vec<(u64, Option<u64>)>>> + 'a,
+) -> Part<'a> {
+    let mut known = of_each.flatten().peekable();
+    if known.peek().is_none() {
+        return Part::Field(key, Value::Null);
+    }
+    Layout::<&(u64, Option<u64>)>::new(key)
+        .data("start_ns", |window| Value::Time(window.0))
+        .data("end_ns", |window| window.1.map(Value::Time))
+        .rows("", known.flatten())
 }
 
 fn in_flight<'a>(key: &'static str) -> Layout<'a, &'a InFlight> {

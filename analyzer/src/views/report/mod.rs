@@ -91,6 +91,7 @@ impl<'a> View<'a> {
         document.extend(self.findings.parts());
         if !for_people {
             document.extend(steps::overview(&self.summary.job));
+            document.push(steps::trend(&self.summary.job));
             document.extend(stops::parts(
                 &self.summary.stops,
                 self.findings.hang_lines(),

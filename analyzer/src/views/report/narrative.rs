@@ -67,7 +67,20 @@ fn headline(summary: &Summary) -> String {
         Some(0) => "nothing dropped".into(),
         Some(records) => format!("{} dropped", counted(records, "record")),
     };
-    let (timed, submitted) = (count(timed), counted(submitted, "command"));
+    let watched: u128 = traces.iter().map(Health::watched_on_request).sum();
+    let to_time = format!(
+        "{} of {} timed",
+        count(timed),
+        counted(submitted - watched, "command")
+    );
+    let commands = match watched {
+        0 => to_time,
+        _ if watched == submitted => format!(
+            "{} watched, with no device times",
+            counted(watched, "command")
+        ),
+        _ => format!("{to_time}, and {} only watched", count(watched)),
+    };
     // Beside a death, the word "complete" alone would read as if the program had run to its end.
     let state = match traces {
         [only] if summary.is_complete() && matches!(only.exit, Some(Exit::Signal(_))) => {
@@ -75,7 +88,7 @@ fn headline(summary: &Summary) -> String {
         }
         _ => format!("{verdict}; {ending}"),
     };
-    format!("Health: {state}; {timed} of {submitted} timed; {dropped}")
+    format!("Health: {state}; {commands}; {dropped}")
 }
 
 fn ending(trace: &Health) -> String {
@@ -109,11 +122,14 @@ fn untimed(traces: &[Health]) -> Option<String> {
     for (&outcome, number) in traces.iter().flat_map(|trace| &trace.untimed) {
         *outcomes.entry(outcome).or_default() += number;
     }
+    let on_request: u128 = traces.iter().map(Health::watched_on_request).sum();
+    *outcomes.entry(Outcome::Watched).or_default() -= on_request;
     let reasons = outcomes.into_iter().map(|(outcome, number)| match outcome {
         Outcome::Timed | Outcome::Unfinished => (number, "unfinished"),
         Outcome::Failed => (number, "failed"),
         Outcome::NoTimestamps => (number, "with no timestamps from the driver"),
         Outcome::BadTimestamps => (number, "with timestamps that cannot be true"),
+        Outcome::Watched => (number, "only watched, with no device times"),
     });
     let lost = (
         traces.iter().map(|trace| trace.lost).sum(),
@@ -193,6 +209,26 @@ pub(super) fn scope(summary: &Summary, selection: &Selection) -> Vec<String> {
     lines.extend(listed(traces, |trace| {
         Vec::from_iter(trace.windows.as_deref().map(recorded))
     }));
+    lines.extend(listed(traces, |trace| {
+        let timed = trace
+            .timed_windows
+            .as_deref()
+            .filter(|windows| !windows.is_empty());
+        let timed = timed.map(|windows| {
+            format!(
+                "Device times are only of the commands launched {}",
+                spans(windows)
+            )
+        });
+        let kept = trace.kept_from_ns.map(|from_ns| {
+            let length = duration(trace.end_ns.unwrap_or(0).saturating_sub(from_ns));
+            format!(
+                "--keep has kept the last {length}, from {} on",
+                duration(from_ns)
+            )
+        });
+        kept.into_iter().chain(timed).collect()
+    }));
     for (index, mark) in MARKS.iter().enumerate() {
         let commands = summary.devices.iter().flat_map(|device| &device.commands);
         let marked: u64 = commands.map(|command| command.figures.marked[index]).sum();
@@ -269,6 +305,10 @@ fn recorded(windows: &[(u64, Option<u64>)]) -> String {
     if windows.is_empty() {
         return "Recording was never on".into();
     }
+    format!("Recording was on only {}", spans(windows))
+}
+
+fn spans(windows: &[(u64, Option<u64>)]) -> String {
     let spans = windows.iter().take(MAX_LISTED).map(|&(start, end)| {
         let end = end.map_or("the end".into(), duration);
         format!("from {} to {end}", duration(start))
@@ -276,5 +316,5 @@ fn recorded(windows: &[(u64, Option<u64>)]) -> String {
     let more = windows.len().saturating_sub(MAX_LISTED) as u64;
     let more = (more > 0).then(|| format!("and in {}", counted(more, "more window")));
     let spans: Vec<String> = spans.chain(more).collect();
-    format!("Recording was on only {}", spans.join(", "))
+    spans.join(", ")
 }

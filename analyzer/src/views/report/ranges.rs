@@ -8,8 +8,13 @@ use crate::doc::{Document, Group, Layout, Part, Value};
 
 impl<'a> View<'a> {
     pub(super) fn ranges(&self) -> Document<'a> {
+        let mut traces = self.summary.health.iter();
+        let is_only_watched = traces.all(|trace| trace.timed == 0 && trace.watched() > 0);
         let time = |pick: fn(Work) -> u128| {
-            move |range: &RangeRow| range.work.map(pick).map(Value::Duration)
+            move |range: &RangeRow| {
+                let work = (range.work).filter(|work| work.has_times() && !is_only_watched);
+                work.map(pick).map(Value::Duration)
+            }
         };
         let rows = self.summary.ranges.rows();
         let is_summed = rows.iter().any(|range| range.processes > 1);

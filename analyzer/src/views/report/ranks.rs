@@ -29,6 +29,12 @@ impl<'a> View<'a> {
                 ranks => counted(ranks as u64, "rank"),
             };
             let Some(straggler) = straggler else {
+                if communication.is_from_hosts {
+                    return Some(format!(
+                        "Of {ranks}, no straggler shows in the hosts' calls; a slower device may \
+                         show only in device times"
+                    ));
+                }
                 return Some(format!(
                     "Of {ranks}, no straggler: none keeps the others waiting again and again"
                 ));
@@ -37,7 +43,9 @@ impl<'a> View<'a> {
                 Cause::Host => "its host launches late",
                 Cause::Kernels => "its kernels take longer",
             };
-            let part = if communication.is_cut {
+            let part = if communication.is_from_hosts {
+                " in the last three quarters of the run"
+            } else if communication.is_cut {
                 " in the last part of the run"
             } else {
                 ""

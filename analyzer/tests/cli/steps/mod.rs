@@ -4,6 +4,7 @@ mod finding;
 mod options;
 mod real;
 mod verdicts;
+mod watched;
 
 use gprec_format::{CommandKind, QueueId, Range, Scope};
 use serde_json::Value;

@@ -57,6 +57,7 @@ pub(super) fn decode<Row>(
         "a command has an unknown outcome",
     )?;
 
+    let watched = Vec::from_iter(operations.iter().map(Operation::is_watched));
     let mut rows = Vec::with_capacity(count);
     let mut correlation = stored.first_correlation.to_native();
     let mut times = Times::new(frame.start_ns, stored.chained);
@@ -82,7 +83,10 @@ pub(super) fn decode<Row>(
                 operation: operation[row] as u32,
                 clock: clock[row] as u32,
                 tid: tid[row] as u32,
-                outcome: Outcome::ALL[outcome[row] as usize],
+                outcome: match Outcome::ALL[outcome[row] as usize] {
+                    Outcome::NoTimestamps if watched[operation[row] as usize] => Outcome::Watched,
+                    stored => stored,
+                },
                 correlation,
                 launch_ns: times.launch_ns[row],
                 start_ns: times.start_ns[row],

@@ -83,6 +83,14 @@ impl HandleMap {
         });
     }
 
+    /// Sets every value to 0.
+    pub(crate) fn clear(&self) {
+        self.written.with(|_| {
+            let slots = self.table().map_or(&[][..], |table| &table.0);
+            slots.iter().for_each(|(_, value)| value.store(0, Release));
+        });
+    }
+
     fn grow(&self) -> &'static Table {
         let old = self.table().map_or(&[][..], |table| &table.0);
         let new = Box::leak(Box::new(Table::new((old.len() * 2).max(64))));

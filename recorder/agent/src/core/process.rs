@@ -4,6 +4,7 @@
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU16, AtomicU32};
+use std::time::{Duration, Instant};
 use std::{io, ptr};
 
 use gprec_ring::{Anomaly, Geometry, Hello, Region, Session};
@@ -17,6 +18,9 @@ const MAX_COMMAND_LINE_BYTES: usize = 16 << 10;
 
 /// Under a limit on address space, the rings take at most this share of it.
 const ADDRESS_SPACE_SHARE: u64 = 64;
+
+/// How long a process waits to hear from the collector, which may have been stopped.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(1);
 
 static CURRENT: AtomicPtr<Process> = AtomicPtr::new(ptr::null_mut());
 static TRIED: AtomicBool = AtomicBool::new(false);
@@ -64,6 +68,14 @@ impl Process {
             ..hello(session)
         };
         session.attach(&hello, Some(file.as_fd())).ok()?;
+        // A window may be open already, and then the very first launch is to be timed.
+        let began = Instant::now();
+        while session.settings.watch
+            && !region.knows_of_timed_windows()
+            && began.elapsed() < GREETING_TIMEOUT
+        {
+            std::thread::sleep(GREETING_TIMEOUT / 2000);
+        }
         Some(Self {
             session,
             region,

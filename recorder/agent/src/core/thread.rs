@@ -125,6 +125,18 @@ impl Thread {
         self.process.region.records(level)
     }
 
+    /// Whether commands are to have device times now. If not, they are only watched.
+    #[inline(always)]
+    pub(crate) fn times_commands(&self) -> bool {
+        !self.process.session.settings.watch || self.is_in_a_timed_window()
+    }
+
+    /// Only `--watch` has timed windows.
+    #[inline(always)]
+    pub(crate) fn is_in_a_timed_window(&self) -> bool {
+        self.process.region.is_in_a_timed_window()
+    }
+
     pub(crate) fn stop_recording(&self) {
         self.process.region.set_level(Level::Stopped);
     }
@@ -258,6 +270,11 @@ impl Rings {
 /// Whether commands are being recorded, or may be later.
 pub(crate) fn is_session_open() -> bool {
     Thread::current().is_some_and(|thread| thread.records(Level::Paused))
+}
+
+/// Whether a command or an event that is prepared now should be made ready for timing.
+pub(crate) fn prepares_timing() -> bool {
+    is_session_open() && Thread::current().is_some_and(Thread::times_commands)
 }
 
 /// Says why commands will have no times, or will be missing, unless recording is off.

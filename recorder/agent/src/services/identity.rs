@@ -64,13 +64,20 @@ impl Kernels {
     #[inline]
     pub(crate) fn get(&self, kernel: usize) -> Option<&'static Identity> {
         let address = self.0.get(kernel)?;
-        // SAFETY: the map holds addresses of leaked identities only.
-        Some(unsafe { &*(address as *const Identity) })
+        // SAFETY: the map holds only 0 and the addresses of leaked identities.
+        unsafe { (address as *const Identity).as_ref() }
     }
 
     pub(crate) fn identify(&self, kernel: usize, name: &[u8], build: u64) -> &'static Identity {
-        let identity = Identity::of(name, build);
+        self.remember(kernel, Identity::of(name, build))
+    }
+
+    pub(crate) fn remember(&self, kernel: usize, identity: &'static Identity) -> &'static Identity {
         self.0.insert(kernel, std::ptr::from_ref(identity) as u64);
         identity
+    }
+
+    pub(crate) fn clear(&self) {
+        self.0.clear();
     }
 }

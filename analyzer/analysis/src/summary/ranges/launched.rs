@@ -113,6 +113,8 @@ impl Attribution {
                 CommandKind::Batch | CommandKind::Marker => {}
                 _ => work.transfer_ns = row.duration_ns.into(),
             }
+            work.timed = row.is_timed().into();
+            work.watched = (row.outcome == gprec_format::Outcome::Watched).into();
             if row.tid == 0 {
                 found.summary.unplaced = found.summary.unplaced.plus(work);
                 continue;

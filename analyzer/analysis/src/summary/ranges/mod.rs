@@ -42,14 +42,24 @@ pub struct Work {
     pub launches: u128,
     pub kernel_ns: u128,
     pub transfer_ns: u128,
+    /// How many of its commands have device times, and how many were only watched.
+    timed: u128,
+    watched: u128,
 }
 
 impl Work {
+    /// Whether its times mean anything. Of a run with timed windows, they are those windows' alone.
+    pub fn has_times(self) -> bool {
+        self.timed > 0 || self.watched == 0
+    }
+
     fn combine(self, other: Self, with: fn(u128, u128) -> u128) -> Self {
         Self {
             launches: with(self.launches, other.launches),
             kernel_ns: with(self.kernel_ns, other.kernel_ns),
             transfer_ns: with(self.transfer_ns, other.transfer_ns),
+            timed: with(self.timed, other.timed),
+            watched: with(self.watched, other.watched),
         }
     }
 
@@ -62,7 +72,7 @@ impl Work {
     }
 
     fn is_empty(self) -> bool {
-        self == Self::default()
+        (self.launches, self.kernel_ns, self.transfer_ns) == (0, 0, 0)
     }
 }
 

@@ -11,7 +11,7 @@ use gprec_ring::{ACTIVITY_COMMAND, Call, DeviceType, Level, NO_RESULT, Origin};
 use super::functions::{self, Function, Handling};
 use super::launch::{self, Started};
 use super::records;
-use super::tracer::Tracer;
+use super::tracer::{self, Tracer};
 use crate::core::thread::Thread;
 use crate::services::stacks;
 
@@ -48,7 +48,13 @@ struct State {
     memory_since: Cell<u64>,
 }
 
+/// Under `--watch`, returns CUPTI's id for the call that this thread has just forwarded.
+pub(super) fn take_named_command() -> Option<u64> {
+    NAMED_COMMAND.take()
+}
+
 thread_local! {
+    static NAMED_COMMAND: Cell<Option<u64>> = const { Cell::new(None) };
     static STATE: State = const {
         State {
             is_in_our_own_work: Cell::new(false),
@@ -68,6 +74,16 @@ pub(super) fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
     outcome
 }
 
+/// Ends the call that this thread was in when we left CUPTI, since no callback will.
+#[cold]
+pub(super) fn abandon_if_cupti_has_gone(thread: &Thread) {
+    if tracer::current().is_some_and(Tracer::has_left)
+        && let Some((_, outer)) = STATE.with(|state| state.open.take())
+    {
+        thread.producer().leave(outer);
+    }
+}
+
 /// # Safety
 /// `data` must be what CUPTI gives the callback of this function.
 #[inline]
@@ -81,6 +97,9 @@ pub(super) unsafe fn callback(
     let Some(function) = tracer.functions.get(domain, id) else {
         return;
     };
+    if tracer.settings.watch {
+        return NAMED_COMMAND.set(Some(data.command()));
+    }
     let number = functions::number(domain, id);
     STATE.with(|state| {
         if state.is_in_our_own_work.get() {
@@ -112,7 +131,7 @@ pub(super) unsafe fn callback(
         if let Some(call) = function.memory {
             let (words, since) = (data.parameters.cast(), state.memory_since.get());
             // SAFETY: the caller vouches for the data, whose parameters are a word each.
-            unsafe { call.returned(tracer.cupti, words, result, since) };
+            unsafe { call.returned(tracer.cupti.driver, words, result, since) };
         }
         if let Some(effect) = function.effect {
             // SAFETY: the caller vouches for the data.
@@ -136,7 +155,8 @@ impl State {
         if self.depth.replace(self.depth.get() + 1) == 0 {
             tracer.follow_level(thread);
             if let Handling::Profiler(is_on) = function.handling {
-                tracer.set_recording(is_on, thread);
+                tracer::set_recording(is_on, thread);
+                tracer.follow_level(thread);
             }
             if thread.records(Level::of(function.role)) {
                 let start = stacks::start_call(thread, function.role.is_work());

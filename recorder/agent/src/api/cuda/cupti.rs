@@ -1,45 +1,18 @@
-//! Subscribes to CUPTI, and finds the few of its functions and the driver's that the timeline
-//! needs.
+//! Subscribes to CUPTI, and finds the few of its functions that the timeline needs.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::path::Path;
 
 use gprec_cupti::{Context, Error};
 
+use super::driver::{Driver, functions};
 use crate::sys::libraries::{self, Library};
-
-/// The handle that stands for the calling thread's own default stream.
-pub(super) const PER_THREAD_STREAM: usize = 2;
 
 const LONGEST_PERIOD_MS: u32 = 2_000_000_000;
 
 type Callback = unsafe extern "C" fn(usize, u32, u32, *const c_void);
 type BufferRequested = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
 type BufferCompleted = extern "C" fn(usize, u32, *mut u8, usize, usize);
-
-/// Declares a struct of functions that return a status, and how to fill it from a library.
-macro_rules! functions {
-    ($table:ident { $($field:ident = $name:literal ($($argument:ty),*);)* }) => {
-        pub(super) struct $table {
-            $(pub(super) $field: unsafe extern "C" fn($($argument),*) -> u32,)*
-        }
-
-        impl $table {
-            /// # Safety
-            /// `symbol` must give the addresses of NVIDIA's functions of these names.
-            unsafe fn of(symbol: impl Fn(&CStr) -> Option<usize>) -> Option<Self> {
-                type Address = usize;
-                // SAFETY: each type is that of the function named.
-                Some(unsafe {
-                    Self {$($field: std::mem::transmute::<
-                        Address,
-                        unsafe extern "C" fn($($argument),*) -> u32,
-                    >(symbol($name)?),)*}
-                })
-            }
-        }
-    };
-}
 
 functions!(Functions {
     timestamp = c"cuptiGetTimestamp"(*mut u64);
@@ -59,16 +32,6 @@ functions!(Functions {
     dropped = c"cuptiActivityGetNumDroppedRecords"(usize, u32, *mut usize);
 });
 
-functions!(Driver {
-    version = c"cuDriverGetVersion"(*mut u32);
-    error_name = c"cuGetErrorName"(i32, *mut *const c_char);
-    device_name = c"cuDeviceGetName"(*mut u8, i32, u32);
-    device_uuid = c"cuDeviceGetUuid_v2"(*mut [u8; 16], u32);
-    device_memory = c"cuDeviceTotalMem_v2"(*mut usize, u32);
-    device_attribute = c"cuDeviceGetAttribute"(*mut i32, u32, u32);
-    is_capturing = c"cuStreamIsCapturing"(usize, *mut u32);
-});
-
 /// The attributes of CUPTI's activity API that we set. Each takes one byte.
 #[derive(Clone, Copy)]
 pub(super) enum Flag {
@@ -79,45 +42,20 @@ pub(super) enum Flag {
 
 pub(super) struct Cupti {
     pub(super) call: Functions,
-    pub(super) driver: Driver,
+    pub(super) driver: &'static Driver,
     pub(super) library: gprec_cupti::Library,
     pub(super) driver_version: u32,
     /// The handle of our subscription.
     pub(super) subscriber: usize,
-    driver_library: Library,
-}
-
-/// Asks a function for one value. `None` if it fails.
-pub(super) fn ask<T: Default>(function: impl FnOnce(*mut T) -> u32) -> Option<T> {
-    let mut value = T::default();
-    (function(&raw mut value) == 0).then_some(value)
-}
-
-/// Asks a function for a string that its library keeps.
-///
-/// # Safety
-/// If the function succeeds, it must give null or a C string.
-pub(super) unsafe fn ask_text(function: impl FnOnce(*mut *const c_char) -> u32) -> Option<String> {
-    let text = ask(function).filter(|text| !text.is_null())?;
-    // SAFETY: the caller vouches for it.
-    Some(unsafe { CStr::from_ptr(text) }.to_string_lossy().into())
 }
 
 impl Cupti {
     /// Subscribes to the first copy of CUPTI that allows it.
     pub(super) fn subscribe(callback: Callback) -> Result<Self, String> {
         let loaded = Library::all();
-        let (driver, driver_library) = (loaded.iter())
-            .filter(|library| library.file_name_starts_with("libcuda.so"))
-            .find_map(|library| {
-                // SAFETY: a library of this name is NVIDIA's driver.
-                let driver = unsafe { Driver::of(|name| library.symbol(name)) }?;
-                Some((driver, library))
-            })
+        let driver = Driver::loaded()
             .ok_or("the driver is too old; gprec needs one for CUDA 12 or later")?;
-        libraries::pin(driver.version as usize);
-        // SAFETY: it takes a place for the answer, and works before the driver has started.
-        let driver_version = ask(|version| unsafe { (driver.version)(version) }).unwrap_or(0);
+        let driver_version = driver.release;
         let subscribe = |library: gprec_cupti::Library| {
             // SAFETY: the library is CUPTI.
             let call = unsafe { Functions::of(|name| library.symbol(name)) };
@@ -139,12 +77,11 @@ impl Cupti {
             library,
             driver_version,
             subscriber,
-            driver_library: driver_library.clone(),
         })
     }
 
     pub(super) fn driver_symbol(&self, name: &CStr) -> Option<usize> {
-        self.driver_library.symbol(name)
+        self.driver.symbol(name)
     }
 
     /// Leaves every flush to us. CUPTI's own thread would flush when it sees fit, and whenever a

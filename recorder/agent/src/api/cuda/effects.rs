@@ -12,8 +12,22 @@ const CORE_DUMP_SWITCHES: [u32; 2] = [1, 4];
 
 /// By then it is too late to step aside: the driver allows no dump once CUPTI has attached.
 const CORE_DUMPS_ARE_OFF: &str = "the program asked for GPU core dumps through \
-    cuCoredumpSetAttribute, and the driver writes none while CUPTI records; set \
-    CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1, and gprec leaves CUDA alone";
+    cuCoredumpSetAttribute, and the driver writes none while CUPTI records; use \
+    --watch, or set CUDA_ENABLE_COREDUMP_ON_EXCEPTION=1, and gprec does without CUPTI";
+
+/// # Safety
+/// `words` must be the arguments of a call that sets an attribute of core dumps.
+pub(super) unsafe fn turns_core_dumps_on(words: *const usize) -> bool {
+    // SAFETY: the setting comes first, and the value of a switch is null or a `bool`.
+    unsafe {
+        CORE_DUMP_SWITCHES.contains(&*words.cast())
+            && (*words.add(1) as *const u8).as_ref() > Some(&0)
+    }
+}
+
+pub(super) fn explain_lost_core_dumps(thread: &Thread) {
+    thread.report("cuda-core-dumps-off", CORE_DUMPS_ARE_OFF.into(), false);
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Effect {
@@ -79,10 +93,8 @@ impl Effect {
                 _ if words.is_null() => {}
                 Self::EndsCapture => graphs::capture_ended(*words, result),
                 Self::SetsCoreDumpAttribute => {
-                    if CORE_DUMP_SWITCHES.contains(&*words.cast())
-                        && (*words.add(1) as *const u8).as_ref() > Some(&0)
-                    {
-                        thread.report("cuda-core-dumps-off", CORE_DUMPS_ARE_OFF.into(), false);
+                    if turns_core_dumps_on(words) {
+                        explain_lost_core_dumps(thread);
                     }
                 }
                 _ if result != 0 => {}

@@ -2,7 +2,8 @@
 
 use gprec_ring::{Api, ApiTable, CallsTraced, FunctionInfo, NO_RESULT, ResultInfo, Role};
 
-use super::cupti::{Cupti, ask_text};
+use super::cupti::Cupti;
+use super::driver::ask_text;
 use super::effects::Effect;
 use super::memory::MemoryCall;
 
@@ -16,8 +17,11 @@ const IDS_IN_A_DOMAIN: u32 = 0x800;
 pub(super) const SOME_COPY: u16 = FIRST;
 pub(super) const SOME_FILL: u16 = FIRST + 1;
 
+/// The wrapped functions are numbered from here, after those of CUPTI's two domains.
+pub(super) const FIRST_WRAPPED: u16 = FIRST + 3 * IDS_IN_A_DOMAIN as u16;
+
 /// Not a failure: the answer to a query.
-const NOT_READY: i32 = 600;
+pub(super) const NOT_READY: i32 = 600;
 
 /// How the names begin, after `cu` or `cuda`, of the functions that cause commands.
 const ORIGINS: [&str; 4] = ["Launch", "GraphLaunch", "Memcpy", "Memset"];
@@ -145,6 +149,18 @@ impl Functions {
         })
     }
 
+    /// The same for the driver's functions that cause commands.
+    pub(super) fn origins(&self) -> impl Iterator<Item = (u32, u32)> {
+        let is_origin = |function: &Function| {
+            matches!(
+                function.handling,
+                Handling::Origin | Handling::Launch { .. }
+            )
+        };
+        let origins = (self.domains[0].iter().zip(0..)).filter(move |(own, _)| is_origin(&own.1));
+        origins.map(|(_, id)| (DRIVER_DOMAIN, id))
+    }
+
     pub(super) fn tables(&self, cupti: &Cupti) -> [ApiTable; 3] {
         let table = |first, functions: &[(String, Function)], results: Vec<(i32, String)>| {
             let functions = functions.iter().map(|(name, function)| FunctionInfo {
@@ -178,7 +194,7 @@ impl Functions {
 }
 
 /// The name that programmers write, from CUPTI's such as `cudaMemcpy_ptds_v7000`.
-fn describe(full_name: &str, calls: CallsTraced) -> (String, Function) {
+pub(super) fn describe(full_name: &str, calls: CallsTraced) -> (String, Function) {
     let mut name = full_name;
     while let Some((stem, suffix)) = name.rsplit_once('_')
         && (suffix.starts_with("pt") || suffix.starts_with('v'))

@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use gprec_ring::{Level, Message, StackMessage, Subject};
 
-use super::cupti::{Cupti, PER_THREAD_STREAM, ask};
+use super::cupti::Cupti;
+use super::driver::{PER_THREAD_STREAM, ask};
 use crate::core::cold::Cold;
 use crate::core::thread::Thread;
 use crate::services::captures::set_any_is_open;

@@ -1,16 +1,18 @@
 //! Gives CUPTI up when the program starts a client of its own, such as `torch.profiler`.
 //!
 //! CUPTI serves one client at a time. We export the functions with which a client begins, and our
-//! `dlsym` hands out stand-ins for them. Each ends our tracing and then runs the real one.
+//! `dlsym` hands out stand-ins for them. Each ends our tracing and then runs the real one. The
+//! wrappers of [`super::watch`] record the calls from then on.
 //!
 //! The driver stays bound to the first copy of CUPTI that it met, even after `cuptiFinalize`. So a
 //! program that opens a second copy, as Triton's profiler does, gets the functions of the first.
 
 use std::ffi::CStr;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::tracer;
+use crate::core::environment;
 use crate::core::guard::guard;
 use crate::core::thread::Thread;
 use crate::sys::arch::choose_and_jump;
@@ -18,7 +20,7 @@ use crate::sys::libraries;
 use crate::sys::loader::Loader;
 
 pub(super) const CAUSE: &str = "the program uses CUPTI itself, as torch.profiler does, and CUPTI \
-    serves one tool at a time; turn the program's profiler off to record all of it";
+    serves one tool at a time; turn the program's profiler off to time all of it";
 
 const NOT_INITIALIZED: u32 = 15;
 
@@ -88,8 +90,8 @@ fn hand_over() {
         && let Some(thread) = Thread::current()
         && tracer.leave(thread)
     {
-        let message = format!("CUDA calls and commands stop early: {CAUSE}");
-        thread.report("cupti-taken-over", message, true);
+        let message = format!("later CUDA commands have no device times: {CAUSE}");
+        thread.report("cupti-taken-over", message, false);
     }
 }
 
@@ -111,4 +113,24 @@ pub(super) fn substitute(name: &CStr, found: usize) -> Option<usize> {
         FOUND[number].store(found, SeqCst);
         FUNCTIONS[number].1 as usize
     }))
+}
+
+static DRIVER_FOUND_US: AtomicBool = AtomicBool::new(false);
+
+pub(super) fn driver_has_found_us() {
+    DRIVER_FOUND_US.store(true, Relaxed);
+}
+
+pub(super) fn is_watched() -> bool {
+    environment::session().is_some_and(|session| session.settings.watch)
+}
+
+/// Says once why there are no device times, if the driver has started without calling us.
+pub(super) fn explain_if_not_injected(thread: &Thread) {
+    if !is_watched() && !DRIVER_FOUND_US.swap(true, Relaxed) {
+        let message = "CUDA commands have no device times: the program removed or changed \
+                       CUDA_INJECTION64_PATH, which the driver reads as it starts, or another tool \
+                       has it; leave that variable to gprec";
+        thread.report("cuda-not-timed", message.into(), false);
+    }
 }

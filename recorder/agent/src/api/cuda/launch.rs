@@ -6,7 +6,7 @@ use gprec_cupti::Context;
 use gprec_ring::{Call, Flags, Launch, Work, WorkKind};
 
 use super::calls::{self, CallData};
-use super::cupti::{PER_THREAD_STREAM, ask};
+use super::driver::{PER_THREAD_STREAM, ask};
 use super::functions::Handling;
 use super::inside::KernelLaunch;
 use super::kernels;
@@ -19,11 +19,35 @@ use crate::services::identity::Identity;
 /// How `CUlaunchConfig` begins, and what follows the function in the other launches' parameters.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Shape {
+pub(super) struct Shape {
     grid: [u32; 3],
     block: [u32; 3],
     _shared_bytes: u32,
-    stream: usize,
+    pub(super) stream: usize,
+}
+
+impl Shape {
+    /// Takes the arguments of a launch that follow the kernel.
+    #[inline]
+    pub(super) fn of_arguments(words: &[usize]) -> Self {
+        Self {
+            grid: [0, 1, 2].map(|position| words[position] as u32),
+            block: [3, 4, 5].map(|position| words[position] as u32),
+            _shared_bytes: words[6] as u32,
+            stream: words[7],
+        }
+    }
+
+    #[inline]
+    pub(super) fn work(&self, kernel: u64) -> Work {
+        let local_size = self.block.map(u64::from);
+        Work {
+            kernel,
+            global_size: [0, 1, 2].map(|axis| u64::from(self.grid[axis]) * local_size[axis]),
+            local_size,
+            ..Work::new(WorkKind::Kernel, 0)
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -115,18 +139,13 @@ impl Started {
     pub(super) fn finish(self, tracer: &Tracer, thread: &Thread, call: Call) {
         let succeeded = call.result == 0;
         if succeeded {
-            let local_size = self.shape.block.map(u64::from);
             let launch = Launch {
                 call,
                 command: self.command,
                 queue: self.queue,
                 work: Work {
                     flags: self.flags,
-                    kernel: self.kernel.id,
-                    global_size: [0, 1, 2]
-                        .map(|axis| u64::from(self.shape.grid[axis]) * local_size[axis]),
-                    local_size,
-                    ..Work::new(WorkKind::Kernel, 0)
+                    ..self.shape.work(self.kernel.id)
                 },
             };
             thread.push(launch.words());

@@ -10,7 +10,7 @@ use gprec_ring::MemoryKey::{self, Handle, Mapping, Pointer};
 use gprec_ring::{MemoryEdit, MemoryKind, MemoryRequest, Released};
 
 use super::calls::unrecorded;
-use super::cupti::{Cupti, ask};
+use super::driver::{Driver, ask};
 use super::streams;
 use crate::core::cold::Cold;
 use crate::core::thread::Thread;
@@ -65,7 +65,7 @@ struct Queries {
 
 /// A call that has returned.
 struct Returned<'a> {
-    driver: &'a Cupti,
+    driver: &'a Driver,
     queries: &'static Queries,
     thread: &'a Thread,
     words: *const usize,
@@ -110,7 +110,7 @@ impl MemoryCall {
     /// `words` must be the arguments of such a call, which has just returned `result`.
     pub(super) unsafe fn returned(
         self,
-        driver: &Cupti,
+        driver: &Driver,
         words: *const usize,
         result: i32,
         since: u64,
@@ -133,15 +133,15 @@ impl MemoryCall {
 }
 
 impl Queries {
-    fn of(driver: &Cupti) -> &'static Self {
+    fn of(driver: &Driver) -> &'static Self {
         static FOUND: OnceLock<Queries> = OnceLock::new();
         // A look-up takes the dynamic linker's lock, so no thread may wait for another's.
         FOUND.get().unwrap_or_else(|| {
             let found = Self {
-                current_context: driver.driver_symbol(c"cuCtxGetCurrent"),
-                current_device: driver.driver_symbol(c"cuCtxGetDevice"),
-                pointer_attribute: driver.driver_symbol(c"cuPointerGetAttribute"),
-                primary_state: driver.driver_symbol(c"cuDevicePrimaryCtxGetState"),
+                current_context: driver.symbol(c"cuCtxGetCurrent"),
+                current_device: driver.symbol(c"cuCtxGetDevice"),
+                pointer_attribute: driver.symbol(c"cuPointerGetAttribute"),
+                primary_state: driver.symbol(c"cuDevicePrimaryCtxGetState"),
             };
             FOUND.get_or_init(|| found)
         })

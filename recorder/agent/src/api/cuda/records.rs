@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use gprec_ring::{ACTIVITY_COMMAND, Activity, ActivityMessage, Message, WorkKind};
 
 use super::activity::Decoded;
-use super::cupti::{Cupti, ask};
+use super::cupti::Cupti;
+use super::driver::ask;
 use super::functions::{SOME_COPY, SOME_FILL};
 use super::tracer::Tracer;
 use super::{inside, kernels, streams};
@@ -56,12 +57,12 @@ pub(super) unsafe fn send(tracer: &Tracer, thread: &Thread, records: &[Decoded])
         let has_call = tracer.traces_calls && record.correlation != 0;
         let command = has_call.then_some(ACTIVITY_COMMAND | u64::from(record.correlation));
         for ordinal in record.resources.peers.into_iter().flatten() {
-            streams::announce_peer(tracer.cupti, thread, ordinal);
+            streams::announce_peer(tracer.cupti.driver, thread, ordinal);
         }
         let activity = Activity {
             command: command.unwrap_or(0),
             function: [SOME_COPY, SOME_FILL][usize::from(record.kind == WorkKind::Fill)],
-            queue: streams::announced(tracer.cupti, thread, record.device, record.stream),
+            queue: streams::announced(tracer.cupti.driver, thread, record.device, record.stream),
             kind: record.kind,
             kernel: kernel.unwrap_or(0),
             bytes: record.bytes,
@@ -73,13 +74,14 @@ pub(super) unsafe fn send(tracer: &Tracer, thread: &Thread, records: &[Decoded])
             } else {
                 0
             },
-            has_ended,
+            // Once CUPTI is another client's, nothing would ever say that the command has ended.
+            has_ended: has_ended || tracer.has_left(),
             start: record.start,
             end: record.end,
         };
         let review = |name: &CStr| inside::review(activity, name.to_bytes(), thread);
         if let Some(activity) = name.map_or(Some(activity), review) {
-            if activity.has_ended && activity.end == 0 {
+            if has_ended && activity.has_ended && activity.end == 0 {
                 thread.report("cupti-no-timestamps", NO_TIMESTAMPS.into(), true);
             }
             thread.push(activity.words());

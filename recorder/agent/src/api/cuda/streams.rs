@@ -10,12 +10,12 @@ use gprec_ring::{
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::calls::unrecorded;
-use super::cupti::{Cupti, PER_THREAD_STREAM, ask};
+use super::cupti::Cupti;
+use super::driver::{Driver, LEGACY_STREAM, PER_THREAD_STREAM, ask};
+use super::tracer;
 use crate::core::cold::Cold;
 use crate::core::handles::HandleMap;
 use crate::core::thread::Thread;
-
-const LEGACY_STREAM: usize = 1;
 
 const MULTIPROCESSOR_COUNT: u32 = 16;
 const COMPUTE_CAPABILITY: [u32; 2] = [75, 76];
@@ -33,7 +33,7 @@ static DEVICES: Cold<BTreeMap<u32, DeviceInfo>> = Cold::new(BTreeMap::new());
 /// Describes the device now, so that CUPTI's own thread never has to call the driver.
 pub(super) fn context_created(cupti: &Cupti, context: Context) {
     forget(context.handle());
-    device_of(cupti, context).map(|ordinal| device(cupti, ordinal));
+    device_of(cupti, context).map(|ordinal| device(cupti.driver, ordinal));
 }
 
 pub(super) fn forget(handle: usize) {
@@ -70,7 +70,7 @@ impl Stream {
         let (context, id) = self.locate(cupti)?;
         // CUPTI need not know a green context's handle. It is most likely on the current device.
         let ordinal = device_of(cupti, context).or_else(|| device_of(cupti, self.current?))?;
-        let queue = announced(cupti, thread, ordinal, id);
+        let queue = announced(cupti.driver, thread, ordinal, id);
         QUEUES.insert(key, queue.into());
         Some(queue)
     }
@@ -108,27 +108,27 @@ impl Stream {
 }
 
 /// Tells the collector of the source or the destination of a copy between devices.
-pub(super) fn announce_peer(cupti: &Cupti, thread: &Thread, ordinal: u16) {
+pub(super) fn announce_peer(driver: &Driver, thread: &Thread, ordinal: u16) {
     let key = usize::from(ordinal) + 1;
     if ANNOUNCED_PEERS.get(key).is_none()
         && thread.send(&Message::Activity(ActivityMessage::Peer {
             number: ordinal,
-            device: device(cupti, ordinal.into()),
+            device: device(driver, ordinal.into()),
         }))
     {
         ANNOUNCED_PEERS.insert(key, 1);
     }
 }
 
-/// The queue for CUPTI's ids of a device and a stream. The high bit keeps it apart from the
+/// The queue for the driver's ids of a device and a stream. The high bit keeps it apart from the
 /// queues of other APIs, which are counted from 0.
-pub(super) fn announced(cupti: &Cupti, thread: &Thread, ordinal: u32, stream: u32) -> u32 {
+pub(super) fn announced(driver: &Driver, thread: &Thread, ordinal: u32, stream: u32) -> u32 {
     let queue = 1 << 31 | ordinal << 24 | stream & 0xff_ffff;
     if ANNOUNCED.get(queue as usize).is_none()
         && thread.send(&Message::Queue {
             queue,
             in_order: true,
-            device: device(cupti, ordinal),
+            device: device(driver, ordinal),
             stream: Some(stream),
         })
     {
@@ -142,17 +142,17 @@ fn device_of(cupti: &Cupti, context: Context) -> Option<u32> {
     unrecorded(|| ask(|ordinal| unsafe { (cupti.call.device_id)(context, ordinal) }))
 }
 
-pub(super) fn device(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
+pub(super) fn device(driver: &Driver, ordinal: u32) -> DeviceInfo {
     let known = DEVICES.with(|devices| devices.get(&ordinal).cloned());
     known.unwrap_or_else(|| {
-        let info = unrecorded(|| describe(cupti, ordinal));
+        let info = unrecorded(|| describe(driver, ordinal));
         DEVICES.with(|devices| devices.insert(ordinal, info.clone()));
         info
     })
 }
 
-fn describe(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
-    let (driver, mut name) = (&cupti.driver, [0; 256]);
+fn describe(driver: &Driver, ordinal: u32) -> DeviceInfo {
+    let mut name = [0; 256];
     // SAFETY: each takes any ordinal, and a place for its answer with the room that we say.
     let (uuid, memory, units, [major, minor], pci) = unsafe {
         let attribute =
@@ -166,14 +166,15 @@ fn describe(cupti: &Cupti, ordinal: u32) -> DeviceInfo {
             PCI_ADDRESS.map(|part| attribute(part).map(i32::cast_unsigned)),
         )
     };
-    let release = cupti.driver_version;
+    let release = driver.release;
+    let cupti = tracer::current().map(|tracer| tracer.cupti.library.version.to_string());
     let properties = [
         (
             "driver",
             Some(format!("CUDA {}.{}", release / 1000, release % 1000 / 10)),
         ),
         ("ordinal", Some(ordinal.to_string())),
-        ("cupti", Some(cupti.library.version.to_string())),
+        ("cupti", cupti),
         (
             "compute_capability",
             major.zip(minor).map(|(a, b)| format!("{a}.{b}")),

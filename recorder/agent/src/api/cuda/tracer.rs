@@ -11,12 +11,12 @@ use gprec_ring::{ActivityMessage, CallsTraced, Level, Message, Settings, StacksT
 use super::cupti::{Cupti, Flag};
 use super::functions::{DRIVER_DOMAIN, Functions, RUNTIME_DOMAIN};
 use super::inside::{self, Inside};
-use super::{activity, buffers, calls, graphs, handover, records, streams};
+use super::{activity, buffers, calls, graphs, handover, records, streams, stubs};
 use crate::core::backend::Pass;
 use crate::core::guard::guard;
 use crate::core::process::Process;
 use crate::core::thread::Thread;
-use crate::services::harvester;
+use crate::services::{captures, harvester, selection};
 
 const RESOURCE_DOMAIN: u32 = 3;
 const CONTEXT_CREATED: u32 = 1;
@@ -32,6 +32,9 @@ const FATAL_ERROR: u32 = 1;
 /// The flags of `cuptiActivityFlushAll`.
 const ORDINARY_FLUSH: u32 = 0;
 const FORCED_FLUSH: u32 = 1;
+
+const LASTING_COST: &str = "most of the cost of a timed window remains after it on CUDA, since CUPTI \
+    cannot be detached safely; a job that is bound by its host stays slower until it is started again";
 
 static TRACER: OnceLock<Tracer> = OnceLock::new();
 
@@ -94,8 +97,8 @@ pub(super) fn start() -> Result<(), String> {
     let settings = &process.session.settings;
     let inside = calls::unrecorded(|| inside::start(cupti, settings, thread));
     let calls = match settings.calls {
-        // Looking inside kernels needs the launches.
-        CallsTraced::None if inside.is_some() => CallsTraced::Work,
+        // Looking inside kernels needs the launches, and so do the wrappers.
+        CallsTraced::None if inside.is_some() || settings.watch => CallsTraced::Work,
         calls => calls,
     };
     let tracer = TRACER.get_or_init(|| Tracer {
@@ -121,9 +124,22 @@ pub(super) fn start() -> Result<(), String> {
     // SAFETY: both are functions of the agent, which is never unloaded.
     let status = unsafe { (cupti.call.register_buffers)(buffers::requested, buffers::completed) };
     cupti.check(status)?;
+    // Under `--watch` the wrappers keep the calls.
+    stubs::set_wrapping(settings.watch);
     tracer.enable_callbacks();
     tracer.follow_level(thread);
     Ok(())
+}
+
+/// Obeys `cudaProfilerStart` or `Stop`, and returns once the collector has.
+pub(super) fn set_recording(is_on: bool, thread: &Thread) {
+    if selection::settings().is_some_and(|settings| settings.paused) {
+        // The collector has acted on the first message by the time that it takes the second.
+        for _ in 0..2 {
+            thread.send(&Message::Activity(ActivityMessage::Recording(is_on)));
+            thread.wait_for_collector();
+        }
+    }
 }
 
 impl Tracer {
@@ -133,7 +149,7 @@ impl Tracer {
         let enable = |domain, id| unsafe {
             (self.cupti.call.enable_callback)(1, self.cupti.subscriber, domain, id);
         };
-        for (domain, id) in self.functions.wanted() {
+        for (domain, id) in self.functions.wanted().filter(|_| !self.settings.watch) {
             enable(domain, id);
         }
         for id in [CONTEXT_CREATED, CONTEXT_ENDING, STREAM_CREATED] {
@@ -160,6 +176,10 @@ impl Tracer {
     /// and once it samples, it refuses to turn timing on.
     #[inline]
     fn wants_timing(&self, thread: &Thread) -> bool {
+        if self.settings.watch {
+            let may_begin = self.is_timing.load(Relaxed) || !captures::any_is_open();
+            return thread.is_in_a_timed_window() && may_begin;
+        }
         thread.records(Level::Work) || self.settings.blocks || self.settings.stalls
     }
 
@@ -181,12 +201,41 @@ impl Tracer {
             .unwrap_or_else(PoisonError::into_inner);
         let is_wanted = self.wants_timing(thread) && self.owns_cupti.load(SeqCst);
         if is_wanted != self.is_timing.load(Relaxed) {
+            if self.settings.watch {
+                return self.switch_window(is_wanted, thread);
+            }
             if let Err(cause) = self.set_timing(is_wanted) {
                 let message = format!("CUDA commands are not timed: {cause}");
                 thread.report("cuda-not-timed", message, true);
             }
             self.is_timing.store(is_wanted, Release);
         }
+    }
+
+    /// A wrapper counts on a command's times only if timing was on before its call and after it, and
+    /// CUPTI must name each call whose commands it reports. That gives the order of these steps.
+    fn switch_window(&self, is_on: bool, thread: &Thread) {
+        let name_calls = |is_on: bool| {
+            for (domain, id) in self.functions.origins() {
+                let enable = self.cupti.call.enable_callback;
+                // SAFETY: the handle is ours, and the id is one that CUPTI has named.
+                unsafe { enable(is_on.into(), self.cupti.subscriber, domain, id) };
+            }
+        };
+        if !is_on {
+            self.is_timing.store(false, SeqCst);
+            let _ = self.set_timing(false);
+            name_calls(false);
+            return thread.report("timing-cost-remains", LASTING_COST.into(), false);
+        }
+        name_calls(true);
+        if let Err(cause) = self.set_timing(true) {
+            // A launch for which CUPTI names no call stays a watched one.
+            name_calls(false);
+            let message = format!("CUDA commands have no device times in timed windows: {cause}");
+            thread.report("cuda-not-timed", message, false);
+        }
+        self.is_timing.store(true, SeqCst);
     }
 
     fn set_timing(&self, is_on: bool) -> Result<(), String> {
@@ -198,16 +247,13 @@ impl Tracer {
         calls::unrecorded(|| kinds.into_iter().try_for_each(switch))
     }
 
-    /// Obeys `cudaProfilerStart` or `Stop`, and returns once the collector has.
-    pub(super) fn set_recording(&self, is_on: bool, thread: &Thread) {
-        if self.settings.paused {
-            thread.send(&Message::Activity(ActivityMessage::Recording(is_on)));
-            thread.wait_for_collector();
-            // It has acted on that message by the time that it takes a later one.
-            records::read_clocks(self.cupti, thread);
-            thread.wait_for_collector();
-            self.follow_level(thread);
-        }
+    /// Whether a command that is launched now gets its times.
+    pub(super) fn is_timing(&self) -> bool {
+        self.is_timing.load(SeqCst) && !self.has_left()
+    }
+
+    pub(super) fn has_left(&self) -> bool {
+        !self.owns_cupti.load(SeqCst)
     }
 
     /// Whether `--blocks`, `--stalls` or `--counters` has started.
@@ -265,6 +311,7 @@ impl Tracer {
         if !self.owns_cupti.swap(false, SeqCst) {
             return false;
         }
+        stubs::set_wrapping(true);
         harvester::wait_for_pass();
         let _alone = self
             .switching

@@ -1,5 +1,5 @@
 //! The calls that enqueue a command: each gets an event, whether or not the program wants one,
-//! and is recorded with what it asks the device to do.
+//! and is recorded with what it asks the device to do. A command that is only watched gets no event.
 
 use gprec_ring::{Flags, Launch};
 
@@ -8,14 +8,18 @@ use super::call::Call;
 use super::pending::{self, Wait};
 use super::queues::Queue;
 use super::work::{Action, describe};
-use super::{driver, waits};
+use super::{driver, objects, waits};
 use crate::core::guard;
+use crate::core::thread::Thread;
 use crate::services::harvester;
 
 pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
     let Some(thread) = call.thread else {
         return call.forward();
     };
+    if !thread.times_commands() {
+        return watch(call, action, thread);
+    }
     let is_kernel = matches!(action, Action::Range | Action::Task);
     let mut gpu_lock = is_kernel
         // SAFETY: the call launches a kernel, and is about to be forwarded.
@@ -85,5 +89,25 @@ pub(super) fn enqueue(call: &mut Call, action: Action, blocks: bool) {
             pending::harvest_after(queue, Wait::Events(&[event], call.record.end), thread);
             pending::harvest_dependencies(thread);
         }
+    });
+}
+
+fn watch(call: &mut Call, action: Action, thread: &Thread) {
+    call.forward();
+    call.on_success(|call| {
+        let handle = match action {
+            Action::Batch => objects::queue_of_batch(call),
+            _ => call.arguments[0],
+        };
+        let mut launch = Launch {
+            call: call.record,
+            command: 0,
+            queue: Queue::announced(handle, thread).id(),
+            work: describe(call, action, thread),
+        };
+        launch.work.flags = Flags::WATCHED;
+        // The launch is this call's record.
+        call.thread = None;
+        thread.push(launch.words());
     });
 }

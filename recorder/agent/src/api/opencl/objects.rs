@@ -20,6 +20,8 @@ const MIXED: u8 = u8::MAX;
 static SOLE: AtomicU8 = AtomicU8::new(DeviceType::None as u8);
 static CONTEXTS: HandleMap = HandleMap::new();
 static COMMAND_BUFFERS: HandleMap = HandleMap::new();
+/// The first queue of each command buffer.
+static BATCH_QUEUES: HandleMap = HandleMap::new();
 
 #[inline(always)]
 pub(super) fn sole_device_type() -> Option<DeviceType> {
@@ -106,4 +108,14 @@ fn register_command_buffer(call: &mut Call, queues_position: usize) {
     let device_type = queue.and_then(|&queue| ask_driver(Object::Queue, &[queue]));
     call.record.device_type = device_type.unwrap_or(DeviceType::None);
     COMMAND_BUFFERS.insert(call.returned, call.record.device_type as u64);
+    BATCH_QUEUES.insert(call.returned, queue.map_or(0, |&queue| queue as u64));
+}
+
+/// Returns the queue of a successful `clEnqueueCommandBufferKHR`: the first that it names, or else
+/// the one for which its buffer was made.
+pub(super) fn queue_of_batch(call: &Call) -> usize {
+    // SAFETY: the driver has read the list.
+    let named = unsafe { call.array::<usize>(1, call.int(0) as usize) }.first();
+    let own = || BATCH_QUEUES.get(call.arguments[2]).unwrap_or(0) as usize;
+    named.copied().unwrap_or_else(own)
 }

@@ -118,5 +118,33 @@ macro_rules! routed_export {
     };
 }
 
+/// The distance from one of [`numbered_stubs`] to the next.
+pub(crate) const STUB_BYTES: usize = 16;
+
+/// Defines a row of stubs, each of which jumps to its own entry in an array of routes. A function
+/// there gets the stub's number as the bits of its first `f32` argument, beside the caller's integer
+/// arguments and return address.
+macro_rules! numbered_stubs {
+    ($name:ident, $count:expr, $routes:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            std::arch::naked_asm!(
+                ".set .Lgprec_stub, 0",
+                ".rept {count}",
+                "movl $.Lgprec_stub, %eax",                 // 5 bytes
+                "movd %eax, %xmm0",                         // 4 bytes
+                "jmp *{routes} + 8 * .Lgprec_stub(%rip)",   // 6 bytes
+                "int3",
+                ".set .Lgprec_stub, .Lgprec_stub + 1",
+                ".endr",
+                count = const $count,
+                routes = sym $routes,
+                options(att_syntax),
+            )
+        }
+    };
+}
+
 pub(crate) use choose_and_jump;
+pub(crate) use numbered_stubs;
 pub(crate) use routed_export;

@@ -5,7 +5,8 @@ use gprec_ring::{CounterMessage, CounterValue, Message, Settings};
 
 use super::mode::Meter;
 use super::{KernelLaunch, times};
-use crate::api::cuda::cupti::{Cupti, ask};
+use crate::api::cuda::cupti::Cupti;
+use crate::api::cuda::driver::ask;
 use crate::core::thread::Thread;
 
 struct Counters {

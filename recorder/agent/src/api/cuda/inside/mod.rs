@@ -22,7 +22,8 @@ use gprec_ring::{Activity, Flags, Settings};
 
 use self::gate::{Gate, Turn};
 use self::mode::{Meter, Mode};
-use super::cupti::{Cupti, ask};
+use super::cupti::Cupti;
+use super::driver::ask;
 use crate::core::cold::Cold;
 use crate::core::thread::Thread;
 use crate::services::{captures, selection};

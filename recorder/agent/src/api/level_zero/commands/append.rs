@@ -31,8 +31,13 @@ pub(in crate::api::level_zero) unsafe fn command(call: &mut Call, action: Action
         return call.forward();
     };
     let is_recorded = call.thread.is_some();
-    let plan = prepare(append, Purpose::Command { is_recorded });
-    let is_timed = match &plan.target {
+    let is_watched = call.thread.is_some_and(|thread| !thread.times_commands());
+    let purpose = match is_watched {
+        true => Purpose::Watched,
+        false => Purpose::Command { is_recorded },
+    };
+    let plan = prepare(append, purpose);
+    let is_followed = match &plan.target {
         Target::Immediate { .. } => is_recorded,
         Target::Regular { source, .. } => source.is_some(),
         Target::None => false,
@@ -40,13 +45,14 @@ pub(in crate::api::level_zero) unsafe fn command(call: &mut Call, action: Action
     // SAFETY: the position is that of the event, and the call does this action.
     let counters = unsafe {
         forward_with_event(call, position, append, &plan, |call| {
-            block_launch::forward(call, action, is_timed)
+            block_launch::forward(call, action, is_followed)
         })
     };
     guard(|| {
-        let command = (is_timed && call.succeeded()).then(|| {
+        let command = (is_followed && call.succeeded()).then(|| {
             // SAFETY: the call does this action, and has succeeded.
-            unsafe { Command::of(call, action) }.counted_by(counters)
+            let command = unsafe { Command::of(call, action) };
+            command.counted_by(counters).watched_if(is_watched)
         });
         if matches!(plan.target, Target::None) && call.succeeded() {
             report_if_unknown(append.list.word());
@@ -241,7 +247,7 @@ fn record_launch(call: &mut Call, command: &Command, queue: u32) -> Option<u64> 
         work: command.announced(thread),
     };
     thread.push(launch.words());
-    Some(launch.command)
+    (!command.is_watched()).then_some(launch.command)
 }
 
 pub(super) fn report_if_unknown(handle: usize) {

@@ -13,7 +13,7 @@ use super::state::{self, State, now};
 use crate::api::level_zero::arguments::{Created, Skip};
 use crate::api::level_zero::call::Call;
 use crate::core::guard::guard;
-use crate::core::thread::is_session_open;
+use crate::core::thread::prepares_timing;
 use crate::intel::driver::structures::{
     CounterBasedEventDescription, CounterBasedPoolDescription, POOL_HOST_VISIBLE, POOL_IPC,
     POOL_MAPPED_TIMESTAMPS, POOL_TIMESTAMPS, PoolDescription, Structure,
@@ -173,7 +173,7 @@ pub(in crate::api::level_zero) unsafe fn create_pool(
     // A pool cannot both have timestamps and be shared, and counter-based events are never read.
     let may_change = flags & POOL_IPC == 0 && counter_based.is_none();
     let wanted = POOL_HOST_VISIBLE | if has_timestamps { 0 } else { POOL_TIMESTAMPS };
-    if may_change && wanted & !flags != 0 && is_session_open() {
+    if may_change && wanted & !flags != 0 && prepares_timing() {
         let mut changed = *asked;
         changed.body.flags |= wanted;
         let address = ptr::from_ref(&changed).expose_provenance();

@@ -44,7 +44,8 @@ struct Submission {
     queue: Queue,
     /// The program's lists, with our prologues among them.
     lists: Vec<Option<CommandList>>,
-    commands: Vec<(Key, Command)>,
+    /// A command that is only watched has no key.
+    commands: Vec<(Option<Key>, Command)>,
     added: Milestone,
     rescue: Option<Arc<Readback>>,
 }
@@ -78,15 +79,16 @@ impl State {
                 );
                 lists.extend(prologue.map(Some));
                 if list.is_opaque {
-                    let message = "the commands of mutable and cloneable Level Zero lists are not \
-                                   timed; each execution is listed as one command";
-                    explain("list-not-timed", message, false);
-                    let key = (self.pending)
-                        .add_command(&queue, PendingCommand::new(&queue, Source::LOST));
-                    commands.push((
-                        key,
-                        Command::new(call.record.function, Work::new(WorkKind::Batch, 0)),
-                    ));
+                    let is_watched = call.thread.is_some_and(|thread| !thread.times_commands());
+                    let key = (!is_watched).then(|| {
+                        let message = "the commands of mutable and cloneable Level Zero lists are \
+                                       not timed; each execution is listed as one command";
+                        explain("list-not-timed", message, false);
+                        (self.pending)
+                            .add_command(&queue, PendingCommand::new(&queue, Source::LOST))
+                    });
+                    let command = Command::new(call.record.function, Work::new(WorkKind::Batch, 0));
+                    commands.push((key, command.watched_if(is_watched)));
                 }
                 self.lists.insert(handle, list);
             }
@@ -131,7 +133,7 @@ impl Submission {
         let Some(thread) = thread.filter(|_| call.succeeded()) else {
             return Vec::new();
         };
-        let record = |(_, command): &(Key, Command)| {
+        let record = |(_, command): &(Option<Key>, Command)| {
             let launch = Launch {
                 call: CallRecord {
                     function: command.function,
@@ -152,7 +154,7 @@ impl Submission {
         let ids = self.record(call);
         state::with(|state| {
             for (index, &(key, _)) in self.commands.iter().enumerate() {
-                if let Some(command) = state.pending.command(key) {
+                if let Some(command) = key.and_then(|key| state.pending.command(key)) {
                     command.id = ids.get(index).copied();
                     if !is_whole {
                         command.source = Source::LOST;

@@ -76,8 +76,9 @@ impl RegularList {
         }
     }
 
-    fn has_commands(&self) -> bool {
-        self.steps.iter().any(|step| step.command.is_some())
+    fn has_commands_to_time(&self) -> bool {
+        let mut commands = self.steps.iter().filter_map(|step| step.command.as_ref());
+        commands.any(|(command, _)| !command.is_watched())
     }
 
     /// The list is about to get an append that changes one of the program's events. Returns a
@@ -218,7 +219,7 @@ pub(in crate::api::level_zero) fn closing(_: &mut Call, handle: CommandList) {
         let list = state
             .lists
             .get_mut(&handle)
-            .filter(|list| list.end.is_none() && list.has_commands())?;
+            .filter(|list| list.end.is_none() && list.has_commands_to_time())?;
         let end = state
             .resources
             .event(list.engine.place, EventKind::default(), false)?;

@@ -33,6 +33,8 @@ pub(super) enum Purpose {
     Query { reads_substitutes: bool },
     /// A command. A regular list times it even during a pause, as it may be executed later.
     Command { is_recorded: bool },
+    /// A command that is recorded with no event of ours, and so with no times.
+    Watched,
 }
 
 const RECORDED: Purpose = Purpose::Command { is_recorded: true };
@@ -172,15 +174,16 @@ impl State {
 
     #[inline]
     pub(super) fn plan(&mut self, append: Append, purpose: Purpose) -> Plan {
+        let is_recorded = purpose == RECORDED || purpose == Purpose::Watched;
         let plan = match self.queues.get_mut(&append.list.word()) {
             Some(_) if self.captures.are_active() => {
-                if purpose == RECORDED {
+                if is_recorded {
                     self.captures.explain_omission(append.list);
                 }
                 None
             }
             Some(queue) => {
-                if let Some(thread) = Thread::if_claimed().filter(|_| purpose == RECORDED) {
+                if let Some(thread) = Thread::if_claimed().filter(|_| is_recorded) {
                     queue.announce(thread);
                 }
                 let queue = *queue;
@@ -288,6 +291,8 @@ impl State {
             if let Some(event) = signal {
                 self.untrack(event);
             }
+        } else if purpose == Purpose::Watched {
+            source = Some(Source::LOST);
         } else if matches!(purpose, Purpose::Command { .. }) && is_session_open() {
             (plan.method, timing_event) = self.choose_event(signal, &engine, false);
             plan.timing_event = timing_event.as_ref().map(|event| event.handle);

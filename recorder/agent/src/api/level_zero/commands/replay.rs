@@ -166,7 +166,7 @@ impl RegularList {
         &mut self,
         (handle, queue): (usize, &Queue),
         is_recorded: bool,
-        launched: &mut Vec<(Key, Command)>,
+        launched: &mut Vec<(Option<Key>, Command)>,
         state: &mut State,
     ) -> Option<CommandList> {
         let mut execution = Execution {
@@ -185,10 +185,12 @@ impl RegularList {
                     state.pending.add_wait(queue, milestone);
                 }
             }
-            let key = step.command.as_ref().map(|(command, source)| {
-                let pending = execution.command(queue, command, source, is_recorded);
-                let key = state.pending.add_command(queue, pending);
-                execution.commands.push((index, key));
+            let key = step.command.as_ref().and_then(|(command, source)| {
+                let key = (!command.is_watched()).then(|| {
+                    let pending = execution.command(queue, command, source, is_recorded);
+                    state.pending.add_command(queue, pending)
+                });
+                execution.commands.extend(key.map(|key| (index, key)));
                 launched.push((key, command.clone()));
                 key
             });

@@ -56,6 +56,17 @@ impl Command {
         }
     }
 
+    pub(super) fn watched_if(mut self, is_watched: bool) -> Self {
+        if is_watched {
+            self.work.flags = gprec_ring::Flags::WATCHED;
+        }
+        self
+    }
+
+    pub(super) fn is_watched(&self) -> bool {
+        self.work.flags.is_watched()
+    }
+
     /// # Safety
     /// The call must be an append that does this action, and has succeeded.
     pub(super) unsafe fn of(call: &Call, action: Action) -> Self {
