@@ -9,7 +9,7 @@
 
 use std::ops::Range;
 
-use crate::chunks::check_times;
+use crate::chunks::{ALL_TIME, check_times};
 use crate::{Kind, MAX_CHUNK_BYTES, MAX_ROWS};
 
 pub(crate) const FILE_MAGIC: &[u8; 8] = b"\x89GPREC\r\n";
@@ -60,6 +60,16 @@ impl Frame {
             checksum: fields.u32()?,
             offset,
         })
+    }
+
+    /// How many bytes of the file the frame and its chunk take.
+    pub fn bytes(&self) -> u64 {
+        self.span().len() as u64
+    }
+
+    /// Whether the chunk holds what other chunks refer to, and no event with a time of its own.
+    pub fn is_timeless(&self) -> bool {
+        self.kind.describes() || (self.start_ns, self.end_ns) == ALL_TIME
     }
 
     /// The bytes of the file that the frame and its chunk take.

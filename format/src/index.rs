@@ -81,10 +81,11 @@ pub(crate) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub(crate) fn new(file: &'a [u8]) -> Self {
+    /// Begins at the first frame, or at a later one's offset.
+    pub(crate) fn new(file: &'a [u8], from: usize) -> Self {
         Self {
             file,
-            position: HEADER_BYTES,
+            position: from.max(HEADER_BYTES),
         }
     }
 

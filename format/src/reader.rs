@@ -4,11 +4,11 @@
 use std::cell::{Cell, RefCell};
 use std::fs::{self, File, TryLockError};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use memmap2::{Mmap, UncheckedAdvice};
+use memmap2::{Mmap, MmapOptions, UncheckedAdvice};
 use rkyv::util::AlignedVec;
 use zstd::zstd_safe::DCtx;
 
@@ -69,11 +69,34 @@ impl Trace {
             return Err(OpenError::NotAFile);
         }
         let file = File::open(path)?;
-        let live = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+        // A file that has lost its name since we opened it was replaced under `gprec --keep`.
+        let live = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+            || file.metadata()?.nlink() == 0
+                && fs::metadata(path).is_ok_and(|new| new.nlink() != 0);
         // SAFETY: a writer only appends and never shortens the file, so mapped pages stay valid.
         // The one chunk that it may be filling has no frame yet, and is not parsed.
         let map = unsafe { Mmap::map(&file) }?;
         Self::new(Bytes::Mapped(map), live)
+    }
+
+    /// Opens the chunks that a [`crate::Writer`] has put between two of its lengths.
+    pub fn of_part(file: &File, span: Range<u64>) -> std::io::Result<Self> {
+        // SAFETY: the writer has written these bytes, and never changes them.
+        let map = unsafe { MmapOptions::new().len(span.end as usize).map(file) }?;
+        let mut trace = Self {
+            bytes: Bytes::Mapped(map),
+            kept_mapped: AtomicUsize::new(0),
+            frames: Vec::new(),
+            damage: Vec::new(),
+            version: VERSION,
+            closed: false,
+            live: false,
+        };
+        trace.walk(span.start as usize);
+        match trace.damage.first() {
+            Some(damage) => Err(std::io::Error::other(damage.cause.clone())),
+            None => Ok(trace),
+        }
     }
 
     pub fn from_bytes(bytes: Vec<u8>) -> Result<Self, OpenError> {
@@ -94,7 +117,7 @@ impl Trace {
         };
         match index.and_then(|index| trace.indexed_frames(index)) {
             Some(frames) => trace.frames = frames,
-            None => trace.walk(),
+            None => trace.walk(0),
         }
         // An index that could not be read is stated as lost here, and not again when it is read.
         if let Some(index) = index
@@ -116,11 +139,11 @@ impl Trace {
         Some(frames)
     }
 
-    fn walk(&mut self) {
+    fn walk(&mut self, from: usize) {
         let file = self.bytes.all();
         let end = file.len() - if self.closed { FOOTER_BYTES } else { 0 };
-        let mut evicted = 0;
-        for step in Walk::new(&file[..end]) {
+        let mut evicted = from;
+        for step in Walk::new(&file[..end], from) {
             match step {
                 Ok(frame) => {
                     self.frames.push(frame);
@@ -180,6 +203,13 @@ impl Trace {
             return Err(Damage::new(frame.span(), "the chunk is of another kind"));
         }
         self.unpack(frame, decode)
+    }
+
+    /// Hands a chunk's bytes to `take` as the file has them, with its frame first.
+    pub(crate) fn with_packed<T>(&self, frame: &Frame, take: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        let taken = self.bytes.all().get(frame.span()).map(take);
+        self.release(frame.span());
+        taken
     }
 
     /// Hands a chunk's archive to `decode`.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::sync::atomic::{Ordering, fence};
 
 use memmap2::MmapOptions;
@@ -12,7 +12,7 @@ use zstd::zstd_safe::{self, CCtx, CParameter};
 
 use crate::frame::{self, FRAME_BYTES, HEADER_BYTES};
 use crate::index::{Index, footer};
-use crate::{Chunk, Frame, VERSION};
+use crate::{Chunk, Frame, Trace, VERSION};
 
 /// Columns of times are noise with few repeats: higher levels cost time and gain nothing.
 const ZSTD_LEVEL: i32 = 1;
@@ -67,6 +67,29 @@ impl Writer {
             checksum: crc32fast::hash(&packed),
         };
         self.append(&frame.to_bytes(), &packed)
+    }
+
+    /// Appends a chunk of another trace as it is.
+    pub fn copy(&mut self, trace: &Trace, frame: &Frame) -> io::Result<()> {
+        let append = |bytes: &[u8]| self.append(&bytes[..FRAME_BYTES], &bytes[FRAME_BYTES..]);
+        (trace.with_packed(frame, append)).unwrap_or(Err(io::ErrorKind::InvalidInput.into()))
+    }
+
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// Another descriptor of the file, for [`Trace::of_part`].
+    pub fn file(&self) -> io::Result<File> {
+        self.file.try_clone()
+    }
+
+    /// Lets go of a file that another has replaced. If the user has given it a name of their own, it
+    /// is finished, so that it does not read as cut short.
+    pub fn retire(self) {
+        if self.file.metadata().is_ok_and(|file| file.nlink() != 0) {
+            let _ = self.finish();
+        }
     }
 
     /// Writes the index and the footer, and returns the file's length.

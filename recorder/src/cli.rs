@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use clap::{ArgGroup, Parser, ValueEnum, ValueHint};
 use clap_complete::Shell;
-use gprec_format::CallsKept;
+use gprec_collector::Limit;
+use gprec_format::{CallsKept, MAX_TIME_NS};
 use gprec_ring::{self as ring, Settings};
 use regex_lite::Regex;
 
@@ -44,6 +45,11 @@ pub(crate) struct Options {
     /// An existing trace becomes FILE.old, and earlier ones are numbered; any other file is refused
     #[arg(short, long, value_name = "FILE", default_value = "trace.gpt")]
     pub(crate) output: PathBuf,
+
+    /// Keep only the end of the run: a size such as 200MB, or a time such as 10m. The trace can be
+    /// read at any moment, and takes at most twice that size on disk
+    #[arg(long, value_name = "SIZE|TIME", value_parser = limit)]
+    pub(crate) keep: Option<Limit>,
 
     /// The APIs to record [default: all]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
@@ -231,4 +237,60 @@ fn duration(text: &str) -> Result<Duration, String> {
         Err(_) => humantime::parse_duration(text).ok(),
     };
     parsed.ok_or_else(|| "give a length of time, such as 500ms, 1.5s or 2h".into())
+}
+
+/// Names and stacks would take all of less.
+const LEAST_KEPT_BYTES: f64 = 100e3;
+
+/// A size ends in B, so that `10m` is minutes and `10MB` is bytes. A bare number could be either.
+fn limit(text: &str) -> Result<Limit, &'static str> {
+    const UNITS: [(&str, f64); 9] = [
+        ("b", 1.0),
+        ("kb", 1e3),
+        ("mb", 1e6),
+        ("gb", 1e9),
+        ("tb", 1e12),
+        ("kib", 1024.0),
+        ("mib", (1_u64 << 20) as f64),
+        ("gib", (1_u64 << 30) as f64),
+        ("tib", (1_u64 << 40) as f64),
+    ];
+    const EXPECTED: &str = "give a size such as 200MB or 1.5GiB, or a time such as 90s, 10m or 2h";
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let unit = &text[number.len()..];
+    if let Some((_, scale)) = UNITS
+        .iter()
+        .find(|(name, _)| unit.eq_ignore_ascii_case(name))
+    {
+        return match number.trim().parse::<f64>().map(|count| count * scale) {
+            Ok(bytes @ LEAST_KEPT_BYTES..) => Ok(Limit::Bytes(bytes as u64)),
+            Ok(_) => Err("give a size of 100kB or more"),
+            Err(_) => Err(EXPECTED),
+        };
+    }
+    // The parser of times would take `200M` for months.
+    let time = (!["", "M"].contains(&unit)).then(|| humantime::parse_duration(text).ok());
+    let time = time
+        .flatten()
+        .filter(|time| !time.is_zero())
+        .ok_or(EXPECTED)?;
+    Ok(Limit::Nanoseconds(
+        time.as_nanos().min(MAX_TIME_NS.into()) as u64
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_limit_is_a_size_or_a_time_and_never_a_guess() {
+        assert_eq!(limit("200MB"), Ok(Limit::Bytes(200_000_000)));
+        assert_eq!(limit("1.5 gib"), Ok(Limit::Bytes(3 << 29)));
+        assert_eq!(limit("10m"), Ok(Limit::Nanoseconds(600_000_000_000)));
+        assert_eq!(limit("1h 30m"), Ok(Limit::Nanoseconds(5_400_000_000_000)));
+        for text in ["", "200", "200M", "2G", "MB", "-1GB", "99kB", "0s", "nanMB"] {
+            assert!(limit(text).is_err(), "{text}");
+        }
+    }
 }

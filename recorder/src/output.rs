@@ -1,12 +1,16 @@
 //! Names and creates the trace file, before the program starts.
 
+use std::cell::RefCell;
 use std::ffi::OsString;
+use std::io;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
+use gprec_collector::Successors;
 use gprec_format::Writer;
-use gprec_output::Published;
+use gprec_output::{Draft, Published};
 
 /// Expands `%p`, `%h`, `%r` and `%%`, and keeps ranks from sharing a name.
 pub(crate) fn expand(pattern: &Path, pid: u32, host: &str, rank: Option<u32>) -> PathBuf {
@@ -43,7 +47,7 @@ pub(crate) fn expand(pattern: &Path, pid: u32, host: &str, rank: Option<u32>) ->
 pub(crate) struct Output {
     /// The path as the user gave it, which may be a link.
     pub(crate) path: PathBuf,
-    published: Published,
+    published: Rc<RefCell<Published>>,
 }
 
 impl Output {
@@ -52,20 +56,52 @@ impl Output {
             let path = path.display();
             anyhow!("cannot write {path}: {error}; choose another file with -o")
         })?;
+        let published = Rc::new(RefCell::new(published));
         Ok((Self { path, published }, writer))
     }
 
     /// Where the trace is now, as later runs with the same name displace it. Ask while it is open.
     pub(crate) fn whereabouts(&self) -> Option<PathBuf> {
-        match self.published.is_in_place() {
+        let published = self.published.borrow();
+        match published.is_in_place() {
             true => Some(self.path.clone()),
-            false => self.published.whereabouts(),
+            false => published.whereabouts(),
         }
     }
 
     /// Removes the new file and puts the old ones back, when there will be no recording.
     pub(crate) fn take_back(&self) {
-        self.published.take_back();
+        self.published.borrow().take_back();
+    }
+
+    pub(crate) fn successors(&self) -> Box<dyn Successors> {
+        Box::new(Succession {
+            published: Rc::clone(&self.published),
+            draft: None,
+        })
+    }
+}
+
+/// The files that take the trace's place under `--keep`.
+struct Succession {
+    published: Rc<RefCell<Published>>,
+    draft: Option<Draft>,
+}
+
+impl Successors for Succession {
+    fn begin(&mut self) -> io::Result<Writer> {
+        let (draft, file) = self.published.borrow().begin_successor()?;
+        self.draft = Some(draft);
+        Writer::new(file)
+    }
+
+    fn publish(&mut self) -> io::Result<()> {
+        let draft = self.draft.take().ok_or(io::ErrorKind::NotFound)?;
+        self.published.borrow_mut().replace_with(draft)
+    }
+
+    fn discard(&mut self) {
+        self.draft = None;
     }
 }
 

@@ -84,6 +84,9 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
         ..run
     };
     let mut collector = Collector::new(writer, run, timebase.calibrated(), windows);
+    if let Some(limit) = options.keep {
+        collector.keep(limit, output.successors());
+    }
     let Settings {
         blocks,
         stalls,
@@ -113,6 +116,7 @@ pub(crate) fn record(options: &Options) -> Result<Exit> {
         collector.report("nothing-recorded", message.into(), false);
     }
     metering.finish(&mut collector);
+    collector.stop_keeping();
     let whereabouts = output.whereabouts();
     let summary = collector.finish(Some(exit));
     if whereabouts.as_ref() != Some(&output.path) {

@@ -19,6 +19,7 @@ mod golden;
 mod gtpin;
 mod installing;
 mod intrusions;
+mod keep;
 mod level_zero_blocks;
 mod level_zero_events;
 mod level_zero_stalls;

@@ -69,6 +69,16 @@ mod on_cuda {
     }
 
     #[test]
+    fn the_wrappers_count_each_kind_once_with_cupti_or_without() {
+        for case in ["pointers", "arrays", "mappings", "contexts"] {
+            let job = gprec_tests::cuda::program(&format!("memory {case}"), &WITH_LINES);
+            let watched = job.options(&["--watch", "--stacks", "all"]);
+            assert_as_said(watched.clone());
+            assert_as_said(watched.options(&["--duration", "1h"]));
+        }
+    }
+
+    #[test]
     fn memory_is_counted_whichever_calls_are_kept() {
         for calls in ["none", "all"] {
             let job = gprec_tests::cuda::program("memory pointers", &WITH_LINES);
@@ -156,6 +166,24 @@ fn what_was_allocated_during_a_delay_shows_though_nothing_follows() {
     running.order("allocate 5000");
     running.await_stderr("recording started", 1);
     assert_eq!(levels(&running.finish().trace, &[]), [[5000, 5000]]);
+}
+
+#[test]
+fn the_level_and_its_lines_outlast_what_keep_lets_go() {
+    let orders = "allocate 100\nallocate 9000000\nallocate 2000\nfree 1\nallocate 30000\n\
+        launch 40000\nfree 2\nlaunch 40000\nallocate 400\nfree 0\nlaunch 10\n";
+    for mode in [&[][..], &["--watch", "--stacks", "all"]] {
+        let job = job(&Api::OPENCL_TEST_DRIVER, "obey").input(orders);
+        let trace = job
+            .options(mode)
+            .options(&["--keep", "100kB"])
+            .record()
+            .trace;
+        assert_eq!(levels(&trace, &[]), [[30_500, 30_400]]);
+        let holder = &memory(&trace, &[])["holders"][0];
+        let holder = json!([holder["blocks"], holder["caller_function"]]);
+        assert_eq!(holder, json!([3, "obey"]));
+    }
 }
 
 fn a_killed_program_keeps_its_level(api: &Api) {

@@ -144,6 +144,30 @@ impl Published {
         }
     }
 
+    /// Begins a trace that is to take over from this one.
+    pub fn begin_successor(&self) -> io::Result<(Draft, File)> {
+        Draft::file(&self.place, crate::Kind::Trace)
+    }
+
+    /// Puts a draft in this output's stead, under whichever name that has now, and removes this one.
+    /// If the user has moved it elsewhere, it stays there and the draft takes its first place.
+    pub fn replace_with(&mut self, mut draft: Draft) -> io::Result<()> {
+        let staged = draft.stage()?;
+        let metadata = fs::metadata(&staged)?;
+        match self.whereabouts() {
+            None => rename_new(&staged, &self.place)?,
+            Some(path) if exchange(&staged, &path).is_err() => fs::rename(&staged, &path)?,
+            // Another run has put its trace there since we looked.
+            Some(path) if !self.is_at(&staged) => {
+                exchange(&staged, &path)?;
+                return Err(ErrorKind::AlreadyExists.into());
+            }
+            Some(_) => {}
+        }
+        self.identity = (metadata.dev(), metadata.ino());
+        Ok(())
+    }
+
     /// The name under which the file that had its place was kept, if it was.
     pub fn kept(&self) -> Option<&Path> {
         self.kept.as_deref()

@@ -55,6 +55,10 @@ macro_rules! kinds {
                 }
             }
 
+            pub(crate) fn describes(self) -> bool {
+                $(self == Self::$constant && Purpose::$purpose == Purpose::Description)||*
+            }
+
             /// Whether chunks of this kind say what happened when.
             pub fn holds_events(self) -> bool {
                 $(self.family() == Self::$constant && Purpose::$purpose == Purpose::Events)||*

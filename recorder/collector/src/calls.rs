@@ -63,13 +63,14 @@ impl CallLog {
         sink: &mut Sink,
     ) -> u64 {
         while let Some(&[what, ..]) = calls.first() {
-            if self.chunk.rows.len() == CHUNK_ROWS {
+            if self.chunk.rows.len() == sink.chunk_rows {
                 self.flush(sink);
             }
             let known = self.entries.get(&what).copied();
             let entry = known.unwrap_or_else(|| self.new_entry(what, vocabulary, sink));
             let fitting;
-            (fitting, calls) = calls.split_at(calls.len().min(CHUNK_ROWS - self.chunk.rows.len()));
+            (fitting, calls) =
+                calls.split_at(calls.len().min(sink.chunk_rows - self.chunk.rows.len()));
             if let Some(function) = entry {
                 let (timebase, first) = (sink.timebase, self.last_correlation + 1);
                 let row = |(index, &[_, start, end]): (usize, &[u64; 3])| {
@@ -117,8 +118,7 @@ impl CallLog {
 
     pub(crate) fn flush(&mut self, sink: &mut Sink) {
         if !self.chunk.rows.is_empty() {
-            sink.write(&self.chunk);
-            sink.totals.calls_written += self.chunk.rows.len() as u64;
+            sink.write_calls(&self.chunk);
         }
         self.chunk.rows.clear();
         self.chunk.functions.clear();

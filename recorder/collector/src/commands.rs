@@ -15,7 +15,7 @@ use rustc_hash::FxHashMap;
 
 use crate::clock::{DeviceClock, Placement, QueueOrder, Reading, Sample};
 use crate::outstanding::Outstanding;
-use crate::sink::{CHUNK_NAME_BYTES, CHUNK_ROWS, Sink};
+use crate::sink::{CHUNK_NAME_BYTES, Sink};
 use crate::vocabulary::{Vocabulary, bounded, command_kind};
 
 /// Stands for a queue, and its device, whose message was dropped. No catalog entry has these ids.
@@ -287,7 +287,7 @@ impl CommandLog {
         names: &Vocabulary,
         sink: &mut Sink,
     ) -> usize {
-        if self.chunk.rows.len() == CHUNK_ROWS || self.name_bytes > CHUNK_NAME_BYTES {
+        if self.chunk.rows.len() == sink.chunk_rows || self.name_bytes > CHUNK_NAME_BYTES {
             self.flush(sink);
         }
         let Launched {
@@ -374,9 +374,8 @@ impl CommandLog {
             let name = &self.chunk.operations[row.operation as usize].name;
             sink.report(fault.kind(), false, || fault.message(name, &row.ticks));
         }
-        sink.write(&self.chunk);
+        sink.write_commands(&self.chunk);
         sink.blocks.add_commands(&self.chunk);
-        sink.totals.commands_written += self.chunk.rows.len() as u64;
         for row in self.chunk.rows.iter().filter(|row| !row.is_timed()) {
             match row.outcome {
                 Outcome::Watched => sink.commands_watched += 1,

@@ -9,6 +9,7 @@ mod clock;
 mod collectives;
 mod commands;
 mod counters;
+mod keep;
 mod measurements;
 mod memory;
 mod metrics;
@@ -29,6 +30,7 @@ use gprec_format::{CallsKept, DeviceId, Exit, Run, Status, Writer};
 use gprec_ring::{DeviceInfo, Hello, Level, Region};
 
 pub use blocks::BlockSummary;
+pub use keep::{Limit, Successors};
 use metrics::MetricsLog;
 use process::Process;
 use sink::Sink;
@@ -73,6 +75,17 @@ impl Collector {
         collector
     }
 
+    /// From now on the trace holds only the end of the run.
+    pub fn keep(&mut self, limit: Limit, successors: Box<dyn Successors>) {
+        self.sink.keep(keep::Keeper::new(limit, successors));
+    }
+
+    /// Makes the file that the trace is in now its last.
+    pub fn stop_keeping(&mut self) {
+        self.flush();
+        self.sink.stop_keeping();
+    }
+
     fn now_ns(&self) -> u64 {
         self.sink.timebase.now_ns()
     }
@@ -111,6 +124,7 @@ impl Collector {
     /// Empties every ring. Returns how full the fullest was, from 0 to 1.
     pub fn drain(&mut self) -> f64 {
         self.publish_level();
+        self.sink.tend_limit();
         stacks::write_definitions(&mut self.sink);
         let drain = |process: &mut Process| process.drain(&mut self.scratch, &mut self.sink);
         self.processes.iter_mut().map(drain).fold(0.0, f64::max)
@@ -181,7 +195,7 @@ impl Collector {
     /// Whether the trace, once flushed, holds neither a call nor a command.
     pub fn holds_nothing(&mut self) -> bool {
         self.flush();
-        self.sink.totals.calls_written == 0 && self.sink.totals.commands_written == 0
+        self.sink.holds_nothing()
     }
 
     /// The message of the first anomaly.

@@ -4,7 +4,7 @@ use gprec_format::{ProcessId, Range, Ranges, Scope};
 use gprec_ring::Edge;
 use rustc_hash::FxHashMap;
 
-use crate::sink::{CHUNK_NAME_BYTES, CHUNK_ROWS, Sink};
+use crate::sink::{CHUNK_NAME_BYTES, Sink};
 use crate::vocabulary::bounded;
 
 /// What open ranges may take. Past it, a program is taken to have forgotten to end them.
@@ -114,7 +114,7 @@ impl RangeLog {
             start_ns: open.start_ns,
             duration_ns: end_ns.saturating_sub(open.start_ns),
         });
-        if self.chunk.rows.len() == CHUNK_ROWS || self.name_bytes > CHUNK_NAME_BYTES {
+        if self.chunk.rows.len() == sink.chunk_rows || self.name_bytes > CHUNK_NAME_BYTES {
             self.flush(sink);
         }
     }

@@ -4,12 +4,13 @@ use std::io;
 
 use gprec_format::tables::{DeviceVendor, FunctionRole, Role, Row, WATCHED};
 use gprec_format::{
-    Anomaly, CallsKept, Catalog, Chunk, Device, DeviceId, DeviceType, Module, ProcessId, Queue,
-    QueueId, Run, Status, TableBuilder, Writer,
+    Anomaly, Calls, CallsKept, Catalog, Chunk, Commands, Device, DeviceId, DeviceType, Module,
+    ProcessId, Queue, QueueId, Run, Status, TableBuilder, Writer,
 };
 use gprec_ring::DeviceInfo;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::keep::{self, Keeper};
 use crate::stacks::Workers;
 use crate::vocabulary::{api, bounded, device_type};
 use crate::{BlockSummary, Timebase, Windows, unix_ns};
@@ -34,6 +35,11 @@ const MAX_MESSAGE_BYTES: usize = 4 << 10;
 
 pub(crate) struct Sink {
     writer: io::Result<Writer>,
+    keeper: Option<Keeper>,
+    /// [`CHUNK_ROWS`], or fewer for a small file.
+    pub(crate) chunk_rows: usize,
+    /// The calls and the commands that the file holds.
+    rows: [u64; 2],
     pub(crate) timebase: Timebase,
     /// When recording is on. Under `--watch` it always is, and `timing` has the timed windows.
     pub(crate) windows: Windows,
@@ -77,6 +83,9 @@ impl Sink {
         };
         Self {
             writer: Ok(writer),
+            keeper: None,
+            chunk_rows: CHUNK_ROWS,
+            rows: [0; 2],
             timebase,
             windows,
             timing,
@@ -157,6 +166,63 @@ impl Sink {
     pub(crate) fn write(&mut self, chunk: &impl Chunk) {
         self.write_catalog();
         self.append(chunk);
+        self.tend_limit();
+    }
+
+    pub(crate) fn write_calls(&mut self, chunk: &Calls) {
+        self.rows[0] += chunk.rows.len() as u64;
+        self.write(chunk);
+    }
+
+    pub(crate) fn write_commands(&mut self, chunk: &Commands) {
+        self.rows[1] += chunk.rows.len() as u64;
+        self.write(chunk);
+    }
+
+    pub(crate) fn holds_nothing(&self) -> bool {
+        self.rows == [0; 2]
+    }
+
+    pub(crate) fn keep(&mut self, keeper: Keeper) {
+        self.chunk_rows = keeper.chunk_rows().min(CHUNK_ROWS);
+        self.keeper = Some(keeper);
+    }
+
+    pub(crate) fn tend_limit(&mut self) {
+        if let (Some(keeper), Ok(writer)) = (&mut self.keeper, &mut self.writer) {
+            let outcome = keeper.tend(writer, self.timebase.now_ns());
+            self.follow_rewrite(outcome);
+        }
+    }
+
+    pub(crate) fn stop_keeping(&mut self) {
+        if let (Some(mut keeper), Ok(writer)) = (self.keeper.take(), &mut self.writer) {
+            let outcome = keeper.settle(writer, self.timebase.now_ns());
+            self.follow_rewrite(outcome);
+        }
+    }
+
+    fn follow_rewrite(&mut self, outcome: io::Result<Option<keep::Outcome>>) {
+        let message = match outcome {
+            Ok(None) => None,
+            Ok(Some(outcome)) => {
+                self.rows = outcome.rows;
+                if let Some(run) = &mut self.essentials.run {
+                    keep::mark(run, outcome.kept_from_ns);
+                }
+                outcome.crowded_by.map(|bytes| {
+                    let kilobytes = bytes / 1000;
+                    format!("names and stacks alone take {kilobytes} kB, and all of them stay; give --keep several times that")
+                })
+            }
+            Err(error) => Some(format!(
+                "the trace could not be written anew without its start ({error}), so it has grown \
+                 past the limit of --keep; leave room for twice that in its folder"
+            )),
+        };
+        if let Some(message) = message {
+            self.report("keep-exceeded", false, || message);
+        }
     }
 
     /// Processes that load the same module share one copy.
@@ -260,6 +326,8 @@ impl Sink {
                 .collect(),
             commands_in_flight: (totals.commands_in_flight.iter().take(listed).cloned()).collect(),
             anomalies: totals.anomalies.clone(),
+            calls_written: self.rows[0],
+            commands_written: self.rows[1],
             ..*totals
         }
     }

@@ -167,6 +167,12 @@ fn of_trace(input: &Input, window: Window, job: &Job) -> Vec<Usage> {
     if !ledger::exists(input) {
         return Vec::new();
     }
+    // Of the time that `--keep` has let go, the trace has only what was still held at its end.
+    let kept_from_ns = input.kept_from_ns().map_or(0, |ns| input.common(ns));
+    let window = Window {
+        start_ns: window.start_ns.max(kept_from_ns).min(window.end_ns),
+        ..window
+    };
     let runs = (job.runs.iter()).filter(|run| run.trace == input.source.index);
     let runs = BTreeMap::from_iter(runs.map(|run| (run.process, run)));
     let quarters = (runs.values()).filter_map(|run| Some((run.process, quarters(run)?)));

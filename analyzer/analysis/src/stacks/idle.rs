@@ -144,9 +144,17 @@ impl Gaps {
         Some((threads, Window { start_ns, end_ns }))
     }
 
-    /// Returns where the host was for most of the time since the last command.
-    pub(super) fn last_seen(&self, tree: &CallTree) -> Option<Blame> {
-        let ((threads, span), mut times) = (self.since_last_command()?, Vec::new());
+    /// Returns where the host was for most of the time since the last command. Of a long such time,
+    /// `--keep` leaves only the end.
+    pub(super) fn last_seen(&self, tree: &CallTree, input: &Input) -> Option<Blame> {
+        let ((threads, mut span), mut times) = (self.since_last_command()?, Vec::new());
+        if input.kept_from_ns().is_some() {
+            let samples = self.host.samples.of(threads.next);
+            let mut pairs = samples.windows(2);
+            let resumed = pairs.rfind(|pair| pair[1].start_ns > pair[0].end_ns);
+            let resumed = resumed.map(|pair| &pair[1]).or(samples.first());
+            span.start_ns = (span.start_ns).max(resumed.map_or(0, |sample| sample.start_ns));
+        }
         let mut add = |position, ns| times.push((position, ns));
         (self.host).divide(tree, threads, span, (ROOT, u64::MAX), &mut add);
         Blame::most(tree, times.into_iter()).map(|(blame, _)| blame)

@@ -271,7 +271,7 @@ fn contribute(
             rank: input.directory.rank(process),
             pid: input.directory.pid(process),
             idlest: Blame::rank(&index.tree, times).into_iter().next(),
-            last_seen: gaps.last_seen(&index.tree),
+            last_seen: gaps.last_seen(&index.tree, input),
             last_call: gaps.last_call(&index.tree),
         };
         (lines, gaps.costs)

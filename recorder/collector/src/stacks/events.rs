@@ -3,7 +3,7 @@
 use gprec_format::{ProcessId, TableBuilder};
 use gprec_tables::{CallStack, Row, StackSample};
 
-use crate::sink::{CHUNK_ROWS, Sink};
+use crate::sink::Sink;
 
 pub(super) struct Events {
     calls: Vec<CallStack>,
@@ -27,7 +27,7 @@ impl Events {
             stack,
             time_ns: Some(time_ns),
         });
-        if self.calls.len() == CHUNK_ROWS {
+        if self.calls.len() == sink.chunk_rows {
             self.flush(sink);
         }
     }
