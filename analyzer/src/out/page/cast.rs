@@ -75,7 +75,7 @@ impl Cast {
         let steps = match counted.saturating_mul(processes as u64) / surveyed.len().max(1) as u64 {
             0 => Steps::Surveyed,
             _ if !is_sample && surveyed.len() >= processes => Steps::Surveyed,
-            ..=MAX_STEPS => Steps::Read(Job::whole(inputs, selection)?),
+            1..=MAX_STEPS => Steps::Read(Job::whole(inputs, selection)?),
             _ => Steps::TooMany,
         };
         Ok(Self {

@@ -104,6 +104,7 @@ pub(super) fn charts(
         json!({
             "start": whole.start_ns,
             "end": whole.end_ns,
+            "isWindow": summary.window != Window::ALL,
             "opening": [opening.start_ns, opening.end_ns],
             "owners": Vec::from_iter(places.into_iter().map(owner)),
             "cut": cast.owners.len() - count,

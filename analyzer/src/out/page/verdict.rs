@@ -30,7 +30,8 @@ pub(super) fn scope(inputs: &Inputs, summary: &Summary, selection: &Selection) -
 /// Returns the parts of the time that the verdict judges, unless no command has times.
 pub(super) fn account(summary: &Summary) -> Option<Value> {
     let run = summary.job.main().filter(|run| run.active.busy_ns() > 0)?;
-    let steady = run.typical();
+    // The typical steps may be some that have no device times.
+    let steady = run.typical().and(run.steady.as_ref());
     let account = steady.map_or(run.active, |steady| steady.total);
     let is_gapless = summary.health.iter().all(Health::has_all_records)
         && (steady.is_some() || !run.has_untimed);

@@ -1,6 +1,7 @@
 //! The page's figures are those of the other formats, or follow from the trace by arithmetic.
 
-use gprec_format::{CommandKind, DeviceId, Outcome};
+use gprec_format::tables::{Metrics, Row};
+use gprec_format::{CommandKind, DeviceId, Outcome, TableBuilder};
 use serde_json::{Value, json};
 
 use super::{busy_times, chart, data, numbers, rows, section, unpack};
@@ -113,6 +114,32 @@ fn time_in_which_an_untimed_command_may_have_run_is_not_known() {
     let track = &chart(&page, "timeline")["tiles"][0]["tracks"][0];
     assert_eq!(track["unknown"], json!([[1000, 5050], [9000, 400_000]]));
     assert_eq!(numbers(&track["untimed"]).iter().sum::<u64>(), 3);
+}
+
+#[test]
+fn a_devices_metrics_are_tracks_of_the_process_that_uses_it() {
+    let folder = Folder::with(|trace| {
+        trace.commands([kernel("k", 0, 50, 2000)]);
+        let mut table = TableBuilder::of::<Metrics>(None);
+        for (time_ns, watts, clock_mhz) in [(100, 70.5, 345), (1100, 600.0, 1980)] {
+            let row = Metrics {
+                time_ns,
+                power_watts: Some(watts),
+                clock_mhz: Some(clock_mhz),
+                ..Metrics::default()
+            };
+            table.push(row.cells());
+        }
+        trace.write(&table.take().unwrap());
+    });
+    let gauges = chart(&data(&folder.text("report t.gpt --format html")), "gauges");
+    assert_eq!(
+        select(&gauges["0.0"], "name unit times values"),
+        json!([
+            ["Power", "W", [100, 1000], [70.5, 600.0]],
+            ["Clock", "MHz", [100, 1000], [345.0, 1980.0]]
+        ])
+    );
 }
 
 #[test]

@@ -100,9 +100,9 @@ class RankMap {
     const steps = page.steps?.runs.find((run) => run.name === rank.name);
     replace(this.detail,
       h('b', {}, rank.name), rank.host && ` on ${rank.host}`,
-      rank.words && ` ${rank.words}. Before that, it`,
+      rank.words && ` ${rank.words}.${rank.matched || rank.kernels ? ' Before that, it' : ''}`,
       rank.matched ? [` ${rank.waited ? `waited ${duration(rank.waited)}` : 'never waited'} in ${counted(rank.matched, 'collective')}`, waits, '.']
-        : rank.kernels ? ` spent ${duration(rank.kernels)} in kernels.` : ' had no timed kernel.',
+        : rank.kernels ? ` spent ${duration(rank.kernels)} in kernels.` : !rank.words && ' has no timed kernel here.',
       rank.awaited > 0 && ` It came last in ${count(rank.cameLast)}, and ${rank.waiters > 1 ? `${count(rank.waiters)} ranks each waited about` : 'one rank waited'} ${duration(rank.awaited / rank.waiters)} for it.`,
       ' ', page.timeline && link('Show its timeline', () => page.timeline.reveal(rank.name)),
       steps && [' or ', link('its steps', () => {

@@ -5,6 +5,7 @@ const SHOWN_RUNS = 4;
 
 /** A bar that is over so many times the usual step is cut off, and labelled. */
 const TALLEST_STEP = 4;
+const LABELLED_STEPS = 8;
 
 const STEP_AXIS = { left: 58, bottom: 20, top: 16, gap: 10 };
 
@@ -160,11 +161,11 @@ class StepChart {
 
   paintRun(pen, run, bars, { y, width, top }) {
     const [bottom, scale] = [y + this.rowHeight, (this.rowHeight - STEP_AXIS.top) / top];
-    let free = -Infinity;
+    const taken = [];
     if (this.runs.length > 1) {
       pen.font = `600 ${CANVAS_FONT}`;
       write(pen, 'ink', run.name, -STEP_AXIS.left, y + 6);
-      free = pen.measureText(run.name).width - STEP_AXIS.left + 6;
+      taken.push([-STEP_AXIS.left, pen.measureText(run.name).width - STEP_AXIS.left]);
       pen.font = CANVAS_FONT;
     }
     for (const { step, x, width: room } of bars) {
@@ -176,17 +177,20 @@ class StepChart {
         fillBox(pen, tone, left, edge -= length, wide, length, step.remark === 'warm-up' ? 0.5 : 1);
       }
       if (!step.parts) {
-        fillBox(pen, 'idle', left, bottom - tall, wide, tall, 0.45);
+        fillBox(pen, 'calls', left, bottom - tall, wide, tall, wide > 3 ? 0.2 : 0.6);
         if (wide > 3) hatchBox(pen, 'calls', left, bottom - tall, wide, tall);
         fillBox(pen, 'calls', left, bottom - tall, wide, 1.5);
       }
       if (step.remark === 'slow') fillBox(pen, 'hot', left - (wide < 3 ? 1 : 0), bottom - tall - 3, Math.max(wide, 3), 3);
-      if (step.duration > top && left > free) {
-        const text = `↑${duration(step.duration)}${step.remark === 'warm-up' && room > 120 ? ', warm-up' : ''}`;
-        const at = Math.min(left, width - pen.measureText(text).width);
-        write(pen, 'faint', text, at, y + 6);
-        free = at + pen.measureText(text).width + 2;
-      }
+    }
+    // The tallest of the bars that are cut off get their labels first.
+    for (const { step, x, width: room } of bars.filter((bar) => bar.step.duration > top).sort((a, b) => b.step.duration - a.step.duration).slice(0, LABELLED_STEPS)) {
+      const text = `↑${duration(step.duration)}${step.remark === 'warm-up' && room > 120 ? ', warm-up' : ''}`;
+      const length = pen.measureText(text).width;
+      const left = Math.min(x + Math.max(0, (room - Math.max(length, 64)) / 2), width - length);
+      if (taken.some((span) => overlap(span, [left - 2, left + length + 2]) > 0)) continue;
+      taken.push([left, left + length]);
+      write(pen, 'faint', text, left, y + 6);
     }
     fillBox(pen, 'other', 0, bottom, width, 1);
     const usualY = Math.round(bottom - run.usual.duration * scale);

@@ -14,7 +14,7 @@ const SETTLE_MS = 120;
 const COARSE_PIXELS = 1.5;
 
 class Timeline {
-  constructor({ start, end, opening, owners, tiles, cut }, details, gauges) {
+  constructor({ start, end, isWindow, opening, owners, tiles, cut }, details, gauges) {
     // Those that the verdict is about come first, where they can be compared.
     owners.sort((a, b) => b.open - a.open);
     Object.assign(this, { owners, opening, cursor: null, anchor: null, band: null, drawn: new Map() });
@@ -52,8 +52,9 @@ class Timeline {
     this.key = h('div');
     this.picked = h('p.picked', { hidden: '' });
     this.selected = h('div.selected', { hidden: '' });
+    const whole = isWindow ? 'All of it' : 'Whole run';
     this.body = h('div.timeline', {},
-      h('div.pane', {}, h('span.hint', {}, 'Whole run'), this.map.element),
+      h('div.pane', {}, h('span.hint', {}, whole), this.map.element),
       this.box,
       h('div.under', {}, this.key, this.extent),
       this.picked,
@@ -66,7 +67,7 @@ class Timeline {
       h('span.buttons', {},
         this.view.buttons('the timeline'),
         isPart && button('Steps', () => this.view.show(...opening)),
-        button('Whole run', () => this.view.show(start, end))),
+        button(whole, () => this.view.show(start, end))),
       perfettoTools(),
     ];
     this.layOut();
