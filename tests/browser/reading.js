@@ -2,7 +2,7 @@
 'use strict';
 
 const assert = require('node:assert/strict');
-const { assertFitsAPhone, column, press, says, tabTo } = require('./look.js');
+const { assertFitsAPhone, column, painted, press, says, tabTo } = require('./look.js');
 
 async function timeline(page) {
   await tabTo(page, page.locator('.plots'));
@@ -118,4 +118,15 @@ async function reading({ open }, file) {
   for (const step of [timeline, kernels, blocks, themes, assertFitsAPhone, focusStaysInSight]) await step(page);
 }
 
-module.exports = { reading };
+/** The same program under `--watch`: nothing may read as an idle device. */
+async function watched({ open }, file) {
+  const page = await open(file);
+  assert.equal(await page.innerText('.headline'), 'The trace has no device times');
+  assert.equal(await page.locator('.account').count(), 0);
+  await page.getByRole('button', { name: 'Whole run' }).click();
+  await says(page, '.busy', /^[\d.]+% in calls\nno times$/m);
+  assert.equal(await page.innerText('.steps .legend li >> nth=0'), 'No device times');
+  assert.deepEqual([await painted(page, '.bars', 'idle'), await painted(page, '.plots', 'kernels')], [0, 0]);
+}
+
+module.exports = { reading, watched };

@@ -23,6 +23,15 @@ fn the_keyboard_reaches_everything_in_either_theme() {
 }
 
 #[test]
+fn a_watched_device_is_not_drawn_as_idle() {
+    let trace = heat().options(&["--watch"]).record().trace;
+    let job = browser("watched").arg("report.html");
+    let page = trace.text(&["report", "--format", "html"]);
+    fs::write(job.path("report.html"), page).unwrap();
+    job.run().assert_success();
+}
+
+#[test]
 fn perfettos_ui_gets_the_timeline_or_a_part_of_it() {
     let trace = heat().record().trace;
     let job = browser("perfetto").arg(paths::binary("ganalyze"));

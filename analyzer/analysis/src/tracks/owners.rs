@@ -9,7 +9,7 @@ use gprec_format::{CommandKind, DeviceId, ProcessId, QueueId};
 use super::{OwnerId, Place};
 use crate::base::{Name, Window};
 use crate::collectives::Who;
-use crate::input::{Input, Inputs};
+use crate::input::{Input, Inputs, Recorded};
 
 /// Its times are on the common time base.
 pub struct Owner {
@@ -21,8 +21,9 @@ pub struct Owner {
     pub devices: BTreeMap<DeviceId, (String, String)>,
     pub queues: BTreeMap<QueueId, String>,
     pub threads: BTreeMap<u32, String>,
-    /// The times in which its work would have been recorded.
+    /// The times in which its work would have been recorded, and in which it would have been timed.
     pub recorded: Vec<Window>,
+    pub timed: Vec<Window>,
     /// When it ended, or else when it was last seen.
     pub end_ns: u64,
     pub unfinished: BTreeMap<Place, Unfinished>,
@@ -109,22 +110,24 @@ impl Owner {
             let entry = input.directory.processes.get(process);
             entry.and_then(|entry| entry.end_ns).unwrap_or(wall_ns)
         });
-        let recorded = input.recorded(processes.iter().copied());
         let whole = Window {
             start_ns: 0,
             end_ns: wall_ns,
         };
-        let recorded = recorded.parts(whole).map(|part| Window {
-            start_ns: input.common(part.start_ns),
-            end_ns: input.common(part.end_ns),
-        });
+        let common = |times: Recorded| {
+            Vec::from_iter(times.parts(whole).map(|part| Window {
+                start_ns: input.common(part.start_ns),
+                end_ns: input.common(part.end_ns),
+            }))
+        };
         Self {
             id,
             who: Who::of(input, id.process),
             devices: BTreeMap::new(),
             queues: BTreeMap::new(),
             threads: BTreeMap::new(),
-            recorded: recorded.collect(),
+            recorded: common(input.observed(processes.iter().copied())),
+            timed: common(input.recorded(processes.iter().copied())),
             end_ns: input.common(ends.max().unwrap_or(wall_ns)),
             unfinished: BTreeMap::new(),
             processes,

@@ -219,6 +219,16 @@ fn telling_windows(summary: &Summary, cast: &Cast, whole: Window) -> Vec<Window>
         .collect()
 }
 
+/// The last of very many windows is taken to reach to the end of them all.
+fn spans(windows: &[Window]) -> Vec<[u64; 2]> {
+    let mut spans = Vec::from_iter(windows.iter().map(|own| [own.start_ns, own.end_ns]));
+    if let Some(&[_, end_ns]) = spans.last().filter(|_| spans.len() > MAX_LISTED) {
+        spans.truncate(MAX_LISTED);
+        spans[MAX_LISTED - 1][1] = end_ns;
+    }
+    spans
+}
+
 fn label(name: &str) -> String {
     ellipsize(&text(name), LABEL_COLUMNS)
 }
@@ -236,12 +246,6 @@ fn describe(owner: &Owner, summary: &Summary, in_hang: &[PartInHang], is_open: b
         let name = text(&oldest.name.short(LABEL_COLUMNS));
         json!({ "place": place_key(place), "name": name, "start": oldest.start_ns, "count": oldest.count })
     });
-    // The last of very many windows is taken to reach to the end of them all.
-    let mut recorded = Vec::from_iter(owner.recorded.iter().map(|own| [own.start_ns, own.end_ns]));
-    if let Some(&[_, end_ns]) = recorded.last().filter(|_| recorded.len() > MAX_LISTED) {
-        recorded.truncate(MAX_LISTED);
-        recorded[MAX_LISTED - 1][1] = end_ns;
-    }
     let stops = &summary.stops;
     let fault = stops
         .faults
@@ -258,7 +262,8 @@ fn describe(owner: &Owner, summary: &Summary, in_hang: &[PartInHang], is_open: b
         "host": owner.who.host.as_deref().map(label),
         "open": is_open,
         "end": owner.end_ns,
-        "recorded": recorded,
+        "recorded": spans(&owner.recorded),
+        "timed": (owner.timed != owner.recorded).then(|| spans(&owner.timed)),
         "devices": listed(devices),
         "queues": listed(queues),
         "threads": listed(threads),

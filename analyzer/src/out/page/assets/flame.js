@@ -36,8 +36,9 @@ class FlameGraph {
     Object.assign(this, { data, words: [], zoomed: null, current: null });
     this.sites = data.sites.map(([kind, label, whole]) => ({ kind, label, whole, text: `${label} ${whole}`.toLowerCase() }));
     this.measures = MEASURES.map(([key, name, words, format]) => ({ key, name, words, format, total: sum(data[key]) })).filter(({ total }) => total > 0);
-    // It opens on whichever of device and idle time is longer, and with neither on the launches.
-    const timed = this.measures.filter(({ key }) => key === 'device' || key === 'idle').sort((a, b) => b.total - a.total);
+    // It opens on whichever of device and idle time is longer, and with no device times on the launches.
+    const hasTimes = this.measures.some(({ key }) => key === 'device');
+    const timed = this.measures.filter(({ key }) => key === 'device' || (key === 'idle' && hasTimes)).sort((a, b) => b.total - a.total);
     this.measure = this.measures.find(({ key }) => key === FlameGraph.chosenMeasure) ?? timed[0] ?? this.measures.at(-1);
     this.hasLibraries = !this.sites.some((site) => site.kind === 'own');
     this.graph = h('div.frames', {

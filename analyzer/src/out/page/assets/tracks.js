@@ -59,15 +59,25 @@ function nameOfRow({ owner, place, gauge }) {
 const subRowOf = (row, event) => Math.min(Math.max(0, row.subRows.indexOf(event.depth ?? event.kind.row)), SUB_ROWS - 1);
 const subRowCount = (row) => (row.owner.open ? clamp(row.subRows.length, 1, SUB_ROWS) : 1);
 
+/** Returns the parts of a span that some spans, which are in order, leave open. */
+function gapsIn([from, to], spans) {
+  const edges = [from, ...spans.flat().map((time) => clamp(time, from, to)), to];
+  return edges.flatMap((start, at) => (at % 2 === 0 && start < edges[at + 1] ? [[start, edges[at + 1]]] : []));
+}
+
 /** Returns the spans { span, words } of a row in which blank does not mean idle. */
 function doubtsOf({ owner, place }, tiles) {
   if (place !== 'host' && !isDevice(place)) return [];
   const whole = tiles.own[0];
-  const edges = [whole.start, ...owner.recorded.flat(), Math.max(whole.end, owner.end)];
-  const gaps = edges.flatMap((start, at) => (at % 2 === 0 && start < edges[at + 1] ? [{ span: [start, edges[at + 1]], words: 'Not recorded' }] : []));
-  const untimed = whole.tracks.get(`${owner.key} ${place}`)?.unknown ?? [];
+  const gaps = gapsIn([whole.start, whole.end], owner.recorded).map((span) => ({ span, words: 'Not recorded' }));
+  const watched = owner.timed && isDevice(place) ? owner.recorded.flatMap((span) => gapsIn(span, owner.timed)) : [];
   const until = Math.min(owner.end, unfinishedOf({ owner, place })?.span[0] ?? Infinity);
-  return [...gaps, ...untimed.filter(([start]) => start < until).map(([start, end]) => ({ span: [start, Math.min(end, until)], words: 'No device times', isUntimed: true }))];
+  const untimed = [];
+  for (const [start, end] of [...watched, ...whole.tracks.get(`${owner.key} ${place}`)?.unknown ?? []].sort((a, b) => a[0] - b[0])) {
+    if (start <= untimed.at(-1)?.[1]) untimed.at(-1)[1] = Math.max(untimed.at(-1)[1], Math.min(end, until));
+    else if (start < until) untimed.push([start, Math.min(end, until)]);
+  }
+  return [...gaps, ...untimed.map((span) => ({ span, words: 'No device times', isUntimed: true }))];
 }
 
 function unfinishedOf({ owner, place }) {

@@ -56,6 +56,7 @@ function headline(verdict, { health, straggler, stop }) {
   if (stop === 'device-fault') return 'The device faulted';
   if (verdict.bound === 'hang') return health.live ? 'The job hangs' : 'The job hung';
   if (verdict.bound === 'communication' && straggler.rank && verdict.text.includes('bound by the wait')) return `The job waits for rank ${straggler.rank[0]}`;
+  if (!verdict.bound && health.commands_timed?.[1] === 0 && health.commands_submitted[1] > 0) return 'The trace has no device times';
   return HEADLINES.get(verdict.bound) ?? 'What bounds the job is not known';
 }
 
