@@ -1,5 +1,6 @@
 //! The report's opening: how many steps, how long, what bounds them, and the next thing to do.
 
+use gprec_analysis::base::Window;
 use gprec_analysis::base::units::{counted, duration};
 use gprec_analysis::steps::{Account, Bound, Hottest, Run, Steady};
 use gprec_analysis::summary::{Health, Summary};
@@ -19,6 +20,9 @@ const UNEVEN_SHARE: f64 = 0.1;
 
 /// A straggler that costs the other ranks this share of their time bounds the job.
 const STRAGGLER_SHARE: f64 = 0.1;
+
+/// Copies that span less than this share of a run with no kernels say nothing of what bounds it.
+const BRIEF_SHARE: f64 = 0.01;
 
 pub(crate) struct Verdict {
     /// What bounds the job, by the name that JSON gives it.
@@ -132,6 +136,10 @@ impl Verdict {
                 "{facts}, but measuring inside kernels changed the timing. To see what bounds the \
                  job, record it without --blocks, --stalls and --counters."
             ),
+            _ if subject.only_copied_briefly() => format!(
+                "{facts}. It ran no kernel, and that is under 1% of the run, so the time went to \
+                 the host."
+            ),
             None | Some(Bound::Host | Bound::Launches) if !is_gapless => format!(
                 "{facts}, but records or times are missing, so the rest may not be idle time. \
                  The line of health says what is missing."
@@ -197,6 +205,15 @@ impl Late {
 impl Subject<'_> {
     fn share(&self, time_ns: u64) -> f64 {
         time_ns as f64 / self.account.total_ns().max(1) as f64
+    }
+
+    /// A job that is stopped while it loads its model looks like this.
+    fn only_copied_briefly(&self) -> bool {
+        let (account, summary) = (self.run.active, self.summary);
+        let run_ns = summary.wall_ns.filter(|_| summary.window == Window::ALL);
+        account.busy_ns() == account.transfer_ns
+            && !self.run.has_untimed
+            && (account.total_ns() as f64) < BRIEF_SHARE * run_ns.unwrap_or(0) as f64
     }
 
     fn facts(&self) -> String {

@@ -135,3 +135,12 @@ fn gaps_are_not_blamed_on_the_host_when_records_were_dropped() {
     });
     verdict(&folder, None, &["may not be idle time"]);
 }
+
+#[test]
+fn a_job_that_only_loaded_its_weights_is_not_bound_by_transfers() {
+    let loading = Program::of(|program| {
+        program.call("clCreateContext", 20_000 * MS);
+        program.copy(HostToDevice, 3 * MS).wait();
+    });
+    verdict(&loading.folder(), None, &["no kernel", "went to the host"]);
+}
