@@ -44,7 +44,7 @@ fn the_straggler_is_named_with_the_kernels_that_slow_it() {
     assert_eq!(
         report["straggler"],
         json!({"rank": 2, "pid": null, "host": "node", "cause": "kernels", "late_ns": 3800,
-            "kernel_ns": 6500, "others_ns": 2700, "excess_ns": 2900})
+            "kernel_ns": 6500, "others_ns": 2700, "excess_ns": 2900, "lines": []})
     );
     assert_eq!(
         select(&report["ranks"], "rank launches kernel_ns transfer_ns"),

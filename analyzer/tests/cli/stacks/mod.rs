@@ -4,6 +4,7 @@ mod exports;
 mod findings;
 mod imported;
 mod lines;
+mod real;
 
 use gprec_format::tables::{CAPTURE_STACK, CallStack, Row, Stack, StackFrame, StackSample};
 use gprec_format::{ProcessId, TableBuilder};

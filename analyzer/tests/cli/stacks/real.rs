@@ -1,0 +1,49 @@
+//! Recordings of real jobs, whose truth is in `testdata/h200/README.md`.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::sum;
+use crate::fixture::{Folder, assert_says, select};
+
+const DATA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata");
+
+#[test]
+fn llamas_operators_have_the_kernels_that_pytorchs_profiler_gives_them() {
+    let folder = Folder::new();
+    let launches = |arguments: String| {
+        let stacks = folder.json(&format!("stacks {DATA}/{arguments}"));
+        let rows = stacks["operators"].as_array().unwrap().iter();
+        let counts = rows.map(|row| (row["name"].to_string(), row["launches"].as_u64().unwrap()));
+        BTreeMap::from_iter(counts.filter(|&(_, launches)| launches != 0))
+    };
+    let ours = launches("h200/llama-train.gpt --steps 10:13".into());
+    assert_eq!(ours.values().sum::<u64>(), 2397);
+    assert_eq!(ours, launches("h100/llama-kineto.json.gz".into()));
+}
+
+#[test]
+fn all_of_llamas_device_time_has_a_line() {
+    let stacks = Folder::new().json(&format!("stacks {DATA}/h200/llama-train.gpt"));
+    assert_eq!(sum(&stacks["lines"], "device_ns"), stacks["device_ns"]);
+    let first = &select(&stacks["lines"], "file line function")[0];
+    assert_eq!(first, &json!(["/srv/job/llama.py", 25, "train_step"]));
+}
+
+#[test]
+fn a_late_rank_is_traced_to_its_sleep() {
+    let report = Folder::new().json(&format!("report {DATA}/h200/ddp-slow.gpt"));
+    let verdict = report["verdict"]["text"].as_str().unwrap();
+    assert_says(verdict, &["rank 1", "load_batch (job/ddp.py:25)"]);
+}
+
+#[test]
+fn a_hang_is_traced_to_its_sleep() {
+    let report = Folder::new().json(&format!("report {DATA}/h200/ddp-hang.gpt"));
+    let verdict = report["verdict"]["text"].as_str().unwrap();
+    assert_says(
+        verdict,
+        &["rank 1 never launched", "load_batch (job/ddp.py:27)"],
+    );
+}
