@@ -94,7 +94,8 @@ def compare(formula: Callable[..., float], *series: Samples) -> tuple[Interval, 
     ratio = estimate(formula, *series)
     if ratio.low < 0 or math.isinf(ratio.high):
         return Interval(math.nan, math.nan, math.nan), "lost in the noise"
-    return ratio, f"{ratio.value:.2f}x ({ratio.low:.2f} to {ratio.high:.2f})"
+    places = 3 if abs(ratio.value - 1) < 0.05 else 2
+    return ratio, f"{ratio.value:.{places}f}x ({ratio.low:.{places}f} to {ratio.high:.{places}f})"
 
 
 def difference(measured: Samples, base: Samples, unit: str) -> tuple[Interval, str]:

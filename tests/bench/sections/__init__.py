@@ -51,7 +51,8 @@ SECTIONS: dict[str, Callable[[Bench], Iterable[Row]]] = {
     "cuda": cuda.cuda,
     "cuda-inside": cuda.inside,
     "llama-stacks": llama.stacks,
+    "llama-watch": llama.watch,
 }
 
-NEED_A_GPU = {"cuda", "cuda-inside", "llama-stacks"}
+NEED_A_GPU = {"cuda", "cuda-inside", "llama-stacks", "llama-watch"}
 """These run only when they are named."""
