@@ -59,6 +59,11 @@ fn largest(held: &Snapshot) -> Option<String> {
     Some(list(named.collect())).filter(|text| !text.is_empty())
 }
 
+/// Whether a request could not have been met on an empty device either.
+fn is_absurd(usage: &Usage, failure: &Failure) -> bool {
+    (usage.capacity_bytes).is_some_and(|all| failure.bytes > Some(all))
+}
+
 /// Says what was asked for, and what the process had then.
 pub(crate) fn failure(usage: &Usage, failure: &Failure) -> String {
     let request = (failure.bytes).map_or("a command that needed memory".into(), |size| {
@@ -78,6 +83,8 @@ pub(crate) fn failure(usage: &Usage, failure: &Failure) -> String {
     let needed = (failure.level.held_bytes).saturating_add(failure.bytes.unwrap_or(0));
     if failure.was_retried {
         text += " A later request of that size succeeded.";
+    } else if is_absurd(usage, failure) {
+        text += " The request alone is more than the device has.";
     } else if failure.bytes.is_some()
         && usage
             .capacity_bytes
@@ -110,12 +117,12 @@ pub(crate) fn pool(pool: Pool) -> String {
         }
         Pool::CuPy => " After cupy.cuda.set_allocator(None), CuPy allocates each array by itself.",
         Pool::Tinygrad => " With LRU=0, tinygrad frees each buffer at once.",
-        Pool::Rmm | Pool::PyOpenCl | Pool::Sycl => "",
+        Pool::Rmm | Pool::Sycl => "",
     };
     format!(
-        "{} keeps a pool of its own, so this trace has the pool's blocks and not the tensors or \
-         arrays in them. A line is one that made the pool grow, which need not be the one that holds \
-         or leaks the memory.{remedy}",
+        "{} keeps a pool of its own unless it is told not to. This trace then has the pool's blocks, \
+         and not the tensors or arrays in them, and a line is one that made the pool grow, which need \
+         not be the one that holds or leaks the memory.{remedy}",
         pool.name()
     )
 }
@@ -136,6 +143,7 @@ pub(super) fn find(summary: &Summary) -> Option<Finding> {
     }
     evidence.extend((others > 0).then(|| format!("{others} more ran out later.")));
     let advice = match (usage.growth(), usage.pool) {
+        _ if is_absurd(usage, last) => "Check how that size is computed, or split the work.",
         (Some(_), Some(Pool::PyTorch)) => {
             "Look for tensors that each step adds to a list or a sum. One that has a gradient \
              function keeps its step's graph alive: keep .item() or .detach() of it instead."

@@ -314,6 +314,11 @@ fn remarks(usages: &[&Usage]) -> Vec<String> {
             "This is what the program asked of the driver. The driver's own memory, for contexts, code and its pools, comes on top."
         }
     };
+    let unseen_pool = (pools.is_empty() && !is_imported).then(|| {
+        "If the program or a library keeps a pool, such as pyopencl's MemoryPool, a line is one that \
+         made the pool grow."
+            .into()
+    });
     let more = (usages.len() > DETAILED).then(|| {
         format!(
             "The holders of {} more are left out; --rank chooses, and JSON has them all.",
@@ -324,6 +329,7 @@ fn remarks(usages: &[&Usage]) -> Vec<String> {
         .into_iter()
         .map(words::pool)
         .chain([scope.into()])
+        .chain(unseen_pool)
         .chain(more);
     remarks.map(|remark| format!("- {remark}")).collect()
 }

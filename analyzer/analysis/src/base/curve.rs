@@ -3,6 +3,10 @@
 /// A curve has at most about three times this many points.
 const MAX_BINS: u64 = 1000;
 
+/// The curves of many traces have fewer bins each, but no fewer than this.
+const BINS_OF_ALL_TRACES: u64 = 32_000;
+const MIN_BINS: u64 = 30;
+
 /// A value that holds from each point until the next. A long curve keeps only the lowest, the
 /// highest and the last point of each of some equal bins, so no peak or dip is lost.
 #[derive(Clone, Debug, Default)]
@@ -14,14 +18,16 @@ impl Curve {
     /// Takes points in the order of time.
     pub(crate) fn push(&mut self, time_ns: u64, value: f64) {
         if self.points.len() as u64 >= 6 * MAX_BINS {
-            self.thin();
+            self.thin(MAX_BINS);
         }
         self.points.push((time_ns, value));
     }
 
-    pub(crate) fn finish(mut self) -> Self {
-        if self.points.len() as u64 > 3 * MAX_BINS {
-            self.thin();
+    /// Takes the number of traces whose curves will be held together.
+    pub(crate) fn finish(mut self, traces: usize) -> Self {
+        let bins = (BINS_OF_ALL_TRACES / traces.max(1) as u64).clamp(MIN_BINS, MAX_BINS);
+        if self.points.len() as u64 > 3 * bins {
+            self.thin(bins);
         }
         self.points.shrink_to_fit();
         self
@@ -32,10 +38,10 @@ impl Curve {
         &self.points
     }
 
-    fn thin(&mut self) {
+    fn thin(&mut self, bins: u64) {
         let times = || self.points.iter().map(|point| point.0);
         let (first_ns, last_ns) = (times().min().unwrap_or(0), times().max().unwrap_or(0));
-        let bin_ns = (last_ns - first_ns) / MAX_BINS + 1;
+        let bin_ns = (last_ns - first_ns) / bins + 1;
         let bin = |point: &(u64, f64)| (point.0 - first_ns) / bin_ns;
         // A damaged trace can have its times in any order.
         self.points.sort_by_key(|point| point.0);
@@ -66,8 +72,8 @@ mod tests {
             };
             curve.push(time_ns, value);
         }
-        let curve = curve.finish();
-        assert!(curve.points().len() <= 3000);
+        let curve = curve.finish(1000);
+        assert!(curve.points().len() <= 96);
         for point in [(777, 900.0), (31_337, -5.0), (99_999, 4.0)] {
             assert!(curve.points().contains(&point));
         }

@@ -130,7 +130,13 @@ impl Memory {
         let (mut usages, mut warnings, mut first_device) = (Vec::new(), Vec::new(), 0);
         inputs.analyze(
             |input| {
-                let own = of_trace(input, window, job);
+                let traces = inputs.sources().len();
+                let own = of_trace(input, window, job).into_iter().map(|usage| Usage {
+                    held: usage.held.finish(traces),
+                    allocated: usage.allocated.finish(traces),
+                    ..usage
+                });
+                let own = Vec::from_iter(own);
                 (input.directory.device_ids(), own, input.gaps())
             },
             |(device_ids, own, gaps)| {
@@ -265,7 +271,7 @@ fn usage(
         last_failure,
         trend,
         pool: pool.filter(|_| tally.peak.allocated_bytes.is_none()),
-        held: held.finish(),
-        allocated: allocated.finish(),
+        held,
+        allocated,
     }
 }

@@ -13,13 +13,12 @@ pub enum Pool {
     Xla,
     CuPy,
     Rmm,
-    PyOpenCl,
     Tinygrad,
     Sycl,
 }
 
 /// Parts of the name of a library, a function or a file that only a pool's own code has.
-const SIGNS: [(Pool, &[&str]); 7] = [
+const SIGNS: [(Pool, &[&str]); 6] = [
     (
         Pool::PyTorch,
         &["libc10_cuda", "libc10_xpu", "CUDACachingAllocator"],
@@ -27,7 +26,6 @@ const SIGNS: [(Pool, &[&str]); 7] = [
     (Pool::Xla, &["BFCAllocator", "xla_cuda_plugin"]),
     (Pool::CuPy, &["cupy/cuda/memory."]),
     (Pool::Rmm, &["rmm::mr::pool_memory_resource"]),
-    (Pool::PyOpenCl, &["pyopencl::memory_pool"]),
     (Pool::Tinygrad, &["LRUAllocator"]),
     (Pool::Sycl, &["libumf."]),
 ];
@@ -46,7 +44,6 @@ impl Pool {
             Self::Xla => "XLA",
             Self::CuPy => "CuPy",
             Self::Rmm => "RMM",
-            Self::PyOpenCl => "pyopencl",
             Self::Tinygrad => "tinygrad",
             Self::Sycl => "SYCL",
         }

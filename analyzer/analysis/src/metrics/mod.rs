@@ -7,8 +7,8 @@ mod slowdown;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use gprec_format::DeviceId;
-use gprec_format::tables::{Metrics, Throttling};
+use gprec_format::tables::{Metrics, Row, Throttling};
+use gprec_format::{DeviceId, Kind};
 
 use crate::base::{Curve, Window};
 use crate::input::{Input, Inputs};
@@ -58,7 +58,12 @@ impl DeviceMetrics {
     pub fn gather(inputs: &Inputs, window: Window, job: &Job) -> Result<Vec<Self>> {
         let (mut devices, mut first_device) = (Vec::new(), 0);
         inputs.analyze(
-            |input| (input.directory.device_ids(), of_trace(input, window, job)),
+            |input| {
+                (
+                    input.directory.device_ids(),
+                    of_trace(input, window, job, inputs.sources().len()),
+                )
+            },
             |(device_ids, own)| {
                 devices.extend(own.into_iter().map(|own| Self {
                     device: first_device + own.device,
@@ -133,7 +138,7 @@ impl Tally<'_> {
         self.max_clock_mhz = row.max_clock_mhz.or(self.max_clock_mhz);
     }
 
-    fn finish(mut self, input: &Input, device: DeviceId) -> DeviceMetrics {
+    fn finish(mut self, input: &Input, device: DeviceId, traces: usize) -> DeviceMetrics {
         let is_steady = self.steady.samples >= MIN_STEADY_SAMPLES;
         let figures = if is_steady { self.steady } else { self.all };
         let series = GAUGES.iter().zip(figures.gauges).zip(self.curves);
@@ -144,7 +149,7 @@ impl Tally<'_> {
                 min,
                 mean: sum / count as f64,
                 max,
-                curve: curve.finish(),
+                curve: curve.finish(traces),
             })
         });
         self.clocks.sort_by_key(|sample| sample.time_ns);
@@ -168,6 +173,10 @@ impl Tally<'_> {
     }
 }
 
+pub(crate) fn exist(input: &Input) -> bool {
+    input.has(Kind::of_table(Metrics::TABLE))
+}
+
 /// Returns the readings of the devices that the chosen ranks use, each with its time on the common
 /// time base.
 pub fn readings(input: &Input, window: Window) -> impl Iterator<Item = (u64, Metrics)> {
@@ -176,7 +185,7 @@ pub fn readings(input: &Input, window: Window) -> impl Iterator<Item = (u64, Met
         .map(|row| (input.common(row.time_ns), row))
 }
 
-fn of_trace(input: &Input, window: Window, job: &Job) -> Vec<DeviceMetrics> {
+fn of_trace(input: &Input, window: Window, job: &Job, traces: usize) -> Vec<DeviceMetrics> {
     let user_of = |device: DeviceId| {
         let uses = |run: &&Run| {
             let mut queues = input.directory.queues.values();
@@ -198,5 +207,5 @@ fn of_trace(input: &Input, window: Window, job: &Job) -> Vec<DeviceMetrics> {
         tally.add(time_ns, &row);
     }
     let devices = tallies.into_iter();
-    (devices.map(|(device, tally)| tally.finish(input, device))).collect()
+    (devices.map(|(device, tally)| tally.finish(input, device, traces))).collect()
 }

@@ -20,8 +20,8 @@ use gprec_format::{Api, CommandKind, Device, DeviceId, DeviceType, Outcome};
 
 use crate::base::{Bin, Distribution, MARKS, Name, Names, Role, Roles, Selection, Window, lock};
 use crate::input::{Input, Inputs};
-use crate::memory::Memory;
-use crate::metrics::DeviceMetrics;
+use crate::memory::{Memory, ledger};
+use crate::metrics::{self, DeviceMetrics};
 use crate::stacks::{Profile, StackIndex};
 use crate::steps::Job;
 use crate::stops::Stops;
@@ -193,7 +193,7 @@ impl Summary {
         let mut functions = Tallies::default();
         let mut health = Vec::<Health>::new();
         let mut ranges = RangeSummary::default();
-        let mut has_stacks = false;
+        let (mut has_stacks, mut has_memory, mut has_metrics) = (false, false, false);
         let (mut ranks, mut leads) = (Vec::new(), Vec::new());
         let names = Names::default();
         let roles = Mutex::new(Roles::default());
@@ -220,6 +220,8 @@ impl Summary {
                 functions.merge(own.functions);
                 health.push(own.health);
                 has_stacks |= own.has_stacks;
+                has_memory |= own.has_memory;
+                has_metrics |= own.has_metrics;
                 leads.push(own.leads);
             },
         )?;
@@ -248,8 +250,14 @@ impl Summary {
                 true => Profile::gather(inputs, selection, &job)?,
                 false => Profile::default(),
             },
-            memory: Memory::gather(inputs, window, &job)?,
-            metrics: DeviceMetrics::gather(inputs, window, &job)?,
+            memory: match has_memory {
+                true => Memory::gather(inputs, window, &job)?,
+                false => Memory::default(),
+            },
+            metrics: match has_metrics {
+                true => DeviceMetrics::gather(inputs, window, &job)?,
+                false => Vec::new(),
+            },
             job,
             communication: Communication::default(),
             stops: Stops::default(),
@@ -288,6 +296,8 @@ struct Contribution {
     ranks: Vec<Rank>,
     health: Health,
     has_stacks: bool,
+    has_memory: bool,
+    has_metrics: bool,
     leads: Leads,
 }
 
@@ -338,5 +348,7 @@ fn summarize(input: &Input, window: Window, bins: Option<usize>, names: &Names) 
         ranks: ranks.into_values().collect(),
         health,
         has_stacks: StackIndex::exists(input),
+        has_memory: ledger::exists(input),
+        has_metrics: metrics::exist(input),
     }
 }

@@ -228,7 +228,7 @@ fn a_framework_s_pool_is_named() {
         &text(POOLED),
         &["PyTorch keeps a pool of its own", "profile_memory=True"],
     );
-    assert!(!text(1).contains("keeps a pool"));
+    assert!(!text(1).contains("PyTorch"));
 }
 
 #[test]
