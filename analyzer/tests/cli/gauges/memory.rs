@@ -255,3 +255,66 @@ fn a_trace_without_memory_says_how_to_get_it() {
     );
     assert_eq!(folder.json("report t.gpt")["memory"], json!([]));
 }
+
+#[test]
+fn an_imported_profile_has_its_tensors_and_its_error_but_not_the_host_s_memory() {
+    let event = |name: &str, us: u32, device_type: u32, [address, bytes, allocated]: [i64; 3]| {
+        json!({"ph": "i", "cat": "cpu_instant_event", "name": name, "pid": 1, "tid": 1, "ts": us,
+               "args": {"Device Type": device_type, "Device Id": 0, "Addr": address, "Bytes": bytes,
+                        "Total Allocated": allocated, "Total Reserved": 4000}})
+    };
+    let operator = json!({"ph": "X", "cat": "cpu_op", "name": "aten::mm", "pid": 1, "tid": 1, "ts": 10, "dur": 90});
+    let events = [
+        event("[OutOfMemory]", 50, 1, [0, 9000, 1700]),
+        event("[memory]", 20, 1, [64, -300, 1000]),
+        event("[memory]", 30, 0, [8, 50_000, 50_000]),
+        event("[memory]", 40, 1, [64, 700, 1700]),
+        operator,
+    ];
+    let folder = Folder::new();
+    std::fs::write(
+        folder.path("t.json"),
+        json!({"traceEvents": events}).to_string(),
+    )
+    .unwrap();
+    let memory = folder.json("memory t.json");
+    let keys = "peak_bytes peak_allocated_bytes allocations frees failures";
+    assert_eq!(
+        select(&memory["memory"], keys),
+        json!([[4000, 1700, 1, 1, 1]])
+    );
+    let held = json!([["peak", "aten::mm", 700], ["failure", "aten::mm", 700]]);
+    assert_eq!(select(&memory["holders"], "at operator bytes"), held);
+    let phrases = [
+        "request for 9.00 kB failed",
+        "1.00 kB of it was allocated before the profile",
+    ];
+    assert_says(&folder.text("memory t.json"), &phrases);
+}
+
+#[cfg(feature = "frames")]
+#[test]
+fn a_window_of_the_table_has_what_was_held_in_it() {
+    let mut events = Events::default();
+    for (address, from_ms, until_ms) in [(1, 1, 2), (2, 1, 9), (3, 5, 6), (4, 8, 9)] {
+        events.allocate(from_ms * MS, address, address, address as u32);
+        events.free(until_ms * MS, address);
+    }
+    events.add(MemoryChange::Fail, 3 * MS, 0, 50, 5);
+    events.add(MemoryChange::Fail, 5 * MS, 0, 60, 6);
+    let folder = Folder::with(|trace| events.write(trace));
+    folder.text("export t.gpt --to csv --tables allocations --start 4ms --end 7ms -o out");
+    let mut reader = csv::Reader::from_path(folder.path("out/allocations.csv")).unwrap();
+    let rows = reader
+        .deserialize()
+        .map(|row: csv::Result<BTreeMap<String, String>>| {
+            let row = row.unwrap();
+            ["bytes", "line", "freed_ns", "failed"]
+                .map(|key| &*row[key])
+                .join(" ")
+        });
+    assert_eq!(
+        Vec::from_iter(rows),
+        ["60 6  true", "3 3 6000000 false", "2 2 9000000 false"]
+    );
+}

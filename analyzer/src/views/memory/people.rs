@@ -1,17 +1,13 @@
-//! Device memory: a row for each process and device in the report, and its holders for `memory`.
-
-use std::cmp::Reverse;
+//! What `ganalyze memory` shows to people: the level as a chart, and its holders.
 
 use gprec_analysis::base::Curve;
 use gprec_analysis::base::units::{self, count, counted, duration};
-use gprec_analysis::memory::{Failure, Holder, Memory, Place, Snapshot, Trend, Usage};
+use gprec_analysis::memory::{Holder, Memory, Snapshot, Trend, Usage};
 use gprec_analysis::stacks::Site;
 
+use super::{NO_MEMORY, by_interest, table};
 use crate::advice::memory as words;
 use crate::doc::{Document, Group, Layout, Part, Value};
-
-pub(crate) const NO_MEMORY: &str = "no trace has device memory in this time; record with this \
-    release of gprec, or import a trace of PyTorch's profiler that has profile_memory=True";
 
 /// People see the holders of at most so many processes.
 const DETAILED: usize = 4;
@@ -23,107 +19,6 @@ fn bytes(bytes: u64) -> String {
     units::bytes(bytes as f64)
 }
 
-/// Adds the columns that say whose memory a row is about.
-fn owner<'a, Row: 'a>(
-    layout: Layout<'a, Row>,
-    usage: impl Fn(&Row) -> &Usage + Copy + 'a,
-) -> Layout<'a, Row> {
-    layout
-        .data("device", move |row| usage(row).device.map(Value::id))
-        .data("rank", move |row| usage(row).rank.map(Value::id))
-        .data("pid", move |row| usage(row).pid.map(Value::id))
-}
-
-/// Those that ran out of memory come first, and then the fullest.
-fn by_interest(memory: &Memory) -> Vec<&Usage> {
-    let mut usages = Vec::from_iter(&memory.usages);
-    usages.sort_by_key(|usage| Reverse((usage.out_of_memory().is_some(), usage.peak.held_bytes)));
-    usages
-}
-
-pub(crate) fn table(memory: &Memory, top: usize) -> Part<'_> {
-    let usages = &memory.usages;
-    let rows = match usages.len() > top {
-        true => by_interest(memory),
-        false => usages.iter().collect(),
-    };
-    let has_several =
-        (usages.iter()).any(|usage| usage.pid != usages[0].pid && usage.rank.is_none());
-    owner(Layout::<&Usage>::new("memory"), |usage| usage)
-        .display("Device", |usage| usage.device.map(Value::id))
-        .display("Rank", |usage| usage.rank.map(Value::id))
-        .display("Pid", |usage| usage.pid.map(Value::id))
-        .shown_if(has_several)
-        .column("peak_bytes", "Peak", |usage| {
-            Value::bytes(usage.peak.held_bytes)
-        })
-        .column("peak_allocated_bytes", "In tensors", |usage| {
-            usage.peak.allocated_bytes.map(Value::bytes)
-        })
-        .data("peak_ns", |usage| Value::Time(usage.at_peak.time_ns))
-        .column("capacity_bytes", "Capacity", |usage| {
-            usage.capacity_bytes.map(Value::bytes)
-        })
-        .column("end_bytes", "At the end", |usage| {
-            Value::bytes(usage.end.held_bytes)
-        })
-        .column("allocations", "Allocations", |usage| {
-            Value::count(usage.allocations)
-        })
-        .column("frees", "Frees", |usage| Value::count(usage.frees))
-        .column("failures", "Failed", |usage| Value::count(usage.failures))
-        .shown_if(usages.iter().any(|usage| usage.failures > 0))
-        .column(
-            "growth_bytes_per_step",
-            "Growth a step",
-            |usage| match &usage.trend {
-                Trend::Unknown => None,
-                Trend::Level => Some(Value::Bytes(0)),
-                Trend::Grows(growth) => Some(Value::bytes(growth.per_step(growth.bytes))),
-            },
-        )
-        .shown_if(usages.iter().any(|usage| usage.growth().is_some()))
-        .data("pool", |usage| {
-            usage.pool.map(|pool| Value::text(pool.name()))
-        })
-        .groups([Group::top(
-            "Device memory that the program allocated",
-            rows,
-            top,
-        )])
-}
-
-/// Returns the page's table of those who held the memory at the highest of the processes' peaks.
-pub(crate) fn highest_peak(memory: &Memory, top: usize) -> Document<'_> {
-    let highest = (memory.usages.iter()).max_by_key(|usage| usage.at_peak.bytes);
-    let parts = highest.map(|usage| {
-        let owner = usage.rank.map(|rank| format!(" on rank {rank}"));
-        let (level, owner) = (bytes(usage.at_peak.bytes), owner.unwrap_or_default());
-        snapshot(
-            &format!("Who held the {level} of the peak{owner}"),
-            &usage.at_peak,
-            top,
-        )
-    });
-    parts.into_iter().flatten().collect()
-}
-
-/// Returns the report's table, with its remarks for people.
-pub(crate) fn section(memory: &Memory, top: usize) -> Document<'_> {
-    let mut usages = memory.usages.iter();
-    let pool = usages.clone().find_map(|usage| usage.pool).map(|pool| {
-        format!(
-            "- This counts the blocks of {}'s own pool, and not what lies in them.",
-            pool.name()
-        )
-    });
-    let growth = (usages.any(|usage| usage.growth().is_some()))
-        .then(|| "- Memory grows from step to step; ganalyze memory shows where.".into());
-    let remarks = Part::Prose(pool.into_iter().chain(growth).collect());
-    vec![table(memory, top), remarks]
-}
-
-/// Returns what `ganalyze memory` shows to people.
 pub(crate) fn for_people(memory: &Memory, top: usize) -> Document<'_> {
     let usages = by_interest(memory);
     let Some(first) = usages.first() else {
@@ -334,81 +229,17 @@ fn remarks(usages: &[&Usage]) -> Vec<String> {
     remarks.map(|remark| format!("- {remark}")).collect()
 }
 
-/// Adds the columns that name a place to programs.
-fn place<'a, Row: 'a>(
-    layout: Layout<'a, Row>,
-    place: impl Fn(&Row) -> &Place + Copy + 'a,
-) -> Layout<'a, Row> {
-    let file = |site: &Option<Site>| site.as_ref()?.file.as_deref().map(Value::text);
-    let line = |site: &Option<Site>| site.as_ref()?.line.map(Value::id);
-    let function = |site: &Option<Site>| site.as_ref()?.function.as_deref().map(Value::text);
-    layout
-        .data("file", move |row| file(&place(row).line))
-        .data("line", move |row| line(&place(row).line))
-        .data("function", move |row| function(&place(row).line))
-        .data("caller_file", move |row| file(&place(row).caller))
-        .data("caller_line", move |row| line(&place(row).caller))
-        .data("caller_function", move |row| function(&place(row).caller))
-        .data("pool", move |row| {
-            place(row).pool.map(|pool| Value::text(pool.name()))
-        })
-}
-
-/// Returns what `ganalyze memory` gives to programs: flat tables, each with the owner's columns.
-pub(crate) fn for_programs(memory: &Memory, top: usize) -> Document<'_> {
-    let usages = memory.usages.iter();
-    let holders = usages.clone().flat_map(move |usage| {
-        let moments = [
-            ("peak", Some(&usage.at_peak.holders)),
-            (
-                "failure",
-                usage
-                    .last_failure
-                    .as_ref()
-                    .map(|failure| &failure.held.holders),
-            ),
-            ("growth", usage.growth().map(|growth| &growth.holders)),
-        ];
-        moments.into_iter().flat_map(move |(moment, holders)| {
-            (holders.into_iter().flatten().take(top)).map(move |holder| (usage, moment, holder))
-        })
+/// Returns the page's table of those who held the memory at the highest of the processes' peaks.
+pub(crate) fn highest_peak(memory: &Memory, top: usize) -> Document<'_> {
+    let highest = (memory.usages.iter()).max_by_key(|usage| usage.at_peak.bytes);
+    let parts = highest.map(|usage| {
+        let owner = usage.rank.map(|rank| format!(" on rank {rank}"));
+        let (level, owner) = (bytes(usage.at_peak.bytes), owner.unwrap_or_default());
+        snapshot(
+            &format!("Who held the {level} of the peak{owner}"),
+            &usage.at_peak,
+            top,
+        )
     });
-    let layout = owner(Layout::<(&Usage, &str, &Holder)>::new("holders"), |row| {
-        row.0
-    })
-    .data("at", |row| Value::text(row.1));
-    let holders = place(layout, |row| &row.2.place)
-        .data("operator", |row| row.2.operator.as_deref().map(Value::text))
-        .data("bytes", |row| Value::bytes(row.2.bytes))
-        .data("blocks", |row| Value::count(row.2.blocks))
-        .rows("", holders);
-
-    let failures = (usages.clone()).filter_map(|usage| Some((usage, usage.last_failure.as_ref()?)));
-    let layout = owner(Layout::<(&Usage, &Failure)>::new("last_failures"), |row| {
-        row.0
-    });
-    let failures = place(layout, |row| &row.1.place)
-        .data("time_ns", |row| Value::Time(row.1.held.time_ns))
-        .data("bytes", |row| row.1.bytes.map(Value::bytes))
-        .data("held_bytes", |row| Value::bytes(row.1.level.held_bytes))
-        .data("retried", |row| Value::Bool(row.1.was_retried))
-        .rows("", failures);
-
-    let levels = usages.flat_map(|usage| {
-        let curves = [("held", &usage.held), ("allocated", &usage.allocated)].into_iter();
-        curves.flat_map(move |(name, curve)| {
-            curve
-                .points()
-                .iter()
-                .map(move |&point| (usage, name, point))
-        })
-    });
-    let levels = owner(Layout::<(&Usage, &str, (u64, f64))>::new("levels"), |row| {
-        row.0
-    })
-    .data("level", |row| Value::text(row.1))
-    .data("time_ns", |row| Value::Time(row.2.0))
-    .data("bytes", |row| Value::bytes(row.2.1 as u64))
-    .rows("", levels);
-    vec![table(memory, usize::MAX), holders, failures, levels]
+    parts.into_iter().flatten().collect()
 }
