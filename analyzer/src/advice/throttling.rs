@@ -40,7 +40,7 @@ pub(super) fn find(summary: &Summary) -> Option<(Finding, Scope)> {
         .filter_map(|(applies, text)| applies.then_some(text));
     let finding = Finding {
         id: "throttling",
-        title: match slowdown.full_step_ns {
+        title: match slowdown.full_step_ns.filter(|_| slowdown.is_timed) {
             Some(_) => "Throttling slows the steps".into(),
             None => "Throttling probably slows the steps".into(),
         },

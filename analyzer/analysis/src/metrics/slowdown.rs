@@ -38,6 +38,8 @@ pub struct Slowdown {
     pub full_steps: u64,
     pub full_step_ns: Option<u64>,
     pub full_clock_mhz: u32,
+    /// Whether their kernels were timed. If not, the host may be what became slower.
+    pub is_timed: bool,
     /// What the throttled steps lost together.
     pub lost_ns: u64,
     /// The number and the length of all the steps that were judged.
@@ -107,6 +109,7 @@ pub(super) fn find(run: &Run, samples: &[Sample], max_clock_mhz: Option<u32>) ->
             steps: low.len() as u64,
             step_ns,
             clock_mhz,
+            is_timed: compute_ns.is_some(),
             full_steps: 0,
             full_step_ns: None,
             full_clock_mhz,
