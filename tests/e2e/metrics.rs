@@ -130,6 +130,13 @@ fn an_instance_of_a_gpu_is_found_by_its_address_and_gpm_is_not_hurried() {
 }
 
 #[test]
+fn a_watched_run_has_readings_too() {
+    let running = launched(&on_nvidia("").options(&["--watch"]));
+    assert_eq!(reading(&running, |_| true).power_watts, Some(300.0));
+    running.finish().assert_success();
+}
+
+#[test]
 fn an_old_gpu_gives_what_it_has_without_a_note() {
     let running = launched(&on_nvidia("old"));
     assert_eq!(reading(&running, |_| true).power_watts, Some(150.0));

@@ -61,7 +61,7 @@ enum Order {
 
 #[derive(Serialize, Deserialize)]
 enum Report {
-    Reading(u64, Metrics),
+    Reading(u64, Box<Metrics>),
     /// Why a device lacks some of its metrics, and why it has none.
     Lacks(u32, String),
     Absent(u32, String),
@@ -205,7 +205,7 @@ impl Metering {
             Report::Reading(tick, reading) => {
                 (self.devices.entry(reading.device))
                     .and_modify(|(_, heard)| *heard = Instant::now());
-                collector.add_metrics(tick, reading);
+                collector.add_metrics(tick, *reading);
             }
             Report::Lacks(device, cause) => {
                 let name = self.devices.get(&device).map_or("", |(name, _)| name);

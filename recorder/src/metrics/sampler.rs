@@ -68,7 +68,10 @@ fn sample(target: &Target) -> io::Result<()> {
             has_read = true;
             // The energy and the shares of the first reading after a pause are those of the pause.
             if !follows_a_pause {
-                report(Report::Reading(tick, Metrics { device, ..reading }))?;
+                report(Report::Reading(
+                    tick,
+                    Box::new(Metrics { device, ..reading }),
+                ))?;
             }
         }
         thread::sleep(target.interval);

@@ -1,4 +1,4 @@
-"""PyTorch jobs whose memory is known from PyTorch and from nvidia-smi: memory.py peak|leak|sensors."""
+"""Jobs whose figures PyTorch and nvidia-smi know too: memory.py peak|leak|sensors."""
 
 import subprocess
 import sys
@@ -37,7 +37,8 @@ def sensors():
     matrix = torch.randn(8192, 8192, device="cuda", dtype=torch.bfloat16)
     keys = ["power.draw.instant", "power.limit", "clocks.max.sm", "temperature.gpu", "memory.used"]
     uuid = f"GPU-{torch.cuda.get_device_properties(0).uuid}"
-    query = ["nvidia-smi", "-i", uuid, "--format=csv,noheader,nounits", "--query-gpu=" + ",".join(keys)]
+    query = ["nvidia-smi", "-i", uuid, "--format=csv,noheader,nounits"]
+    query.append("--query-gpu=" + ",".join(keys))
     began, asking = time.time(), None
     while time.time() < began + 3 or asking.poll() is None:
         for _ in range(20):
@@ -45,7 +46,7 @@ def sensors():
         torch.cuda.synchronize()
         if asking is None and time.time() > began + 2:
             asking = subprocess.Popen(query, stdout=subprocess.PIPE, text=True)
-    for key, value in zip(keys, asking.stdout.read().split(",")):
+    for key, value in zip(keys, asking.stdout.read().split(","), strict=True):
         print(key, round(float(value)))
 
 

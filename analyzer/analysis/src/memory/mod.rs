@@ -156,7 +156,7 @@ impl Memory {
 /// Cuts the steps after the warm-up into quarters. Returns their edges, and the number of steps from
 /// the start of the first to that of the last. The last step is left out, as the exit may lie in it.
 fn quarters(run: &Run) -> Option<(Edges, u64)> {
-    let warm_up = run.steady.as_ref().map_or(0, |steady| steady.warm_up_steps);
+    let warm_up = run.paced().map_or(0, |steady| steady.warm_up_steps);
     let steps = run.steps.get(warm_up.max(1) as usize..)?;
     let turns = (steps.len().checked_sub(1)).filter(|&turns| turns >= QUARTERS)?;
     let at = |edge: usize| edge * turns / QUARTERS;

@@ -200,7 +200,9 @@ fn of_trace(input: &Input, window: Window, job: &Job, traces: usize) -> Vec<Devi
             let run = user_of(device);
             Tally {
                 run,
-                steady_window: run.and_then(Run::typical).map(|steady| steady.window),
+                steady_window: run
+                    .and_then(|run| run.watched.as_ref().and(run.paced()).or(run.typical()))
+                    .map(|steady| steady.window),
                 ..Tally::default()
             }
         });

@@ -88,7 +88,7 @@ pub(super) fn find(run: &Run, samples: &[Sample], max_clock_mhz: Option<u32>) ->
             .windows(2)
             .map(|two| two[1].time_ns - two[0].time_ns),
     )?;
-    let warm_up = run.steady.as_ref().map_or(1, |steady| steady.warm_up_steps);
+    let warm_up = run.paced().map_or(1, |steady| steady.warm_up_steps);
     let steps = run.steps.iter().skip(warm_up as usize);
     let steps = Vec::from_iter(steps.filter_map(|step| clocked(step, samples, interval_ns)));
     let mut clocks = Vec::from_iter(steps.iter().map(|&(_, clock_mhz, _)| clock_mhz));
