@@ -15,17 +15,18 @@ fn the_level_is_what_pytorch_has_reserved() {
     for setting in ["expandable_segments:False", "expandable_segments:True"] {
         let job = cuda::python("memory.py").arg("peak");
         let run = job.env("PYTORCH_CUDA_ALLOC_CONF", setting).record();
-        let memory = &run.trace.json::<Value>(&["report"])["memory"][0];
-        assert_eq!(memory["pool"], "PyTorch");
-        // cuBLAS allocates a little by itself.
-        for (ours, theirs) in [("peak_bytes", "peak"), ("end_bytes", "end")] {
-            let more = memory[ours].as_i64().unwrap() - run.said(theirs);
-            assert!(
-                (0..100 << 20).contains(&more),
-                "{setting}: {memory} and {}",
-                run.stdout
-            );
-        }
+        let memory: Value = run.trace.json(&["memory"]);
+        // The rest is what cuBLAS allocates by itself.
+        let holders = memory["holders"].as_array().unwrap().iter();
+        let pooled = holders.filter(|row| row["at"] == "peak" && row["pool"] == "PyTorch");
+        let reserved: i64 = pooled.map(|row| row["bytes"].as_i64().unwrap()).sum();
+        assert_eq!(reserved, run.said("peak"), "{setting}");
+        let level = |key: &str| memory["memory"][0][key].as_i64().unwrap();
+        assert_eq!(
+            level("peak_bytes") - level("end_bytes"),
+            reserved - run.said("end"),
+            "{setting}"
+        );
     }
 }
 

@@ -149,6 +149,11 @@ impl Collector {
         self.sink.switched_windows().contain(self.now_ns())
     }
 
+    /// Whether events are being kept. Under `--watch` they are, also outside a timed window.
+    pub fn keeps_events(&self) -> bool {
+        self.sink.windows.contain(self.now_ns())
+    }
+
     /// Whether a window has ever been open.
     pub fn has_recorded(&self) -> bool {
         self.sink

@@ -155,7 +155,7 @@ impl Metering {
             }
         }
         let Some(link) = &mut self.link else { return };
-        if self.is_paused == collector.is_recording() {
+        if self.is_paused == collector.keeps_events() {
             self.is_paused = !self.is_paused;
             let _ = send(&Order::Pause(self.is_paused), &mut link.orders);
             (self.devices.values_mut()).for_each(|(_, heard)| *heard = Instant::now());

@@ -1,21 +1,25 @@
-//! Real jobs on an H100.
+//! Real jobs on an H100 and an H200. The figures of `tests/programs/python/memory.py` are those that
+//! PyTorch printed in the same run.
 
 use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::finding;
 use crate::fixture::{Folder, assert_says, select};
 
-fn with(name: &str) -> Folder {
+fn with(gpu: &str, name: &str) -> Folder {
     let folder = Folder::new();
-    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../testdata/h100");
+    let data = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../testdata")
+        .join(gpu);
     std::fs::copy(data.join(name), folder.path(name)).unwrap();
     folder
 }
 
 #[test]
 fn pytorch_s_profile_gives_its_allocator_s_peaks() {
-    let folder = with("llama-kineto.json.gz");
+    let folder = with("h100", "llama-kineto.json.gz");
     folder.text("import llama-kineto.json.gz -o t.gpt");
     let memory = &folder.json("report t.gpt")["memory"];
     let keys = "device peak_bytes peak_allocated_bytes pool";
@@ -29,4 +33,40 @@ fn pytorch_s_profile_gives_its_allocator_s_peaks() {
         "before the profile began",
     ];
     assert_says(&folder.text("memory t.gpt"), &phrases);
+}
+
+/// Returns what PyTorch's pool held at some moment.
+fn reserved(memory: &Value, at: &str) -> u64 {
+    let holders = memory["holders"].as_array().unwrap().iter();
+    let pooled = holders.filter(|row| row["at"] == at && row["pool"] == "PyTorch");
+    pooled.map(|row| row["bytes"].as_u64().unwrap()).sum()
+}
+
+#[test]
+fn expandable_segments_give_pytorch_s_own_peak() {
+    let memory = with("h200", "expandable.gpt").json("memory expandable.gpt");
+    assert_eq!(reserved(&memory, "peak"), 3_640_655_872);
+}
+
+#[test]
+fn a_leak_has_its_rate_and_its_line_and_a_busy_gpu_s_power_limit_is_no_finding() {
+    let folder = with("h200", "leak.gpt");
+    let memory = folder.json("memory leak.gpt");
+    assert_eq!(reserved(&memory, "failure"), 149_352_873_984);
+    assert_eq!(memory["memory"][0]["growth_bytes_per_step"], 2_u64 << 30);
+    let report = folder.json("report leak.gpt");
+    let first = &report["findings"][0];
+    assert_eq!(
+        json!([first["id"], first["lines"][0]["line"]]),
+        json!(["out-of-memory", 28])
+    );
+    assert!(report["metrics"][0]["throttling"]["mean"].as_f64() > Some(0.5));
+    assert_eq!(finding(&folder, "leak.gpt", "throttling"), None);
+}
+
+#[test]
+fn healthy_training_does_not_grow() {
+    let memory = with("h200", "llama-memory.gpt").json("memory llama-memory.gpt");
+    let keys = "growth_bytes_per_step failures pool";
+    assert_eq!(select(&memory["memory"], keys), json!([[0, 0, "PyTorch"]]));
 }
