@@ -47,6 +47,7 @@ function stepsView(section, chart) {
 function ranksView(section) {
   const view = searchable(section ?? { items: [], cut: 0 }, 'Ranks');
   const opening = view.body.querySelector(':scope > .prose');
+  if (opening && page.ranks?.isTooShort) replace(opening, 'The selection has too few collectives to name a straggler.');
   if (page.ranks) view.body.insertBefore(page.ranks.element, opening ? opening.nextSibling : view.body.firstChild);
   return view;
 }

@@ -5,6 +5,9 @@ const WORDY_RANKS = 8;
 const NUMBERED_RANKS = 128;
 const LISTED_RANKS = 5;
 
+/** The report judges by collectives only if a rank has so many. */
+const JUDGED_COLLECTIVES = 4;
+
 /** A cell has its full colour at this share of the time. */
 const FULL_SHARE = 0.5;
 
@@ -13,6 +16,9 @@ class RankMap {
     Object.assign(this, { ranks, current: 0 });
     this.isHang = ranks.some((rank) => rank.role);
     this.hasWaits = ranks.some((rank) => rank.matched);
+    // With so few collectives the report compares the kernels' times, which in one step differ by chance.
+    this.isTooShort = Boolean(page.selection) && this.hasWaits && ranks.every((rank) => !(rank.matched >= JUDGED_COLLECTIVES));
+    if (this.isTooShort) ranks.forEach((rank) => delete rank.straggler);
     const times = ranks.map((rank) => rank.kernels).filter(Boolean).sort((a, b) => a - b);
     this.usualKernels = times[(times.length - 1) >> 1];
     const size = ranks.length <= WORDY_RANKS ? 'wordy' : ranks.length <= NUMBERED_RANKS ? 'numbered' : 'tiny';

@@ -42,9 +42,12 @@ const followSelection = oneAtATime(async (selection) => {
   bar(`Reading ${selection && selectionName(selection)}…`);
   try {
     const part = selection && await (await ask('tables.json', spanQuery(selection.span))).json();
-    await showTables(part, selection && capital(selectionName(selection)));
+    // The tables have the time of a rank's step, and not that rank alone.
+    const isOfAll = selection?.step && page.steps.runs.length > 1;
+    const name = selection && `${isOfAll ? 'all ranks during ' : ''}${selectionName(selection)}`;
+    await showTables(part, name && capital(name));
     if (selection) selection.isShown = true;
-    bar(['The tables and the flame graph show ', h('b', {}, selection && selectionName(selection)), '.']);
+    bar(['The tables and the flame graph show ', h('b', {}, name), '.']);
   } catch (error) {
     await showTables(null, null);
     replace(selectionBar);

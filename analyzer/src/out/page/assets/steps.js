@@ -84,7 +84,7 @@ class StepChart {
     const parts = STEP_PARTS.filter(([key]) => steps.some((step) => step.parts?.[key] > 0)).map(([, tone, name]) => [tone, name]);
     this.element = h('div.steps', {},
       this.surface.element,
-      h('div.under', {}, legend([...parts, steps.some((step) => !step.parts) && ['.hatched', 'No device times'], ['.dashed', 'Usual step']]), this.note),
+      h('div.under', {}, legend([...parts, steps.some((step) => !step.parts) && ['.hatched', 'No device times'], steps.some((step) => step.remark === 'slow') && ['hot', 'Slow'], ['.dashed', 'Usual step']]), this.note),
       cutNote(cut, 'process', 'processes'),
       this.comparison);
     const others = this.runs.toSorted((a, b) => a.order - b.order);

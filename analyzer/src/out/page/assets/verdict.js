@@ -93,7 +93,7 @@ function findingsList(section, list, sections, verdict) {
   const [, ...caveats] = section.items[0]?.items ?? [];
   const [costliest] = tableOf(sections.get('lines'), 'lines')?.items.flatMap(recordsOf) ?? [];
   const none = h('p', {}, 'No rule found anything to fix.',
-    costliest && [' The line with the most time is ', rowLink(costliest.Line, 'lines', costliest.place), '.']);
+    costliest && [` The line with the most ${costliest.device_ns ? 'time' : 'launches'} is `, rowLink(costliest.Line, 'lines', costliest.place), '.']);
   return h('div.fixes', { id: 'findings' },
     list.length > 0 && h('h3', {}, list.length > 1 ? 'What to fix, in this order' : 'What to fix'),
     list.length ? h('ol.findings', {}, list.map((finding, at) => findingEntry(finding, at, verdict))) : none,
