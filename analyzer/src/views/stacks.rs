@@ -283,10 +283,10 @@ fn stretches(profile: &Profile, top: usize) -> Part<'_> {
 pub(crate) fn operators(profile: &Profile, top: usize, has_callers: bool) -> Part<'_> {
     let (mut rows, total) = (profile.operators(), profile.total());
     rows.retain(|row| has_callers || row.own.launches + row.own.transfers > 0);
-    let title = format!(
-        "Operators, by the device time of their own launches{}",
-        summed(profile)
-    );
+    // A table with only some of the operators would mislead.
+    rows.retain(|_| !profile.lacks_operators);
+    let order = ["the device time of ", ""][usize::from(profile.is_untimed)];
+    let title = format!("Operators, by {order}their own launches{}", summed(profile));
     Layout::<OperatorRow>::new("operators")
         .column("name", "Operator", |row| Value::text(row.name))
         .column("launches", "Kernels", |row| Value::count(row.own.launches))

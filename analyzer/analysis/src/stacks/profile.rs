@@ -74,6 +74,8 @@ pub struct Profile {
     pub is_filtered: bool,
     /// Whether no command has device times, so that only their counts say anything.
     pub is_untimed: bool,
+    /// Whether any trace has Python's frames alone, and so only the operators of backward passes.
+    pub lacks_operators: bool,
     /// Whether installed applications stand in for the user's code in any trace.
     pub has_stand_ins: bool,
     /// The format of the first trace that another tool recorded.
@@ -104,6 +106,7 @@ struct Contribution {
     commands: FxHashMap<(Node, Site), Cost>,
     idle: Vec<(ProcessLines, FxHashMap<Position, Cost>)>,
     is_whole: bool,
+    lacks_operators: bool,
     imported_from: Option<String>,
     name: String,
     gaps: Vec<String>,
@@ -137,6 +140,7 @@ impl Profile {
     fn merge(&mut self, trace: usize, own: Contribution) {
         self.traces += 1;
         self.lacks_records |= !own.is_whole;
+        self.lacks_operators |= own.lacks_operators;
         self.has_stand_ins |= own.index.has_stand_ins;
         self.imported_from = self.imported_from.take().or(own.imported_from.clone());
         self.gaps.extend(own.gaps);
@@ -280,6 +284,7 @@ fn contribute(
         idle: idle.collect(),
         index,
         commands,
+        lacks_operators: input.property("stacks") == Some("python"),
         is_whole: input.dropped().is_none()
             && input.losses().describe().is_none()
             && !input.anomalies().any(|anomaly| anomaly.loss),

@@ -47,7 +47,10 @@ impl Sort {
             Self::Max => figures.times.map(|times| times.max.into()),
             Self::Name => None,
         };
-        a.compare(b, key)
+        match (self, a.times.or(b.times)) {
+            (Self::Total, None) => a.compare(b, |figures| Some(figures.calls)),
+            _ => a.compare(b, key),
+        }
     }
 }
 

@@ -47,3 +47,24 @@ fn a_hang_is_traced_to_its_sleep() {
         &["rank 1 never launched", "load_batch (job/ddp.py:27)"],
     );
 }
+
+#[test]
+fn watching_llama_finds_every_step_and_launch() {
+    let report = Folder::new().json(&format!("report {DATA}/h200/watch-train.gpt"));
+    assert_eq!(report["verdict"]["steps"], 30);
+    assert_eq!(sum(&report["kernels"], "calls"), 24_269);
+    let kernels = report["kernels"].as_array().unwrap().iter();
+    assert!(kernels.rev().is_sorted_by_key(|row| row["calls"].as_u64()));
+    assert_eq!(report["operators"], json!([]));
+}
+
+#[test]
+fn watching_names_the_line_of_a_late_rank_and_of_a_hang() {
+    for (job, says) in [
+        ("slow", ["wait for rank 1", "load_batch (job/ddp.py:25)"]),
+        ("hang", ["rank 1 never launched", "(job/ddp.py:27)"]),
+    ] {
+        let report = Folder::new().json(&format!("report {DATA}/h200/watch-ddp-{job}.gpt"));
+        assert_says(report["verdict"]["text"].as_str().unwrap(), &says);
+    }
+}
