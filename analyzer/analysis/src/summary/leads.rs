@@ -20,6 +20,8 @@ pub struct Communication {
     pub is_cut: bool,
     /// Whether the collectives show who waits for whom. If not, only kernels' times are compared.
     pub is_judged: bool,
+    /// Whether a window has too few collectives for that. Its kernels' times then differ by chance.
+    pub is_too_brief: bool,
     /// Whether that judgement is from the hosts' calls, for lack of device times.
     pub is_from_hosts: bool,
     /// How many processes have collectives.
@@ -112,6 +114,9 @@ impl Summary {
             is_from_hosts,
             ..Communication::of(&collectives, &self.imbalance, judgement, line)
         };
+        let own = &mut self.communication;
+        own.is_too_brief = self.window != Window::ALL && own.participants > 1 && !own.is_judged;
+        own.straggler.take_if(|_| own.is_too_brief);
 
         // How a run ended is a fact about all of it, like its health.
         let signs = Vec::from_iter(leads.iter().map(|leads| leads.signs));
@@ -202,6 +207,7 @@ impl Communication {
             rows: collectives.rows(),
             is_cut: collectives.participants.iter().any(|own| own.is_cut),
             is_judged,
+            is_too_brief: false,
             is_from_hosts: false,
             participants: collectives.participants.len(),
             straggler,

@@ -23,6 +23,10 @@ impl<'a> View<'a> {
         if straggler.is_none() && self.summary.stops.hang.is_some() {
             return None;
         }
+        if communication.is_too_brief {
+            let text = "This part of the run has too few collectives to show a straggler";
+            return Some(text.into());
+        }
         if communication.is_judged {
             let ranks = match imbalance.ranks.len() {
                 0 => format!("{} processes", communication.participants),

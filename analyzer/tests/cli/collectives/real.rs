@@ -133,3 +133,12 @@ fn samples_of_two_ranks_have_the_known_overlap() {
     let ms = |key: &str| rank[key].as_u64().unwrap() / MS;
     assert_eq!([ms("collective_ns"), ms("hidden_ns")], [396, 59]);
 }
+
+/// Rank 1's kernels take a quarter longer in this step, though it is its host that is late.
+#[test]
+fn one_step_is_too_brief_to_show_a_straggler() {
+    let trace = concat!(env!("CARGO_MANIFEST_DIR"), "/../testdata/h100/ddp-slow.gpt");
+    let (folder, command) = (Folder::new(), format!("report {trace} --steps 5:6"));
+    assert!(folder.json(&command)["straggler"].is_null());
+    assert_says(&folder.text(&command), &["too few collectives"]);
+}
