@@ -44,7 +44,6 @@ pub(super) struct Cupti {
     pub(super) call: Functions,
     pub(super) driver: &'static Driver,
     pub(super) library: gprec_cupti::Library,
-    pub(super) driver_version: u32,
     /// The handle of our subscription.
     pub(super) subscriber: usize,
 }
@@ -55,7 +54,6 @@ impl Cupti {
         let loaded = Library::all();
         let driver = Driver::loaded()
             .ok_or("the driver is too old; gprec needs one for CUDA 12 or later")?;
-        let driver_version = driver.release;
         let subscribe = |library: gprec_cupti::Library| {
             // SAFETY: the library is CUPTI.
             let call = unsafe { Functions::of(|name| library.symbol(name)) };
@@ -69,13 +67,12 @@ impl Cupti {
         let paths: Vec<&Path> = loaded.iter().map(Library::path).collect();
         // SAFETY: the driver is loaded, and our look-up is the C library's `dlsym`.
         let (call, library, subscriber) = unsafe {
-            gprec_cupti::Library::load(driver_version, &paths, libraries::symbol, subscribe)
+            gprec_cupti::Library::load(driver.release, &paths, libraries::symbol, subscribe)
         }?;
         Ok(Self {
             call,
             driver,
             library,
-            driver_version,
             subscriber,
         })
     }
