@@ -157,7 +157,8 @@ impl Findings {
         let run = summary
             .job
             .main()
-            .filter(|run| run.estimated_steps.is_none() && run.typical().is_some());
+            .filter(|run| run.estimated_steps.is_none())
+            .filter(|run| run.typical().is_some() || run.watched.is_some());
         let steps = run.iter().flat_map(|run| &run.steps);
         let span_ns: u64 = steps.map(|step| step.duration_ns).sum();
         let imbalance = list.iter().find(|finding| finding.id == rank_imbalance::ID);

@@ -4,7 +4,7 @@ use gprec_analysis::base::Window;
 use gprec_analysis::base::units::{counted, duration};
 use gprec_analysis::steps::{Account, Bound, Hottest, Run, Steady};
 use gprec_analysis::summary::{Health, Summary};
-use gprec_format::Api;
+use gprec_format::{Api, Exit};
 
 use super::words::{NAME_COLUMNS, percent};
 use super::{Finding, inside, memory, rank_imbalance, stops, watched};
@@ -69,10 +69,15 @@ impl Verdict {
             verdict.bound = summary.stops.hang.as_ref().map(|_| "hang");
             verdict.text = text;
         } else if findings.first().is_some_and(|first| first.id == memory::ID) {
-            verdict.text = format!(
-                "The device ran out of memory: see finding 1. {}",
-                verdict.text
-            );
+            // A program that caught the error and ended well still has a speed to judge.
+            let ended_well = |own: &Health| own.exit == Some(Exit::Code(0));
+            verdict.text = match summary.health.iter().all(ended_well) {
+                true => format!(
+                    "The device ran out of memory: see finding 1. {}",
+                    verdict.text
+                ),
+                false => "The device ran out of memory: see finding 1.".into(),
+            };
         }
         verdict
     }
@@ -264,6 +269,9 @@ impl Subject<'_> {
         match bound {
             Bound::Launches | Bound::Host if tool == Some("kineto") => {
                 " PyTorch's profiler slows the host, so the device may be idle less without it."
+            }
+            Bound::Launches if tool.is_none() && self.run.api == Api::Cuda => {
+                " Timing each launch slows the host too; gprec --watch gives a truer length of a step."
             }
             Bound::Communication
                 if self.summary.job.runs.len() == 1 && self.summary.devices.len() == 1 =>

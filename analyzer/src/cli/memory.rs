@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use gprec_analysis::memory;
 use gprec_analysis::steps::Job;
@@ -35,6 +35,10 @@ pub(crate) struct Memory {
 impl Memory {
     pub(super) fn run(&self) -> Result<()> {
         let (inputs, selection) = self.selection.open(&self.paths)?;
+        ensure!(
+            !selection.names_kernels(),
+            "memory belongs to lines and not to kernels; leave --kernels out"
+        );
         let (output, format) = (self.output.open(&inputs)?, self.output.format);
         let job = Job::whole(&inputs, &selection)?;
         let memory = memory::Memory::gather(&inputs, selection.window, &job)?;

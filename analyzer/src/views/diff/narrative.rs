@@ -139,10 +139,13 @@ fn basis(comparison: &Comparison) -> Option<String> {
             count(new.count),
             duration(new.p50_ns)
         ),
-        (Basis::Totals, None, None) => "Neither run has steps, so totals are compared".into(),
+        (Basis::Totals, None, None) => "Neither run has even steps, so totals are compared".into(),
         (Basis::Totals, steps, _) => {
             let stepless = if steps.is_none() { base } else { new };
-            format!("{} has no steps, so totals are compared", stepless.name)
+            format!(
+                "{} has no even steps, so totals are compared",
+                stepless.name
+            )
         }
     })
 }

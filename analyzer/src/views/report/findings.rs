@@ -11,6 +11,7 @@ impl Findings {
     pub(super) fn parts(&self) -> Vec<Part<'_>> {
         let opening = match self.list.len() {
             0 => "Findings: none",
+            1 if self.list[0].saving_ns.is_none() => "Findings: one",
             1 => "Findings: one, with what its fix would save",
             _ => "Findings, by what their fixes would save: estimates, which may overlap",
         };

@@ -68,3 +68,18 @@ fn watching_names_the_line_of_a_late_rank_and_of_a_hang() {
         assert_says(report["verdict"]["text"].as_str().unwrap(), &says);
     }
 }
+
+/// The sleeps take about half of the steps, and a fortieth of the run with its start-up.
+#[test]
+fn a_watched_wait_is_a_share_of_the_steps() {
+    let report = Folder::new().json(&format!("report {DATA}/h200/watch-ddp-slow.gpt"));
+    let first = &select(&report["findings"], "id scope")[0];
+    assert_eq!(first, &json!(["rank-imbalance", "steps"]));
+}
+
+#[test]
+fn a_job_that_died_for_memory_gets_no_advice_about_its_speed() {
+    let report = Folder::new().json(&format!("report {DATA}/h200/leak.gpt"));
+    let text = "The device ran out of memory: see finding 1.";
+    assert_eq!(report["verdict"]["text"], text);
+}
