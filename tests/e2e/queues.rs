@@ -51,6 +51,8 @@ fn overlap(job: Job) -> (i64, i64) {
     );
 
     let text = run.trace.text(&["report"]);
+    // A trend is no share: steps can get over twice as long.
+    let text = text.replace("% longer", "");
     let numbers = text.split(|c: char| !(c.is_ascii_digit() || ".%".contains(c)));
     let shares: Vec<f64> = numbers
         .filter_map(|word| word.strip_suffix('%')?.parse().ok())

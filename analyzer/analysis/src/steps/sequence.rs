@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::ops::Range;
 
+use gprec_format::Outcome;
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
@@ -12,6 +13,9 @@ use super::work::{Class, Wait, Work};
 /// Threads are workers of one kind if the busiest one launches the same kernels as this share of
 /// all launches do.
 const ALIKE_SHARE: f64 = 0.95;
+
+/// At most this share of the steps may end before an earlier one does.
+const OVERTAKING_SHARE: f64 = 0.4;
 
 /// The steps of some commands.
 pub(super) struct Found {
@@ -110,9 +114,23 @@ fn steps(
         true => places[cut - 1].end,
         false => places[cut].start,
     };
-    let steps = cuts.windows(2).map(|pair| edge(pair[0])..edge(pair[1]));
-    Some(Found {
-        steps: steps.collect(),
-        length,
-    })
+    let steps = Vec::from_iter(cuts.windows(2).map(|pair| edge(pair[0])..edge(pair[1])));
+    end_in_order(works, &steps).then_some(Found { steps, length })
+}
+
+/// Turns that run side by side on several queues overtake one another, and are no steps: one that
+/// ends before the last would have no length.
+fn end_in_order(works: &[Work], turns: &[Range<usize>]) -> bool {
+    let ends = turns.iter().filter_map(|turn| {
+        let timed = works[turn.clone()]
+            .iter()
+            .filter(|work| work.outcome == Outcome::Timed);
+        timed.map(|work| work.end_ns).max()
+    });
+    let mut latest_ns = 0;
+    let overtaking = ends.filter(|&end_ns| {
+        latest_ns = end_ns.max(latest_ns);
+        end_ns < latest_ns
+    });
+    overtaking.count() as f64 <= OVERTAKING_SHARE * turns.len() as f64
 }

@@ -55,8 +55,8 @@ impl Run {
     /// Returns the worst slowdown, or if there is none, a speed-up that lasts to the end.
     pub fn change(&self) -> Option<Change> {
         let parts = self.trend();
-        let first = *parts.first()?;
-        let ratio = |part: &Part| part.step_ns as f64 / first.step_ns.max(1) as f64;
+        let first = *parts.first().filter(|first| first.step_ns > 0)?;
+        let ratio = |part: &Part| part.step_ns as f64 / first.step_ns as f64;
         let slowest = (0..parts.len()).max_by_key(|&at| parts[at].step_ns)?;
         let is_slower = ratio(&parts[slowest]) >= CHANGE;
         let differs = |part: &Part| match is_slower {

@@ -1,10 +1,11 @@
 //! What the report says bounds a job.
 
 use gprec_format::CommandKind::HostToDevice;
+use gprec_format::QueueId;
 use serde_json::{Value, json};
 
 use super::{MS, Program, US};
-use crate::fixture::{Folder, assert_says};
+use crate::fixture::{Folder, assert_says, kernel};
 
 /// Each program starts with a build of 5 s.
 fn job(mut step: impl FnMut(&mut Program, u64)) -> Program {
@@ -143,4 +144,18 @@ fn a_job_that_only_loaded_its_weights_is_not_bound_by_transfers() {
         program.copy(HostToDevice, 3 * MS).wait();
     });
     verdict(&loading.folder(), None, &["no kernel", "went to the host"]);
+}
+
+/// Four queues each get every fourth launch, and the device runs one queue after another.
+#[test]
+fn launches_that_overtake_one_another_are_no_steps() {
+    let folder = Folder::with(|trace| {
+        trace.commands((0..200).map(|number| {
+            let start_ns = MS + (number % 4 * 50 + number / 4) * 300 * US;
+            let mut command = kernel("churn", number * US, start_ns, 300 * US);
+            command.0.queue = QueueId(number as u32 % 4);
+            command
+        }));
+    });
+    verdict(&folder, Some("kernels"), &["No steps were found"]);
 }
