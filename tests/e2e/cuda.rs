@@ -55,6 +55,11 @@ fn kernels_copies_and_fills_are_described() {
     assert_eq!(report.errors("cuLaunchKernel"), 1);
     assert_mentions(&trace.text(&["log"]), &["CUDA_ERROR_INVALID_VALUE"]);
     trace.assert_causal(8, "cuStreamSynchronize");
+}
+
+#[test]
+fn perfetto_names_the_gpu_and_the_stream() {
+    let trace = cuda::program("features one_of_each", &[]).record().trace;
     let streams = "select count(distinct track_id) from slice join track on track_id = track.id \
         where category = 'kernel' and track.name glob 'GPU 0, stream [0-9]*'";
     assert!(trace.timeline(&[]).numbers([streams])[0] >= 2);

@@ -194,9 +194,8 @@ impl<'a> Intercepted<'a> {
             Action::FreesContext => _ = guard(handles::forget_all),
             Action::SetsCoreDumpAttribute if self.wrapped.has_known_arguments => {
                 // SAFETY: these are the arguments of such a call.
-                if unsafe { effects::turns_core_dumps_on(self.words.as_ptr()) } {
-                    guard(|| window::keep_core_dumps(thread));
-                }
+                let is_on = unsafe { effects::turns_core_dumps_on(self.words.as_ptr()) };
+                guard(|| is_on.then(|| window::keep_core_dumps(thread)));
             }
             _ => {}
         }
