@@ -151,6 +151,7 @@ fn describe_run(options: &Options, clock: Clock) -> Run {
     } = options.settings();
     let modes = [
         (gprec_format::tables::WATCHED, options.watch),
+        ("keep", options.keep.is_some()),
         ("blocks", blocks),
         ("stalls", stalls),
         ("counters", !counters.is_empty()),

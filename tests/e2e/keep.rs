@@ -185,6 +185,20 @@ fn kill(seed: u64) -> Duration {
     now.saturating_sub(Duration::from_nanos(held.last_ns))
 }
 
+/// The file is replaced several times a second.
+#[test]
+fn a_report_is_of_the_file_as_it_was_opened() {
+    let running = keeping("100kB", Api::OPENCL.job("plain rounds 1000000 200 1")).start();
+    eventually("the start to go", || {
+        (running.trace.path.exists() && held(&running.trace).is_cut).then_some(())
+    });
+    for _ in 0..40 {
+        assert!(running.trace.report().kernel("bump").calls > 0);
+    }
+    running.kill_all();
+    running.finish();
+}
+
 #[test]
 fn a_kill_of_both_leaves_a_readable_end() {
     (0..4).for_each(|seed| _ = kill(seed));

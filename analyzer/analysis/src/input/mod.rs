@@ -52,7 +52,7 @@ pub struct Source {
     pub(crate) is_temporary: bool,
     /// The file as it was found. A new recording can take its name at any time.
     metadata: Metadata,
-    /// The trace itself, once `Inputs::keep_open` has been called.
+    /// The trace itself, if it was recorded with `--keep` or `Inputs::keep_open` has been called.
     held: Option<Arc<Trace>>,
     /// The first source bears any doubt about whether all are of one job.
     doubt: Option<Anomaly>,
@@ -141,7 +141,7 @@ impl Inputs {
             offset_ns: (trace.start_unix_ns().zip(earliest)).map_or(0, |(own, first)| own - first),
             path: trace.path,
             metadata: trace.peeked.metadata,
-            is_temporary: trace.held.is_some(),
+            is_temporary: trace.is_temporary,
             held: trace.held,
             doubt: doubt.take(),
             ranks: None,
@@ -241,6 +241,7 @@ struct Found<'a> {
     folder: Option<&'a Path>,
     peeked: Peeked,
     held: Option<Arc<Trace>>,
+    is_temporary: bool,
 }
 
 impl<'a> Found<'a> {
@@ -260,11 +261,16 @@ impl<'a> Found<'a> {
         }
         let found = files.into_par_iter().map(|(path, folder)| {
             let peeked = peek(&path)?;
+            // Under `gprec --keep` a new file can take the name at any moment.
+            let mut run = peeked.run.iter();
+            let is_rewritten = run.any(|run| run.property("keep").is_some());
+            let held = is_rewritten.then(|| open(&path)).transpose()?;
             Ok(Self {
                 path,
                 folder,
                 peeked,
-                held: None,
+                held: held.map(Arc::new),
+                is_temporary: false,
             })
         });
         // The error is that of the first bad file, whichever thread met it.
@@ -280,6 +286,7 @@ impl<'a> Found<'a> {
                 folder: None,
                 peeked: peek(&handle)?,
                 held: Some(Arc::new(open(&handle)?)),
+                is_temporary: true,
             });
         }
         Ok(found)
