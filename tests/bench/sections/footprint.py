@@ -33,9 +33,16 @@ def size(bench: Bench) -> Iterator[Row]:
 
 def memory(bench: Bench) -> Iterator[Row]:
     """peak memory of the agent and the collector at 1 M and 10 M launches"""
-    program, fewer = bench.program("launches"), bench.size(1_000_000, 20_000)
+    agent, collector = peak_bytes(bench, "launches", bench.size(1_000_000, 20_000))
+    yield from memory_rows("agent", agent, 64)
+    yield from memory_rows("collector", collector, 64)
+
+
+def peak_bytes(bench: Bench, name: str, fewer: int) -> tuple[dict[str, int], dict[str, int]]:
+    """The agent's memory and the collector's, at this many launches and at ten times as many."""
+    program = bench.program(name)
     # Compiling the kernel takes far more memory than running it, so it has to be cached first.
-    figures_of([program, 0])
+    figures_of([program, 1])
     agent, collector = {}, {}
     for launches in (fewer, 10 * fewer):
         label = f"{millions(launches)} launches"
@@ -44,5 +51,4 @@ def memory(bench: Bench) -> Iterator[Row]:
         recording = bench.recording(output)
         recording.require_whole(ENQUEUE, bare["launches"])
         agent[label] = recording.figures["peak_bytes"] - bare["peak_bytes"]
-    yield from memory_rows("agent", agent, 64)
-    yield from memory_rows("collector", collector, 64)
+    return agent, collector

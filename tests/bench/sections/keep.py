@@ -7,7 +7,7 @@ from contextlib import suppress
 from harness import Bench, calls_in, figures_of, require
 from results import MB, Row, memory_rows, millions
 
-ENQUEUE = "clEnqueueNDRangeKernel"
+from .footprint import ENQUEUE
 
 
 def keep(bench: Bench) -> Iterator[Row]:

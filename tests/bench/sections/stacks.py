@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from unittest.mock import patch
 
-from harness import GANALYZE, Bench, Command, Recording, figures_of, interleave, output_of, require
-from results import Row, difference, memory_rows, millions
+from harness import GANALYZE, Bench, Command, Recording, interleave, output_of, require
+from results import Row, difference, memory_rows
 
-ENQUEUE = "clEnqueueNDRangeKernel"
+from .footprint import ENQUEUE, peak_bytes
 
 
 def stacks(bench: Bench) -> Iterator[Row]:
@@ -52,17 +52,7 @@ def judge(
 
 
 def judge_memory(bench: Bench, name: str, what: str, fewer: int, limit_mb: int) -> Iterator[Row]:
-    program = bench.program(name)
-    # Compiling the kernel takes far more memory than running it, so it has to be cached first.
-    figures_of([program, 1])
-    agent, collector = {}, {}
-    for launches in (fewer, 10 * fewer):
-        label = f"{millions(launches)} launches"
-        bare = figures_of([program, launches])
-        output, collector[label] = bench.watch_memory(bench.under_gprec([program, launches]))
-        recording = bench.recording(output)
-        recording.require_whole(ENQUEUE, bare["launches"])
-        agent[label] = recording.figures["peak_bytes"] - bare["peak_bytes"]
+    agent, collector = peak_bytes(bench, name, fewer)
     for who, peaks, limit in (("agent", agent, 64), ("collector", collector, limit_mb)):
         *sizes, growth = memory_rows(f"{what}: {who}", peaks, limit)
         # With stacks that all differ, the caches are still filling in the smaller run.
