@@ -10,8 +10,8 @@
 use gprec_format::ClockMap;
 
 use super::fit::Fit;
-use super::span::{Span, USUAL_WIDTHS};
-use super::{Reading, Resolution};
+use super::span::Span;
+use super::{NARROWEST_BITS, Reading, Resolution, WIDEST_USUAL_BITS};
 
 /// How far two commands of one epoch may disagree: a constant, and a share of the time between.
 const TOLERANCE_NS: f64 = 10e6;
@@ -86,16 +86,12 @@ impl Epoch {
         if let Some(bits) = resolution.valid_bits {
             return unwrapped(latest.at_start(), span.at_start(), bits);
         }
-        // Where the API states no width, a clock with small ticks may be wrapping. A turn at the
-        // wider of the usual widths is a whole number of turns at the narrower one.
-        let [narrow, wide] = USUAL_WIDTHS;
-        let may_wrap = span
-            .first
-            .max(latest.first.wrapping_sub(latest.wrapped_ticks))
-            < 1 << wide;
-        let bits = match may_wrap {
-            true => narrow,
-            false => resolution.guessed_bits().unwrap_or(64),
+        // Where the API states no width, the clock may be wrapping. One with small ticks may have
+        // passed its highest unseen, but any turn is a whole number of turns at the narrowest width.
+        let highest = (span.first).max(latest.first.wrapping_sub(latest.wrapped_ticks));
+        let bits = match highest < 1 << WIDEST_USUAL_BITS {
+            true => NARROWEST_BITS,
+            false => resolution.bits_to_hold(highest),
         };
         // The tight reading comes first. A driver that stamps "queued" late fails it whenever
         // commands wait, which must not end the epoch.
@@ -121,7 +117,7 @@ impl Epoch {
     /// a reading more valid bits than a command's timestamps, or fewer, so only the low ones count.
     fn own_readings(&self, readings: &[Reading], resolution: Resolution) -> Vec<Reading> {
         let (known, tick_ns) = (self.latest.at_start(), resolution.tick_ns);
-        let bits = resolution.valid_bits.unwrap_or(64).min(USUAL_WIDTHS[0]);
+        let bits = resolution.valid_bits.unwrap_or(64).min(NARROWEST_BITS);
         (readings.iter())
             .map(|&reading| known.unwrap(reading, bits, tick_ns))
             .filter(|&reading| known.agrees_with(reading, tick_ns))

@@ -75,6 +75,21 @@ struct Resolution {
     highest_tick: u64,
 }
 
+/// A clock of no stated width is taken to have at least so many bits. Known ones have up to the second
+/// number, or a period that is no power of two, or they never wrap.
+const NARROWEST_BITS: u8 = 32;
+const WIDEST_USUAL_BITS: u8 = 36;
+
+impl Resolution {
+    /// The least width that holds `tick` and all timestamps so far. A clock of no stated width wraps
+    /// there, if it is seen to wrap.
+    #[inline]
+    fn bits_to_hold(self, tick: u64) -> u8 {
+        let bits = u64::BITS - tick.max(self.highest_tick).leading_zeros();
+        (bits as u8).max(NARROWEST_BITS)
+    }
+}
+
 /// Why timestamps cannot be true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {

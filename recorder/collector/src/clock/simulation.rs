@@ -299,9 +299,14 @@ fn allowed_error_ns(device: &Device, truth: &Truth) -> u64 {
 }
 
 fn check(driver: Driver) {
+    check_with(driver, |_, _| {});
+}
+
+fn check_with(driver: Driver, change: impl Fn(&mut Device, u8)) {
     for seed in 0..40 {
         let mut random = Rng::with_seed(seed);
-        let device = Device::random(driver, &mut random);
+        let mut device = Device::random(driver, &mut random);
+        change(&mut device, seed as u8);
         // A tracer's times must not lie far in the collector's future, so those runs are brief.
         let (poll_ns, length_ns) = match driver {
             Driver::Cuda => (10_000_000, 500_000_000),
@@ -346,6 +351,15 @@ fn check(driver: Driver) {
 #[test]
 fn opencl_keeps_order_and_time_over_backlog_drift_and_wraps() {
     check(Driver::OpenCl);
+}
+
+#[test]
+fn so_it_does_at_any_width() {
+    check_with(Driver::OpenCl, |device, seed| {
+        let until_wrap = (1 << device.bits.min(60)) - device.first_tick;
+        device.bits = 33 + seed / 2;
+        device.first_tick = (1 << device.bits) - until_wrap;
+    });
 }
 
 #[test]

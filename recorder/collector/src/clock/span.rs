@@ -3,15 +3,15 @@
 use gprec_format::{Command, QueueId, Ticks};
 
 use super::turns::{Ended, Turn, Turns};
-use super::{Fault, Reading, Resolution, Sample};
-
-/// The widths at which clocks are known to wrap, for an API that does not say.
-pub(super) const USUAL_WIDTHS: [u8; 2] = [32, 36];
+use super::{Fault, Reading, Resolution, Sample, WIDEST_USUAL_BITS};
 
 /// A command may seem this much longer than the host saw pass, for a clock that runs fast and
 /// for one that ticks coarsely.
 const SLACK_FACTOR: f64 = 1.05;
 const SLACK_NS: f64 = 1e6;
+
+/// Timestamps are close to a wrap if they are within this power of two's part of the period.
+const NEAR_BITS: u8 = 8;
 
 #[derive(Clone, Copy)]
 pub(super) struct Span {
@@ -153,24 +153,9 @@ fn elapsed(from: u64, to: u64, most: u64, resolution: Resolution) -> Option<u64>
     if to >= from {
         return Some(to - from).filter(|&ticks| ticks <= most);
     }
-    let widths = match resolution.valid_bits.as_slice() {
-        // The narrower is ruled out by a timestamp that only the wider holds.
-        [] if (1..1 << (USUAL_WIDTHS[1] - USUAL_WIDTHS[0]))
-            .contains(&(resolution.highest_tick >> USUAL_WIDTHS[0])) =>
-        {
-            &USUAL_WIDTHS[1..]
-        }
-        [] => &USUAL_WIDTHS,
-        stated => stated,
-    };
-    let across = |&bits: &u8| {
-        1_u64
-            .checked_shl(bits.into())?
-            .checked_sub(from)
-            .map(|rest| rest + to)
-    };
-    widths
-        .iter()
-        .filter_map(across)
-        .find(|&ticks| ticks <= most)
+    let bits = (resolution.valid_bits).unwrap_or_else(|| resolution.bits_to_hold(from));
+    let rest = 1_u64.checked_shl(bits.into())?.checked_sub(from)?;
+    // A wider clock's period need not be a power of two. It is, if both timestamps lie close to one.
+    let is_guess = resolution.valid_bits.is_none() && bits > WIDEST_USUAL_BITS;
+    Some(rest + to).filter(|&ticks| ticks <= most && !(is_guess && ticks >> (bits - NEAR_BITS) > 0))
 }

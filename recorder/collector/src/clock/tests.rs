@@ -220,7 +220,7 @@ fn on_opencl(
 #[test]
 fn turns_are_found_where_no_width_is_stated() {
     let mut random = fastrand::Rng::with_seed(6);
-    for bits in [32, 36, 64, 40] {
+    for bits in [32, 36, 64, 40, 33, 34, 35, 37, 38, 39] {
         for _ in 0..1000 {
             let base = random.u64(1..1 << bits.min(40));
             let stamp = |ns| (base + ns) & (!0 >> (64 - bits));

@@ -15,8 +15,7 @@ use std::collections::BTreeMap;
 
 use gprec_format::QueueId;
 
-use super::Resolution;
-use super::span::USUAL_WIDTHS;
+use super::{NARROWEST_BITS, Resolution};
 
 /// Ends are remembered to this precision, and only this many of the latest.
 const BIN_NS: u64 = 100_000_000;
@@ -34,18 +33,9 @@ const PROMPT_NS: u64 = 20_000_000;
 /// No command is taken to last more turns than this.
 const MAX_TURNS: u64 = 1 << 12;
 
-/// A clock of no stated width is taken never to wrap once it has passed this: 73 minutes of
-/// nanoseconds, which is over 32 bits of microseconds.
+/// Once a clock of no stated width has passed this, no command is taken to outlast its period. It is
+/// 73 minutes of nanoseconds, which is over 32 bits of microseconds.
 const WIDE_TICKS: u64 = 1 << 42;
-
-impl Resolution {
-    /// The least width that holds all timestamps so far, unless the clock is too wide to wrap.
-    #[inline]
-    pub(super) fn guessed_bits(self) -> Option<u8> {
-        let bits = (u64::BITS - self.highest_tick.leading_zeros()) as u8;
-        (self.highest_tick < WIDE_TICKS).then(|| bits.max(USUAL_WIDTHS[0]))
-    }
-}
 
 /// What is known of one turn of a clock.
 #[derive(Clone, Copy)]
@@ -68,9 +58,10 @@ impl Turn {
         let turn = match (resolution.valid_bits, resolution.hidden_period_ns) {
             (Some(bits), _) => (1_u64.checked_shl(bits.into())).map(|all| turn(all, Some(all)))?,
             (None, Some(ns)) => turn((ns as f64 / resolution.tick_ns) as u64, None),
+            (None, None) if resolution.highest_tick >= WIDE_TICKS => return None,
             (None, None) => {
-                let least = resolution.highest_tick.max(1 << USUAL_WIDTHS[0]);
-                turn(least, Some(1 << resolution.guessed_bits()?))
+                let least = resolution.highest_tick.max(1 << NARROWEST_BITS);
+                turn(least, Some(1 << resolution.bits_to_hold(0)))
             }
         };
         (turn.least as f64 * resolution.tick_ns > 4.0 * TOLERANCE_NS as f64).then_some(turn)
