@@ -11,9 +11,26 @@ const MIN_RISES: usize = 3;
 /// A growth through this share of the parts need not pass what was held for a while before it.
 const NEARLY_ALL: f64 = 0.7;
 
+/// Returns the parts through which the memory grew, and by how much. `old_frees` has what each part
+/// freed of the memory of start-up. Doing that once lowers the floor, but ends no leak.
+pub(super) fn measure(floors: &[u64], old_frees: &[u64]) -> Option<(RangeInclusive<usize>, u64)> {
+    // What the first part frees lowers all floors alike.
+    let frees = (0..floors.len()).zip(old_frees).skip(1);
+    let (freed_in, &freed) = frees.max_by_key(|part| part.1)?;
+    let mut restored = floors.to_vec();
+    for floor in &mut restored[freed_in..] {
+        *floor = floor.saturating_add(freed);
+    }
+    [floors, &restored].into_iter().find_map(|floors| {
+        let parts = find(floors)?;
+        let bytes = floors[*parts.end()] - floors[*parts.start()];
+        Some((parts, bytes))
+    })
+}
+
 /// Returns the first and the last part in which a growth that still lasts raised the floor. The
 /// last one's floor is the higher.
-pub(super) fn find(floors: &[u64]) -> Option<RangeInclusive<usize>> {
+fn find(floors: &[u64]) -> Option<RangeInclusive<usize>> {
     let (parts, quarter) = (floors.len(), floors.len() / 4);
     let kept = |part: usize| floors[part..].iter().min();
     let rises = Vec::from_iter((1..parts).filter(|&part| kept(part) > kept(part - 1)));

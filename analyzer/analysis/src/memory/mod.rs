@@ -191,13 +191,14 @@ impl Parts {
     }
 
     fn trend(&self, tally: &Tally, places: &Places) -> Trend {
-        let Some(parts) = growth::find(&tally.total.floors()[..self.edges.len() - 1]) else {
+        let floors = &tally.total.floors()[..self.edges.len() - 1];
+        let Some((parts, bytes)) = growth::measure(floors, &tally.old_frees) else {
             return Trend::Level;
         };
         let steps = self.steps[*parts.end()].saturating_sub(self.steps[*parts.start()]);
         Trend::Grows(Growth {
             steps: steps.max(1),
-            bytes: tally.total.growth(&parts).bytes,
+            bytes,
             holders: places.holders(tally, |share| share.growth(&parts)),
         })
     }

@@ -105,6 +105,8 @@ pub(super) struct Tally {
     pub frees: u64,
     pub failures: u64,
     pub failure: Option<Failure>,
+    /// In each part, the bytes that were freed of those that were allocated before the first.
+    pub old_frees: [u64; MAX_PARTS],
     /// Whether anything changed before the window.
     has_history: bool,
     numbers: [u64; 2],
@@ -138,6 +140,12 @@ impl Tally {
             },
             Action::Freed(..) | Action::Failed => share.now,
         });
+        if matches!(change.action, Action::Freed(..))
+            && passed(edges, block.time_ns.unwrap_or(0)) == 0
+            && let Some(freed) = self.old_frees.get_mut(edges_passed.wrapping_sub(1))
+        {
+            *freed = freed.saturating_add(block.bytes);
+        }
         self.total.catch_up(numbers, edges_passed);
         self.total.set(Amount {
             bytes: change.level.used_bytes(),

@@ -182,6 +182,17 @@ fn only_what_steps_keep_is_growth() {
         MB
     );
 
+    // Freeing the weights ends no leak, but freeing what the steps have kept does.
+    let freeing = |freed: std::ops::Range<u64>| {
+        let folder = job(|events, step, start_ns| {
+            events.allocate(start_ns + MS, 100 + step, MB, 3);
+            let freed = freed.clone().filter(|_| step == 30);
+            freed.for_each(|address| events.free(start_ns + 2 * MS, address));
+        });
+        folder.json("memory t.gpt")["memory"][0]["growth_bytes_per_step"].take()
+    };
+    assert_eq!([freeing(1..2), freeing(100..130)], [MB, 0]);
+
     // A cache that fills and then stays, and a block that is made once, are no leaks.
     for kept in [0..15, 0..28, 20..21] {
         let settled = job(|events, step, start_ns| {
