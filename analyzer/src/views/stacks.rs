@@ -11,6 +11,9 @@ use crate::doc::{Document, Group, Layout, Part, Value};
 /// People see the frames that have at least one part in this many of the time.
 const TREE_PARTS: u64 = 50;
 
+/// People see the late starts if those are one part in this many of the time.
+const LATE_START_PARTS: u64 = 20;
+
 /// The columns of text that a frame of the tree has, and how many of them its indent may take.
 const FRAME_COLUMNS: usize = 62;
 const MAX_INDENT: usize = 32;
@@ -180,6 +183,12 @@ fn remarks(profile: &Profile) -> Vec<String> {
                 parts.join(" and ")
             )
         }),
+        (has_late_starts(profile) && !rows.is_empty()).then(|| {
+            "Late start is the part of the idle time in which the line's work had been launched and \
+             did not start. That work waited for an event, the driver or another process, so the \
+             line itself need not be slow."
+                .into()
+        }),
         (profile.has_stand_ins).then(|| {
             "No stack has a frame of your own code, so the lines are those of installed \
                 packages."
@@ -195,6 +204,11 @@ fn remarks(profile: &Profile) -> Vec<String> {
             .flatten()
             .map(|remark: String| format!("- {remark}")),
     )
+}
+
+fn has_late_starts(profile: &Profile) -> bool {
+    let total = profile.total();
+    profile.has_idle() && total.late_start_ns > total.weight_ns() / LATE_START_PARTS
 }
 
 fn device(cost: &Cost) -> Option<Value> {
@@ -271,6 +285,10 @@ fn lines(profile: &Profile, top: usize) -> Part<'_> {
         .column("idle_ns", "Device idle", |row| {
             known(profile, row.cost.idle_ns)
         })
+        .column("late_start_ns", "Late start", |row| {
+            known(profile, row.cost.late_start_ns)
+        })
+        .shown_if(has_late_starts(profile))
         .column("startup_idle_ns", "Start-up idle", |row| {
             known(profile, row.cost.startup_idle_ns)
         })

@@ -13,6 +13,7 @@ use super::read::{Piece, Work};
 use super::{Blame, CallTree, Cost, ROOT};
 use crate::base::Window;
 use crate::input::{Input, Recorded};
+use crate::steps::is_held;
 
 /// Its times are on the trace's own clock.
 pub(super) struct Gaps {
@@ -123,6 +124,15 @@ impl Gaps {
         let begun = &windows[..windows.partition_point(|on| on.start_ns <= work.start_ns)];
         let idle_ns = idle_ns.max(begun.last().map_or(0, |on| on.start_ns));
         self.add(tree, threads, (idle_ns, work.start_ns), Some(work));
+        let launch_ns = work.launch_ns.clamp(idle_ns, work.start_ns);
+        let duration_ns = work.end_ns - work.start_ns;
+        if is_held(work.start_ns - launch_ns, work.is_upload, duration_ns) {
+            let (start_ns, end_ns) = self.window.clip(launch_ns, work.start_ns);
+            if let late_ns @ 1.. = end_ns.saturating_sub(start_ns.max(self.steady_ns)) {
+                let cost = self.costs.entry(Position::at(work.launch)).or_default();
+                cost.late_start_ns += late_ns;
+            }
+        }
     }
 
     /// Until `next` is launched the host's position has the gap, and from then on that launch.

@@ -207,7 +207,8 @@ impl<'a> Pass<'a> {
         let processes = sums.processes.into_iter();
         let idle = processes.filter_map(|(process, mut gaps)| {
             gaps.finish(tree, input, process);
-            let times = gaps.costs.iter().map(|(&at, cost)| (at, cost.idle_ns));
+            let times =
+                (gaps.costs.iter()).map(|(&at, cost)| (at, cost.idle_ns - cost.late_start_ns));
             let lines = ProcessLines {
                 trace: input.source.index,
                 process,

@@ -31,6 +31,8 @@ pub struct Cost {
     /// The idle time from the first steady step on, and before it.
     pub idle_ns: u64,
     pub startup_idle_ns: u64,
+    /// The part of `idle_ns` in which work had long been launched from here, and did not start.
+    pub late_start_ns: u64,
 }
 
 impl Cost {
@@ -54,7 +56,8 @@ impl AddAssign for Cost {
         macro_rules! add {
             ($($field:ident)*) => {$(self.$field = self.$field.saturating_add(other.$field);)*};
         }
-        add!(launches transfers untimed kernel_ns transfer_ns backward_ns idle_ns startup_idle_ns);
+        add!(launches transfers untimed kernel_ns transfer_ns backward_ns);
+        add!(idle_ns startup_idle_ns late_start_ns);
     }
 }
 
@@ -91,7 +94,7 @@ pub struct ProcessLines {
     pub process: ProcessId,
     pub rank: Option<u32>,
     pub pid: Option<u32>,
-    /// The line with the most idle time, and that time.
+    /// The line at which its host kept the devices idle longest, and for how long.
     pub idlest: Option<(Blame, u64)>,
     /// Where its host was for most of the time since its last command, and its last call.
     pub last_seen: Option<Blame>,

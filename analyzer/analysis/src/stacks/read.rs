@@ -26,6 +26,7 @@ pub(super) struct Work {
     pub launch: Node,
     pub origin: Node,
     pub outcome: Outcome,
+    pub is_upload: bool,
 }
 
 /// What one chunk holds.
@@ -169,6 +170,7 @@ impl Piece {
                     node => node,
                 },
                 outcome: command.outcome,
+                is_upload: operations[command.operation as usize].kind == CommandKind::HostToDevice,
             }
         });
         let works: Vec<Work> = works.collect();

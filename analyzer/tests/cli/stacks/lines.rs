@@ -178,6 +178,26 @@ fn start_up_is_set_apart() {
 }
 
 #[test]
+fn work_that_starts_late_is_told_from_a_slow_line() {
+    let folder = |held_ns| {
+        let program = Program::of(|program| {
+            program.launch("a", "main@t.py:1", MS).wait("main@t.py:1");
+            program.sampled("main@t.py:2", 30 * MS).device_ns = program.host_ns + 30 * MS + held_ns;
+            program.launch("b", "main@t.py:3", MS).wait("main@t.py:4");
+        });
+        program.folder()
+    };
+    let (late, prompt) = (folder(50 * MS), folder(100 * US));
+    let found = lines(&late, "t.gpt", "line idle_ns late_start_ns");
+    assert_eq!(
+        (&found[0], &found[1]),
+        (&json!([3, 50 * MS, 50 * MS]), &json!([2, 30 * MS, 0]))
+    );
+    assert!(late.text("stacks t.gpt").contains("Late start"));
+    assert!(!prompt.text("stacks t.gpt").contains("Late start"));
+}
+
+#[test]
 fn unknown_time_is_never_idle() {
     let program = Program::of(|program| {
         program
