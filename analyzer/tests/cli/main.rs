@@ -2,8 +2,8 @@
 
 mod bad_input;
 mod blocks;
-#[cfg(feature = "frames")]
 mod collectives;
+#[cfg(feature = "frames")]
 mod data;
 mod diff;
 mod findings;
