@@ -27,6 +27,9 @@ const BRIEF_SHARE: f64 = 0.01;
 /// Where no part has half of the time, each with this share is named.
 const LARGE_SHARE: f64 = 0.2;
 
+/// The warm-up is counted apart if at least one step in so many is of it.
+const WARM_UP_PARTS: u64 = 3;
+
 /// The findings that say what the host does while the device is idle.
 const OF_THE_HOST: [&str; 3] = ["repeated-builds", "allocation-in-loop", "device-idle"];
 
@@ -114,6 +117,15 @@ impl<'a> Subject<'a> {
         time_ns as f64 / self.account.total_ns().max(1) as f64
     }
 
+    /// Names what the shares are of, which is not all the time if rare slow steps take much of it.
+    fn whole(&self) -> &'static str {
+        let is_part = self.steady.is_some_and(|own| own.usual != own.total);
+        match is_part && self.slow_steps().is_some() {
+            true => "a usual step",
+            false => "the time",
+        }
+    }
+
     /// The top kernel's share of all the time, and not only of the compute.
     fn hottest_share(&self) -> f64 {
         self.hottest.map_or(0.0, |hottest| hottest.share) * self.share(self.account.compute_ns)
@@ -155,23 +167,34 @@ impl<'a> Subject<'a> {
         let is_typical = (share - median_share).abs() < UNEVEN_SHARE
             && self.share(account.communication_ns) <= median_share
             && self.hottest_share() <= median_share + ROUNDING;
+        let (steps, warm_up) = match WARM_UP_PARTS * steady.warm_up_steps >= run.step_count() {
+            true => (
+                run.step_count() - steady.warm_up_steps,
+                format!(
+                    ", after {} that took {}",
+                    counted(steady.warm_up_steps, "warm-up step"),
+                    duration(steady.window.start_ns - run.steps[0].start_ns)
+                ),
+            ),
+            false => (run.step_count(), String::new()),
+        };
         let busy = match is_typical {
             true => format!(
                 "{} ({}) of {}",
                 duration(steady.busy_ns),
                 percent(median_share),
-                if run.step_count() == 1 { "it" } else { "each" }
+                if steps == 1 { "it" } else { "each" }
             ),
-            false => format!("{} of the time", percent(share)),
+            false => format!("{} of {}", percent(share), self.whole()),
         };
         format!(
-            "In {}{} of {}{place}, the device was busy for {busy}",
+            "In {}{} of {}{place}{warm_up}, the device was busy for {busy}",
             if run.estimated_steps.is_some() {
                 "about "
             } else {
                 ""
             },
-            counted(run.step_count(), "step"),
+            counted(steps, "step"),
             duration(steady.step_ns),
         )
     }
@@ -263,12 +286,14 @@ impl<'a> Subject<'a> {
 
     /// Returns what bounds the job, and the sentence that says what to do next.
     fn diagnosis(&self, bound: Bound, findings: &[Finding]) -> (String, String) {
-        let account = self.account;
+        let (account, whole) = (self.account, self.whole());
         let or_finding =
             |ids: &[&str], otherwise: &str| start_with(findings, ids).unwrap_or(otherwise.into());
         match bound {
             Bound::Kernels => {
-                let (cause, next) = self.kernels();
+                let (cause, mut next) = self.kernels(findings);
+                let first = findings.get(..1).unwrap_or_default();
+                next.extend(start_with(first, &OF_THE_HOST).map(|first| format!(" {first}")));
                 (
                     cause,
                     or_finding(&["too-few-work-items", "outlier-launches"], &next),
@@ -292,7 +317,7 @@ impl<'a> Subject<'a> {
             ),
             Bound::Transfers => (
                 format!(
-                    "transfers, which take {} of the time, including the host's part in them",
+                    "transfers, which take {} of {whole}, including the host's part in them",
                     percent(self.share(account.transfer_ns + account.staging_ns))
                 ),
                 or_finding(
@@ -302,7 +327,7 @@ impl<'a> Subject<'a> {
             ),
             Bound::Communication => (
                 format!(
-                    "communication, which runs with no compute to overlap it for {} of the time",
+                    "communication, which runs with no compute to overlap it for {} of {whole}",
                     percent(self.share(account.communication_ns))
                 ),
                 "Overlap the collectives with compute, or send less.".into(),
@@ -332,21 +357,23 @@ impl<'a> Subject<'a> {
         }
     }
 
-    fn kernels(&self) -> (String, String) {
+    fn kernels(&self, findings: &[Finding]) -> (String, String) {
         let Some(hottest) = self.hottest else {
             return (
                 "its kernels".into(),
                 "The table of kernels shows which take the most time.".into(),
             );
         };
-        let share = self.hottest_share();
+        let (share, whole) = (self.hottest_share(), self.whole());
         let (kernel, part) = (hottest.name.short(NAME_COLUMNS), percent(share));
         if share < ONE_KERNEL_SHARE {
-            let only = match self.share(self.account.compute_ns) >= 0.5 {
+            let is_all = self.share(self.account.compute_ns) >= 1.0 - LARGE_SHARE
+                && findings.iter().all(|finding| finding.saving_ns.is_none());
+            let only = match is_all {
                 true => "Only faster kernels or less work will help much. ",
                 false => "",
             };
-            let next = format!("{only}The top kernel is {kernel}, with {part} of the time.");
+            let next = format!("{only}The top kernel is {kernel}, with {part} of {whole}.");
             return ("its kernels".into(), next);
         }
         let ran_it = self.summary.devices.iter().filter(|device| {
@@ -356,7 +383,7 @@ impl<'a> Subject<'a> {
         let device = ran_it.filter_map(|device| device.device.as_ref()).next();
         let next = device.map(|device| inside::command(&hottest.name, device));
         (
-            format!("one kernel, {kernel}, which takes {part} of the time"),
+            format!("one kernel, {kernel}, which takes {part} of {whole}"),
             next.unwrap_or("Look inside it with `gprec --blocks` or `gprec --stalls`.".into()),
         )
     }

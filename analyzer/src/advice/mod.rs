@@ -29,6 +29,7 @@ mod stops;
 mod sums;
 mod survey;
 mod throttling;
+mod uneven_ranks;
 mod verdict;
 mod waits;
 mod warm_up;
@@ -141,10 +142,12 @@ impl Findings {
                 .filter(|_| summary.stops.faults.is_empty()),
         );
         // A rank that lost records would look quick, and one that is measured slow.
+        let mut uneven = None;
         if !survey.caveats.contains(DISTORTED) && summary.is_gapless() {
             list.extend(rank_imbalance::find(summary));
+            uneven = uneven_ranks::find(summary);
         }
-        if let Some((finding, scope)) = throttling::find(summary) {
+        for (finding, scope) in uneven.into_iter().chain(throttling::find(summary)) {
             scopes.insert(finding.id, scope);
             list.push(finding);
         }

@@ -7,7 +7,7 @@ use gprec_analysis::stacks::Blame;
 use gprec_analysis::summary::{Evidence, KernelSpread, Lag, Straggler, Summary};
 
 use super::lines::{self, Culprit};
-use super::who::{one, the_others, with_host};
+use super::who::{many, one, the_others, with_host};
 use super::words::{NAME_COLUMNS, capital, list, percent};
 use super::{Finding, least_saving_ns, throttling};
 
@@ -110,23 +110,34 @@ fn measured(lateness: &Lateness, ranks: u64) -> (String, u64) {
             lateness.late_ns - lateness.late_ns / ranks.max(1),
         ),
     };
-    let others = match lateness.others_late as u64 {
-        0 => String::new(),
-        1 => " One more rank is at least half as late.".into(),
-        ranks => format!(
-            " Another {} are at least half as late.",
-            counted(ranks, "rank")
-        ),
+    let others = also_late(lateness).map(|sentence| format!(" {sentence}"));
+    let (others, subject) = match others {
+        Some(others) => (others, "The median rank".into()),
+        None => (String::new(), capital(the_others(ranks))),
     };
     let evidence = format!(
         "{} waited {} for {}, which is {} of the time that its {} spanned. {cause}.{others}",
-        capital(the_others(ranks)),
+        subject,
         duration(lateness.late_ns),
         with_host(&lateness.who),
         percent(lateness.share()),
         counted(lateness.collectives as u64, "collective"),
     );
     (evidence, saving_ns)
+}
+
+/// Names the ranks that the others would wait for next.
+pub(super) fn also_late(lateness: &Lateness) -> Option<String> {
+    let be = match lateness.others_late.len() {
+        0 => return None,
+        1 => "is",
+        _ => "are",
+    };
+    Some(format!(
+        "{} {be} at least half as late, so a fix of {} alone would end at most half of the wait.",
+        capital(&many(lateness.others_late.iter())),
+        one(&lateness.who)
+    ))
 }
 
 /// Returns the same from a kernel that ends together on ranks that start it apart.

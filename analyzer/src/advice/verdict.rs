@@ -6,11 +6,14 @@ use gprec_analysis::summary::{Health, Summary};
 use gprec_format::Exit;
 
 use super::bottleneck::Subject;
-use super::words::percent;
-use super::{Finding, memory, rank_imbalance, standstill, stops, watched};
+use super::words::{moment, percent};
+use super::{Finding, memory, rank_imbalance, standstill, stops, uneven_ranks, watched};
 
 /// A straggler that costs the other ranks this share of their time bounds the job.
 const STRAGGLER_SHARE: f64 = 0.1;
+
+/// What follows the steps is mentioned if it takes this long, and half as long as they do.
+const LEAST_SEQUEL_NS: u64 = 1_000_000_000;
 
 pub(crate) struct Verdict {
     /// What bounds the job, by the name that JSON gives it.
@@ -24,6 +27,7 @@ pub(crate) struct Verdict {
     pub step_p25_ns: Option<u64>,
     pub mean: Option<Mean>,
     pub startup_ns: Option<u64>,
+    pub after_steps_ns: Option<u64>,
     pub is_estimate: bool,
     pub text: String,
 }
@@ -31,6 +35,7 @@ pub(crate) struct Verdict {
 /// A rank that the others wait for in their collectives.
 struct Late {
     clause: String,
+    also_late: Option<String>,
     share: f64,
     /// The number of the finding about it.
     finding: usize,
@@ -108,6 +113,7 @@ impl Verdict {
             step_p25_ns: run.and_then(|run| Some(run.comparable()?.p25_ns)),
             mean: run.and_then(|run| run.comparable()?.mean),
             startup_ns: run.and_then(Run::startup_ns),
+            after_steps_ns: run.and_then(|run| run.after_steps_ns),
             is_estimate: run.is_some_and(|run| run.estimated_steps.is_some()),
             text: "No command has device times, so there is nothing to judge.".into(),
         };
@@ -130,12 +136,29 @@ impl Verdict {
                 " One rank's kernels take longer than the others': see finding {}.",
                 at + 1
             );
+        } else if let Some(uneven) = &summary.communication.uneven
+            && let Some(at) = findings.iter().position(|own| own.id == uneven_ranks::ID)
+        {
+            let (share, finding) = (percent(uneven.share()), at + 1);
+            if bound == Some(Bound::Communication) && uneven.waiting_ns > uneven.moving_ns {
+                verdict.text = format!(
+                    "{}. The job is bound by the ranks' waits for one another, and not by the \
+                     network. On average, those take {share} of a rank's time. Start with finding \
+                     {finding}.",
+                    subject.facts()
+                );
+            } else {
+                verdict.text += &format!(
+                    " The ranks also wait for one another for {share} of the time: see finding \
+                     {finding}."
+                );
+            }
         }
         verdict
     }
 }
 
-/// Says so if the steps are not the job's usual ones.
+/// Says so if the steps are not the job's usual ones, or are only a part of the job.
 pub(crate) fn nature_of_the_steps(run: &Run) -> Option<String> {
     let layers = run.layer.as_ref().map(|layer| {
         format!(
@@ -143,12 +166,25 @@ pub(crate) fn nature_of_the_steps(run: &Run) -> Option<String> {
              repeat. Capture a longer time to see whole steps."
         )
     });
-    layers.or(run.later_step_ns.map(|step_ns| {
+    let warm_up = run.later_step_ns.map(|step_ns| {
         format!(
             "The selected steps are all warm-up, and later ones take about {}.",
             duration(step_ns)
         )
-    }))
+    });
+    layers.or(warm_up).or_else(|| what_follows_the_steps(run))
+}
+
+fn what_follows_the_steps(run: &Run) -> Option<String> {
+    let (steps, after_ns) = (run.typical()?.window, run.after_steps_ns?);
+    (after_ns >= LEAST_SEQUEL_NS.max((steps.end_ns - steps.start_ns) / 2)).then(|| {
+        format!(
+            "After its last step, the job went on using the device for another {}; `--start {}` \
+             shows that part.",
+            duration(after_ns),
+            moment(steps.end_ns)
+        )
+    })
 }
 
 fn name(bound: Bound) -> &'static str {
@@ -164,7 +200,8 @@ fn name(bound: Bound) -> &'static str {
 impl Late {
     fn find(summary: &Summary, steady: Option<&Steady>, findings: &[Finding]) -> Option<Self> {
         let straggler = summary.communication.straggler.as_ref()?;
-        let share = straggler.measured.as_ref()?.share();
+        let lateness = straggler.measured.as_ref()?;
+        let share = lateness.share();
         let place = findings
             .iter()
             .position(|finding| finding.id == rank_imbalance::ID)?;
@@ -180,6 +217,7 @@ impl Late {
                 "{}. That costs the other ranks {cost}",
                 rank_imbalance::clause(summary, straggler)
             ),
+            also_late: rank_imbalance::also_late(lateness),
             share,
             finding: place + 1,
         })
@@ -187,8 +225,9 @@ impl Late {
 
     fn verdict(&self, facts: &str) -> String {
         let (clause, finding) = (&self.clause, self.finding);
+        let also = (self.also_late.as_ref()).map_or(String::new(), |also| format!(" {also}"));
         format!(
-            "{facts}. The job is bound by the wait for {clause}. Start with finding \
+            "{facts}. The job is bound by the wait for {clause}.{also} Start with finding \
             {finding}."
         )
     }

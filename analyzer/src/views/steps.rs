@@ -201,10 +201,14 @@ fn description(job: &Job, run: &Run) -> Vec<String> {
                 .into(),
         ];
     };
-    opening += &match run.step_count() {
-        1 => format!("; {}", launches(steady.launches)),
-        _ => format!("; {} in each", launches(steady.launches)),
+    let is_unusual =
+        |step: &Step| steady.holds(step) && u64::from(step.launches) != steady.launches;
+    let place = match run.step_count() {
+        1 => "",
+        _ if run.steps.iter().any(is_unusual) => " in the median step",
+        _ => " in each",
     };
+    opening += &format!("; {}{place}", launches(steady.launches));
     let mut lines = vec![opening];
     if steady.is_watched {
         let which = if run.steady.is_some() {

@@ -3,6 +3,7 @@
 mod autograd;
 mod communication;
 mod curve;
+mod faults;
 mod histogram;
 mod homes;
 mod marks;
@@ -18,6 +19,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use autograd::{is_autograd_range, is_autograd_thread};
 pub use curve::Curve;
+pub(crate) use faults::{is_fault, reports_a_fault};
 pub use histogram::{Bin, Distribution};
 pub(crate) use histogram::{Histogram, Line};
 pub use homes::without_user_names;

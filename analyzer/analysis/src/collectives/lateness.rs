@@ -6,6 +6,8 @@
 //! first gives the cause. This holds for sub-groups and pipelines too: a rank that only passes a
 //! delay on has waited for it itself.
 
+use rustc_hash::FxHashMap;
+
 use super::{Collectives, Launch, Participant, Who, median};
 
 /// With fewer collectives than this on a rank, a late start cannot be told from a late rank.
@@ -55,8 +57,8 @@ pub struct Lateness {
     /// How much more its device worked, and how much longer it had nothing launched.
     pub working_ns: u64,
     pub starved_ns: u64,
-    /// How many other ranks are at least half as late.
-    pub others_late: usize,
+    /// The other ranks that are at least half as late.
+    pub others_late: Vec<Who>,
 }
 
 impl Lateness {
@@ -76,7 +78,7 @@ struct Account {
 }
 
 struct Rank<'a> {
-    who: &'a Who,
+    participant: &'a Participant,
     collectives: usize,
     /// All of the matched part of the run, with start-up's delays cut down to those that recur.
     whole: Account,
@@ -93,18 +95,28 @@ const FIGURES: [Figure; 3] = [
     |launch| launch.before.starved_ns,
 ];
 
-impl<'a> Rank<'a> {
-    fn of(participant: &'a Participant) -> Option<Self> {
-        let mut launches = Vec::from_iter(participant.launches.iter().filter(|own| own.is_timed()));
+impl Participant {
+    /// Returns the timed launches of the matched part of the run by their ends, unless they are too few.
+    pub(super) fn judged_launches(&self) -> Option<Vec<&Launch>> {
+        let mut launches = Vec::from_iter(self.launches.iter().filter(|own| own.is_timed()));
         launches.sort_by_key(|launch| launch.end_ns());
         // Sends and receives with unknown peers may all be unmatched, and still hold the waiting.
         let is_judged = |own: &&Launch| own.matched.is_some() || super::is_point_to_point(own.kind);
-        let first = launches.iter().position(is_judged)?;
-        let launches = &launches[first..=launches.iter().rposition(is_judged)?];
-        if launches.len() < MIN_COLLECTIVES {
-            return None;
-        }
-        let (start_up, steady) = launches.split_at(launches.len() / 4);
+        launches.truncate(launches.iter().rposition(is_judged)? + 1);
+        launches.drain(..launches.iter().position(is_judged)?);
+        (launches.len() >= MIN_COLLECTIVES).then_some(launches)
+    }
+}
+
+/// Sets the first quarter of some launches apart as start-up.
+pub(super) fn split<T>(launches: &[T]) -> (&[T], &[T]) {
+    launches.split_at(launches.len() / 4)
+}
+
+impl<'a> Rank<'a> {
+    fn of(participant: &'a Participant) -> Option<Self> {
+        let launches = participant.judged_launches()?;
+        let (start_up, steady) = split(&launches);
         let end_ns = steady.last()?.end_ns();
         let span = (end_ns - start_up.last()?.end_ns()) as f64;
         // Each of these is the steady sum, the longest, and the sum over start-up.
@@ -126,7 +138,7 @@ impl<'a> Rank<'a> {
         let whole_span = span + exposed[2] + working[2] + starved[2];
         let recurring_span = span - exposed[1].max(working[1]).max(starved[1]);
         Some(Self {
-            who: &participant.who,
+            participant,
             collectives: launches.len(),
             whole: account(|[steady, _, start_up]| steady + start_up, whole_span),
             steady: account(|[steady, ..]| steady, span),
@@ -205,22 +217,49 @@ impl Collectives {
         let steady = others(|rank| rank.steady);
         if !late.steady.stands_out(steady)
             || !late.recurring.stands_out(others(|rank| rank.recurring))
+            || self.may_be_late_by_chance(late.participant)
         {
             return Judgement::Even;
         }
         let (whole, (steady_ns, cause)) = (others(|rank| rank.whole), late.steady.lateness(steady));
         let also_late = ranks
             .iter()
-            .filter(|rank| rank.steady.lateness(steady).0 >= steady_ns / 2.0);
+            .filter(|rank| rank.steady.lateness(steady).0 >= steady_ns / 2.0)
+            .map(|rank| &rank.participant.who)
+            .filter(|who| **who != late.participant.who);
         Judgement::Late(Lateness {
-            who: late.who.clone(),
+            who: late.participant.who.clone(),
             cause,
             late_ns: (whole.exposed - late.whole.exposed).max(steady_ns) as u64,
             span_ns: whole.span as u64,
             collectives: late.collectives,
             working_ns: (late.whole.working - whole.working) as u64,
             starved_ns: (late.whole.starved - whole.starved) as u64,
-            others_late: also_late.count().saturating_sub(1),
+            others_late: also_late.cloned().collect(),
         })
+    }
+
+    /// Where every rank's delays vary at random, some rank waits least. So one that often waits too
+    /// must wait less than its peers by more standard errors than chance gives any of so many ranks.
+    fn may_be_late_by_chance(&self, late: &Participant) -> bool {
+        let launches = late.judged_launches().unwrap_or_default();
+        let steady = split(&launches).1.iter();
+        let steady = steady.filter(|own| super::needs_all_at_once(own.kind));
+        // Each of its collectives has its own wait, and the sum and the number of all ranks' waits.
+        let waits = steady.filter_map(|own| Some((own.matched?.id, (own.exposed_wait_ns(), 0, 0))));
+        let mut waits: FxHashMap<u32, (u64, u64, u64)> = waits.collect();
+        for launch in self.participants.iter().flat_map(|own| &own.launches) {
+            if let Some((_, sum, ranks)) = launch.matched.and_then(|own| waits.get_mut(&own.id)) {
+                (*sum, *ranks) = (sum.saturating_add(launch.exposed_wait_ns()), *ranks + 1);
+            }
+        }
+        let (mut own_ns, mut less_ns, mut squares) = (0.0, 0.0, 0.0);
+        for (own, sum, ranks) in waits.into_values() {
+            let less = (sum - own) as f64 / (ranks - 1).max(1) as f64 - own as f64;
+            (own_ns, less_ns, squares) =
+                (own_ns + own as f64, less_ns + less, squares + less * less);
+        }
+        let greatest_by_chance = (2.0 * (self.participants.len() as f64).ln()).sqrt() + 1.0;
+        2.0 * own_ns > less_ns && (0.0..greatest_by_chance * squares.sqrt()).contains(&less_ns)
     }
 }

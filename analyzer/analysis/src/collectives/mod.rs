@@ -7,6 +7,7 @@
 //! `read` takes each process's collective kernels from a trace, with `sweep` to measure what ran
 //! beside them, and `calls` adds what the program asked for. `groups` finds which sequences of
 //! kernels belong together, `align` lines two of them up, and `lateness` finds who is waited for.
+//! If that is nobody in particular, `uneven` measures the waits.
 
 mod align;
 mod calls;
@@ -15,6 +16,7 @@ mod lateness;
 mod read;
 mod sweep;
 mod totals;
+mod uneven;
 mod waits;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -30,6 +32,7 @@ use crate::input::{Input, Inputs};
 pub(crate) use groups::{Group, Member};
 pub use lateness::{Cause, Judgement, Lateness};
 pub use totals::{CollectiveRow, RankTimes};
+pub use uneven::Uneven;
 pub use waits::Waits;
 
 /// The report matches this many kernels of all ranks together, and each rank's last ones.
@@ -292,6 +295,11 @@ impl Launch {
 
     pub fn waiting_ns(&self) -> Option<u64> {
         Some(self.duration_ns - self.true_ns()?)
+    }
+
+    /// Returns the part of the waiting that certainly held the device up.
+    fn exposed_wait_ns(&self) -> u64 {
+        (self.true_ns()).map_or(0, |true_ns| self.exposed_ns.saturating_sub(true_ns))
     }
 }
 

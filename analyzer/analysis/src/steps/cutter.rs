@@ -9,7 +9,7 @@ use super::account::{Ledger, MAX_DELAY_NS};
 use super::marked::Marks;
 use super::work::{Class, Labels, Wait, Work};
 use super::{Account, Hottest, Run, Steady, Step, backlog, layers, sequence, steady};
-use crate::base::{Selection, Window};
+use crate::base::{Selection, Window, median};
 use crate::input::{Input, Recorded};
 
 /// Steps are looked for in so many commands at once, so a step has at most a third as many.
@@ -28,6 +28,7 @@ pub(super) struct Cutter {
     pub works: Vec<Work>,
     pub waits: Vec<Wait>,
     pub api: Option<Api>,
+    pub has_faulted: bool,
     /// The selected window, when launches were recorded, and when they were also timed.
     window: Option<Window>,
     observed: Recorded,
@@ -53,8 +54,16 @@ pub(super) struct Cutter {
     active: Account,
     active_until_ns: Option<u64>,
     has_untimed: bool,
-    /// The time of each compute kernel, in all and in the steps after the first.
-    kernel_ns: FxHashMap<u32, [u64; 2]>,
+    /// The time of each compute kernel, in each `Part`.
+    kernel_ns: FxHashMap<u32, [u64; 3]>,
+}
+
+#[derive(Clone, Copy)]
+enum Part {
+    All,
+    /// The steps after the first, and those of them that are not slow beside their neighbours.
+    Steps,
+    UsualSteps,
 }
 
 impl Cutter {
@@ -104,10 +113,13 @@ impl Cutter {
         }
         let turns = self.turns(page, until_ns);
         let mut spans = self.spans(page, &turns);
-        // A step that has not ended is a part of the end of the run.
+        // A step that has not ended is a part of the end of the run. A fault also takes the times of
+        // earlier steps, but no wait succeeds after it.
+        let last_wait = self.waits.last().filter(|_| self.has_faulted);
+        let waited_ns = last_wait.map_or(0, |wait| wait.start_ns);
         let has_ended = |(commands, _): &Turn| {
-            let mut outcomes = page[commands.clone()].iter().map(|work| work.outcome);
-            outcomes.all(|outcome| outcome != Outcome::Unfinished)
+            let mut works = page[commands.clone()].iter();
+            works.all(|work| work.outcome != Outcome::Unfinished || work.launch_ns < waited_ns)
         };
         let (steps, done) = match turns.last() {
             _ if is_end => (
@@ -124,8 +136,11 @@ impl Cutter {
         }
 
         let ledger = Ledger::new(self.overhang.iter().chain(&works));
+        let length_ns = |span: &Window| span.end_ns - span.start_ns;
+        let median_ns = median(spans.iter().map(length_ns)).unwrap_or(0);
         for ((commands, _), span) in turns.into_iter().zip(spans) {
-            self.add_step(&page[commands], span, &ledger);
+            let is_usual = length_ns(&span) as f64 <= steady::SLOW_FACTOR * median_ns as f64;
+            self.add_step(&page[commands], span, is_usual, &ledger);
         }
         self.add_active(&page[..done], &ledger);
         let starts = works[done..].iter().map(|work| work.start_ns);
@@ -259,7 +274,7 @@ impl Cutter {
         end_ns
     }
 
-    fn add_step(&mut self, commands: &[Work], span: Window, ledger: &Ledger) {
+    fn add_step(&mut self, commands: &[Work], span: Window, is_usual: bool, ledger: &Ledger) {
         let number = self.count;
         self.count += 1;
         if self.first_lengths_ns.len() < FIRST_STEPS {
@@ -284,7 +299,8 @@ impl Cutter {
         });
         (self.backlog).extend(starts.reduce(Window::hull).map(|starts| (starts, number)));
         if number > 0 {
-            self.add_kernels(commands.iter(), 1);
+            let parts = [Part::Steps, Part::UsualSteps];
+            self.add_kernels(commands.iter(), &parts[..1 + usize::from(is_usual)]);
         }
         self.steps.push(Step {
             number,
@@ -308,10 +324,13 @@ impl Cutter {
         });
     }
 
-    fn add_kernels<'a>(&mut self, commands: impl Iterator<Item = &'a Work>, column: usize) {
+    fn add_kernels<'a>(&mut self, commands: impl Iterator<Item = &'a Work>, parts: &[Part]) {
         for work in commands.filter(|work| work.class == Class::Compute) {
-            let time_ns = &mut self.kernel_ns.entry(work.label).or_default()[column];
-            *time_ns = time_ns.saturating_add(work.duration_ns());
+            let times_ns = self.kernel_ns.entry(work.label).or_default();
+            for &part in parts {
+                times_ns[part as usize] =
+                    times_ns[part as usize].saturating_add(work.duration_ns());
+            }
         }
     }
 
@@ -322,7 +341,7 @@ impl Cutter {
                 .iter()
                 .filter(|work| window.overlaps(work.start_ns, work.end_ns))
         };
-        self.add_kernels(selected(), 0);
+        self.add_kernels(selected(), &[Part::All]);
         self.has_untimed |= selected().any(|work| work.outcome != Outcome::Timed);
         let timed = || {
             commands
@@ -354,17 +373,24 @@ impl Cutter {
         self.active += ledger.between(from_ns, end_ns);
     }
 
-    fn hottest(&self, column: usize, labels: &Labels) -> Option<Hottest> {
+    fn hottest(&self, part: Part, labels: &Labels) -> Option<Hottest> {
         let times = || {
             self.kernel_ns
                 .iter()
-                .map(|(&label, times)| (times[column], label))
+                .map(|(&label, times)| (times[part as usize], label))
         };
         let (time_ns, label) = times().max().filter(|hottest| hottest.0 > 0)?;
         Some(Hottest {
             name: labels.kernel(label)?.clone(),
             share: time_ns as f64 / times().map(|kernel| kernel.0 as f64).sum::<f64>(),
         })
+    }
+
+    fn after_steps_ns(&self) -> Option<u64> {
+        let (last, end_ns) = (self.steps.last()?, self.active_until_ns?);
+        let is_selected = self.numbers.is_none() && end_ns <= self.window?.end_ns;
+        let is_known = last.number + 1 == self.count && self.is_unbroken(last.end_ns(), end_ns);
+        (is_selected && is_known).then(|| end_ns.saturating_sub(last.end_ns()))
     }
 
     /// Returns `None` if the process launched nothing.
@@ -385,6 +411,7 @@ impl Cutter {
             let (warm_up, median_ns) = steady::warm_up(&self.first_lengths_ns);
             (last.number < warm_up as u64).then_some(median_ns)
         });
+        let after_steps_ns = self.after_steps_ns();
         for Step {
             start_ns, launched, ..
         } in &mut self.steps
@@ -402,6 +429,11 @@ impl Cutter {
             .windows()
             .first()
             .map_or(0, |window| window.start_ns);
+        let steady = Steady::of(&self.steps, false);
+        let judged = match steady.as_ref().is_some_and(|own| own.usual != own.total) {
+            true => Part::UsualSteps,
+            false => Part::Steps,
+        };
         Some(Run {
             trace: 0,
             process,
@@ -411,18 +443,19 @@ impl Cutter {
             recorded_from_ns: input.common(recorded_ns),
             is_imported: input.property("imported_from").is_some(),
             estimated_steps: None,
-            steady: Steady::of(&self.steps, false),
+            steady,
             watched: Steady::of(&self.steps, true),
             has_its_start: input.kept_from_ns().is_none(),
             active: self.active,
             has_untimed: self.has_untimed,
-            hottest: self.hottest(0, labels),
-            hottest_in_steps: self.hottest(1, labels),
+            hottest: self.hottest(Part::All, labels),
+            hottest_in_steps: self.hottest(judged, labels),
             layer: match self.marks {
                 Some(_) => None,
                 None => layers::example(input, process, self.count as usize),
             },
             later_step_ns,
+            after_steps_ns,
             backlog: self.backlog,
             marker: self.marks.map(|marks| marks.name),
             steps: self.steps,

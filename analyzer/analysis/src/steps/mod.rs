@@ -36,6 +36,9 @@ pub use trend::{Change, Part};
 /// The report examines no more traces than this, and no more processes of each.
 pub(crate) const EXAMINED: usize = 8;
 
+/// A process can stand for the job if its device did this share of the work of the busiest one's.
+const MAIN_SHARE: f64 = 0.75;
+
 /// The processes of a job that ran commands, in the order of their ranks.
 #[derive(Default)]
 pub struct Job {
@@ -62,6 +65,8 @@ pub struct Run {
     pub layer: Option<String>,
     /// If only steps of the warm-up are selected, this is the median length of those that follow.
     pub later_step_ns: Option<u64>,
+    /// The time from the end of the last step to that of the last command, if all of it is selected.
+    pub after_steps_ns: Option<u64>,
     /// The steps whose middle lies in the selected window.
     pub steps: Vec<Step>,
     /// When the commands that were queued before the capture began ran, by the number of their step.
@@ -77,7 +82,8 @@ pub struct Run {
     /// The recorded time from the first command to the last, within the window.
     pub active: Account,
     pub has_untimed: bool,
-    /// The compute kernel that ran longest: in the steps after the first, and in all of `active`.
+    /// The compute kernel that ran longest: in the steps that say what bounds the job, and in all of
+    /// `active`.
     pub hottest_in_steps: Option<Hottest>,
     pub hottest: Option<Hottest>,
 }
@@ -234,9 +240,16 @@ impl Job {
     }
 
     /// Returns the process that stands for the job: the one that kept its devices busy longest, or
-    /// with no device times, one that has steps.
+    /// with no device times, one that has steps. A rank with far less to compute than another is
+    /// passed over, since its device is busy waiting for that one.
     pub fn main(&self) -> Option<&Run> {
-        let runs = self.runs.iter().rev();
+        let work_ns = |run: &Run| (run.active.compute_ns + run.active.transfer_ns) as f64;
+        let least_ns = MAIN_SHARE * self.runs.iter().map(work_ns).fold(0.0, f64::max);
+        let runs = self
+            .runs
+            .iter()
+            .rev()
+            .filter(|run| work_ns(run) >= least_ns);
         runs.max_by_key(|run| (run.active.busy_ns(), run.watched.is_some()))
     }
 

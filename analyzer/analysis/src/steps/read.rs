@@ -10,12 +10,13 @@ use rayon::prelude::*;
 use super::cutter::Cutter;
 use super::work::{Class, Labels, Wait, Work};
 use super::{Run, marked};
-use crate::base::{Role, Roles, Selection, Window};
+use crate::base::{Role, Roles, Selection, Window, reports_a_fault};
 use crate::input::Input;
 
 enum Piece {
     Commands(Picked<Operation, Work>),
-    Waits(ProcessId, Vec<Wait>),
+    /// The waits that succeeded, and whether any call reported a fault on the device.
+    Waits(ProcessId, Vec<Wait>, bool),
 }
 
 /// Reads what was launched in `part`, on the common time base, by the `chosen` processes or by all.
@@ -40,7 +41,7 @@ pub(super) fn runs(
             .par_iter()
             .filter_map(|frame| decode(input, &roles, frame, part));
         for piece in pieces.collect::<Vec<_>>() {
-            let (Piece::Commands(Picked { process, .. }) | Piece::Waits(process, _)) = piece;
+            let (Piece::Commands(Picked { process, .. }) | Piece::Waits(process, ..)) = piece;
             if chosen.is_some_and(|chosen| !chosen.contains(&process)) {
                 continue;
             }
@@ -48,7 +49,10 @@ pub(super) fn runs(
                 Cutter::new(input, process, selection, part, marks.remove(&process))
             });
             match piece {
-                Piece::Waits(_, waits) => cutter.waits.extend(waits),
+                Piece::Waits(_, waits, has_faulted) => {
+                    cutter.waits.extend(waits);
+                    cutter.has_faulted |= has_faulted;
+                }
                 Piece::Commands(chunk) => add(cutter, chunk, input, &mut labels),
             }
         }
@@ -116,11 +120,12 @@ fn decode(input: &Input, roles: &Roles, frame: &Frame, part: Window) -> Option<P
         (call.function, wait)
     });
     let chunk = input.account(frame, picked)?;
-    let is_wait = |function: &Function| roles.of(&function.name) == Role::Wait;
+    let is_wait = |function: &Function| roles.of(&function.name) == Role::Wait && !function.failed;
     let waits: Vec<bool> = chunk.entries.iter().map(is_wait).collect();
     let calls = chunk.rows.into_iter();
     let calls =
         calls.filter(|&(function, wait)| waits[function as usize] && part.contains(wait.start_ns));
     let waits = calls.map(|(_, wait)| wait);
-    Some(Piece::Waits(chunk.process, waits.collect()))
+    let has_faulted = chunk.entries.iter().any(reports_a_fault);
+    Some(Piece::Waits(chunk.process, waits.collect(), has_faulted))
 }

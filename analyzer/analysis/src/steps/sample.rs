@@ -69,7 +69,7 @@ pub(super) fn runs(
     for run in runs.values_mut() {
         run.steady = Steady::of(&run.steps, false);
         run.watched = Steady::of(&run.steps, true);
-        (run.layer, run.later_step_ns) = (None, None);
+        (run.layer, run.later_step_ns, run.after_steps_ns) = (None, None, None);
         run.estimated_steps = Some((run.steps.len() as f64 * scale).round() as u64);
     }
     let steps: u64 = runs.values().map(Run::step_count).sum();

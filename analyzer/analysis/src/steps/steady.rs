@@ -14,12 +14,15 @@ const REGULAR: usize = 10;
 
 /// A slow step takes this many times the median, and lies this many interquartile ranges over the
 /// upper quartile, so that a job whose steps always vary has none.
-const SLOW_FACTOR: f64 = 1.5;
+pub(super) const SLOW_FACTOR: f64 = 1.5;
 const SLOW_SPREADS: u64 = 3;
 
 /// The error of the mean step is taken from the means of so many consecutive parts, of two steps or
 /// more. What disturbs a run comes in spells, and what a program does now and then is in most parts.
 const PARTS: usize = 5;
+
+/// A slowdown has lasted if it holds in so many parts at the end.
+const MIN_LASTING_PARTS: usize = 2;
 
 /// The steps after the warm-up that have an account, or else those that were only watched.
 pub struct Steady {
@@ -69,13 +72,29 @@ impl Mean {
         (steps.len() >= 2 * PARTS).then(|| {
             let (all, edge) = (mean(steps), |part| part * steps.len() / PARTS);
             let parts = (0..PARTS).map(|part| mean(&steps[edge(part)..edge(part + 1)]));
-            let squares: f64 = parts.map(|part| (part - all).powi(2)).sum();
+            let parts = Vec::from_iter(parts);
+            // Steps that get slower for good are the program's doing, and no spell of noise.
+            let splits = (1..=PARTS - MIN_LASTING_PARTS).map(|at| parts.split_at(at));
+            let is_rise = |(early, late): &(&[f64], &[f64])| {
+                early
+                    .iter()
+                    .all(|early| late.iter().all(|late| early < late))
+            };
+            let variances = (splits.filter(is_rise))
+                .map(|(early, late)| (squares(early) + squares(late)) / (PARTS - 2) as f64);
+            let variance = variances.fold(squares(&parts) / (PARTS - 1) as f64, f64::min);
             Self {
                 step_ns: all as u64,
-                error_ns: (squares / (PARTS * (PARTS - 1)) as f64).sqrt() as u64,
+                error_ns: (variance / PARTS as f64).sqrt() as u64,
             }
         })
     }
+}
+
+/// Returns the sum of the squared distances from the mean.
+fn squares(values: &[f64]) -> f64 {
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    values.iter().map(|value| (value - mean).powi(2)).sum()
 }
 
 pub(super) fn sorted(values: impl Iterator<Item = u64>) -> Vec<u64> {

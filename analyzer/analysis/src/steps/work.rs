@@ -51,7 +51,7 @@ impl Work {
     }
 }
 
-/// A call in which a thread waited for a device.
+/// A call in which a thread waited for a device, and that succeeded.
 #[derive(Clone, Copy)]
 pub(super) struct Wait {
     pub start_ns: u64,

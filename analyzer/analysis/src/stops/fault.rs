@@ -4,23 +4,8 @@ use gprec_format::{Api, Function, ProcessId};
 
 use super::backlog::Unfinished;
 use super::suspects::{Suspect, Waits};
-use crate::base::Role;
 use crate::collectives::Who;
 use crate::input::Input;
-
-/// The errors after which a device runs nothing more, without their case and underscores.
-const FAULTS: [&str; 10] = [
-    "illegaladdress",
-    "illegalinstruction",
-    "misalignedaddress",
-    "invalidaddressspace",
-    "invalidpc",
-    "hardwarestack",
-    "errorassert",
-    "launchfail",
-    "launchtimeout",
-    "devicelost",
-];
 
 /// Its times are on the common time base.
 pub struct Fault {
@@ -38,14 +23,6 @@ pub struct Fault {
     pub suspects: Vec<Suspect>,
     /// The commands that are stored as unfinished, and that are known to have ended.
     pub ended: u64,
-}
-
-/// Whether a function's error says that the device has faulted.
-pub(crate) fn is_fault(function: &str, error: &str) -> bool {
-    let letters = error.replace('_', "").to_ascii_lowercase();
-    // OpenCL has no error of its own for it. A launch that asks for too much gets this one too.
-    FAULTS.iter().any(|fault| letters.contains(fault))
-        || error == "CL_OUT_OF_RESOURCES" && Role::of(function) == Role::Wait
 }
 
 /// A process's first call that reported a fault.

@@ -25,7 +25,6 @@ use crate::input::Inputs;
 use backlog::Backlog;
 
 pub use fault::Fault;
-pub(crate) use fault::is_fault;
 pub use hang::{Absent, Hang, Scene, State};
 pub(crate) use pause::may_end_in_a_pause;
 pub use position::Wait;

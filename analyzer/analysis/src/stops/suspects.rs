@@ -11,8 +11,8 @@ use gprec_format::{Command, CommandKind, Kind, Outcome, ProcessId, QueueId};
 use indexmap::IndexMap;
 
 use super::backlog::Unfinished;
-use super::fault::{FirstError, is_fault};
-use crate::base::Name;
+use super::fault::FirstError;
+use crate::base::{Name, reports_a_fault};
 use crate::input::Input;
 
 /// These wait for every queue.
@@ -86,13 +86,11 @@ impl Waits {
                 continue;
             };
             let roles = Vec::from_iter(chunk.entries.iter().map(|function| {
-                let (name, error) = (&function.name, function.result_name.as_deref());
-                let is_any = |words: &[&str]| words.iter().any(|word| name.contains(word));
+                let is_any = |words: &[&str]| words.iter().any(|word| function.name.contains(word));
                 // A wait that runs out of time is no error, and proves nothing.
                 let is_good = !function.failed && function.result.unwrap_or(0) == 0;
-                let is_fault = function.failed && error.is_some_and(|error| is_fault(name, error));
                 (
-                    is_fault,
+                    reports_a_fault(function),
                     is_good && is_any(&DEVICE_WAITS),
                     is_good && is_any(&QUEUE_WAITS),
                 )

@@ -29,7 +29,8 @@ const MAX_CHUNKS: usize = 64;
 /// Two launches end together if their ends are closer than this share of their starts' distance.
 const TOGETHER: f64 = 0.1;
 
-/// This share of the launches' difference must lie in pairs that end together.
+/// This share of the launches' difference, and of the late rank's delay, must lie in pairs that end
+/// together.
 const MOST: f64 = 0.8;
 
 /// The wait must cost this share of the time.
@@ -102,7 +103,7 @@ fn lateness(
             collectives: launches,
             working_ns,
             starved_ns: late_ns - working_ns,
-            others_late: 0,
+            others_late: Vec::new(),
         })
     });
     Ok(lateness)
@@ -150,17 +151,22 @@ fn share_of_waiting(early: &[Window], late: &[Window]) -> Option<(f64, usize)> {
         return None;
     }
     let length = |span: &Window| (span.end_ns - span.start_ns) as f64;
-    let waits = early.iter().filter_map(|span| {
+    let pairs = early.iter().filter_map(|span| {
         let next = late.partition_point(|own| own.end_ns < span.end_ns);
         let near = late.iter().skip(next.saturating_sub(1)).take(2);
         let peer = near.min_by_key(|own| own.end_ns.abs_diff(span.end_ns))?;
         let wait_ns = peer.start_ns.saturating_sub(span.start_ns) as f64;
-        ((peer.end_ns.abs_diff(span.end_ns) as f64) < TOGETHER * wait_ns).then_some(wait_ns)
+        Some((wait_ns, peer.end_ns.abs_diff(span.end_ns) as f64))
     });
-    let waits = Vec::from_iter(waits);
-    let waited_ns: f64 = waits.iter().sum();
+    let pairs = Vec::from_iter(pairs);
+    let together = (pairs.iter()).filter(|(wait_ns, apart_ns)| *apart_ns < TOGETHER * wait_ns);
+    let waits = Vec::from_iter(together.map(|(wait_ns, _)| wait_ns));
+    // Where launches vary in length, some end together by chance, but not most.
+    let later_ns: f64 = pairs.iter().map(|(wait_ns, _)| wait_ns).sum();
+    let waited_ns: f64 = waits.iter().copied().sum();
     let [early_ns, late_ns] = [early, late].map(|own| own.iter().map(length).sum::<f64>());
     let share = waited_ns / (early.last()?.end_ns - early.first()?.start_ns).max(1) as f64;
-    let is_shown = waits.len() >= MIN_LAUNCHES && waited_ns >= MOST * (early_ns - late_ns);
+    let is_shown =
+        waits.len() >= MIN_LAUNCHES && waited_ns >= MOST * later_ns.max(early_ns - late_ns);
     (is_shown && share >= MIN_SHARE).then_some((share, waits.len()))
 }

@@ -107,7 +107,8 @@ pub(super) fn judge(
     let own = (collectives.participants.iter()).filter(|own| own.who == host.who);
     let launches = own.flat_map(|own| &own.launches);
     let in_span = launches.filter(|own| shared.is_some_and(|span| span.contains(own.launch_ns)));
-    let also_late = lateness.iter().filter(|other| other.0 >= recurring / 2.0);
+    let also_late =
+        (0..hosts.len()).filter(|&at| at != latest && lateness[at].0 >= recurring / 2.0);
     let judgement = Judgement::Late(Lateness {
         who: host.who.clone(),
         cause: [Cause::Kernels, Cause::Host][usize::from(meet_on_devices)],
@@ -116,7 +117,7 @@ pub(super) fn judge(
         collectives: in_span.count(),
         working_ns: 0,
         starved_ns: 0,
-        others_late: also_late.count() - 1,
+        others_late: also_late.map(|at| hosts[at].who.clone()).collect(),
     });
     let input = inputs.open(&inputs.sources()[host.trace])?;
     let gaps = Vec::from_iter(

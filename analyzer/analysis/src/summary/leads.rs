@@ -9,14 +9,14 @@ use gprec_format::{CommandKind, Exit, Outcome};
 
 use super::tally::{FunctionKey, Tallies};
 use super::{DeviceSummary, Health, Imbalance, InFlight, Summary, hidden_waits, hosts};
-use crate::base::{Distribution, Name, Selection, Window};
-use crate::collectives::{Cause, CollectiveRow, Collectives, Judgement, Lateness, Waits, Who};
+use crate::base::{Distribution, Name, Selection, Window, is_fault};
+use crate::collectives::{
+    Cause, CollectiveRow, Collectives, Judgement, Lateness, Uneven, Waits, Who,
+};
 use crate::input::{Input, Inputs};
 use crate::stacks::Blame;
 use crate::steps::Job;
-use crate::stops::{
-    Fault, Signs, Steps, Stops, UsualTimes, UsualWaits, is_fault, may_end_in_a_pause,
-};
+use crate::stops::{Fault, Signs, Steps, Stops, UsualTimes, UsualWaits, may_end_in_a_pause};
 
 #[derive(Default)]
 pub struct Communication {
@@ -29,6 +29,8 @@ pub struct Communication {
     /// How many ranks have collectives here, and how many the job has, if those are more.
     pub some_ranks_of: Option<(u32, u32)>,
     pub straggler: Option<Straggler>,
+    /// The ranks' waits for one another, if those are long and there is no straggler.
+    pub uneven: Option<Uneven>,
     pub waits: Vec<Waits>,
 }
 
@@ -239,7 +241,9 @@ impl Communication {
                 line: None,
             }),
         };
+        let is_even = straggler.is_none() && evidence == Evidence::Collectives;
         Self {
+            uneven: is_even.then(|| collectives.unevenness()).flatten(),
             rows: collectives.rows(),
             is_cut: collectives.participants.iter().any(|own| own.is_cut),
             participants: match evidence {

@@ -48,10 +48,11 @@ impl<'a> View<'a> {
                          could show a slower device"
                     ));
                 }
-                return Some(format!(
-                    "Among the {ranks} there is no straggler: none repeatedly keeps the others \
-                     waiting"
-                ));
+                let why = match communication.uneven {
+                    Some(_) => "they do wait for one another, but for no one rank in particular",
+                    None => "none repeatedly keeps the others waiting",
+                };
+                return Some(format!("Among the {ranks} there is no straggler: {why}"));
             };
             let cause = match straggler.cause {
                 Cause::Host => "its host launches late",
@@ -65,7 +66,11 @@ impl<'a> View<'a> {
                 ""
             };
             let (who, late) = (with_host(&straggler.who), duration(straggler.late_ns));
-            let others = the_others(communication.participants as u64);
+            let measured = straggler.measured.as_ref();
+            let others = match measured.is_some_and(|own| !own.others_late.is_empty()) {
+                true => "the median rank",
+                false => the_others(communication.participants as u64),
+            };
             return Some(format!(
                 "Of {ranks}, the straggler is {who}: {cause}, and {others} waited {late} for \
                  it{part}"

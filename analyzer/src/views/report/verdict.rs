@@ -22,6 +22,7 @@ pub(super) fn object(verdict: &Verdict) -> Part<'static> {
             time(verdict.mean.map(|mean| mean.error_ns)),
         ),
         Part::Field("startup_ns", time(verdict.startup_ns)),
+        Part::Field("after_steps_ns", time(verdict.after_steps_ns)),
         Part::Field("estimated", Value::Bool(verdict.is_estimate)),
         Part::Field("text", Value::text(&verdict.text)),
     ];

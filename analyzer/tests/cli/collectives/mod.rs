@@ -6,6 +6,7 @@ mod real;
 mod standstill;
 mod stops;
 mod straggler;
+mod uneven;
 
 use gprec_format::tables::{
     CollectiveCall, CollectiveKind, Communicator, HostIo, HostPause, Metrics, Row, ThreadWait,

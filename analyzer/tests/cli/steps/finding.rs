@@ -102,6 +102,53 @@ fn evaluations_and_checkpoints_lengthen_some_steps() {
 }
 
 #[test]
+fn the_steps_are_those_of_the_training_however_many_batches_an_evaluation_has() {
+    for seed in 0..60 {
+        let mut rng = Rng::with_seed(seed);
+        let (epochs, batches, layers) = (rng.u64(2..6), rng.u64(6..40), rng.u64(1..6));
+        let evaluated = rng.u64(1..3 * batches);
+        // An evaluation may run the training's forward kernels, or kernels of its own.
+        let evaluation = ["gemm relu", "fused"][rng.usize(..2)];
+        let program = Program::of(|program| {
+            let pass = |program: &mut Program, names: &[&str]| {
+                program.copy(HostToDevice, US);
+                for names in names {
+                    program.repeat(layers, |program, _| _ = program.launch(names, 100 * US));
+                }
+                program.copy(DeviceToHost, US).wait();
+            };
+            program.repeat(epochs, |program, _| {
+                let training = ["gemm relu", "drelu dgemm wgemm", "decay adam"];
+                program.repeat(batches, |program, _| pass(program, &training));
+                program.repeat(evaluated, |program, _| pass(program, &[evaluation]));
+            });
+        });
+        let steps = program.steps();
+        assert_eq!(steps.len() as u64, epochs * batches, "seed {seed}");
+        assert_eq!(steps[0]["start_ns"], 0, "seed {seed}");
+    }
+}
+
+#[test]
+fn a_pipelines_step_is_all_of_its_micro_batches() {
+    for (batches, receives) in [(4, ""), (8, ""), (8, "sendrecv "), (16, "sendrecv ")] {
+        let program = Program::of(|program| {
+            program.repeat(10, |program, _| {
+                for pass in [
+                    "embed norm gemm attend act loss",
+                    "dloss dact dattend dgemm dnorm",
+                ] {
+                    let names = format!("{receives}{pass} sendrecv");
+                    program.repeat(batches, |program, _| _ = program.launch(&names, MS));
+                }
+                program.launch("adam", MS).copy(DeviceToHost, US).wait();
+            });
+        });
+        assert_eq!(program.steps().len(), 10, "{batches} {receives}");
+    }
+}
+
+#[test]
 fn a_solver_that_checks_now_and_then_keeps_every_step() {
     let program = Program::of(|program| {
         program.copy(HostToDevice, US).repeat(300, |program, step| {
@@ -317,6 +364,7 @@ fn a_run_of_many_pages_keeps_its_steps() {
 }
 
 /// The host runs four times as fast as the device, and the capture lacks the calls of the first 10 steps.
+#[cfg(feature = "frames")]
 #[test]
 fn commands_that_were_queued_before_a_capture_keep_their_steps() {
     let mut program = Program::of(|program| {

@@ -73,6 +73,21 @@ fn a_selection_of_only_the_warm_up_is_called_that() {
     assert_eq!(choices.map(is_said), [true, true, false, false, false]);
 }
 
+#[test]
+fn a_few_steps_are_not_all_given_the_length_of_the_steady_ones() {
+    let text = Folder::new().text(&format!("report {H200}/llama-train.gpt --steps 0:2"));
+    let opening = "In 1 step of 45.2 ms, after 1 warm-up step that took 811 ms, the device";
+    assert_says(&text, &[opening]);
+}
+
+/// The program waits for five steps, and the sixth fails an assertion.
+#[test]
+fn steps_that_a_fault_robbed_of_their_times_still_count() {
+    let found = steps(&Folder::new(), &format!("{H100}/llama-assert.gpt"));
+    assert_eq!(column(&found, "launches")[1..], [841; 4]);
+    assert_eq!(found[4]["remark"], "untimed");
+}
+
 /// Other jobs shared this GPU, so the ranks' commands waited for their turn.
 #[test]
 fn a_gpu_that_is_shared_is_not_taken_for_slow_communication() {

@@ -232,3 +232,53 @@ fn a_kernel_is_not_said_to_take_more_than_the_busy_time() {
     let shares = ["busy for 92% of the time", "solve, which takes 92%"];
     assert_says(verdict["text"].as_str().unwrap(), &shares);
 }
+
+#[test]
+fn the_kernel_of_a_rare_evaluation_does_not_bound_the_other_steps() {
+    let program = Program::of(|program| {
+        program.repeat(100, |program, step| {
+            program.launch("small", MS).launch("large", 3 * MS).wait();
+            (step % 25 == 20).then(|| program.launch("evaluate", 200 * MS).wait());
+        });
+    });
+    let text = program.folder().text("report t.gpt");
+    assert_says(
+        &text,
+        &["would be bound by one kernel, large, which takes 75% of a usual step"],
+    );
+}
+
+#[test]
+fn faster_kernels_are_not_called_the_only_help_beside_a_finding() {
+    let text = |pause_ns| {
+        let program = Program::of(|program| {
+            program.repeat(160, |program, step| {
+                program.launch("a b c d", MS).wait();
+                program.work(u64::from(step % 16 == 8) * pause_ns);
+            });
+        });
+        program.folder().text("report t.gpt")
+    };
+    assert_says(&text(0), &["Only faster kernels"]);
+    assert_says(
+        &text(30 * MS),
+        &["Start with finding 1: the device is idle"],
+    );
+    assert!(!text(30 * MS).contains("Only faster"));
+}
+
+#[test]
+fn a_long_phase_after_the_steps_is_not_passed_over() {
+    let program = Program::of(|program| {
+        program.repeat(100, |program, _| _ = program.launch("a b", 5 * MS).wait());
+        program.repeat(30, |program, _| {
+            _ = program.work(400 * MS).launch("c", MS).wait()
+        });
+    });
+    let verdict = program.folder().json("report t.gpt")["verdict"].take();
+    assert_eq!(verdict["after_steps_ns"], 30 * (401 * MS + 6 * US));
+    assert_says(
+        verdict["text"].as_str().unwrap(),
+        &["for another 12.0 s; `--start 1.000"],
+    );
+}

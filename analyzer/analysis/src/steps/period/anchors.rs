@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::turns::{MOST, Sequence};
 
 /// Anchors whose distances differ by less than this factor are of one loop.
-const SAME_LOOP: f64 = 1.25;
+pub(super) const SAME_LOOP: f64 = 1.25;
 
 /// So many anchors of each loop are tried.
 const TRIED: usize = 5;

@@ -19,6 +19,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
+use anchors::SAME_LOOP;
 use turns::{Pattern, Sequence};
 
 const MIN_TURNS: usize = 3;
@@ -31,6 +32,14 @@ const MIN_SINGLE_TURNS: usize = 5;
 const FEW_KERNELS: u64 = 16;
 
 const MAX_PHASES: usize = 8;
+
+const MAX_TURNS_FOR_A_USUAL_ONE: usize = 10;
+
+/// A forward or a backward pass makes less than this share of a step's launches.
+const MAX_SHARE_OF_A_PASS: f64 = 0.7;
+
+/// Two loops alternate if no more than one turn in so many of the longer has the other's in it.
+const MIN_TURNS_IN_A_ROW: usize = 4;
 
 /// A model has at most so many layers, of at most so many kernels.
 const MAX_LAYERS: usize = 128;
@@ -52,6 +61,8 @@ pub(super) struct Launch {
 struct Loop {
     /// Where each turn begins, and then where the last ends.
     cuts: Vec<usize>,
+    /// The turns that are like the typical one, and about as long.
+    usual: Vec<Range<usize>>,
     /// The launches of a typical turn, and their tokens.
     turn: Range<usize>,
     tokens: FxHashSet<u32>,
@@ -74,7 +85,7 @@ pub(super) fn find(launches: &[Launch], length: Option<usize>) -> Option<(Vec<us
             .iter()
             .filter_map(|places| Pattern::of(&sequence, places));
         let pattern = patterns.rev().max_by_key(|pattern| pattern.score)?;
-        Loop::new(launches, edges::cuts(&sequence, &pattern)?, pattern.turn)
+        Loop::new(&sequence, edges::cuts(&sequence, &pattern)?, &pattern)
     });
     let loops: Vec<Loop> = loops.collect();
     let distance = |found: &Loop| length.map(|length| found.turn.len().abs_diff(length));
@@ -94,7 +105,8 @@ fn choose<'a>(launches: &[Launch], loops: &'a [Loop]) -> Option<&'a Loop> {
     let mut main = loops.iter().filter(|found| found.time_share >= 0.6 * most);
     let mut step = main.next()?;
     for outer in main {
-        if step.is_part_of(outer, launches) || step.is_phase_of(outer) {
+        let is_inside = step.is_part_of(outer, launches) || step.is_phase_of(outer);
+        if is_inside || step.interrupts(outer) || step.splits_interruptions_of(outer) {
             step = outer;
         }
     }
@@ -103,7 +115,12 @@ fn choose<'a>(launches: &[Launch], loops: &'a [Loop]) -> Option<&'a Loop> {
 
 impl Loop {
     /// Returns `None` for a loop that turns too seldom, or holds too little of the work.
-    fn new(launches: &[Launch], cuts: Vec<usize>, turn: Range<usize>) -> Option<Self> {
+    fn new(sequence: &Sequence, cuts: Vec<usize>, pattern: &Pattern) -> Option<Self> {
+        let (launches, turn) = (sequence.launches, pattern.turn.clone());
+        let is_usual = |own: &Range<usize>| {
+            (1.0 / SAME_LOOP..=SAME_LOOP).contains(&(own.len() as f64 / turn.len() as f64))
+                && pattern.is_like(sequence, own.clone())
+        };
         let (inside, typical) = (&launches[cuts[0]..*cuts.last()?], &launches[turn.clone()]);
         let share = |of: fn(&Launch) -> f64| {
             inside.iter().map(of).sum::<f64>() / launches.iter().map(of).sum::<f64>().max(1.0)
@@ -117,6 +134,11 @@ impl Loop {
                 .any(|launch| launch.is_upload || launch.is_download),
             kernel_share: share(|launch| launch.kernels.into()),
             time_share: share(|launch| launch.kernel_ns as f64),
+            usual: (cuts
+                .windows(2)
+                .map(|pair| pair[0]..pair[1])
+                .filter(is_usual))
+            .collect(),
             cuts,
             turn,
         };
@@ -125,7 +147,9 @@ impl Loop {
             _ => MIN_TURNS,
         };
         let is_main = found.kernel_share.max(found.time_share) > 0.5;
-        (found.kernels > 0 && found.cuts.len() > least && is_main).then_some(found)
+        // Moving the cuts can have halved a turn that held two unlike ones.
+        let is_cut_well = found.usual.len() >= found.cuts.len() / MAX_TURNS_FOR_A_USUAL_ONE;
+        (found.kernels > 0 && found.cuts.len() > least && is_main && is_cut_well).then_some(found)
     }
 
     /// Whether a turn has its own dealings with the host. A wait after every kernel says nothing.
@@ -135,6 +159,12 @@ impl Loop {
 
     fn is_foreign(&self, launch: &Launch) -> bool {
         !self.tokens.contains(&launch.token)
+    }
+
+    /// Counts its usual turns that lie within some launches.
+    fn turns_within(&self, launches: Range<usize>) -> usize {
+        let first = (self.usual).partition_point(|turn| turn.start < launches.start);
+        (self.usual[first..]).partition_point(|turn| turn.end <= launches.end)
     }
 
     /// Whether this loop is inside the steps, and `outer` turns once for each.
@@ -149,7 +179,11 @@ impl Loop {
         let mut added = launches[outer.turn.clone()].iter().filter(is_outers);
         let adds_kernels = added.any(|launch| launch.kernels > 0);
         let is_slight = self.kernels == 1 || (self.kernels < FEW_KERNELS && !adds_kernels);
-        !self.stands_alone() && (is_prepared || (self.waits == 0 && is_slight))
+        // A pipeline runs its micro-batches forward, and then does as much again for them.
+        let turns = self.turns_within(outer.cuts[1]..outer.cuts[2]);
+        let share = (turns * self.turn.len()) as f64 / (outer.cuts[2] - outer.cuts[1]) as f64;
+        let is_one_half = turns > 0 && share < MAX_SHARE_OF_A_PASS;
+        !self.stands_alone() && (is_prepared || (self.waits == 0 && (is_slight || is_one_half)))
     }
 
     /// Whether each turn of `outer` is a few of these, which differ in the same way every time. A
@@ -161,6 +195,22 @@ impl Loop {
         let repeats = |cycle: &&[usize]| cycle[0] != cycle[1] && cycle[0] == cycle[phases];
         (3..=MAX_PHASES).contains(&phases)
             && 4 * cycles().filter(repeats).count() > 3 * cycles().count()
+    }
+
+    /// Whether this loop runs now and then between the turns of `other`, as an evaluation does between
+    /// epochs. It may well turn more often than the training, whose turns are the longer ones.
+    fn interrupts(&self, other: &Self) -> bool {
+        let is_interrupted = |turn: &&[usize]| self.turns_within(turn[0]..turn[1]) > 0;
+        let interrupted = other.cuts.windows(2).filter(is_interrupted).count();
+        (1..=(other.cuts.len() - 1) / MIN_TURNS_IN_A_ROW).contains(&interrupted)
+    }
+
+    /// Whether `other` has the same usual turns, and this loop only adds cuts in what interrupts them.
+    fn splits_interruptions_of(&self, other: &Self) -> bool {
+        let lost = self.usual.len().saturating_sub(other.usual.len());
+        self.tokens == other.tokens
+            && lost <= self.usual.len() / MIN_TURNS_IN_A_ROW
+            && self.cuts.len() > other.cuts.len() + lost
     }
 
     /// Whether the turns are the layers of a model that ran only once or twice: other kernels lead
