@@ -11,8 +11,14 @@ use super::shift::{Floor, Shift};
 /// A span is one measurement, and holds all that the host did meanwhile.
 const SPAN_FLOOR: Floor = Floor(0.25, 250e6);
 
+/// What follows the steps may be no more than a checkpoint, whose time depends on the disk.
+const AFTER_STEPS_FLOOR: Floor = Floor(1.0, 250e6);
+
 /// Device time that is less than this share of the whole run is no change to anyone.
 const NEGLIGIBLE: f64 = 0.001;
+
+/// A mean step that has grown by this much more than any measure shows gets a warning.
+const OVERLOOKED: f64 = 0.25;
 
 /// A row is a main cause of a failure if it adds this share of all that was added.
 const MAIN_CAUSE: f64 = 0.1;
@@ -23,7 +29,7 @@ pub enum Quantity {
     Step,
     /// The mean time of a step, where that has moved and the quick steps have not moved as far.
     MeanStep,
-    /// All steps at that time, and the devices' work outside them.
+    /// All steps at that time, and the devices' work outside them or the time after them.
     Run,
     /// The time of all kernels, command buffers and transfers.
     DeviceTime,
@@ -98,6 +104,22 @@ impl Gate<'_> {
         measures
     }
 
+    /// Says so if slow steps that were taken for noise make the new run much longer.
+    pub(super) fn overlooked(&self, measures: &[Measure]) -> Option<String> {
+        let (Basis::Steps(base, new), false) = (self.basis, self.names_kernels) else {
+            return None;
+        };
+        let change = new.mean?.step_ns as f64 / base.mean?.step_ns.max(1) as f64 - 1.0;
+        let judged = measures.iter().map(|measure| measure.shift.change);
+        (change - judged.fold(0.0, f64::max) > OVERLOOKED).then(|| {
+            format!(
+                "the new run's mean step is {:.0}% longer, but its slow steps are too few or too \
+                 irregular to be told from noise; `ganalyze steps` lists them",
+                100.0 * change
+            )
+        })
+    }
+
     /// Also returns the cost of the whole run.
     fn judge_steps(&self, base: Steps, new: Steps, changes: &[Change]) -> (Vec<Measure>, Cost) {
         let shift = Shift::of_steps(&base, &new);
@@ -106,7 +128,7 @@ impl Gate<'_> {
         let outside = changes.iter().filter(|change| {
             self.basis.is_outside_steps(change.pair) && !change.entry().name.is_collective()
         });
-        let outside = self.under_load(self.device_cost(outside).times(1.0 / self.base.ranks()));
+        let mut outside = self.under_load(self.device_cost(outside).times(1.0 / self.base.ranks()));
         let mut steps = Cost {
             base_ns: base.total_ns(),
             added_ns: base.total_ns() * shift.change,
@@ -120,7 +142,20 @@ impl Gate<'_> {
         if let Some(mean) = mean.map(|mean| self.loads().widen(mean)).filter(tells_more) {
             measures.push(self.measure(Quantity::MeanStep, mean));
             steps = mean.times(base.count as f64);
+            // Rare work between the steps, such as an evaluation, is already part of their mean.
+            let beyond_ns = |mean_ns: f64, own: Steps| {
+                ((mean_ns - own.p50_ns as f64) * base.count as f64).max(0.0)
+            };
+            let base_ns = (outside.base_ns - beyond_ns(mean.base_ns, base)).max(0.0);
+            let new_ns = outside.base_ns + outside.added_ns;
+            let new_ns = (new_ns - beyond_ns(mean.base_ns + mean.added_ns, new)).max(0.0);
+            (outside.base_ns, outside.added_ns) = (base_ns, new_ns - base_ns);
         }
+        // The time after the steps includes the device's work there, so only one of the two counts.
+        let after = (base.after_ns.zip(new.after_ns))
+            .map(|(base, new)| self.span_cost(base, new, AFTER_STEPS_FLOOR));
+        let is_greater = |own: &Cost| own.is_real() && own.added_ns.abs() > outside.added_ns.abs();
+        let outside = after.filter(is_greater).unwrap_or(outside);
         let run = steps.plus(outside);
         if outside
             .with_least_noise(Floor::DEVICE.under(run.base_ns))
@@ -137,17 +172,20 @@ impl Gate<'_> {
         if let (Some(base_ns), Some(new_ns)) = (self.base.span_ns, self.new.span_ns)
             && base_ns.max(new_ns) as f64 > SPAN_FLOOR.1
         {
-            let span = Cost {
-                base_ns: base_ns as f64,
-                added_ns: new_ns as f64 - base_ns as f64,
-                noise_ns: SPAN_FLOOR.under(base_ns.min(new_ns) as f64),
-            };
-            let span = self.measure(Quantity::Span, self.loads().widen(span));
+            let span = self.measure(Quantity::Span, self.span_cost(base_ns, new_ns, SPAN_FLOOR));
             // Work that has moved from the host to the device is no loss.
             measures[0].fails &= span.verdict != Verdict::Faster;
             measures.push(span);
         }
         measures
+    }
+
+    fn span_cost(&self, base_ns: u64, new_ns: u64, floor: Floor) -> Cost {
+        self.loads().widen(Cost {
+            base_ns: base_ns as f64,
+            added_ns: new_ns as f64 - base_ns as f64,
+            noise_ns: floor.under(base_ns.min(new_ns) as f64),
+        })
     }
 
     fn loads(&self) -> Loads {

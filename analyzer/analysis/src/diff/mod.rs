@@ -71,6 +71,8 @@ impl<'a> Comparison<'a> {
         };
         let mut faults: Vec<String> = [new, base].into_iter().filter_map(Run::fault).collect();
         faults.dedup();
+        let mut warnings = run::doubts(base, new);
+        warnings.extend(gate.overlooked(&measures));
         Self {
             base,
             new,
@@ -78,7 +80,7 @@ impl<'a> Comparison<'a> {
             measures,
             changes,
             faults,
-            warnings: run::doubts(base, new),
+            warnings,
             taken: [base, new].map(|run| run.load.map_or(0.0, |load| load.taken(run.is_on_gpu()))),
             fail_above,
         }

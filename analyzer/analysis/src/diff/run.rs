@@ -48,6 +48,8 @@ pub struct Steps {
     pub(super) p25_ns: u64,
     pub p50_ns: u64,
     pub(super) mean: Option<Mean>,
+    /// The time from the end of the last step to that of the last command.
+    pub(super) after_ns: Option<u64>,
     /// Whether any of their work ran on a device other than the host's own cores.
     pub(super) is_on_gpu: bool,
 }
@@ -62,6 +64,7 @@ impl Steps {
             p25_ns: steady.p25_ns,
             p50_ns: steady.step_ns,
             mean: steady.mean,
+            after_ns: run.after_steps_ns,
             is_on_gpu,
         })
     }

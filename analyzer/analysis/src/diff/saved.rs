@@ -44,6 +44,7 @@ struct Verdict {
     step_p25_ns: Option<u64>,
     step_mean_ns: Option<u64>,
     step_mean_error_ns: Option<u64>,
+    after_steps_ns: Option<u64>,
 }
 
 #[derive(Deserialize)]
@@ -155,6 +156,7 @@ impl Run {
                 p50_ns: verdict.step_ns.filter(|&step_ns| step_ns > 0)?,
                 mean: (verdict.step_mean_ns.zip(verdict.step_mean_error_ns))
                     .map(|(step_ns, error_ns)| Mean { step_ns, error_ns }),
+                after_ns: verdict.after_steps_ns,
                 is_on_gpu: entries.iter().any(|entry| entry.is_on_gpu),
             })
         };

@@ -199,11 +199,14 @@ fn a_slowdown_of_only_some_steps_fails_unless_it_happened_once() {
         run
     };
     type IsSlowed<'a> = &'a dyn Fn(u64) -> bool;
-    let cases: [(IsSlowed, u64, bool); 5] = [
+    let cases: [(IsSlowed, u64, bool); 8] = [
         (&|step| step % 10 == 5, 20 * MS, true),
         (&|step| step % 7 != 0, 3 * MS, true),
         (&|step| step >= 15, 3 * MS, true),
+        (&|step| step >= 60, 10 * MS, true),
+        (&|step| step >= 68, 10 * MS, true),
         (&|step| step == 30, 300 * MS, false),
+        (&|step| step == 95, 300 * MS, false),
         (&|step| (30..36).contains(&step), 30 * MS, false),
     ];
     for (is_slow, extra_ns, fails) in cases {
@@ -217,6 +220,58 @@ fn a_slowdown_of_only_some_steps_fails_unless_it_happened_once() {
             gate(&folder, GATE)
         );
     }
+}
+
+#[test]
+fn stalls_that_pass_as_noise_are_still_mentioned() {
+    let run = |stall_ns| {
+        let mut run = program();
+        for step in 0..100 {
+            run.launch("one", MS).launch("two", 9 * MS);
+            run.idle(u64::from(step == 30) * stall_ns);
+        }
+        run
+    };
+    let warnings = |stall_ns| gate(&runs(&run(0), &run(stall_ns)), GATE)["warnings"].take();
+    assert_says(warnings(1000 * MS)[0].as_str().unwrap(), &["100% longer"]);
+    assert_eq!(warnings(50 * MS), json!([]));
+}
+
+/// An optimizer runs after every eighth micro-batch, and gets 16 ms slower.
+#[test]
+fn rare_work_between_the_steps_counts_once() {
+    let run = |optimizer_ns| {
+        let mut run = program();
+        run.repeat(20, |run| {
+            run.repeat(8, |run| _ = run.launch("one", 4 * MS).launch("two", 6 * MS));
+            run.launch("adam", optimizer_ns);
+        });
+        run
+    };
+    let folder = runs(&run(4 * MS), &run(20 * MS));
+    assert_eq!(status(&folder, "diff a.gpt b.gpt --fail-above 15"), 1);
+    assert_eq!(status(&folder, "diff a.gpt b.gpt --fail-above 22"), 0);
+}
+
+#[test]
+fn a_phase_after_the_steps_counts_with_its_hosts_time() {
+    let run = |load_ns| {
+        let mut run = training(100, 0, 4 * MS, 6 * MS);
+        run.repeat(30, |run| _ = run.idle(load_ns).launch("other", MS));
+        run
+    };
+    let folder = runs(&run(20 * MS), &run(400 * MS));
+    let diff = gate(&folder, GATE);
+    assert_eq!(
+        select(&diff["measures"], "name fails")[1],
+        json!(["run", true])
+    );
+    folder.text("report b.gpt --format json -o b.json");
+    assert_eq!(gate(&folder, "a.gpt b.json --fail-above 10"), diff);
+    assert_eq!(
+        gate(&runs(&run(20 * MS), &run(30 * MS)), GATE)["failed"],
+        false
+    );
 }
 
 /// A run drifts by up to 3% and a launch by 10%. In spells, other work holds up to a third of the
