@@ -40,7 +40,6 @@ fn find(floors: &[u64]) -> Option<RangeInclusive<usize>> {
     let length = last - first + pause;
     let is_new = floors[..first].iter().max() < kept(rises[1]);
     let grows = rises.len() >= MIN_RISES
-        && length >= quarter
         && parts - 1 - last <= pause
         && (is_new || length as f64 >= NEARLY_ALL * parts as f64);
     // A part may also hold something for a while, which would distort the rate.
@@ -65,7 +64,8 @@ mod tests {
         assert_eq!(of(|part| part.min(10)), None, "a cache");
         assert_eq!(of(|part| part % 8), None, "each epoch frees it");
         assert_eq!(of(|part| part / 7), None, "twice");
-        assert_eq!(of(|part| part.saturating_sub(12)), None, "only at the end");
+        assert_eq!(of(|part| part.saturating_sub(12)), Some(13..=15), "later");
+        assert_eq!(of(|part| part.saturating_sub(13)), None, "only at the end");
         assert_eq!(find(&[1, 2, 3, 4]), Some(1..=3));
     }
 }
