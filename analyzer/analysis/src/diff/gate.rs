@@ -17,9 +17,6 @@ const AFTER_STEPS_FLOOR: Floor = Floor(1.0, 250e6);
 /// Device time that is less than this share of the whole run is no change to anyone.
 const NEGLIGIBLE: f64 = 0.001;
 
-/// A mean step that has grown by this much more than any measure shows gets a warning.
-const OVERLOOKED: f64 = 0.25;
-
 /// A row is a main cause of a failure if it adds this share of all that was added.
 const MAIN_CAUSE: f64 = 0.1;
 
@@ -104,22 +101,6 @@ impl Gate<'_> {
         measures
     }
 
-    /// Says so if slow steps that were taken for noise make the new run much longer.
-    pub(super) fn overlooked(&self, measures: &[Measure]) -> Option<String> {
-        let (Basis::Steps(base, new), false) = (self.basis, self.names_kernels) else {
-            return None;
-        };
-        let change = new.mean?.step_ns as f64 / base.mean?.step_ns.max(1) as f64 - 1.0;
-        let judged = measures.iter().map(|measure| measure.shift.change);
-        (change - judged.fold(0.0, f64::max) > OVERLOOKED).then(|| {
-            format!(
-                "the new run's mean step is {:.0}% longer, but its slow steps are too few or too \
-                 irregular to be told from noise; `ganalyze steps` lists them",
-                100.0 * change
-            )
-        })
-    }
-
     /// Also returns the cost of the whole run.
     fn judge_steps(&self, base: Steps, new: Steps, changes: &[Change]) -> (Vec<Measure>, Cost) {
         let shift = Shift::of_steps(&base, &new);
@@ -135,6 +116,7 @@ impl Gate<'_> {
             noise_ns: base.total_ns() * shift.noise,
         };
         let mean = base.mean_cost(new, self.base.load.and(self.new.load).is_some());
+        let mean = mean.filter(|_| self.of_an_outer_loop(base, new, changes).is_none());
         let tells_more = |mean: &Cost| {
             let beyond_ns = mean.added_ns - mean.base_ns * shift.change;
             mean.is_real() && beyond_ns.abs() > Floor::DEVICE.under(mean.base_ns)

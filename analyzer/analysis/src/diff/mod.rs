@@ -5,6 +5,7 @@
 //! - `basis` chooses between comparing steps and comparing totals.
 //! - `shift` tells a change of time from noise, and `cost` weighs it. Both make a row's `change`.
 //! - `gate` judges the run as a whole, and allows for the `load` of other work on the machine.
+//!   What it cannot judge is `overlooked`.
 
 mod basis;
 mod change;
@@ -12,6 +13,7 @@ mod chosen;
 mod cost;
 mod gate;
 mod load;
+mod overlooked;
 mod pairs;
 mod run;
 mod saved;
@@ -72,7 +74,7 @@ impl<'a> Comparison<'a> {
         let mut faults: Vec<String> = [new, base].into_iter().filter_map(Run::fault).collect();
         faults.dedup();
         let mut warnings = run::doubts(base, new);
-        warnings.extend(gate.overlooked(&measures));
+        warnings.extend(gate.overlooked(&measures, &changes));
         Self {
             base,
             new,

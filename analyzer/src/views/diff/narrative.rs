@@ -51,7 +51,7 @@ fn subject(quantity: Quantity) -> &'static str {
     match quantity {
         Quantity::Step => "a step",
         Quantity::MeanStep => "the mean step, which includes the slow ones,",
-        Quantity::Run => "the run, with the work outside its steps,",
+        Quantity::Run => "the run, counted as typical steps plus the work outside them,",
         Quantity::DeviceTime => "the work on the devices",
         Quantity::Span => "the span from the first command to the last",
         Quantity::Kernels => "the work of the chosen kernels",

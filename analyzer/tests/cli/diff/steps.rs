@@ -254,6 +254,30 @@ fn rare_work_between_the_steps_counts_once() {
 }
 
 #[test]
+fn a_solver_that_needs_fewer_iterations_is_not_slower() {
+    let run = |iterations| {
+        let mut run = program();
+        run.repeat(30, |run| {
+            run.launch("assemble", 8 * MS);
+            run.repeat(iterations, |run| {
+                let residual = other(CommandKind::DeviceToHost, 8, 0, US);
+                run.launch("spmv", MS).launch("dot", US).push(residual);
+            });
+        });
+        run
+    };
+    let diff = gate(&runs(&run(30), &run(15)), GATE);
+    assert_eq!(
+        select(&diff["measures"], "name fails"),
+        json!([["step", false]])
+    );
+    assert_says(
+        diff["warnings"][0].as_str().unwrap(),
+        &["launch assemble as often"],
+    );
+}
+
+#[test]
 fn a_phase_after_the_steps_counts_with_its_hosts_time() {
     let run = |load_ns| {
         let mut run = training(100, 0, 4 * MS, 6 * MS);
