@@ -210,9 +210,12 @@ fn slower_kernels<'a>(
     summary: &'a Summary,
     straggler: &'a Straggler,
 ) -> impl Iterator<Item = &'a KernelSpread> {
-    summary.imbalance.kernels.iter().filter(|kernel| {
+    // Among ranks that are equally slow, chance decides on which a kernel takes longest.
+    let others = (straggler.measured.iter()).flat_map(|lateness| &lateness.others_late);
+    let late = others.chain([&straggler.who]);
+    summary.imbalance.kernels.iter().filter(move |kernel| {
         !kernel.is_collective
-            && Some(kernel.spread.slowest_rank) == straggler.who.rank
+            && (late.clone()).any(|who| who.rank == Some(kernel.spread.slowest_rank))
             && kernel.spread.excess_ns() * 20 >= straggler.late_ns
     })
 }
@@ -226,7 +229,7 @@ fn kernels(summary: &Summary, straggler: &Straggler) -> Option<String> {
             format!("{} ({excess})", kernel.name.short(NAME_COLUMNS))
         });
     let kernels = Some(list(kernels.collect())).filter(|names| !names.is_empty());
-    kernels.map(|names| format!(" Most of the excess over the mean is in {names}."))
+    kernels.map(|names| format!(" The excess over the mean is greatest in {names}."))
 }
 
 /// Says why the straggler is late, as in `whose host launches late`.

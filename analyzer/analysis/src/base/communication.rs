@@ -134,6 +134,10 @@ fn function(signature: &str) -> &str {
     signature
 }
 
+pub(crate) fn is_point_to_point(kind: CollectiveKind) -> bool {
+    matches!(kind, Send | Receive | SendReceive)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

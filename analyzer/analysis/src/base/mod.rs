@@ -18,6 +18,7 @@ pub mod units;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use autograd::{is_autograd_range, is_autograd_thread};
+pub(crate) use communication::is_point_to_point;
 pub use curve::Curve;
 pub(crate) use faults::{is_fault, reports_a_fault};
 pub use histogram::{Bin, Distribution};

@@ -26,7 +26,7 @@ use anyhow::Result;
 use gprec_format::tables::{CollectiveKind, Communicator};
 use gprec_format::{DeviceId, Outcome, QueueId};
 
-use crate::base::{Name, Window};
+use crate::base::{Name, Window, is_point_to_point};
 use crate::input::{Input, Inputs};
 
 pub(crate) use groups::{Group, Member};
@@ -301,11 +301,6 @@ impl Launch {
     fn exposed_wait_ns(&self) -> u64 {
         (self.true_ns()).map_or(0, |true_ns| self.exposed_ns.saturating_sub(true_ns))
     }
-}
-
-fn is_point_to_point(kind: CollectiveKind) -> bool {
-    use CollectiveKind::{Receive, Send, SendReceive};
-    matches!(kind, Send | Receive | SendReceive)
 }
 
 /// Whether no rank can finish before every rank has begun. A root or a sender can, if a buffer

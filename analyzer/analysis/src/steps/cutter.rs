@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use gprec_format::{Api, Outcome, ProcessId};
-use rustc_hash::FxHashMap;
 
 use super::account::{Ledger, MAX_DELAY_NS};
+use super::hottest::{KernelTimes, Part};
 use super::marked::Marks;
 use super::work::{Class, Labels, Wait, Work};
-use super::{Account, Hottest, Run, Steady, Step, backlog, layers, sequence, steady};
+use super::{Account, Run, Steady, Step, backlog, layers, sequence, steady};
 use crate::base::{Selection, Window, median};
 use crate::input::{Input, Recorded};
 
@@ -54,16 +54,7 @@ pub(super) struct Cutter {
     active: Account,
     active_until_ns: Option<u64>,
     has_untimed: bool,
-    /// The time of each compute kernel, in each `Part`.
-    kernel_ns: FxHashMap<u32, [u64; 3]>,
-}
-
-#[derive(Clone, Copy)]
-enum Part {
-    All,
-    /// The steps after the first, and those of them that are not slow beside their neighbours.
-    Steps,
-    UsualSteps,
+    kernels: KernelTimes,
 }
 
 impl Cutter {
@@ -300,7 +291,8 @@ impl Cutter {
         (self.backlog).extend(starts.reduce(Window::hull).map(|starts| (starts, number)));
         if number > 0 {
             let parts = [Part::Steps, Part::UsualSteps];
-            self.add_kernels(commands.iter(), &parts[..1 + usize::from(is_usual)]);
+            self.kernels
+                .add(commands.iter(), &parts[..1 + usize::from(is_usual)]);
         }
         self.steps.push(Step {
             number,
@@ -324,16 +316,6 @@ impl Cutter {
         });
     }
 
-    fn add_kernels<'a>(&mut self, commands: impl Iterator<Item = &'a Work>, parts: &[Part]) {
-        for work in commands.filter(|work| work.class == Class::Compute) {
-            let times_ns = self.kernel_ns.entry(work.label).or_default();
-            for &part in parts {
-                times_ns[part as usize] =
-                    times_ns[part as usize].saturating_add(work.duration_ns());
-            }
-        }
-    }
-
     fn add_active(&mut self, commands: &[Work], ledger: &Ledger) {
         let window = self.window.unwrap_or(Window::ALL);
         let selected = || {
@@ -341,7 +323,7 @@ impl Cutter {
                 .iter()
                 .filter(|work| window.overlaps(work.start_ns, work.end_ns))
         };
-        self.add_kernels(selected(), &[Part::All]);
+        self.kernels.add(selected(), &[Part::All]);
         self.has_untimed |= selected().any(|work| work.outcome != Outcome::Timed);
         let timed = || {
             commands
@@ -371,19 +353,6 @@ impl Cutter {
             }
         }
         self.active += ledger.between(from_ns, end_ns);
-    }
-
-    fn hottest(&self, part: Part, labels: &Labels) -> Option<Hottest> {
-        let times = || {
-            self.kernel_ns
-                .iter()
-                .map(|(&label, times)| (times[part as usize], label))
-        };
-        let (time_ns, label) = times().max().filter(|hottest| hottest.0 > 0)?;
-        Some(Hottest {
-            name: labels.kernel(label)?.clone(),
-            share: time_ns as f64 / times().map(|kernel| kernel.0 as f64).sum::<f64>(),
-        })
     }
 
     fn after_steps_ns(&self) -> Option<u64> {
@@ -448,8 +417,8 @@ impl Cutter {
             has_its_start: input.kept_from_ns().is_none(),
             active: self.active,
             has_untimed: self.has_untimed,
-            hottest: self.hottest(Part::All, labels),
-            hottest_in_steps: self.hottest(judged, labels),
+            hottest: self.kernels.hottest(Part::All, labels),
+            hottest_in_steps: self.kernels.hottest(judged, labels),
             layer: match self.marks {
                 Some(_) => None,
                 None => layers::example(input, process, self.count as usize),

@@ -8,6 +8,7 @@
 mod account;
 mod backlog;
 mod cutter;
+mod hottest;
 mod layers;
 mod marked;
 mod period;
@@ -18,17 +19,16 @@ mod steady;
 mod trend;
 mod work;
 
-use std::sync::Arc;
-
 use anyhow::Result;
 use gprec_format::{Api, DeviceId, ProcessId};
 use rayon::prelude::*;
 
-use crate::base::{Name, Selection, Window};
+use crate::base::{Selection, Window};
 use crate::input::{Input, Inputs};
 
 pub use account::{Account, Bound};
 pub(crate) use account::{BRIEF_NS, MAX_DELAY_NS, is_held};
+pub use hottest::Hottest;
 pub use sample::spaced;
 pub use steady::{Mean, Steady};
 pub use trend::{Change, Part};
@@ -86,13 +86,6 @@ pub struct Run {
     /// `active`.
     pub hottest_in_steps: Option<Hottest>,
     pub hottest: Option<Hottest>,
-}
-
-#[derive(Clone)]
-pub struct Hottest {
-    pub name: Arc<Name>,
-    /// Its share of the time of all compute kernels.
-    pub share: f64,
 }
 
 #[derive(Clone, Copy)]

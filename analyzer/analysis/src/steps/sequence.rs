@@ -101,6 +101,7 @@ fn steps(
             kernel_ns: kernels()
                 .map(Work::duration_ns)
                 .fold(0, u64::saturating_add),
+            is_exchange: first.class == Class::Exchange,
             is_upload: first.class == Class::Upload,
             is_download: first.class == Class::Download,
             is_waited: false,

@@ -6,12 +6,14 @@ use gprec_format::{CommandKind, Operation, Outcome};
 use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 
-use crate::base::Name;
+use crate::base::{Name, is_point_to_point};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Class {
     Compute,
-    Communication,
+    Collective,
+    /// A send or a receive.
+    Exchange,
     Upload,
     Download,
     /// A fill, or a copy that involves the host's memory on neither side or on both.
@@ -20,7 +22,7 @@ pub(super) enum Class {
 
 impl Class {
     pub(super) fn is_kernel(self) -> bool {
-        matches!(self, Self::Compute | Self::Communication)
+        matches!(self, Self::Compute | Self::Collective | Self::Exchange)
     }
 }
 
@@ -76,7 +78,10 @@ impl Labels {
         let (class, _) = entry.or_insert_with_key(|(_, symbol)| {
             let name = Name::new(symbol.clone(), operation.kernel_id);
             let class = match kind {
-                CommandKind::Kernel if name.is_collective() => Class::Communication,
+                CommandKind::Kernel if name.collective().is_some_and(is_point_to_point) => {
+                    Class::Exchange
+                }
+                CommandKind::Kernel if name.is_collective() => Class::Collective,
                 CommandKind::Kernel | CommandKind::Batch => Class::Compute,
                 CommandKind::HostToDevice => Class::Upload,
                 CommandKind::DeviceToHost | CommandKind::Map => Class::Download,

@@ -49,6 +49,24 @@ fn work_that_varies_at_random_makes_no_rank_the_straggler() {
 }
 
 #[test]
+fn so_it_does_not_where_each_replica_is_a_pair_of_ranks() {
+    let mut job = Job::new(8);
+    for _ in 0..60 {
+        for pair in 0..4 {
+            let time_ns = job.random.u64(2 * MS..20 * MS);
+            for _ in 0..3 {
+                (0..2).for_each(|half| job.compute(2 * pair + half, time_ns));
+                job.meet(ALL_REDUCE, &[2 * pair, 2 * pair + 1]);
+            }
+        }
+        job.meet(ALL_REDUCE, &[0, 2, 4, 6]);
+        job.meet(ALL_REDUCE, &[1, 3, 5, 7]);
+    }
+    job.has_calls = true;
+    assert_uneven(&job, &job.report(), "work is uneven", 1.0);
+}
+
+#[test]
 fn a_straggler_is_still_found_among_ranks_whose_work_varies() {
     let job = data_parallel(8, 100, |job, _, rank| {
         let extra_ns = job.random.u64(..20 * MS) + u64::from(rank == 5) * 8 * MS;

@@ -148,6 +148,44 @@ fn a_pipelines_step_is_all_of_its_micro_batches() {
     }
 }
 
+/// The first stage loads each micro-batch. Two go forward, and then forward and backward take turns.
+#[test]
+fn so_it_is_when_forward_and_backward_take_turns() {
+    let program = Program::of(|program| {
+        program.repeat(10, |program, _| {
+            program.repeat(14, |program, turn| {
+                if turn < 12 {
+                    program.copy(HostToDevice, US);
+                    program.launch("embed gemm act ncclDevKernel_SendRecv", MS);
+                }
+                if turn >= 2 {
+                    program.launch("ncclDevKernel_SendRecv dact dgemm dembed", MS);
+                }
+            });
+            program.launch("adam", MS).wait();
+        });
+    });
+    assert_eq!(program.launches(), [12 * 9 + 1; 10]);
+}
+
+#[test]
+fn of_two_loops_with_turns_of_one_length_the_one_with_more_work_has_the_steps() {
+    for trains_first in [true, false] {
+        let program = Program::of(|program| {
+            program.repeat(2, |program, phase| {
+                let (turns, names, each_ns) = match (phase == 0) == trains_first {
+                    true => (100, "a b c d e f g h", MS),
+                    false => (300, "q r s t u v w x y", 20 * US),
+                };
+                program.repeat(turns, |program, _| {
+                    program.copy(HostToDevice, US).launch(names, each_ns).wait();
+                });
+            });
+        });
+        assert_eq!(program.launches(), [9; 100]);
+    }
+}
+
 #[test]
 fn a_solver_that_checks_now_and_then_keeps_every_step() {
     let program = Program::of(|program| {

@@ -31,8 +31,12 @@ const MIN_SINGLE_TURNS: usize = 5;
 /// several.
 const FEW_KERNELS: u64 = 16;
 
+/// A loop can be the steps if it holds this share of the work of the loop with most.
+const MAIN_SHARE: f64 = 0.6;
+
 const MAX_PHASES: usize = 8;
 
+/// At least one turn in so many is like the typical one, and about as long.
 const MAX_TURNS_FOR_A_USUAL_ONE: usize = 10;
 
 /// A forward or a backward pass makes less than this share of a step's launches.
@@ -52,12 +56,15 @@ pub(super) struct Launch {
     pub token: u32,
     pub kernels: u32,
     pub kernel_ns: u64,
+    /// Whether it sends to another rank, or receives from one.
+    pub is_exchange: bool,
     pub is_upload: bool,
     pub is_download: bool,
     /// Whether the host waited for a device between this launch and the next.
     pub is_waited: bool,
 }
 
+#[derive(Clone)]
 struct Loop {
     /// Where each turn begins, and then where the last ends.
     cuts: Vec<usize>,
@@ -78,6 +85,26 @@ struct Loop {
 /// Returns the cuts between the steps, and a step's usual number of launches. If `length` gives
 /// that of earlier steps, a loop like theirs is preferred.
 pub(super) fn find(launches: &[Launch], length: Option<usize>) -> Option<(Vec<usize>, usize)> {
+    let step = steps(launches, length)?;
+    // A loop of many brief launches can hide one with turns of the same length and far more work.
+    let sides = [
+        0..step.cuts[0],
+        step.cuts[step.cuts.len() - 1]..launches.len(),
+    ];
+    let time_ns = |part: &[Launch]| part.iter().map(|own| own.kernel_ns as f64).sum::<f64>();
+    let (own_ns, is_first) = (step.time_share * time_ns(launches), length.is_none());
+    let greater = sides.into_iter().filter(|_| is_first).find_map(|side| {
+        let side_ns =
+            Some(time_ns(&launches[side.clone()])).filter(|&ns| MAIN_SHARE * ns > own_ns)?;
+        let other = steps(&launches[side.clone()], None)?;
+        (MAIN_SHARE * other.time_share * side_ns > own_ns).then_some((other, side.start))
+    });
+    let (step, offset) = greater.unwrap_or((step, 0));
+    let cuts = step.cuts.iter().map(|cut| offset + cut);
+    Some((cuts.collect(), step.turn.len()))
+}
+
+fn steps(launches: &[Launch], length: Option<usize>) -> Option<Loop> {
     let sequence = Sequence::new(launches);
     let groups = anchors::groups(&sequence);
     let loops = groups.iter().filter_map(|group| {
@@ -91,8 +118,7 @@ pub(super) fn find(launches: &[Launch], length: Option<usize>) -> Option<(Vec<us
     let distance = |found: &Loop| length.map(|length| found.turn.len().abs_diff(length));
     let nearest = loops.iter().min_by_key(|found| distance(found));
     let continued = nearest.filter(|found| distance(found) < length.map(|length| length / 2 + 1));
-    let step = continued.or_else(|| choose(launches, &loops))?;
-    Some((step.cuts.clone(), step.turn.len()))
+    continued.or_else(|| choose(launches, &loops)).cloned()
 }
 
 /// Takes the loops from the shortest turn to the longest.
@@ -102,7 +128,9 @@ fn choose<'a>(launches: &[Launch], loops: &'a [Loop]) -> Option<&'a Loop> {
         .iter()
         .map(|found| found.time_share)
         .fold(0.0, f64::max);
-    let mut main = loops.iter().filter(|found| found.time_share >= 0.6 * most);
+    let mut main = loops
+        .iter()
+        .filter(|found| found.time_share >= MAIN_SHARE * most);
     let mut step = main.next()?;
     for outer in main {
         let is_inside = step.is_part_of(outer, launches) || step.is_phase_of(outer);
@@ -183,7 +211,12 @@ impl Loop {
         let turns = self.turns_within(outer.cuts[1]..outer.cuts[2]);
         let share = (turns * self.turn.len()) as f64 / (outer.cuts[2] - outer.cuts[1]) as f64;
         let is_one_half = turns > 0 && share < MAX_SHARE_OF_A_PASS;
-        !self.stands_alone() && (is_prepared || (self.waits == 0 && (is_slight || is_one_half)))
+        let is_micro_batch = self.waits == 0
+            && adds_kernels
+            && (launches[self.turn.clone()].iter()).any(|launch| launch.is_exchange);
+        is_micro_batch
+            || !self.stands_alone()
+                && (is_prepared || (self.waits == 0 && (is_slight || is_one_half)))
     }
 
     /// Whether each turn of `outer` is a few of these, which differ in the same way every time. A
