@@ -218,7 +218,10 @@ fn several_devices(runtime: Runtime) {
 }
 
 fn several_queues_at_once(runtime: Runtime) {
-    let (run, counts) = check(case(runtime, "queues"));
+    // Intel's runtime can deadlock, with or without gprec, if threads wait at once and one waits for an
+    // out-of-order queue: the thread that runs that queue takes over the wait, and so waits for itself.
+    let in_turn = (runtime == Runtime::IntelCpu).then_some("in_turn");
+    let (run, counts) = check(case(runtime, "queues").args(in_turn));
     assert_eq!(counts.launches()["nests"], run.said("launches"));
 }
 

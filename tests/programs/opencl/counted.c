@@ -227,16 +227,23 @@ static void devices(char **args) {
 
 enum { THREADS = 4, LAUNCHES = 50 };
 
+static int waits_in_turn;
+
 static void *launch_many(void *job) {
     static atomic_int threads;
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     cl_command_queue queue = new_queue(&b, threads++ % 2 ? CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE : 0);
     for (int i = 0; i < LAUNCHES; i++) start(queue, job, NULL, NULL);
+    if (waits_in_turn) pthread_mutex_lock(&turn);
     OK(clFinish(queue));
+    if (waits_in_turn) pthread_mutex_unlock(&turn);
     return NULL;
 }
 
-// Threads launch one kernel object at once, each on a queue of its own.
+// Threads launch one kernel object at once, each on a queue of its own. With a second argument, only
+// one of them waits at a time.
 static void queues(char **args) {
+    waits_in_turn = args[1] != NULL;
     cl_program program = open_program(args[0]);
     struct job job = JOB(&b, program, nests);
     pthread_t threads[THREADS];
